@@ -1,0 +1,107 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# "make help" lists the targets. Everything is built under $(O).
+
+O ?= build
+override O := $(abspath $(O))
+export O
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+KRELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' \
+	$(KDIR)/include/generated/utsrelease.h 2>/dev/null)
+MODULE_DIR = $(O)/kernel-$(KRELEASE)
+
+PREFIX ?= /usr
+# libfabric looks for providers beside itself, whatever our prefix is.
+LIBDIR ?= $(patsubst %/,%,$(dir $(realpath $(shell $(CC) -print-file-name=libfabric.so))))
+
+CFLAGS ?= -O2 -g
+WARNINGS := -Wall -Wextra -Werror
+USER_FLAGS := -D_GNU_SOURCE= -Iuapi -Ilib/include -pthread -MMD -MP $(WARNINGS)
+
+# The kernel's Makefile has its own meaning for O=.
+MAKEOVERRIDES :=
+MAKEFLAGS += --no-print-directory --no-builtin-rules
+.DELETE_ON_ERROR:
+
+Q := $(if $(filter 1,$(V)),,@)
+announce = @printf '  %-7s %s\n' $1 $(@:$(O)/%=%); mkdir -p $(@D)
+objects = $(patsubst %.c,$(O)/%.o,$(wildcard $1))
+
+define link
+$(call announce,LD)
+$(Q)$(CC) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) -Wl,--as-needed $1
+endef
+
+.PHONY: all module install uninstall clean help
+all: module lib tools
+
+$(O)/%.o: %.c
+	$(call announce,CC)
+	$(Q)$(CC) $(USER_FLAGS) $(CPPFLAGS) $(CFLAGS) $(LOCAL_FLAGS) -c -o $@ $<
+
+# Kbuild writes beside the sources, so it is given a tree of links to them.
+module:
+	$(if $(KRELEASE),,$(error no kernel headers at $(KDIR): install them, or set KDIR))
+	$(Q)mkdir -p $(MODULE_DIR)
+	$(Q)cp -rsf $(addprefix $(CURDIR)/,Kbuild kernel uapi) $(MODULE_DIR)
+	$(Q)find $(MODULE_DIR) -xtype l -delete
+	$(Q)flock $(MODULE_DIR) $(MAKE) -C $(KDIR) M=$(MODULE_DIR) $(KBUILD_ARGS) modules
+
+include lib/Makefile tools/Makefile selftests/Makefile
+-include $(wildcard $(addprefix $(O)/,lib/*.d tools/*/*.d selftests/*/*.d))
+
+# Pairs of FILE:DESTINATION.
+MAN_PAGES = $(wildcard Documentation/man/*.[1-8])
+INSTALLED = \
+	$(MODULE_DIR)/fidfd.ko:/lib/modules/$(KRELEASE)/extra/fidfd.ko \
+	$(PROVIDER):$(LIBDIR)/libfabric/libfidfd-fi.so \
+	$(foreach f,$(COMMAND),$f:$(PREFIX)/bin/fidfd) \
+	$(foreach f,$(wildcard uapi/linux/*.h),$f:$(f:uapi/%=$(PREFIX)/include/%)) \
+	$(foreach f,$(wildcard lib/include/rdma/*.h),$f:$(f:lib/%=$(PREFIX)/%)) \
+	$(foreach f,$(MAN_PAGES),$f:$(PREFIX)/share/man/man$(subst .,,$(suffix $f))/$(notdir $f))
+
+install: module lib $(COMMAND)
+	$(Q)set -e; for pair in $(INSTALLED); do \
+		from=$${pair%%:*} to="$(DESTDIR)$${pair#*:}"; \
+		echo "  INSTALL $$to"; \
+		install -D -m $$(test -x $$from && echo 755 || echo 644) $$from "$$to"; \
+	done
+	$(if $(DESTDIR),,depmod $(KRELEASE))
+
+uninstall:
+	$(Q)for pair in $(INSTALLED); do rm -fv "$(DESTDIR)$${pair#*:}"; done
+	$(if $(DESTDIR),,depmod $(KRELEASE))
+
+clean:
+	$(if $(wildcard $(O)/Kbuild),$(error O=$(O) is a source tree))
+	rm -rf $(addprefix $(O)/,kernel-* bin lib tools selftests logs lint)
+
+define HELP
+Building
+  all          the module, the provider and the tools (default)
+  module       fidfd.ko, for KDIR= or the running kernel
+               OFA_DIR= a vendor's OFED, FIDFD_DEBUG=1 extra checks, GCOV=1
+  lib, tools   libfidfd-fi.so; the commands and examples
+  install      with DESTDIR=, PREFIX=, LIBDIR=, KDIR=; uninstall undoes it
+  clean        remove what was built under O= (default: build)
+
+In QEMU guests, on Debian 12; missing packages are installed
+  demo         send messages between two guests
+  test         all suites on Linux 6.1 and 6.12
+               T=fabric/cq, T='uapi/*', T=fabric/cq:TEST, K=6.1, DEV=siw
+  test-debug   the same on a kernel with KASAN, lockdep and kmemleak
+  bench        count instructions for each message, beside verbs
+  run          CMD='shell command' in one guest
+               K=6.1|6.12|debug, MEM=, CPUS=, ICOUNT=1, DEV=siw
+  run-cluster  CMD='shell command' on the first of two guests
+
+On this machine
+  test-local   the suites, on a node that has the module loaded
+  lint         checkpatch, clang-format, shellcheck, sparse, kernel-doc
+  format       apply clang-format
+
+Documentation/testing.rst has the details.
+endef
+
+help:
+	@$(info $(HELP)):

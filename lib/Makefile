@@ -1,0 +1,13 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Included by the top-level Makefile.
+
+PROVIDER := $(O)/lib/libfidfd-fi.so
+PROVIDER_LDFLAGS := -shared -Wl,-z,defs -Wl,--version-script=lib/libfidfd.map
+
+.PHONY: lib
+lib: $(PROVIDER)
+
+$(O)/lib/%.o: LOCAL_FLAGS := -fPIC -fno-semantic-interposition
+
+$(PROVIDER): $(call objects,lib/*.c) lib/libfidfd.map
+	$(call link,$(PROVIDER_LDFLAGS) -lfabric)

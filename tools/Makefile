@@ -1,0 +1,18 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Included by the top-level Makefile. Programs are linked into $(O)/bin.
+
+EXAMPLES := $(patsubst tools/examples/%.c,$(O)/bin/%,$(wildcard tools/examples/*.c))
+BENCH := $(if $(wildcard tools/bench/*.c),$(O)/bin/fidfd-bench)
+COMMAND := $(if $(wildcard tools/fidfd/*.c),$(O)/bin/fidfd)
+
+.PHONY: tools
+tools: $(EXAMPLES) $(BENCH) $(COMMAND)
+
+$(EXAMPLES): $(O)/bin/%: $(O)/tools/examples/%.o
+	$(call link,-lfabric)
+
+$(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c)
+	$(call link,-lfabric -lm)
+
+$(O)/bin/fidfd: $(call objects,tools/fidfd/*.c)
+	$(call link,-lmnl -lfabric)
