@@ -1,0 +1,116 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Included by the top-level Makefile: test programs, and the rig's targets.
+
+RIG := selftests/rig
+FIDFD_CACHE ?= $(HOME)/.cache/fidfd
+KSELFTEST_DIR ?= $(FIDFD_CACHE)/linux-source-6.12/tools/testing/selftests
+MPICC ?= mpicc.openmpi
+export FIDFD_CACHE
+
+# The guest's shell expands CMD, not make.
+override CMD := $(value CMD)
+export CMD
+
+# Test programs
+
+TEST_SOURCES := $(filter-out selftests/mpi/%,$(wildcard selftests/*/*_test.c))
+TEST_PROGRAMS := $(TEST_SOURCES:%.c=$(O)/%)
+MPI_PROGRAMS := $(patsubst %.c,$(O)/%,$(wildcard selftests/mpi/*.c))
+helpers = $(filter-out %_test.o,$(call objects,$1/*.c selftests/common/*.c))
+
+$(KSELFTEST_DIR)/kselftest_harness.h:
+	$(Q)$(RIG)/kernel-source 6.12 >/dev/null
+
+$(call objects,selftests/*/*.c): | $(KSELFTEST_DIR)/kselftest_harness.h
+# The harness's macros have unused parameters and compare mixed types.
+$(O)/selftests/%.o: LOCAL_FLAGS := -O1 -isystem $(KSELFTEST_DIR) -Iselftests \
+	-Iselftests/common -Wno-unused-parameter -Wno-sign-compare
+
+.SECONDEXPANSION:
+$(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
+	$(call link,-lfabric -luring -lrdmacm -libverbs -lmnl -lm)
+
+$(MPI_PROGRAMS): $(O)/%: %.c
+	$(call announce,MPICC)
+	$(Q)$(MPICC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -lm
+
+# Picking suites. T holds globs, each with an optional ":test".
+
+comma := ,
+suites = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
+	$(foreach s,$1 $1/*,selftests/$s_test.c selftests/$s_test.sh)))))
+pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
+	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
+PICKS = $(foreach t,$(subst $(comma), ,$(or $(T),*)),$(call pick,$(subst :, ,$t)))
+SUITES = $(foreach p,$(PICKS),$(firstword $(subst :, ,$p)))
+SCRIPTS = $(filter-out $(RIG)/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
+
+# Only what the picked suites use has to compile.
+SUITE_NEEDS = $(filter $(TEST_PROGRAMS),$(SUITES:%=$(O)/selftests/%_test)) \
+	$(if $(filter-out uapi/% rig/%,$(SUITES)),lib) \
+	$(if $(SCRIPTS),tools $(MPI_PROGRAMS))
+
+# Guests
+
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+KERNELS = $(or $(K),6.1 6.12)
+NEEDS ?= lib tools
+
+# $(call prepare,KERNELS,GOALS): packages first, since the goals need them.
+define prepare
+$(Q)$(RIG)/packages build guest
++$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2
+endef
+
+.PHONY: selftests test test-debug test-local run run-cluster demo bench lint format
+selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS)
+
+kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
+	$(Q)$(RIG)/kernel $* >/dev/null
+
+# Line tables are enough to decode a splat, and BTF would need pahole.
+GUEST_KBUILD := -s KCFLAGS=-g1 CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR=
+
+module-6.1 module-6.12 module-debug: module-%: kernel-%
+	@echo "  MODULE  for $*"
+	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$*/build \
+		KBUILD_ARGS='$(GUEST_KBUILD) $(if $(filter debug,$*),FIDFD_DEBUG=1)'
+
+test-debug: override K := debug
+test-debug: export TIMEOUT ?= 7200
+test test-debug:
+	$(call prepare,$(KERNELS),$(SUITE_NEEDS))
+	$(Q)$(RIG)/run-tests "$(KERNELS)" $(PICKS)
+
+test-local:
+	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)
+	$(Q)$(RIG)/run-tests local $(PICKS)
+
+run:
+	$(if $(CMD),,$(error say what to run with CMD='shell command'))
+	$(call prepare,$(lastword $(KERNELS)),$(NEEDS))
+	$(Q)$(RIG)/boot run-$(lastword $(KERNELS)) $(lastword $(KERNELS)) "$$CMD"
+
+run-cluster:
+	$(if $(CMD),,$(error say what to run with CMD='shell command'))
+	$(call prepare,$(KERNELS),$(NEEDS))
+	$(Q)$(RIG)/cluster run $(firstword $(KERNELS)) $(lastword $(KERNELS)) "$$CMD"
+
+demo:
+	$(call prepare,$(KERNELS),$(NEEDS) $(MPI_PROGRAMS))
+	$(Q)$(RIG)/cluster demo $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
+		"demo $(DEMO_PROVIDER)"
+
+bench:
+	$(call prepare,$(KERNELS),lib $(BENCH))
+	$(Q)set -e; for k in $(KERNELS); do \
+		ICOUNT=1 $(RIG)/boot bench-$$k $$k "tools/bench/run $(ARGS)"; \
+	done
+
+lint:
+	$(Q)$(RIG)/packages build guest lint
+	+$(Q)$(RIG)/lint
+
+format:
+	$(Q)$(RIG)/packages clang-format
+	$(Q)clang-format -i $(or $(FILES),$$($(RIG)/lint --list))
