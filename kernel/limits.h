@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Every bound on what a process or a peer can make the module hold. */
+#ifndef FIDFD_LIMITS_H
+#define FIDFD_LIMITS_H
+
+#include <linux/sizes.h>
+
+/* clang-format off */
+
+/* For each user */
+#define FIDFD_MAX_OBJECTS	(1 << 20)
+#define FIDFD_MAX_CHANNELS	65536
+#define FIDFD_MAX_LINGERING	4096
+#define FIDFD_MAX_FAULT_WORKERS	8
+
+/* Queues */
+#define FIDFD_MAX_CQ_SIZE	(1 << 20)
+#define FIDFD_MAX_EQ_SIZE	(1 << 20)
+#define FIDFD_DEF_EQ_SIZE	1024
+#define FIDFD_MAX_SET_MEMBERS	65536
+#define FIDFD_MAX_MEMBER_SETS	64
+#define FIDFD_MAX_TRIGGERS	65536
+
+/* For each domain */
+#define FIDFD_MAX_REGIONS	(1 << 20)
+#define FIDFD_MAX_AV_SIZE	(1 << 24)
+#define FIDFD_MAX_CACHE_ENTRIES	65536
+
+/* For each operation */
+#define FIDFD_MAX_MSG_SIZE	SZ_1G
+#define FIDFD_MAX_INJECT	SZ_4K
+#define FIDFD_MAX_ATOMIC	SZ_2K
+#define FIDFD_MAX_BATCH		1024
+#define FIDFD_MAX_PIECE		SZ_2M
+
+/* For each endpoint */
+#define FIDFD_MAX_DEPTH		65536
+#define FIDFD_MAX_CONTEXTS	64
+#define FIDFD_MAX_BACKLOG	4096
+#define FIDFD_DEF_BACKLOG	1024
+#define FIDFD_DEF_EP_CHANNELS	1024
+#define FIDFD_MAX_HALF_OPEN	128
+#define FIDFD_MAX_INJECTED	SZ_16M
+#define FIDFD_MAX_HELD_BYTES	SZ_32M
+#define FIDFD_MAX_HELD		(1 << 20)
+#define FIDFD_MAX_KEYS		256
+
+/* clang-format on */
+
+#endif
