@@ -67,7 +67,7 @@ save_machine() {
 	mkdir -p "$dir"
 	"$RIG/initramfs" "$1" "$snapshot.initrd"
 	start_machine "$dir" -initrd "$snapshot.initrd" -serial mon:stdio \
-		"${links[@]}"
+		"${links[@]}" 2> >(grep -v 'hub . is not connected' >&2)
 
 	# Ctrl-A c turns the serial port into QEMU's monitor.
 	printf '\001c\n' >&"$to_guest"

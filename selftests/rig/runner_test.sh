@@ -8,19 +8,19 @@ scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 count=0
 
-# expect NAME RESULTS COMMAND...: the first word of each line that tally records.
+# expect NAME RESULTS TEXT COMMAND...: tally records RESULTS and shows TEXT.
 expect() {
-	local name=$1 wanted=$2 got
+	local name=$1 wanted=$2 text=$3 got
 
-	shift 2
+	shift 3
 	: >"$scratch/counts"
 	"$rig/tally" inner "$scratch/counts" "$@" >"$scratch/log" 2>&1
 	got=$(cut -d' ' -f1 "$scratch/counts" | xargs)
-	if [[ $got == "$wanted" ]]; then
+	if [[ $got == "$wanted" ]] && grep -q "$text" "$scratch/log"; then
 		echo "ok $((++count)) $name"
 	else
 		sed 's/^/# /' "$scratch/log"
-		echo "not ok $((++count)) $name: wanted \"$wanted\", got \"$got\""
+		echo "not ok $((++count)) $name"
 	fi
 }
 
@@ -37,14 +37,20 @@ guest() {
 	MODULE=none KMEMLEAK=0 O=$scratch "$rig/boot" inner "$K" "echo '#> done'; $1"
 }
 
-expect counts_results "pass fail skip" \
+export -f suite guest
+export rig scratch
+
+expect counts_results "pass fail skip" "not ok 2" \
 	suite 'printf "1..3\nok 1\nnot ok 2\nok 3 # SKIP\n"; exit 1'
-expect fails_without_plan "pass fail" suite 'echo ok 1'
-expect fails_on_short_run "pass fail" suite 'printf "1..2\nok 1\n"'
-expect fails_on_no_tests fail suite 'echo 1..0'
-expect fails_on_crash "pass fail" suite 'printf "1..1\nok 1\n"; kill -KILL $$'
-expect fails_on_hang "pass fail" suite 'printf "1..1\nok 1\n"; sleep 60'
-expect passes_quiet_guest "" guest true
-expect fails_on_splat fail guest 'echo "WARNING: made up" >/dev/kmsg'
-expect fails_on_panic fail guest 'echo c >/proc/sysrq-trigger'
+expect fails_without_plan "pass fail" "no TAP plan" suite 'echo ok 1'
+expect fails_on_short_run "pass fail" "plan of 2" suite 'printf "1..2\nok 1\n"'
+expect fails_on_no_tests fail "plan of 0" suite 'echo 1..0'
+expect fails_on_crash "pass fail" "exit status 137" \
+	suite 'printf "1..1\nok 1\n"; kill -KILL $$'
+expect fails_on_hang "pass fail" "timed out" \
+	suite 'printf "1..1\nok 1\n"; sleep 60'
+expect passes_quiet_guest "" Linux guest uname
+expect fails_on_splat fail "] WARNING: made up" \
+	guest 'echo "WARNING: made up" >/dev/kmsg'
+expect fails_on_panic fail "Kernel panic" guest 'echo c >/proc/sysrq-trigger'
 echo "1..$count"
