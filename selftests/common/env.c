@@ -1,0 +1,161 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Failing, the rig's environment, time, and the scratch device. */
+#include <errno.h>
+#include <net/if.h>
+#include <poll.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "common.h"
+
+static __thread const char *caller_file;
+static __thread int caller_line;
+
+void note_caller(const char *file, int line)
+{
+	caller_file = file;
+	caller_line = line;
+}
+
+void fail_at(const char *file, int line, const char *format, ...)
+{
+	char text[512];
+	va_list args;
+
+	va_start(args, format);
+	vsnprintf(text, sizeof(text), format, args);
+	va_end(args);
+	fprintf(stderr, "# %s:%d: %s\n", file, line, text);
+	if (caller_file)
+		fprintf(stderr, "#   at or after %s:%d\n", caller_file,
+			caller_line);
+	_exit(1);
+}
+
+void check_equal(const char *file, int line, const char *what,
+		 long long expected, long long seen)
+{
+	if (seen != expected)
+		fail_at(file, line, "%s is %lld, not %lld", what, seen,
+			expected);
+}
+
+const char *test_env(const char *name)
+{
+	const char *value;
+	char full[64];
+
+	snprintf(full, sizeof(full), "FIDFD_TEST_%s", name);
+	value = getenv(full);
+	if (!value)
+		FAIL("%s is not set: use make test or make test-local", full);
+	return value;
+}
+
+static unsigned long long env_number(const char *name, unsigned long long unset)
+{
+	const char *value = getenv(name);
+
+	return value && *value ? strtoull(value, NULL, 0) : unset;
+}
+
+bool in_guest(void)
+{
+	return env_number("FIDFD_TEST_GUEST", 0);
+}
+
+uint64_t random_seed(void)
+{
+	return env_number("FIDFD_TEST_SEED", 1);
+}
+
+unsigned int slowdown(void)
+{
+	return env_number("FIDFD_TEST_SLOW", 1) ?: 1;
+}
+
+unsigned long scaled(unsigned long loops)
+{
+	return loops / slowdown() ?: 1;
+}
+
+int patience_ms(void)
+{
+	return 35000 + 5000 * slowdown();
+}
+
+int quiet_ms(void)
+{
+	return 140 + 10 * slowdown();
+}
+
+int64_t now_ms(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+}
+
+void sleep_ms(int ms)
+{
+	struct timespec left = { ms / 1000, ms % 1000 * 1000000L };
+
+	while (nanosleep(&left, &left))
+		CHECK_EQ(EINTR, errno);
+}
+
+int poll_fd(int fd, int events, int timeout_ms)
+{
+	struct pollfd pfd = { .fd = fd, .events = events };
+
+	while (poll(&pfd, 1, timeout_ms) < 0)
+		CHECK_EQ(EINTR, errno);
+	return pfd.revents;
+}
+
+void keep_waiting(const char *file, int line, const char *what, int64_t start)
+{
+	if (now_ms() - start > patience_ms())
+		fail_at(file, line, "never became true: %s", what);
+	sleep_ms(5);
+}
+
+/* Returns the command's exit status. */
+int shell(const char *format, ...)
+{
+	char command[1024];
+	va_list args;
+	int status;
+
+	va_start(args, format);
+	vsnprintf(command, sizeof(command), format, args);
+	va_end(args);
+	status = system(command);
+	if (status < 0 || !WIFEXITED(status))
+		FAIL("%s: wait status %#x", command, status);
+	return WEXITSTATUS(status);
+}
+
+void scratch_link_add(void)
+{
+	CHECK(in_guest());
+	scratch_link_delete();
+	CHECK_EQ(0, shell("ip link add %s mtu 9000 up type dummy && "
+			  "ip address add %s/24 dev %s && "
+			  "rdma link add %s type %s netdev %s",
+			  SCRATCH_NETDEV, SCRATCH_ADDR, SCRATCH_NETDEV,
+			  SCRATCH_DEVICE, test_env("DRIVER"), SCRATCH_NETDEV));
+}
+
+void scratch_link_delete(void)
+{
+	if (!access("/sys/class/infiniband/" SCRATCH_DEVICE, F_OK))
+		CHECK_EQ(0, shell("rdma link delete %s", SCRATCH_DEVICE));
+	if (if_nametoindex(SCRATCH_NETDEV))
+		CHECK_EQ(0, shell("ip link delete %s", SCRATCH_NETDEV));
+}
