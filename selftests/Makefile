@@ -34,6 +34,18 @@ $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -lm
 
+# MPICH is not Debian's, whose build has no libfabric support.
+MPICH_DIR ?= $(FIDFD_CACHE)/mpich
+MPICH_PROGRAMS := $(MPI_PROGRAMS:$(O)/selftests/%=$(O)/selftests/mpich/%)
+
+$(MPICH_DIR)/bin/mpicc:
+	micromamba create -y -p $(MPICH_DIR) --override-channels -c conda-forge mpich=5
+
+$(MPICH_PROGRAMS): $(O)/selftests/mpich/%: selftests/%.c | $(MPICH_DIR)/bin/mpicc
+	$(call announce,MPICC)
+	$(Q)MPICH_CC=$(CC) $(MPICH_DIR)/bin/mpicc $(USER_FLAGS) $(CFLAGS) -o $@ $< \
+		-Wl,-rpath,$(MPICH_DIR)/lib -lm
+
 # Picking suites. T holds globs, each with an optional ":test".
 
 comma := ,
@@ -62,7 +74,7 @@ $(Q)$(RIG)/packages build guest
 +$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2
 endef
 
-.PHONY: selftests test test-debug test-local run run-cluster demo bench lint format
+.PHONY: selftests test test-debug test-local test-mpich run run-cluster demo bench lint format
 selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS)
 
 kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
@@ -85,6 +97,11 @@ test test-debug:
 test-local:
 	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)
 	$(Q)$(RIG)/run-tests local $(PICKS)
+
+test-mpich:
+	$(call prepare,$(KERNELS),lib $(MPICH_PROGRAMS))
+	$(Q)$(RIG)/cluster mpich $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
+		"MPICH=$(MPICH_DIR) selftests/cluster/mpi_test.sh"
 
 run:
 	$(if $(CMD),,$(error say what to run with CMD='shell command'))

@@ -1,0 +1,440 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Usage: mpi_check [messages] [windows]
+ *
+ * Checks the results of MPI calls on two or more ranks. An MPI library that
+ * cannot use fidfd may quietly use something else, so a check passes only if
+ * fidfd's own counters moved on every rank as well.
+ */
+#include <glob.h>
+#include <mpi.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define WORLD MPI_COMM_WORLD
+#define LARGE (1 << 20)
+#define WORDS (LARGE / 8 / 4)
+#define ROUNDS 8
+
+#define expect(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
+
+static int rank, ranks, next, previous;
+static uint64_t out[LARGE / 8], in[LARGE / 8];
+
+/* WORDS words on each rank. */
+static MPI_Win window;
+static uint64_t *exposed;
+
+static void fail(int line, const char *what)
+{
+	fprintf(stderr, "rank %d, line %d: expected %s\n", rank, line, what);
+	MPI_Abort(WORLD, 1);
+}
+
+static uint64_t word(int owner, int index)
+{
+	return (owner + 1) * 0x9e3779b97f4a7c15ULL + index * 0x10001ULL;
+}
+
+static void fill(uint64_t *words, int count, int owner)
+{
+	for (int i = 0; i < count; i++)
+		words[i] = word(owner, i);
+}
+
+static bool filled(const uint64_t *words, int count, int owner)
+{
+	for (int i = 0; i < count; i++)
+		if (words[i] != word(owner, i))
+			return false;
+	return true;
+}
+
+static int words_in(const MPI_Status *status)
+{
+	int count;
+
+	MPI_Get_count(status, MPI_UINT64_T, &count);
+	return count;
+}
+
+/* The sum of one fdinfo field over all of this process's fds. */
+static uint64_t fidfd_count(const char *field)
+{
+	size_t length = strlen(field);
+	uint64_t sum = 0;
+	char line[256];
+	glob_t fds;
+
+	expect(!glob("/proc/self/fdinfo/*", GLOB_NOSORT, NULL, &fds));
+	for (size_t i = 0; i < fds.gl_pathc; i++) {
+		FILE *info = fopen(fds.gl_pathv[i], "r");
+
+		if (!info)
+			continue;
+		while (fgets(line, sizeof(line), info))
+			if (!strncmp(line, field, length) &&
+			    line[length] == ':')
+				sum += strtoull(line + length + 1, NULL, 10);
+		fclose(info);
+	}
+	globfree(&fds);
+	return sum;
+}
+
+static void check_sizes(void)
+{
+	static const int counts[] = { 0, 1, 511, 513, 2048, 2049, LARGE / 8 };
+	MPI_Status status;
+
+	for (size_t i = 0; i < ARRAY_SIZE(counts); i++) {
+		fill(out, counts[i], rank + i);
+		MPI_Sendrecv(out, counts[i], MPI_UINT64_T, next, i, in,
+			     ARRAY_SIZE(in), MPI_UINT64_T, previous, i, WORLD,
+			     &status);
+		expect(words_in(&status) == counts[i]);
+		expect(filled(in, counts[i], previous + i));
+	}
+}
+
+/* Every other message is large, and all have arrived before any receive. */
+static void check_tags_in_reverse(void)
+{
+	MPI_Request sends[ROUNDS];
+	const int part = 4096;
+
+	for (int tag = 0; tag < ROUNDS; tag++) {
+		fill(out + tag * part, part, rank + tag);
+		MPI_Isend(out + tag * part, tag % 2 ? part : 1, MPI_UINT64_T,
+			  next, tag, WORLD, &sends[tag]);
+	}
+	MPI_Barrier(WORLD);
+	for (int tag = ROUNDS - 1; tag >= 0; tag--) {
+		MPI_Recv(in, part, MPI_UINT64_T, previous, tag, WORLD,
+			 MPI_STATUS_IGNORE);
+		expect(filled(in, tag % 2 ? part : 1, previous + tag));
+	}
+	for (int tag = 0; tag < ROUNDS; tag++)
+		MPI_Wait(&sends[tag], MPI_STATUS_IGNORE);
+}
+
+/* All send to all; each sender's messages must come in its order. */
+static void check_wildcards(void)
+{
+	MPI_Request *sends = calloc(ranks * ROUNDS, sizeof(*sends));
+	int *seen = calloc(ranks, sizeof(*seen));
+	MPI_Status status;
+
+	expect(sends && seen);
+	fill(out, ROUNDS, rank);
+	for (int i = 0; i < ranks * ROUNDS; i++)
+		MPI_Isend(&out[i / ranks], 1, MPI_UINT64_T, i % ranks,
+			  i / ranks, WORLD, &sends[i]);
+	for (int i = 0; i < ranks * ROUNDS; i++) {
+		MPI_Recv(in, 1, MPI_UINT64_T, MPI_ANY_SOURCE, MPI_ANY_TAG,
+			 WORLD, &status);
+		expect(status.MPI_TAG == seen[status.MPI_SOURCE]);
+		expect(in[0] == word(status.MPI_SOURCE, status.MPI_TAG));
+		seen[status.MPI_SOURCE]++;
+	}
+	for (int i = 0; i < ranks * ROUNDS; i++)
+		MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
+	free(sends);
+	free(seen);
+}
+
+static void check_probes(void)
+{
+	MPI_Request small, large;
+	MPI_Message claimed;
+	MPI_Status status;
+	int found;
+
+	fill(out, WORDS, rank);
+	MPI_Isend(out, 3, MPI_UINT64_T, next, 1, WORLD, &small);
+	MPI_Isend(out, WORDS, MPI_UINT64_T, next, 2, WORLD, &large);
+
+	MPI_Probe(MPI_ANY_SOURCE, MPI_ANY_TAG, WORLD, &status);
+	expect(status.MPI_SOURCE == previous && status.MPI_TAG == 1);
+	expect(words_in(&status) == 3);
+
+	MPI_Mprobe(previous, 2, WORLD, &claimed, &status);
+	expect(words_in(&status) == WORDS);
+	MPI_Iprobe(previous, 2, WORLD, &found, &status);
+	expect(!found);
+	MPI_Mrecv(in, WORDS, MPI_UINT64_T, &claimed, &status);
+	expect(filled(in, WORDS, previous));
+
+	memset(in, 0, 3 * sizeof(*in));
+	MPI_Recv(in, 3, MPI_UINT64_T, previous, 1, WORLD, &status);
+	expect(filled(in, 3, previous));
+	MPI_Wait(&small, &status);
+	MPI_Wait(&large, &status);
+}
+
+static void check_synchronous(void)
+{
+	MPI_Request send;
+	int done;
+
+	fill(out, 1, rank);
+	MPI_Issend(out, 1, MPI_UINT64_T, next, 0, WORLD, &send);
+	MPI_Barrier(WORLD);
+	MPI_Test(&send, &done, MPI_STATUS_IGNORE);
+	expect(!done);
+	MPI_Barrier(WORLD);
+
+	MPI_Recv(in, 1, MPI_UINT64_T, previous, 0, WORLD, MPI_STATUS_IGNORE);
+	expect(filled(in, 1, previous));
+	MPI_Wait(&send, MPI_STATUS_IGNORE);
+}
+
+/* The cancelled receive must leave the next message to its successor. */
+static void check_cancel(void)
+{
+	MPI_Request receive;
+	MPI_Status status;
+	int cancelled;
+
+	in[1] = 0;
+	MPI_Irecv(&in[1], 1, MPI_UINT64_T, previous, 0, WORLD, &receive);
+	MPI_Cancel(&receive);
+	MPI_Wait(&receive, &status);
+	MPI_Test_cancelled(&status, &cancelled);
+	expect(cancelled);
+	MPI_Barrier(WORLD);
+
+	fill(out, 1, rank + 1);
+	MPI_Sendrecv(out, 1, MPI_UINT64_T, next, 0, in, 1, MPI_UINT64_T,
+		     previous, 0, WORLD, &status);
+	expect(filled(in, 1, previous + 1) && !in[1]);
+}
+
+static uint64_t sum_over_ranks(int index)
+{
+	uint64_t sum = 0;
+
+	for (int owner = 0; owner < ranks; owner++)
+		sum += word(owner, index);
+	return sum;
+}
+
+static void check_collectives(void)
+{
+	int part = WORDS / ranks;
+
+	fill(in, WORDS, rank);
+	MPI_Bcast(in, WORDS, MPI_UINT64_T, ranks - 1, WORLD);
+	expect(filled(in, WORDS, ranks - 1));
+
+	fill(out, WORDS, rank);
+	MPI_Allreduce(out, in, WORDS, MPI_UINT64_T, MPI_SUM, WORLD);
+	for (int i = 0; i < WORDS; i++)
+		expect(in[i] == sum_over_ranks(i));
+
+	MPI_Alltoall(out, part, MPI_UINT64_T, in, part, MPI_UINT64_T, WORLD);
+	for (int i = 0; i < part * ranks; i++)
+		expect(in[i] == word(i / part, rank * part + i % part));
+
+	MPI_Allgather(out, 1, MPI_UINT64_T, in, 1, MPI_UINT64_T, WORLD);
+	for (int i = 0; i < ranks; i++)
+		expect(in[i] == word(i, 0));
+}
+
+/* Makes every rank's stores and finished RMA visible to all. */
+static void synchronize(void)
+{
+	MPI_Win_flush_all(window);
+	MPI_Win_sync(window);
+	MPI_Barrier(WORLD);
+	MPI_Win_sync(window);
+}
+
+static void clear_window(void)
+{
+	memset(exposed, 0, WORDS * sizeof(*exposed));
+	synchronize();
+}
+
+static void check_put(void)
+{
+	clear_window();
+	fill(out, WORDS, rank);
+	MPI_Put(out, 1, MPI_UINT64_T, next, 0, 1, MPI_UINT64_T, window);
+	MPI_Put(out + 1, WORDS - 2, MPI_UINT64_T, next, 1, WORDS - 2,
+		MPI_UINT64_T, window);
+	synchronize();
+	expect(filled(exposed, WORDS - 1, previous) && !exposed[WORDS - 1]);
+}
+
+static void check_get(void)
+{
+	fill(exposed, WORDS, rank + ranks);
+	synchronize();
+	MPI_Get(in, 1, MPI_UINT64_T, next, 0, 1, MPI_UINT64_T, window);
+	MPI_Get(in + 1, WORDS - 1, MPI_UINT64_T, next, 1, WORDS - 1,
+		MPI_UINT64_T, window);
+	synchronize();
+	expect(filled(in, WORDS, next + ranks));
+}
+
+static void check_accumulate(void)
+{
+	const int count = 16;
+
+	clear_window();
+	fill(out, count, rank);
+	for (int i = 0; i < ranks * ROUNDS; i++)
+		MPI_Accumulate(out, count, MPI_UINT64_T, i % ranks, 0, count,
+			       MPI_UINT64_T, MPI_SUM, window);
+	synchronize();
+	for (int i = 0; i < count; i++)
+		expect(exposed[i] == ROUNDS * sum_over_ranks(i));
+	expect(!exposed[count]);
+}
+
+/* Adds one to the first word of @target, and returns what it replaced. */
+static uint64_t take_ticket(int target)
+{
+	uint64_t guess, wanted, found = 0;
+
+	do {
+		guess = found;
+		wanted = guess + 1;
+		MPI_Compare_and_swap(&wanted, &guess, &found, MPI_UINT64_T,
+				     target, 0, window);
+		MPI_Win_flush(target, window);
+	} while (found != guess);
+	return found;
+}
+
+/* All ranks draw from each other's counters: no ticket may come twice. */
+static void check_compare_and_swap(void)
+{
+	clear_window();
+	memset(out, 0, ranks * ranks * sizeof(*out));
+	for (int target = 0; target < ranks; target++) {
+		uint64_t ticket = take_ticket(target);
+
+		expect(ticket < (uint64_t)ranks);
+		out[target * ranks + ticket]++;
+	}
+	synchronize();
+	expect(exposed[0] == (uint64_t)ranks);
+	MPI_Allreduce(out, in, ranks * ranks, MPI_UINT64_T, MPI_SUM, WORLD);
+	for (int i = 0; i < ranks * ranks; i++)
+		expect(in[i] == 1);
+}
+
+/* On each rank, the fdinfo field @proof must grow by @least or more. */
+struct check {
+	const char *name;
+	void (*run)(void);
+	const char *proof;
+	uint64_t least;
+};
+
+static const struct check message_checks[] = {
+	{ "point-to-point", check_sizes, "fidfd-received", 7 },
+	{ "reversed tags", check_tags_in_reverse, "fidfd-received", ROUNDS },
+	{ "wildcards", check_wildcards, "fidfd-received", ROUNDS },
+	{ "probes", check_probes, "fidfd-received", 2 },
+	{ "synchronous send", check_synchronous, "fidfd-received", 3 },
+	{ "cancel", check_cancel, "fidfd-received", 2 },
+	{ "collectives", check_collectives, "fidfd-received-bytes", WORDS },
+	{}
+};
+
+static const struct check window_checks[] = {
+	{ "put", check_put, "fidfd-rma", 2 },
+	{ "get", check_get, "fidfd-rma", 2 },
+	{ "accumulate", check_accumulate, "fidfd-rma", ROUNDS },
+	{ "compare-and-swap", check_compare_and_swap, "fidfd-rma", 1 },
+	{}
+};
+
+static bool run_checks(const struct check *check)
+{
+	bool passed = true;
+
+	for (; check->name; check++) {
+		uint64_t growth = -fidfd_count(check->proof), least;
+
+		MPI_Barrier(WORLD);
+		check->run();
+		growth += fidfd_count(check->proof);
+		MPI_Allreduce(&growth, &least, 1, MPI_UINT64_T, MPI_MIN, WORLD);
+		passed &= least >= check->least;
+		if (!rank)
+			printf("%s: %s, %s rose by %llu or more on each rank\n",
+			       check->name,
+			       least >= check->least ? "ok" : "NOT OVER FIDFD",
+			       check->proof, (unsigned long long)least);
+	}
+	return passed;
+}
+
+static bool run_window_checks(void)
+{
+	MPI_Info hints;
+	bool passed;
+
+	/* Without this promise MPICH turns atomics into messages. */
+	MPI_Info_create(&hints);
+	MPI_Info_set(hints, "which_accumulate_ops", "sum,cswap");
+	MPI_Win_allocate(WORDS * sizeof(*exposed), sizeof(*exposed), hints,
+			 WORLD, &exposed, &window);
+	MPI_Info_free(&hints);
+
+	MPI_Win_lock_all(0, window);
+	passed = run_checks(window_checks);
+	MPI_Win_unlock_all(window);
+	MPI_Win_free(&window);
+	return passed;
+}
+
+static void introduce(void)
+{
+	char host[MPI_MAX_PROCESSOR_NAME];
+	struct rlimit limit;
+	int length;
+
+	MPI_Get_processor_name(host, &length);
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	printf("rank %d of %d on %s: uid %u, lock limit %llu KiB\n", rank,
+	       ranks, host, getuid(),
+	       (unsigned long long)limit.rlim_cur / 1024);
+}
+
+int main(int argc, char **argv)
+{
+	bool passed = true;
+
+	MPI_Init(&argc, &argv);
+	setlinebuf(stdout);
+	MPI_Comm_rank(WORLD, &rank);
+	MPI_Comm_size(WORLD, &ranks);
+	expect(ranks >= 2 && ranks * ranks <= WORDS);
+	next = (rank + 1) % ranks;
+	previous = (rank + ranks - 1) % ranks;
+	introduce();
+
+	if (argc == 1)
+		passed = run_checks(message_checks);
+	for (int i = 1; i < argc; i++) {
+		if (!strcmp(argv[i], "messages"))
+			passed &= run_checks(message_checks);
+		else if (!strcmp(argv[i], "windows"))
+			passed &= run_window_checks();
+		else
+			fail(__LINE__, "\"messages\" or \"windows\"");
+	}
+	MPI_Finalize();
+	return !passed;
+}
