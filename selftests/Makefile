@@ -119,9 +119,10 @@ demo:
 		"demo $(DEMO_PROVIDER)"
 
 bench:
-	$(call prepare,$(KERNELS),lib $(BENCH))
+	$(call prepare,$(KERNELS),lib $(BENCH) $(O)/bin/fidfd-overlap)
 	$(Q)set -e; for k in $(KERNELS); do \
-		ICOUNT=1 $(RIG)/boot bench-$$k $$k "tools/bench/run $(ARGS)"; \
+		ICOUNT=1 $(RIG)/boot bench-$$k $$k \
+			"tools/bench/run $(foreach a,$(value ARGS),'$a')"; \
 	done
 
 lint:

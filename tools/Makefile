@@ -14,5 +14,10 @@ $(EXAMPLES): $(O)/bin/%: $(O)/tools/examples/%.o
 $(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c)
 	$(call link,-lfabric -lm)
 
+# Not part of "tools", so that building those needs no MPI.
+$(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c $(O)/tools/bench/fdinfo.o
+	$(call announce,MPICC)
+	$(Q)$(MPICC) $(WARNINGS) $(CFLAGS) -o $@ $^
+
 $(O)/bin/fidfd: $(call objects,tools/fidfd/*.c)
 	$(call link,-lmnl -lfabric)

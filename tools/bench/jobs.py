@@ -1,0 +1,156 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Running one job, and checking which way its traffic went."""
+
+import contextlib
+import glob
+import json
+import os
+import shlex
+import signal
+import subprocess
+import time
+
+from rows import FIDFD, TCP
+
+IN_GUEST = os.environ.get("FIDFD_TEST_GUEST") == "1"
+CGROUPS = "/sys/fs/cgroup"
+LARGEST_PACKET = 4096
+# An instruction-counted clock races ahead while the guest waits for a file.
+TIMEOUT = 36000 if IN_GUEST else 600
+
+# At its default, ofi_rxm asks for a CQ that Soft-RoCE cannot make.
+ENVIRONMENT = ["env", "FI_UNIVERSE_SIZE=16"] + [
+    f"{name}={value}" for name, value in os.environ.items()
+    if name.startswith("FI_") or name.endswith("_NO_BACKTRACE")]
+
+# libfabric reads /proc/kallsyms twice as it starts, looking for GPU support.
+# Under emulation that takes longer than most measurements.
+QUICK_START = ["unshare", "--mount", "sh", "-c",
+               'mount --bind /dev/null /proc/kallsyms && exec "$@"', "sh"]
+
+
+class Failure(Exception):
+    pass
+
+
+@contextlib.contextmanager
+def started(command):
+    """A child that takes its own children along if it has to be stopped."""
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL, text=True,
+                          stdout=subprocess.PIPE,
+                          start_new_session=True) as child:
+        try:
+            yield child
+        finally:
+            if child.poll() is None:
+                os.killpg(child.pid, signal.SIGKILL)
+
+
+def finish(child):
+    try:
+        output = child.communicate(timeout=TIMEOUT)[0]
+    except subprocess.TimeoutExpired:
+        raise Failure("timed out") from None
+    if child.returncode:
+        raise Failure(f"exit status {child.returncode}")
+    return output
+
+
+@contextlib.contextmanager
+def memory_cgroup():
+    path = f"{CGROUPS}/fidfd-bench.{os.getpid()}"
+    with open(f"{CGROUPS}/cgroup.subtree_control", "w") as control:
+        control.write("+memory")
+    os.mkdir(path)
+    try:
+        yield path
+    finally:
+        os.rmdir(path)
+
+
+def packets_sent():
+    """By all Soft-RoCE devices; None if there is none."""
+    paths = glob.glob("/sys/class/infiniband/*/ports/1/hw_counters/sent_pkts")
+    total = 0
+    for path in paths:
+        with open(path) as counter:
+            total += int(counter.read())
+    return total if paths else None
+
+
+def check_route(job, result):
+    posted, carried = result["operations"], result["fidfd_operations"]
+    if result.get("provider", job.provider) != job.provider:
+        raise Failure(f"libfabric chose {result['provider']}")
+    if carried < posted if job.provider == FIDFD else carried:
+        raise Failure(f"fidfd carried {carried} of {posted} operations")
+    if job.test == "peers":
+        peers, channels = int(job.options.split()[-1]), result["fidfd_channels"]
+        if channels < peers:
+            raise Failure(f"only {channels} of {peers} peers stayed connected")
+
+
+class Runner:
+    def __init__(self, args):
+        self.args = args
+        self.results = {}
+
+    def bench(self, job, address):
+        words = job.options.split()
+        if "-n" in words:
+            at = words.index("-n") + 1
+            words[at] = str(int(words[at]) * self.args.scale)
+        return ["fidfd-bench", "-a", address, "-p", job.provider, *words,
+                job.test]
+
+    @staticmethod
+    def mpirun(job):
+        settings = {"pml": "cm", "mtl": "ofi", "btl": "self", "osc": "pt2pt",
+                    "mtl_ofi_provider_include": job.provider,
+                    "mpi_yield_when_idle": "1"}
+        return ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe",
+                "-n", "2", "-x", f"FI_PROVIDER={job.provider.split(';')[0]}",
+                *(word for pair in settings.items()
+                  for word in ("--mca", *pair)), "fidfd-overlap"]
+
+    def execute(self, job, wrapper):
+        args, server = self.args, None
+        with contextlib.ExitStack() as stack:
+            if job.test == "overlap":
+                command = self.mpirun(job)
+            else:
+                command = self.bench(job, args.address)
+            if job.test in ("peers", "addresses"):
+                command += ["-g", stack.enter_context(memory_cgroup())]
+            if args.peer:
+                remote = [*ENVIRONMENT, *self.bench(job, args.peer), "-L"]
+                server = stack.enter_context(
+                    started([*shlex.split(args.rsh), shlex.join(remote)]))
+                command += ["-S", args.peer]
+            command = wrapper + QUICK_START * IN_GUEST + ENVIRONMENT + command
+            output = finish(stack.enter_context(started(command)))
+            if server:
+                finish(server)
+        return json.loads(output)
+
+    def measure(self, job, wrapper=()):
+        before = packets_sent()
+        try:
+            result = self.execute(job, list(wrapper))
+        except (OSError, ValueError) as error:
+            raise Failure(error) from None
+        finally:
+            # What the kernel does after an exit must not fall in the next job.
+            time.sleep(1)
+
+        check_route(job, result)
+        if before is not None and job.provider != TCP and not self.args.peer:
+            result["packets"] = packets_sent() - before
+            if result["packets"] * LARGEST_PACKET < result["bytes"]:
+                raise Failure("the device did not carry all the data")
+        return result
+
+    def result(self, job):
+        if job not in self.results:
+            self.results[job] = self.measure(job)
+        return self.results[job]

@@ -1,0 +1,93 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Rows as text: for the terminal, and as the table of the performance page."""
+
+LINE = "{:<22}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}"
+SPREAD = "{:>9}{:>9}"
+
+
+def amount(value, unit="time"):
+    if value is None:
+        return ""
+    if unit == "bytes":
+        return f"{value:,.0f} B"
+    if unit == "calls":
+        return f"{value:.2f}"
+    if unit == "%":
+        return f"{value:.2f}%"
+    for scale, suffix in (1e9, "G"), (1e6, "M"), (1e3, "k"):
+        if value >= scale * 0.9995:
+            return f"{value / scale:#.3g}".rstrip(".") + suffix
+    return f"{value:.0f}"
+
+
+def pair(row):
+    """fidfd's figure, the label of what it is compared with, and that one's."""
+    (_, ours), (label, theirs) = [*row["figures"].items(), ("", None)][:2]
+    return amount(ours, row["unit"]), label, amount(theirs, row["unit"])
+
+
+def ratio(row):
+    return "" if row["ratio"] is None else f"{row['ratio']:.3f}"
+
+
+def target(row):
+    if row["target"] is None:
+        return ""
+    if row["unit"] == "time":
+        return f"{row['target']:.2f}"
+    suffix = {"bytes": " B", "%": "%"}.get(row["unit"], "")
+    return f"{row['target']:,}{suffix}"
+
+
+def heading():
+    return (LINE.format("row", "fidfd", "against", "other", "ratio", "target",
+                        "") +
+            (SPREAD * 2).format("median", "p99", "o.median", "o.p99"))
+
+
+def line(row):
+    if row["error"]:
+        return f"{row['name']:<22}FAILED: {row['error']}"
+    verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
+    text = LINE.format(row["name"], *pair(row), ratio(row),
+                       target(row).replace(" B", ""), verdict)
+    for label in [*row["figures"]][:2]:
+        result = row["results"].get(label, {})
+        text += SPREAD.format(amount(result.get("median")),
+                              amount(result.get("p99")))
+    return text.rstrip()
+
+
+def series(run):
+    return ".".join(run["kernel"].split(".")[:2])
+
+
+def page_cells(row):
+    if not row or row["error"]:
+        return ["failed" if row else "", "", ""]
+    ours, _, theirs = pair(row)
+    cells = [ours, theirs, ratio(row)]
+    if row["met"] is False:
+        judged = 2 if row["unit"] == "time" else 0
+        cells[judged] = f"**{cells[judged]}**"
+    return cells
+
+
+def page_table(runs):
+    """One reStructuredText table of several runs, with missed targets bold."""
+    lines = [["Work", "Against", "Target"]]
+    for run in runs:
+        lines[0] += [f"fidfd {series(run)}", "Other", "Ratio"]
+    named = [{row["name"]: row for row in run["rows"]} for run in runs]
+    for row in runs[0]["rows"]:
+        if row["size"] is None:
+            lines.append([row["title"], pair(row)[1].replace("verbs;ofi_", ""),
+                          target(row)])
+            for rows in named:
+                lines[-1] += page_cells(rows.get(row["name"]))
+
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    rule = ["=" * width for width in widths]
+    return "".join(
+        "  ".join(map(str.ljust, cells, widths)).rstrip() + "\n"
+        for cells in (rule, lines[0], rule, *lines[1:], rule))

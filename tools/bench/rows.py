@@ -1,0 +1,139 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What is measured, what it is compared with, and the targets."""
+
+from collections import namedtuple
+
+KIB = 1024
+MIB = KIB * KIB
+FIDFD, VERBS, RXM, TCP = "fidfd", "verbs", "verbs;ofi_rxm", "tcp"
+
+# One run of a program. The options are those of fidfd-bench.
+Job = namedtuple("Job", "provider test options")
+
+# The figure that a row takes from a job's result, and its unit.
+FIGURES = {
+    "mean": (lambda result: result["mean"], "time"),
+    "p99": (lambda result: result["p99"], "time"),
+    "memory": (lambda result: result["mean"], "bytes"),
+    "syscalls": (lambda result: max(result["syscalls"]), "calls"),
+    "left": (lambda result: 100 * result["wait"] / result["transfer"], "%"),
+}
+
+# "jobs" maps labels to jobs: fidfd's first, then the one to compare it with.
+# The target limits the ratio of the two if the figure is a time, and fidfd's
+# own figure if it is not. Rows with a "size" are the points of the plot.
+Row = namedtuple("Row", "name title jobs target figure size",
+                 defaults=(None, "mean", None))
+
+
+def short(size):
+    for unit, suffix in (MIB, "M"), (KIB, "K"):
+        if size >= unit:
+            return f"{size // unit}{suffix}"
+    return str(size)
+
+
+def spelled(size):
+    name = short(size)
+    return f"{name} B" if name.isdigit() else f"{name[:-1]} {name[-1]}iB"
+
+
+def samples(size, window=1):
+    """Enough for about 100 million instructions on Soft-RoCE."""
+    return max(4, min(1000, 100_000_000 // ((30_000 + 10 * size) * window)))
+
+
+def options(size, window=1):
+    return f"-s {size} -w {window} -n {samples(size, window)}"
+
+
+def beside(incumbent, test, flags):
+    if incumbent == RXM:
+        flags += " -r"
+    return {name: Job(name, test, flags) for name in (FIDFD, incumbent)}
+
+
+def loaded(test, flags, much, little):
+    return {FIDFD: Job(FIDFD, test, f"{flags} -l {much}"),
+            f"fidfd, {little}": Job(FIDFD, test, f"{flags} -l {little}")}
+
+
+def messages():
+    targets = (
+        # test, window, size, MSG, RDM
+        ("pingpong", 1, 64, 0.90, 0.80),
+        ("pingpong", 1, 4 * KIB, 1.10, 0.90),
+        ("pingpong", 1, 64 * KIB, 1.10, 1.00),
+        ("pingpong", 1, MIB, 1.03, 1.03),
+        ("stream", 64, 64, 0.50, 0.40),
+        ("stream", 64, 64 * KIB, 1.08, 0.95),
+    )
+    for column, (kind, incumbent) in enumerate((("msg", VERBS), ("rdm", RXM))):
+        for test, window, size, *target in targets:
+            work = test.replace("gp", "g-p")
+            yield Row(f"{kind}-{test}-{short(size)}",
+                      f"{kind.upper()} {work}, {spelled(size)}",
+                      beside(incumbent, test, options(size, window)),
+                      target[column])
+
+
+def waiting():
+    small = options(64)
+    yield Row("spin-64", "MSG ping-pong, 64 B, spinning",
+              beside(VERBS, "pingpong", f"{small} -y"), 1.15)
+    for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
+        yield Row(f"syscalls-{kind}",
+                  f"{kind.upper()} system calls, round trip",
+                  beside(incumbent, "pingpong", f"{small} -c"), 2, "syscalls")
+    for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
+        yield Row(f"tail-{kind}", f"{kind.upper()} 99th percentile beside bulk",
+                  beside(incumbent, "mixed", "-n 200"), None, "p99")
+    yield Row("connect", "Connect and first round trip",
+              beside(VERBS, "connect", "-n 16"), 1.00)
+    yield Row("overlap", "MPI_Wait after sleeping, 4 MiB",
+              beside(RXM, "overlap", ""), 5, "left")
+
+
+def remote_memory():
+    def row(test, size, window, incumbent, target):
+        single = window == 1
+        return Row(f"{test}-{short(size)}" + "-single" * single,
+                   f"{test.capitalize()}, {spelled(size)}" +
+                   ", one at a time" * single,
+                   beside(incumbent, test, options(size, window)), target)
+
+    for test in "write", "read":
+        for size in 8, 4 * KIB, 64 * KIB:
+            yield row(test, size, 64, VERBS, 1.15 if size == 64 * KIB else None)
+            yield row(test, size, 1, VERBS, None)
+    for test in "add", "fetch-add":
+        for window in 64, 1:
+            yield row(test, 8, window, RXM, 1.00)
+    yield Row("rpc-1M", "Storage RPC, 1 MiB",
+              beside(RXM, "rpc", options(MIB)), 1.00)
+
+
+def scale():
+    yield Row("idle-connections", "Ping-pong, 1,000 idle connections",
+              loaded("pingpong", options(64), 1000, 0), 1.05)
+    for call in "wait", "poll":
+        yield Row(f"set-{call}", f"fi_{call}, 10,000 members",
+                  loaded(call, "-n 100", 10_000, 10), 1.20)
+    for test in "posted", "unexpected":
+        yield Row(f"match-{test}", f"Match behind 10,000 {test}",
+                  loaded(test, "-s 8 -n 40", 10_000, 10), 1.50)
+    yield Row("memory-peer", "Kernel memory, idle peer",
+              {FIDFD: Job(FIDFD, "peers", "-s 1024 -w 16 -l 256")},
+              32 * KIB, "memory")
+    yield Row("memory-address", "Kernel memory, unused address",
+              {FIDFD: Job(FIDFD, "addresses", "-l 100000")}, 64, "memory")
+
+
+def sweep():
+    for size in 64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB:
+        jobs = {name: Job(name, "pingpong", options(size))
+                for name in (FIDFD, VERBS, TCP)}
+        yield Row(f"plot-{short(size)}", spelled(size), jobs, size=size)
+
+
+ROWS = [*messages(), *waiting(), *remote_memory(), *scale(), *sweep()]
