@@ -25,6 +25,7 @@
 #define FIDFD_MAX_REGIONS	(1 << 20)
 #define FIDFD_MAX_AV_SIZE	(1 << 24)
 #define FIDFD_MAX_CACHE_ENTRIES	65536
+#define FIDFD_MAX_PIN_MISSES	4096
 
 /* For each operation */
 #define FIDFD_MAX_MSG_SIZE	SZ_1G

@@ -25,7 +25,7 @@ void fidfd_memory_exit(void);
  * @ibdev: the device that pins are mapped for
  * @cache_entries: as in struct fidfd_domain_create
  * @cache_bytes: as in struct fidfd_domain_create
- * @orphaned: called when the address space ends, from its notifier; never after
+ * @orphaned: called under a spinlock when the address space ends; never after
  *	fidfd_mem_detach() has returned
  * @arg: for @orphaned
  */
@@ -104,6 +104,7 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  * @pin: private
  * @mr: private
  * @flags: private
+ * @unmap_nents: private
  */
 struct fidfd_piece {
 	u64 addr;
@@ -113,6 +114,7 @@ struct fidfd_piece {
 	struct fidfd_pin *pin;
 	struct fidfd_mr *mr;
 	unsigned int flags;
+	u32 unmap_nents;
 };
 
 /*
@@ -131,6 +133,7 @@ void fidfd_piece_release(struct fidfd_mem *mem, struct fidfd_piece *piece);
  * @done: set by the caller. Called under a spinlock, with 0 to try again or a
  *	negative errno, and never after fidfd_fault_cancel() has returned.
  * @node: private, like the rest
+ * @mem: private
  * @ubuf: private
  * @offset: private
  * @len: private
@@ -139,6 +142,7 @@ void fidfd_piece_release(struct fidfd_mem *mem, struct fidfd_piece *piece);
 struct fidfd_fault {
 	void (*done)(struct fidfd_fault *fault, int err);
 	struct list_head node;
+	struct fidfd_mem *mem;
 	const struct fidfd_ubuf *ubuf;
 	u32 offset;
 	u32 len;
@@ -148,6 +152,7 @@ struct fidfd_fault {
 /*
  * Has the range faulted in, such that a copy or a pin of it will succeed. The
  * worker touches no data, so nobody need wait for it. Neither call sleeps.
+ * Cancelling is harmless if @fault is zeroed or done, and must precede freeing.
  */
 void fidfd_fault_start(struct fidfd_mem *mem, struct fidfd_fault *fault,
 		       const struct fidfd_ubuf *ubuf, u32 offset, u32 len,

@@ -1,0 +1,41 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Where kernels differ. Each FIDFD_HAVE_NAME comes from probes/name.c. */
+#ifndef FIDFD_COMPAT_H
+#define FIDFD_COMPAT_H
+
+#include <linux/mm.h>
+#include <linux/uaccess.h>
+
+#ifndef FIDFD_HAVE_VM_FLAGS_SET
+static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags |= flags;
+}
+
+static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
+{
+	vma->vm_flags &= ~flags;
+}
+#endif
+
+#ifdef FIDFD_HAVE_PIN_USER_PAGES_VMAS
+#define fidfd_pin_user_pages(addr, count, flags, pages) \
+	pin_user_pages(addr, count, flags, pages, NULL)
+#else
+#define fidfd_pin_user_pages pin_user_pages
+#endif
+
+/* Gives 0 if it stored @val, 1 if it updated *@old instead, or -EFAULT. */
+#ifdef FIDFD_HAVE_TRY_CMPXCHG_USER
+#define FIDFD_CAN_CMPXCHG_USER true
+#define fidfd_cmpxchg_user(ptr, old, val)                 \
+	({                                                \
+		__label__ fault;                          \
+		__try_cmpxchg_user(ptr, old, val, fault); \
+	})
+#else
+#define FIDFD_CAN_CMPXCHG_USER false
+#define fidfd_cmpxchg_user(ptr, old, val) (-EFAULT)
+#endif
+
+#endif
