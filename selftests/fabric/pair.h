@@ -1,0 +1,67 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Fixtures of two nodes, which the test may configure before it opens them. */
+#ifndef FIDFD_TEST_PAIR_H
+#define FIDFD_TEST_PAIR_H
+
+#include "harness.h"
+#include "node.h"
+
+/* Lengths that are copied through frames, and that go by rendezvous. */
+#define SMALL 100
+#define LARGE (100 * KiB)
+
+/* clang-format off */
+
+/* If a test leaves a's endpoint open, that must have carried traffic. */
+#define PAIR_FIXTURE(name)						\
+	FIXTURE(name) { struct node a, b; };				\
+	FIXTURE_VARIANT(name) { enum fi_ep_type type; uint64_t caps; };	\
+	FIXTURE_SETUP(name)						\
+	{								\
+		node_init(&self->a, variant->type, variant->caps);	\
+		node_init(&self->b, variant->type, variant->caps);	\
+	}								\
+	FIXTURE_TEARDOWN(name)						\
+	{								\
+		if (self->a.ep && !_metadata->exit_code)		\
+			expect_traffic(&self->a);			\
+		node_close(&self->a);					\
+		node_close(&self->b);					\
+	}
+
+#define MSG_FIXTURE(name)						\
+	PAIR_FIXTURE(name)						\
+	FIXTURE_VARIANT_ADD(name, msg) { FI_EP_MSG, FI_MSG }
+
+#define MSG_AND_RDM_FIXTURE(name)					\
+	MSG_FIXTURE(name);						\
+	FIXTURE_VARIANT_ADD(name, rdm) { FI_EP_RDM, FI_MSG }
+
+#define TAGGED_FIXTURE(name, more_caps)					\
+	PAIR_FIXTURE(name)						\
+	FIXTURE_VARIANT_ADD(name, msg)					\
+	{ FI_EP_MSG, FI_MSG | FI_TAGGED | (more_caps) };		\
+	FIXTURE_VARIANT_ADD(name, rdm)					\
+	{ FI_EP_RDM, FI_MSG | FI_TAGGED | (more_caps) }
+
+/* Three RDM nodes; a must have carried traffic, as above. */
+#define TRIO_FIXTURE(name, caps)					\
+	FIXTURE(name) { struct node a, b, c; };				\
+	FIXTURE_SETUP(name)						\
+	{								\
+		node_init(&self->a, FI_EP_RDM, caps);			\
+		node_init(&self->b, FI_EP_RDM, caps);			\
+		node_init(&self->c, FI_EP_RDM, caps);			\
+	}								\
+	FIXTURE_TEARDOWN(name)						\
+	{								\
+		if (self->a.ep && !_metadata->exit_code)		\
+			expect_traffic(&self->a);			\
+		node_close(&self->a);					\
+		node_close(&self->b);					\
+		node_close(&self->c);					\
+	}
+
+/* clang-format on */
+
+#endif
