@@ -414,10 +414,11 @@ static void introduce(void)
 
 int main(int argc, char **argv)
 {
+	static char line[BUFSIZ]; /* or MPICH mixes the ranks' lines */
 	bool passed = true;
 
 	MPI_Init(&argc, &argv);
-	setlinebuf(stdout);
+	setvbuf(stdout, line, _IOLBF, sizeof(line));
 	MPI_Comm_rank(WORLD, &rank);
 	MPI_Comm_size(WORLD, &ranks);
 	expect(ranks >= 2 && ranks * ranks <= WORDS);
