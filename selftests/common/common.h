@@ -46,9 +46,11 @@ int poll_fd(int fd, int events, int timeout_ms); /* revents, or 0 */
 void keep_waiting(const char *file, int line, const char *what, int64_t start);
 
 /* For conditions that no fd reports. */
-#define WAIT_UNTIL(cond)                          \
-	for (int64_t start_ = now_ms(); !(cond);) \
-	keep_waiting(__FILE__, __LINE__, #cond, start_)
+#define WAIT_UNTIL(cond)                                                 \
+	do {                                                             \
+		for (int64_t start_ = now_ms(); !(cond);)                \
+			keep_waiting(__FILE__, __LINE__, #cond, start_); \
+	} while (0)
 
 /* Data */
 
@@ -90,7 +92,7 @@ struct child {
 };
 
 bool child_fork(struct child *child); /* true in the child */
-void child_exit(void) __attribute__((noreturn));
+_Noreturn void child_exit(void);
 
 /* For both processes */
 void child_send(struct child *child, const void *buf, size_t len);

@@ -145,11 +145,12 @@ void scratch_link_add(void)
 {
 	CHECK(in_guest());
 	scratch_link_delete();
-	CHECK_EQ(0, shell("ip link add %s mtu 9000 up type dummy && "
-			  "ip address add %s/24 dev %s && "
-			  "rdma link add %s type %s netdev %s",
-			  SCRATCH_NETDEV, SCRATCH_ADDR, SCRATCH_NETDEV,
-			  SCRATCH_DEVICE, test_env("DRIVER"), SCRATCH_NETDEV));
+	CHECK_EQ(0, shell("ip link add %s mtu 9000 up type dummy",
+			  SCRATCH_NETDEV));
+	CHECK_EQ(0, shell("ip address add %s/24 dev %s", SCRATCH_ADDR,
+			  SCRATCH_NETDEV));
+	CHECK_EQ(0, shell("rdma link add %s type %s netdev %s", SCRATCH_DEVICE,
+			  test_env("DRIVER"), SCRATCH_NETDEV));
 }
 
 void scratch_link_delete(void)

@@ -4,6 +4,16 @@
 
 #include "node.h"
 
+void node_send(struct node *node, const void *buf, size_t len, void *context)
+{
+	CHECK_EQ(0, fi_send(node->ep, buf, len, NULL, node->peer, context));
+}
+
+void node_recv(struct node *node, void *buf, size_t len, void *context)
+{
+	CHECK_EQ(0, fi_recv(node->ep, buf, len, NULL, node->peer, context));
+}
+
 static ssize_t post_msg(struct node *node, bool send, struct iovec iov,
 			void *context, uint64_t flags)
 {

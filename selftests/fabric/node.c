@@ -5,12 +5,14 @@
 
 #include "node.h"
 
-#define CLOSE(object)                                          \
-	do {                                                   \
-		if (object)                                    \
-			CHECK_EQ(0, fi_close(&(object)->fid)); \
-		object = NULL;                                 \
-	} while (0)
+/* Every libfabric object begins with its fid. */
+static void close_if_open(void *object)
+{
+	if (object)
+		CHECK_EQ(0, fi_close(object));
+}
+
+#define CLOSE(object) TRACED(close_if_open(object))
 
 static bool is_msg(const struct node *node)
 {
@@ -221,6 +223,7 @@ void node_join(struct node *node, struct child *child)
 void node_close_ep(struct node *node)
 {
 	CLOSE(node->ep);
+	node->ep = NULL;
 }
 
 void node_close(struct node *node)

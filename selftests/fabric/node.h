@@ -96,11 +96,13 @@ long long node_stat(struct node *node, const char *key); /* fidfd-<key> */
 
 /* Operations to and from node->peer, which must be accepted */
 
-#define post_send(node, buf, len, context) \
-	CHECK_EQ(0, fi_send((node)->ep, buf, len, NULL, (node)->peer, context))
-#define post_recv(node, buf, len, context) \
-	CHECK_EQ(0, fi_recv((node)->ep, buf, len, NULL, (node)->peer, context))
+void node_send(struct node *node, const void *buf, size_t len, void *context);
+void node_recv(struct node *node, void *buf, size_t len, void *context);
 
+#define post_send(...) TRACED(node_send(__VA_ARGS__))
+#define post_recv(...) TRACED(node_recv(__VA_ARGS__))
+
+/* These take flags, and return what libfabric does. */
 ssize_t send_flags(struct node *node, const void *buf, size_t len,
 		   void *context, uint64_t flags);
 ssize_t recv_flags(struct node *node, void *buf, size_t len, void *context,
