@@ -30,11 +30,13 @@ struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj);
  * struct fidfd_eq_entry - an event, allocated early so that posting cannot fail
  * @node: in the EQ
  * @owner: whose it is, for fidfd_eq_purge()
+ * @refs: one for the EQ, and one for each reader who is copying it
  * @event: what the reader gets; its data follows
  */
 struct fidfd_eq_entry {
 	struct list_head node;
 	const void *owner;
+	refcount_t refs;
 	struct fidfd_event event;
 };
 
@@ -105,7 +107,8 @@ struct fidfd_trigger;
  * @fire: the threshold was reached. Called in order, one at a time for each
  *	counter, in process context and with no lock held that a post, a close
  *	or a counter update needs. Owns the trigger from then on.
- * @drop: FIDFD_WORK_CANCEL took it, or its domain hung up. No spinlock is held.
+ * @drop: FIDFD_WORK_CANCEL took it, or its domain hung up. No spinlock is held,
+ *	but the domain's lock may be.
  */
 struct fidfd_trigger_ops {
 	void (*fire)(struct fidfd_trigger *trigger);
@@ -137,8 +140,9 @@ struct fidfd_trigger {
 /*
  * Arm and disarm take only spinlocks and never call back. The caller holds a
  * use of the counter from before arming until the trigger has fired, been
- * dropped or been disarmed. Arming gives ENOSPC at the limit; disarming is
- * false if it is too late, and a callback has come or is coming.
+ * dropped or been disarmed. Arming gives ENOSPC at the limit and ENODEV after
+ * a hang-up; disarming is false if it is too late, and a callback has come or
+ * is coming.
  */
 int fidfd_trigger_arm(struct fidfd_trigger *trigger, struct fidfd_cntr *cntr);
 bool fidfd_trigger_disarm(struct fidfd_trigger *trigger);

@@ -1,0 +1,458 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Completion queues. The uapi header has the contract for the ring. */
+#include <linux/log2.h>
+#include <linux/sched/task.h>
+#include <linux/slab.h>
+
+#include "cq.h"
+
+/* Indices start just short of wrapping, so that a mistake there shows early. */
+#define FIDFD_CQ_FIRST_INDEX ((u32)-8)
+/* Entries moved out of the backlog in one hold of the lock. */
+#define FIDFD_CQ_REFILL_BATCH 256
+
+struct fidfd_cq *fidfd_to_cq(struct fidfd_obj *obj)
+{
+	return container_of(obj, struct fidfd_cq, queue.obj);
+}
+
+static size_t fidfd_cq_ring_size(const struct fidfd_cq *cq)
+{
+	return struct_size(cq->ring, cqes, cq->entries);
+}
+
+/* Entries in the ring; more than it holds if the head is invalid. */
+static __always_inline u32 fidfd_cq_fill(struct fidfd_cq *cq)
+{
+	/* Pairs with a consumer's claim: its copy is made before we reuse. */
+	u32 head = smp_load_acquire(&cq->user->head);
+	u32 fill = cq->tail - head;
+
+	lockdep_assert_held(&cq->queue.lock);
+	if (likely(fill <= cq->entries))
+		cq->head = head;
+	return fill;
+}
+
+/*
+ * The same without the lock. It goes by the published tail, which only we can
+ * write, so as never to promise an entry that a consumer cannot see yet. A
+ * head looks invalid when we compare it with a stale tail, so then we retry.
+ */
+static __always_inline u32 fidfd_cq_peek(const struct fidfd_cq *cq, u32 *head)
+{
+	u32 tail;
+
+	do {
+		/* Pairs with fidfd_cq_push(). */
+		tail = smp_load_acquire(&cq->ring->tail);
+		/* Orders the head before the second look at the tail. */
+		*head = smp_load_acquire(&cq->user->head);
+	} while (unlikely(tail - *head > cq->entries) &&
+		 tail != READ_ONCE(cq->ring->tail));
+	return tail - *head;
+}
+
+static bool fidfd_cq_backlogged(const struct fidfd_cq *cq)
+{
+	/* Pairs with fidfd_cq_update_state(). */
+	return smp_load_acquire(&cq->backlogged);
+}
+
+static __always_inline __poll_t fidfd_cq_pending(struct fidfd_queue *queue)
+{
+	const struct fidfd_cq *cq = container_of(queue, struct fidfd_cq, queue);
+	/* First, or entries on their way into the ring could be missed. */
+	bool backlogged = fidfd_cq_backlogged(cq);
+	u32 head, fill = fidfd_cq_peek(cq, &head);
+
+	if (unlikely(fill > cq->entries))
+		return EPOLLERR;
+	return fill || backlogged ? FIDFD_READABLE : 0;
+}
+
+static __always_inline __poll_t fidfd_cq_events(struct fidfd_cq *cq)
+{
+	int status = fidfd_queue_status(&cq->queue);
+
+	return fidfd_queue_mask(status, fidfd_cq_pending(&cq->queue));
+}
+
+/* After the backlog has begun or ended. */
+static void fidfd_cq_update_state(struct fidfd_cq *cq)
+{
+	bool backlogged = cq->backlog_len;
+
+	lockdep_assert_held(&cq->queue.lock);
+	if (backlogged)
+		fidfd_cq_set_flags(cq, FIDFD_RING_ENTER);
+	else
+		fidfd_cq_set_flags(cq, cq->queue.status ? FIDFD_RING_DEAD : 0);
+	/* Pairs with fidfd_cq_backlogged(): the flags and the tail are first. */
+	smp_store_release(&cq->backlogged, backlogged);
+}
+
+static __always_inline void fidfd_cq_push(struct fidfd_cq *cq,
+					  const struct fidfd_cqe *cqe)
+{
+	struct fidfd_cq_ring *ring = cq->ring;
+	u32 tail = cq->tail;
+
+	ring->cqes[tail++ & (cq->entries - 1)] = *cqe;
+	cq->tail = tail;
+	if (unlikely(cqe->error))
+		cq->error_end = tail;
+	/* Pairs with a consumer's load of the tail, and fidfd_cq_peek(). */
+	smp_store_release(&ring->tail, tail);
+}
+
+static void fidfd_cq_release(struct fidfd_cq *cq, struct fidfd_completion *comp)
+{
+	list_del(&comp->node);
+	if (!--cq->backlog_len)
+		fidfd_cq_update_state(cq);
+	comp->release(comp);
+}
+
+/*
+ * True if it stopped only to let go of the lock. Nobody needs waking, since
+ * the backlog counted as readable already.
+ */
+static bool fidfd_cq_refill_some(struct fidfd_cq *cq)
+{
+	int budget = FIDFD_CQ_REFILL_BATCH;
+
+	while (cq->backlog_len && fidfd_cq_fill(cq) < cq->entries) {
+		struct fidfd_completion *comp =
+			list_first_entry(&cq->backlog, typeof(*comp), node);
+
+		if (!budget--)
+			return true;
+		fidfd_cq_push(cq, &comp->cqe);
+		fidfd_cq_release(cq, comp);
+	}
+	return false;
+}
+
+static void fidfd_cq_refill(struct fidfd_cq *cq)
+{
+	u32 batches = cq->entries / FIDFD_CQ_REFILL_BATCH;
+	bool more = fidfd_cq_backlogged(cq);
+
+	while (more) {
+		spin_lock(&cq->queue.lock);
+		more = fidfd_cq_refill_some(cq) && batches--;
+		spin_unlock(&cq->queue.lock);
+		cond_resched();
+	}
+}
+
+static noinline bool fidfd_cq_post_slow(struct fidfd_cq *cq,
+					struct fidfd_completion *comp)
+{
+	fidfd_cq_refill_some(cq);
+	if (!cq->backlog_len && fidfd_cq_fill(cq) < cq->entries) {
+		fidfd_cq_push(cq, &comp->cqe);
+		return true;
+	}
+	list_add_tail(&comp->node, &cq->backlog);
+	if (!cq->backlog_len++)
+		fidfd_cq_update_state(cq);
+	return false;
+}
+
+bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp)
+{
+	bool in_ring = true;
+
+	spin_lock(&cq->queue.lock);
+	if (likely(!cq->backlog_len && fidfd_cq_fill(cq) < cq->entries))
+		fidfd_cq_push(cq, &comp->cqe);
+	else
+		in_ring = fidfd_cq_post_slow(cq, comp);
+	/* Pairs with fidfd_cq_flush(), which another poster may call first. */
+	smp_store_release(&cq->unflushed, true);
+	spin_unlock(&cq->queue.lock);
+	return in_ring;
+}
+
+void fidfd_cq_flush(struct fidfd_cq *cq)
+{
+	struct fidfd_queue *queue = &cq->queue;
+
+	/*
+	 * The exchange is the full barrier that fidfd_cq_poll() pairs with.
+	 * Waiters and sets join under the lock: before the post, and then we
+	 * see them, or after it, and then they saw the entry.
+	 */
+	if (!READ_ONCE(cq->unflushed) || !xchg(&cq->unflushed, false))
+		return;
+	if (fidfd_queue_watched(queue)) {
+		spin_lock(&queue->lock);
+		fidfd_queue_notify(queue, true);
+		spin_unlock(&queue->lock);
+	} else if (waitqueue_active(&queue->pollers)) { /* after the xchg() */
+		fidfd_queue_wake(queue, fidfd_cq_events(cq));
+	}
+}
+
+void fidfd_cq_purge(struct fidfd_cq *cq, const void *owner)
+{
+	struct fidfd_completion *comp, *next;
+
+	spin_lock(&cq->queue.lock);
+	list_for_each_entry_safe(comp, next, &cq->backlog, node)
+		if (comp->owner == owner)
+			fidfd_cq_release(cq, comp);
+	spin_unlock(&cq->queue.lock);
+}
+
+static __poll_t fidfd_cq_poll(struct fidfd_obj *obj, struct file *file,
+			      poll_table *pt)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+
+	if (!poll_does_not_wait(pt)) {
+		poll_wait(file, &cq->queue.pollers, pt);
+		/* Pairs with fidfd_cq_flush(): it sees us, or we its entries. */
+		smp_mb();
+	}
+	fidfd_cq_assist(cq);
+	return fidfd_cq_events(cq);
+}
+
+/* Returns how many whole entries it copied, and leaves @to after them. */
+static u32 fidfd_cq_copy(struct fidfd_cq *cq, u32 head, u32 count,
+			 struct iov_iter *to)
+{
+	const struct fidfd_cqe *cqes = cq->ring->cqes;
+	u32 slot = head & (cq->entries - 1);
+	u32 first = min(count, cq->entries - slot);
+	size_t done;
+
+	done = copy_to_iter(cqes + slot, first * sizeof(*cqes), to);
+	if (first < count && done == first * sizeof(*cqes))
+		done += copy_to_iter(cqes, (count - first) * sizeof(*cqes), to);
+	iov_iter_revert(to, done % sizeof(*cqes));
+	return done / sizeof(*cqes);
+}
+
+/* Returns 0 if another consumer came first. */
+static ssize_t fidfd_cq_try_take(struct fidfd_cq *cq, struct iov_iter *to)
+{
+	size_t room = iov_iter_count(to) / sizeof(struct fidfd_cqe);
+	bool backlogged = fidfd_cq_backlogged(cq);
+	u32 head, count = fidfd_cq_peek(cq, &head);
+
+	if (count > cq->entries)
+		return -EUCLEAN;
+	if (!count)
+		return backlogged ? 0 : -EAGAIN;
+	count = fidfd_cq_copy(cq, head, min_t(size_t, count, room), to);
+	if (!count)
+		return -EFAULT;
+	/* Pairs with fidfd_cq_fill(). */
+	if (cmpxchg_release(&cq->user->head, head, head + count) == head)
+		return count * sizeof(struct fidfd_cqe);
+	iov_iter_revert(to, count * sizeof(struct fidfd_cqe));
+	return 0;
+}
+
+static ssize_t fidfd_cq_take(struct fidfd_queue *queue, struct iov_iter *to)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(&queue->obj);
+	int tries = FIDFD_READ_TRIES;
+	ssize_t ret = 0;
+
+	if (iov_iter_count(to) < sizeof(struct fidfd_cqe))
+		return -EINVAL;
+	fidfd_cq_assist(cq);
+	while (!ret && tries--) {
+		fidfd_cq_refill(cq);
+		ret = fidfd_cq_try_take(cq, to);
+		cond_resched();
+	}
+	/* Gives posters their credit back at once. */
+	fidfd_cq_refill(cq);
+	return ret ?: -EAGAIN;
+}
+
+static void fidfd_cq_repair(struct fidfd_cq *cq)
+{
+	spin_lock(&cq->queue.lock);
+	if (fidfd_cq_fill(cq) > cq->entries) {
+		WRITE_ONCE(cq->user->head, cq->head);
+		fidfd_queue_notify(&cq->queue, true);
+	}
+	spin_unlock(&cq->queue.lock);
+}
+
+static long fidfd_cq_enter(struct fidfd_obj *obj, void *arg)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+	u32 head;
+
+	if (unlikely(fidfd_cq_peek(cq, &head) > cq->entries))
+		fidfd_cq_repair(cq);
+	fidfd_cq_assist(cq);
+	fidfd_cq_refill(cq);
+	return 0;
+}
+
+static int fidfd_cq_check(struct fidfd_queue *queue,
+			  const struct fidfd_waiter *waiter)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(&queue->obj);
+	u32 fill = fidfd_cq_fill(cq);
+
+	if (queue->status || fill > cq->entries)
+		return fidfd_queue_check(queue, waiter);
+	if (fill >= waiter->threshold || cq->backlog_len ||
+	    cq->tail - cq->error_end < fill)
+		return 0;
+	return -EAGAIN;
+}
+
+static long fidfd_cq_wait(struct fidfd_obj *obj, void *arg)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+	const struct fidfd_wait *cmd = arg;
+	struct fidfd_waiter waiter = {
+		.check = fidfd_cq_check,
+		.threshold = clamp_t(u64, cmd->threshold, 1, cq->entries),
+		.cancellable = true,
+		.assists = cmd->threshold <= 1 && fidfd_is_owner(obj->domain),
+	};
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (cmd->errors)
+		return -EINVAL;
+	if (waiter.assists)
+		fidfd_cq_assist(cq);
+	fidfd_cq_refill(cq);
+	return fidfd_queue_wait(&cq->queue, &waiter, cmd->timeout_ns);
+}
+
+static void fidfd_cq_waiter_assist(struct fidfd_queue *queue)
+{
+	fidfd_cq_assist(fidfd_to_cq(&queue->obj));
+}
+
+static long fidfd_cq_signal(struct fidfd_obj *obj, void *arg)
+{
+	fidfd_queue_cancel_waits(to_queue(obj));
+	return 0;
+}
+
+static int fidfd_cq_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+
+	switch (fidfd_mmap_offset(vma)) {
+	case FIDFD_MMAP_KERNEL:
+		return fidfd_area_map(vma, cq->ring, fidfd_cq_ring_size(cq),
+				      false);
+	case FIDFD_MMAP_USER:
+		return fidfd_area_map(vma, cq->user, sizeof(*cq->user), true);
+	default:
+		return -EINVAL;
+	}
+}
+
+static void fidfd_cq_show(struct fidfd_obj *obj, struct seq_file *m)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+	u32 head;
+
+	fidfd_queue_show(obj, m);
+	seq_printf(m, "fidfd-entries:\t%u\n", cq->entries);
+	seq_printf(m, "fidfd-pending:\t%u\n", fidfd_cq_peek(cq, &head));
+	seq_printf(m, "fidfd-backlog:\t%lu\n", READ_ONCE(cq->backlog_len));
+}
+
+/* With a backlog more is still to come, and its end sets the flag. */
+static void fidfd_cq_mark_dead(struct fidfd_queue *queue)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(&queue->obj);
+
+	if (!cq->backlog_len)
+		fidfd_cq_set_flags(cq, FIDFD_RING_DEAD);
+}
+
+static void fidfd_cq_free(struct fidfd_obj *obj)
+{
+	struct fidfd_cq *cq = fidfd_to_cq(obj);
+
+	/* Each poster purges and dismisses before it gives up its use. */
+	WARN_ON_ONCE(cq->backlog_len || cq->assist);
+	if (cq->reader)
+		put_task_struct(cq->reader);
+	fidfd_area_free(cq->ring, fidfd_cq_ring_size(cq));
+	fidfd_area_free(cq->user, sizeof(*cq->user));
+	kfree(cq);
+}
+
+static const struct fidfd_ioctl fidfd_cq_ioctls[] = {
+	FIDFD_IOCTL_NOARG(FIDFD_CQ_ENTER, 0, fidfd_cq_enter),
+	FIDFD_IOCTL(FIDFD_WAIT, fidfd_wait, 0, fidfd_cq_wait),
+	FIDFD_IOCTL_NOARG(FIDFD_SIGNAL, 0, fidfd_cq_signal),
+	{}
+};
+
+static const struct fidfd_queue_ops fidfd_cq_ops = {
+	.class.kind = FIDFD_KIND_CQ,
+	.class.name = "[fidfd-cq]",
+	.class.ioctls = fidfd_cq_ioctls,
+	.class.poll = fidfd_cq_poll,
+	.class.read = fidfd_queue_read,
+	.class.mmap = fidfd_cq_mmap,
+	.class.show = fidfd_cq_show,
+	.class.retire = fidfd_queue_retire,
+	.class.hangup = fidfd_queue_hangup,
+	.class.free = fidfd_cq_free,
+	.pending = fidfd_cq_pending,
+	.take = fidfd_cq_take,
+	.mark_dead = fidfd_cq_mark_dead,
+	.assist = fidfd_cq_waiter_assist,
+};
+
+static int fidfd_cq_init(struct fidfd_cq *cq, u32 entries)
+{
+	INIT_LIST_HEAD(&cq->backlog);
+	mutex_init(&cq->assist_lock);
+	cq->entries = entries;
+	cq->user = fidfd_area_alloc(sizeof(*cq->user));
+	if (!cq->user)
+		return -ENOMEM;
+	cq->ring = fidfd_area_alloc(fidfd_cq_ring_size(cq));
+	if (!cq->ring)
+		return -ENOMEM;
+
+	cq->tail = FIDFD_CQ_FIRST_INDEX;
+	cq->head = cq->tail;
+	cq->error_end = cq->tail;
+	cq->user->head = cq->tail;
+	cq->ring->tail = cq->tail;
+	cq->ring->entries = entries;
+	cq->ring->entry_size = sizeof(struct fidfd_cqe);
+	return 0;
+}
+
+long fidfd_cq_create(struct fidfd_obj *domain, void *arg)
+{
+	const struct fidfd_cq_create *cmd = arg;
+	struct fidfd_queue *queue;
+	int err;
+
+	if (cmd->flags || cmd->reserved)
+		return -EOPNOTSUPP;
+	if (!is_power_of_2(cmd->entries) || cmd->entries > FIDFD_MAX_CQ_SIZE)
+		return -EINVAL;
+	queue = fidfd_queue_alloc(sizeof(struct fidfd_cq), &fidfd_cq_ops,
+				  domain);
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	err = fidfd_cq_init(fidfd_to_cq(&queue->obj), cmd->entries);
+	return fidfd_queue_publish(queue, err);
+}

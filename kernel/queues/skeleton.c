@@ -1,0 +1,322 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/hrtimer.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "skeleton.h"
+
+/* A set's lock nests inside its members', so each kind is a class of lock. */
+static struct lock_class_key fidfd_queue_keys[FIDFD_KIND_POLLSET + 1];
+
+/* Gives @size zeroed bytes that begin with a queue, for publishing. */
+struct fidfd_queue *fidfd_queue_alloc(size_t size,
+				      const struct fidfd_queue_ops *ops,
+				      struct fidfd_obj *parent)
+{
+	struct fidfd_queue *queue = kzalloc(size, GFP_KERNEL_ACCOUNT);
+	int err;
+
+	if (!queue)
+		return ERR_PTR(-ENOMEM);
+	err = fidfd_obj_init(&queue->obj, &ops->class, parent);
+	if (err) {
+		kfree(queue);
+		return ERR_PTR(err);
+	}
+	spin_lock_init(&queue->lock);
+	lockdep_set_class_and_name(&queue->lock,
+				   &fidfd_queue_keys[ops->class.kind],
+				   ops->class.name);
+	init_waitqueue_head(&queue->pollers);
+	INIT_LIST_HEAD(&queue->waiters);
+	INIT_LIST_HEAD(&queue->links);
+	return queue;
+}
+
+/* Returns the fd, unless building the queue ended in @err. */
+int fidfd_queue_publish(struct fidfd_queue *queue, int err)
+{
+	if (!err)
+		return fidfd_obj_publish(&queue->obj);
+	/* Nobody has seen it, so retiring has nothing to mark or wake. */
+	queue->status = -EBADFD;
+	fidfd_obj_abort(&queue->obj);
+	return err;
+}
+
+/* Locking is as for ->pending(). */
+__poll_t fidfd_queue_events(struct fidfd_queue *queue)
+{
+	int status = fidfd_queue_status(queue);
+
+	return fidfd_queue_mask(status, fidfd_queue_ops(queue)->pending(queue));
+}
+
+/* The waiter takes the lock before it returns, so it outlives this. */
+static void fidfd_waiter_finish(struct fidfd_waiter *waiter, int result)
+{
+	list_del_init(&waiter->node);
+	WRITE_ONCE(waiter->result, result);
+	wake_up_process(waiter->task);
+}
+
+/*
+ * Tells everybody concerned that the queue has changed. Without @edge it is
+ * no news to those who watch the fd.
+ */
+void fidfd_queue_notify(struct fidfd_queue *queue, bool edge)
+{
+	struct fidfd_waiter *waiter, *next;
+
+	lockdep_assert_held(&queue->lock);
+	list_for_each_entry_safe(waiter, next, &queue->waiters, node) {
+		int result = waiter->check(queue, waiter);
+
+		if (result != -EAGAIN)
+			fidfd_waiter_finish(waiter, result);
+	}
+	/* Pairs with the barrier in fidfd_cq_poll(), which takes no lock. */
+	if (edge && wq_has_sleeper(&queue->pollers))
+		fidfd_queue_wake(queue, fidfd_queue_events(queue));
+	if (!list_empty(&queue->links))
+		fidfd_sets_notify(queue, edge);
+}
+
+static void fidfd_queue_end(struct fidfd_queue *queue, int status)
+{
+	const struct fidfd_queue_ops *ops = fidfd_queue_ops(queue);
+
+	spin_lock(&queue->lock);
+	if (queue->status != -EBADFD) {
+		if (ops->mark_dead)
+			ops->mark_dead(queue);
+		/* Pairs with fidfd_queue_status(). */
+		smp_store_release(&queue->status, status);
+		fidfd_queue_notify(queue, true);
+	}
+	spin_unlock(&queue->lock);
+	/* No later wake-up will reach the exclusive pollers passed over. */
+	wake_up_all(&queue->pollers);
+}
+
+void fidfd_queue_hangup(struct fidfd_obj *obj)
+{
+	fidfd_queue_end(to_queue(obj), -ENODEV);
+}
+
+void fidfd_queue_retire(struct fidfd_obj *obj)
+{
+	fidfd_sets_leave(to_queue(obj));
+	fidfd_queue_end(to_queue(obj), -EBADFD);
+}
+
+/* A waiter's check for "the fd is readable". */
+int fidfd_queue_check(struct fidfd_queue *queue,
+		      const struct fidfd_waiter *waiter)
+{
+	__poll_t events = fidfd_queue_events(queue);
+
+	if (events & EPOLLIN)
+		return 0;
+	if (events == EPOLLERR)
+		return -EUCLEAN;
+	return queue->status ?: -EAGAIN;
+}
+
+/* Only a summons has no key; all else comes through the list of waiters. */
+static int fidfd_waiter_summon(struct wait_queue_entry *entry,
+			       unsigned int mode, int flags, void *key)
+{
+	struct fidfd_waiter *waiter =
+		container_of(entry, struct fidfd_waiter, summons);
+
+	if (key)
+		return 0;
+	WRITE_ONCE(waiter->summoned, true);
+	return wake_up_process(waiter->task);
+}
+
+/* Gives the result if there is one already; else lists the waiter. */
+static int fidfd_waiter_enter(struct fidfd_queue *queue,
+			      struct fidfd_waiter *waiter, s64 timeout_ns)
+{
+	int result;
+
+	spin_lock(&queue->lock);
+	result = waiter->check(queue, waiter);
+	if (result == -EAGAIN && !timeout_ns) {
+		result = -ETIMEDOUT;
+	} else if (result == -EAGAIN && waiter->cancellable &&
+		   queue->signalled) {
+		queue->signalled = false;
+		result = -ECANCELED;
+	} else if (result == -EAGAIN) {
+		waiter->task = current;
+		waiter->result = -EAGAIN;
+		list_add_tail(&waiter->node, &queue->waiters);
+	}
+	spin_unlock(&queue->lock);
+	return result;
+}
+
+/* Returns why it gave up, which matters only if there is no result. */
+static int fidfd_waiter_sleep(struct fidfd_queue *queue,
+			      struct fidfd_waiter *waiter, ktime_t *deadline)
+{
+	int err = 0;
+
+	do {
+		if (waiter->assists) {
+			WRITE_ONCE(waiter->summoned, false);
+			fidfd_queue_ops(queue)->assist(queue);
+		}
+		/*
+		 * Both flags are stored before wake_up_process() reads the
+		 * state, and are read here after the state is stored.
+		 */
+		set_current_state(TASK_INTERRUPTIBLE);
+		if (READ_ONCE(waiter->result) != -EAGAIN)
+			break;
+		if (signal_pending(current))
+			err = deadline ? -EINTR : -ERESTARTNOHAND;
+		else if (READ_ONCE(waiter->summoned))
+			__set_current_state(TASK_RUNNING);
+		else if (!schedule_hrtimeout_range(deadline,
+						   current->timer_slack_ns,
+						   HRTIMER_MODE_ABS))
+			err = -ETIMEDOUT;
+	} while (!err);
+	__set_current_state(TASK_RUNNING);
+	return err;
+}
+
+/* An endless wait is restarted after a signal that runs no handler. */
+int fidfd_queue_wait(struct fidfd_queue *queue, struct fidfd_waiter *waiter,
+		     s64 timeout_ns)
+{
+	int err = fidfd_waiter_enter(queue, waiter, timeout_ns);
+	ktime_t deadline;
+
+	if (err != -EAGAIN)
+		return err;
+	if (timeout_ns > 0) {
+		deadline = ktime_get();
+		deadline += min(timeout_ns, KTIME_MAX - deadline);
+	}
+
+	if (waiter->assists) {
+		init_waitqueue_func_entry(&waiter->summons,
+					  fidfd_waiter_summon);
+		add_wait_queue(&queue->pollers, &waiter->summons);
+	}
+	err = fidfd_waiter_sleep(queue, waiter,
+				 timeout_ns > 0 ? &deadline : NULL);
+	if (waiter->assists)
+		remove_wait_queue(&queue->pollers, &waiter->summons);
+
+	spin_lock(&queue->lock);
+	if (waiter->result == -EAGAIN)
+		list_del(&waiter->node);
+	else
+		err = waiter->result;
+	spin_unlock(&queue->lock);
+	return err;
+}
+
+/* FIDFD_WAIT on a queue that has no thresholds. */
+int fidfd_queue_wait_plain(struct fidfd_queue *queue,
+			   struct fidfd_waiter *waiter,
+			   const struct fidfd_wait *cmd)
+{
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (cmd->threshold || cmd->errors)
+		return -EINVAL;
+	return fidfd_queue_wait(queue, waiter, cmd->timeout_ns);
+}
+
+/* Ends each cancellable wait in progress or, if there is none, the next. */
+void fidfd_queue_cancel_waits(struct fidfd_queue *queue)
+{
+	struct fidfd_waiter *waiter, *next;
+	bool heard = false;
+
+	spin_lock(&queue->lock);
+	list_for_each_entry_safe(waiter, next, &queue->waiters, node) {
+		if (waiter->cancellable) {
+			fidfd_waiter_finish(waiter, -ECANCELED);
+			heard = true;
+		}
+	}
+	queue->signalled = !heard;
+	spin_unlock(&queue->lock);
+}
+
+/*
+ * A change is made either before we take the lock, and we see it, or after,
+ * and its fidfd_queue_notify() finds us among the pollers.
+ */
+__poll_t fidfd_queue_poll(struct fidfd_obj *obj, struct file *file,
+			  poll_table *pt)
+{
+	struct fidfd_queue *queue = to_queue(obj);
+	__poll_t events;
+
+	poll_wait(file, &queue->pollers, pt);
+	spin_lock(&queue->lock);
+	events = fidfd_queue_events(queue);
+	spin_unlock(&queue->lock);
+	return events;
+}
+
+static int fidfd_queue_wait_readable(struct fidfd_queue *queue)
+{
+	struct fidfd_waiter waiter = {
+		.check = fidfd_queue_check,
+		.assists = fidfd_queue_ops(queue)->assist &&
+			   fidfd_is_owner(queue->obj.domain),
+	};
+
+	/* A reader who keeps losing to others would never get to sleep. */
+	cond_resched();
+	if (signal_pending(current))
+		return -ERESTARTSYS;
+	if (fidfd_queue_wait(queue, &waiter, -1) == -ERESTARTNOHAND)
+		return -ERESTARTSYS;
+	return 0;
+}
+
+ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
+			 bool nonblock)
+{
+	struct fidfd_queue *queue = to_queue(obj);
+	ssize_t ret;
+
+	do {
+		int status = fidfd_queue_status(queue);
+
+		if (status == -EBADFD)
+			return status;
+		ret = fidfd_queue_ops(queue)->take(queue, to);
+		if (ret != -EAGAIN)
+			return ret;
+		if (status || nonblock)
+			return status ?: -EAGAIN;
+		ret = fidfd_queue_wait_readable(queue);
+	} while (!ret);
+	return ret;
+}
+
+void fidfd_queue_show(struct fidfd_obj *obj, struct seq_file *m)
+{
+	struct fidfd_queue *queue = to_queue(obj);
+	unsigned int waiters = 0;
+	struct list_head *node;
+
+	spin_lock(&queue->lock);
+	list_for_each(node, &queue->waiters)
+		waiters++;
+	spin_unlock(&queue->lock);
+	seq_printf(m, "fidfd-waiters:\t%u\n", waiters);
+	seq_printf(m, "fidfd-dead:\t%d\n", !!fidfd_queue_status(queue));
+}

@@ -1,0 +1,383 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Triggers and deferred work. A change to a counter only moves triggers to its
+ * list of due ones, and a trigger that changes a counter leaves that one's list
+ * to a work item. So a chain takes constant stack, and takes turns with others.
+ */
+#include <linux/slab.h>
+
+#include "cntr.h"
+
+/* Triggers fired before the rest go to the back of the workqueue. */
+#define FIDFD_TRIGGER_BUDGET 64
+
+/**
+ * struct fidfd_update - a deferred FIDFD_CNTR_UPDATE
+ * @trigger: its trigger
+ * @source: the counter that it waits for, with a use
+ * @target: the counter that it changes, with a use
+ * @op: enum fidfd_cntr_op
+ * @operand: for @op
+ */
+struct fidfd_update {
+	struct fidfd_trigger trigger;
+	struct fidfd_obj *source;
+	struct fidfd_obj *target;
+	u32 op;
+	u64 operand;
+};
+
+static const struct fidfd_trigger_ops fidfd_update_ops;
+
+static struct fidfd_trigger *to_trigger(const struct rb_node *node)
+{
+	return rb_entry_safe(node, struct fidfd_trigger, node);
+}
+
+static bool fidfd_trigger_less(struct rb_node *left,
+			       const struct rb_node *right)
+{
+	const struct fidfd_trigger *a = to_trigger(left),
+				   *b = to_trigger(right);
+
+	if (a->threshold != b->threshold)
+		return a->threshold < b->threshold;
+	return a->seq < b->seq;
+}
+
+static void fidfd_trigger_move(struct fidfd_cntr *cntr,
+			       struct fidfd_trigger *trigger,
+			       struct list_head *list)
+{
+	rb_erase_cached(&trigger->node, &cntr->armed[trigger->deferred]);
+	RB_CLEAR_NODE(&trigger->node);
+	list_add_tail(&trigger->due, list);
+}
+
+/* From here on it cannot be disarmed. */
+static void fidfd_trigger_detach(struct fidfd_cntr *cntr,
+				 struct fidfd_trigger *trigger)
+{
+	WRITE_ONCE(trigger->cntr, NULL);
+	cntr->triggers--;
+}
+
+static struct rb_node *fidfd_triggers_first(struct fidfd_cntr *cntr,
+					    bool deferred)
+{
+	struct rb_node *node = rb_first_cached(&cntr->armed[deferred]);
+	u64 level = cntr->now.value;
+
+	if (deferred && check_add_overflow(level, cntr->now.errors, &level))
+		level = U64_MAX;
+	return node && to_trigger(node)->threshold <= level ? node : NULL;
+}
+
+/*
+ * Makes due what the values have reached, for they may fall again before it is
+ * fired. Returns whether triggers are due that nobody is firing.
+ */
+bool fidfd_triggers_collect(struct fidfd_cntr *cntr)
+{
+	lockdep_assert_held(&cntr->queue.lock);
+	for (;;) {
+		struct rb_node *node = fidfd_triggers_first(cntr, false);
+		struct rb_node *other = fidfd_triggers_first(cntr, true);
+
+		if (!node || (other && fidfd_trigger_less(other, node)))
+			node = other;
+		if (!node)
+			return !cntr->firing && !list_empty(&cntr->due);
+		fidfd_trigger_move(cntr, to_trigger(node), &cntr->due);
+	}
+}
+
+/* The caller has a reference, so the one dropped here is never the last. */
+void fidfd_triggers_schedule(struct fidfd_cntr *cntr)
+{
+	struct fidfd_obj *obj = &cntr->queue.obj;
+
+	fidfd_obj_get(obj);
+	if (!fidfd_domain_queue(obj->domain, &cntr->work))
+		refcount_dec(&obj->refs);
+}
+
+void fidfd_trigger_run(struct fidfd_cntr *cntr)
+{
+	int budget = FIDFD_TRIGGER_BUDGET;
+	struct fidfd_trigger *trigger;
+
+	/* A trigger that we fire may hold the last use. */
+	fidfd_obj_get(&cntr->queue.obj);
+	spin_lock(&cntr->queue.lock);
+	while (!cntr->firing && !list_empty(&cntr->due)) {
+		if (!budget--) {
+			fidfd_triggers_schedule(cntr);
+			break;
+		}
+		trigger = list_first_entry(&cntr->due, typeof(*trigger), due);
+		list_del(&trigger->due);
+		fidfd_trigger_detach(cntr, trigger);
+		cntr->firing = true;
+		spin_unlock(&cntr->queue.lock);
+
+		trigger->ops->fire(trigger);
+		cond_resched();
+
+		spin_lock(&cntr->queue.lock);
+		cntr->firing = false;
+	}
+	spin_unlock(&cntr->queue.lock);
+	fidfd_obj_put(&cntr->queue.obj);
+}
+
+static void fidfd_triggers_work(struct work_struct *work)
+{
+	struct fidfd_cntr *cntr = container_of(work, struct fidfd_cntr, work);
+
+	fidfd_trigger_run(cntr);
+	fidfd_obj_put(&cntr->queue.obj);
+}
+
+void fidfd_triggers_init(struct fidfd_cntr *cntr)
+{
+	INIT_LIST_HEAD(&cntr->due);
+	INIT_WORK(&cntr->work, fidfd_triggers_work);
+}
+
+static int fidfd_trigger_admit(const struct fidfd_trigger *trigger,
+			       const struct fidfd_cntr *cntr)
+{
+	if (cntr->released && trigger->ops == &fidfd_update_ops)
+		return -EBADF;
+	if (cntr->triggers >= FIDFD_MAX_TRIGGERS)
+		return -ENOSPC;
+	return cntr->queue.status;
+}
+
+int fidfd_trigger_arm(struct fidfd_trigger *trigger, struct fidfd_cntr *cntr)
+{
+	int err;
+
+	spin_lock(&cntr->queue.lock);
+	err = fidfd_trigger_admit(trigger, cntr);
+	if (!err) {
+		WRITE_ONCE(trigger->cntr, cntr);
+		trigger->seq = cntr->next_seq++;
+		rb_add_cached(&trigger->node, &cntr->armed[trigger->deferred],
+			      fidfd_trigger_less);
+		cntr->triggers++;
+		if (fidfd_triggers_collect(cntr))
+			fidfd_triggers_schedule(cntr);
+	}
+	spin_unlock(&cntr->queue.lock);
+	return err;
+}
+
+bool fidfd_trigger_disarm(struct fidfd_trigger *trigger)
+{
+	struct fidfd_cntr *cntr = READ_ONCE(trigger->cntr);
+	bool in_time;
+
+	if (!cntr)
+		return false;
+	spin_lock(&cntr->queue.lock);
+	in_time = trigger->cntr;
+	if (in_time) {
+		if (!RB_EMPTY_NODE(&trigger->node))
+			fidfd_trigger_move(cntr, trigger, &cntr->due);
+		list_del(&trigger->due);
+		fidfd_trigger_detach(cntr, trigger);
+	}
+	spin_unlock(&cntr->queue.lock);
+	return in_time;
+}
+
+/**
+ * struct fidfd_harvest - armed triggers that are being taken, to be dropped
+ * @ops: take only triggers with these, unless NULL
+ * @context: take only triggers with this, unless NULL
+ * @taken: those taken so far
+ */
+struct fidfd_harvest {
+	const struct fidfd_trigger_ops *ops;
+	const u64 *context;
+	struct list_head taken;
+};
+
+static void fidfd_harvest_take(struct fidfd_harvest *harvest,
+			       struct fidfd_cntr *cntr, bool deferred)
+{
+	struct rb_node *node;
+
+	spin_lock(&cntr->queue.lock);
+	node = rb_first_cached(&cntr->armed[deferred]);
+	while (node) {
+		struct fidfd_trigger *trigger = to_trigger(node);
+
+		node = rb_next(node);
+		if ((harvest->ops && trigger->ops != harvest->ops) ||
+		    (harvest->context && trigger->context != *harvest->context))
+			continue;
+		fidfd_trigger_move(cntr, trigger, &harvest->taken);
+		fidfd_trigger_detach(cntr, trigger);
+	}
+	spin_unlock(&cntr->queue.lock);
+}
+
+static void fidfd_harvest_drop(struct fidfd_harvest *harvest)
+{
+	struct fidfd_trigger *trigger, *next;
+
+	list_for_each_entry_safe(trigger, next, &harvest->taken, due) {
+		trigger->ops->drop(trigger);
+		cond_resched();
+	}
+}
+
+void fidfd_triggers_drop_all(struct fidfd_cntr *cntr)
+{
+	struct fidfd_harvest harvest = {};
+
+	INIT_LIST_HEAD(&harvest.taken);
+	fidfd_harvest_take(&harvest, cntr, false);
+	fidfd_harvest_take(&harvest, cntr, true);
+	fidfd_harvest_drop(&harvest);
+}
+
+/*
+ * An update keeps its counters alive, and unlike an operation it has no
+ * endpoint whose closing would end it. So it goes with the fd it waits for.
+ */
+void fidfd_updates_abandon(struct fidfd_cntr *cntr)
+{
+	struct fidfd_harvest harvest = { .ops = &fidfd_update_ops };
+
+	spin_lock(&cntr->queue.lock);
+	cntr->released = true;
+	spin_unlock(&cntr->queue.lock);
+
+	INIT_LIST_HEAD(&harvest.taken);
+	fidfd_harvest_take(&harvest, cntr, true);
+	fidfd_harvest_drop(&harvest);
+}
+
+static void fidfd_harvest_domain(struct fidfd_harvest *harvest,
+				 struct fidfd_domain *domain)
+{
+	struct fidfd_obj *obj;
+
+	mutex_lock(&domain->lock);
+	list_for_each_entry(obj, &domain->objects, node) {
+		if (obj->class->kind == FIDFD_KIND_CNTR)
+			fidfd_harvest_take(harvest, fidfd_to_cntr(obj), true);
+		cond_resched();
+	}
+	mutex_unlock(&domain->lock);
+}
+
+long fidfd_work_cancel(struct fidfd_obj *domain, void *arg)
+{
+	const struct fidfd_work_cancel *cmd = arg;
+	struct fidfd_harvest harvest = {};
+	struct fidfd_obj *obj;
+
+	if ((cmd->flags & ~FIDFD_WORK_ALL) || cmd->reserved)
+		return -EOPNOTSUPP;
+	if (!(cmd->flags & FIDFD_WORK_ALL))
+		harvest.context = &cmd->context;
+	INIT_LIST_HEAD(&harvest.taken);
+
+	if (cmd->trigger_fd == -1) {
+		fidfd_harvest_domain(&harvest, to_domain(domain));
+	} else {
+		obj = fidfd_obj_from_fd(cmd->trigger_fd, BIT(FIDFD_KIND_CNTR),
+					domain);
+		if (IS_ERR(obj))
+			return PTR_ERR(obj);
+		fidfd_harvest_take(&harvest, fidfd_to_cntr(obj), true);
+		fidfd_obj_unuse(obj);
+	}
+	if (harvest.context && list_empty(&harvest.taken))
+		return -ENOENT;
+	fidfd_harvest_drop(&harvest);
+	return 0;
+}
+
+static void fidfd_update_drop(struct fidfd_trigger *trigger)
+{
+	struct fidfd_update *update =
+		container_of(trigger, struct fidfd_update, trigger);
+
+	fidfd_obj_unuse_async(update->source);
+	fidfd_obj_unuse_async(update->target);
+	kfree(update);
+}
+
+/* The uses go first, so that whoever sees the result can close the counters. */
+static void fidfd_update_fire(struct fidfd_trigger *trigger)
+{
+	struct fidfd_update *update =
+		container_of(trigger, struct fidfd_update, trigger);
+	struct fidfd_cntr *target = fidfd_to_cntr(update->target);
+	u64 operand = update->operand;
+	u32 op = update->op;
+
+	fidfd_obj_get(&target->queue.obj);
+	fidfd_update_drop(trigger);
+	if (fidfd_cntr_apply(target, op, operand))
+		fidfd_triggers_schedule(target);
+	fidfd_obj_put(&target->queue.obj);
+}
+
+static const struct fidfd_trigger_ops fidfd_update_ops = {
+	.fire = fidfd_update_fire,
+	.drop = fidfd_update_drop,
+};
+
+/* Gives the update uses of its own. */
+static int fidfd_update_arm(struct fidfd_obj *source, struct fidfd_obj *target,
+			    const struct fidfd_cntr_update *cmd)
+{
+	struct fidfd_update *update;
+	int err;
+
+	update = kzalloc(sizeof(*update), GFP_KERNEL_ACCOUNT);
+	if (!update)
+		return -ENOMEM;
+	if (!fidfd_obj_use(target)) {
+		kfree(update);
+		return -EBADFD;
+	}
+	refcount_inc(&source->uses);
+	update->source = source;
+	update->target = target;
+	update->op = cmd->op;
+	update->operand = cmd->value;
+	update->trigger.ops = &fidfd_update_ops;
+	update->trigger.threshold = cmd->threshold;
+	update->trigger.context = cmd->context;
+	update->trigger.deferred = true;
+
+	err = fidfd_trigger_arm(&update->trigger, fidfd_to_cntr(source));
+	if (err)
+		fidfd_update_drop(&update->trigger);
+	return err;
+}
+
+long fidfd_update_defer(struct fidfd_cntr *target,
+			const struct fidfd_cntr_update *cmd)
+{
+	struct fidfd_obj *source;
+	int err;
+
+	source = fidfd_obj_from_fd(cmd->trigger_fd, BIT(FIDFD_KIND_CNTR),
+				   &target->queue.obj);
+	if (IS_ERR(source))
+		return PTR_ERR(source);
+	err = fidfd_update_arm(source, &target->queue.obj, cmd);
+	if (!err)
+		fidfd_trigger_run(fidfd_to_cntr(source));
+	fidfd_obj_unuse(source);
+	return err;
+}
