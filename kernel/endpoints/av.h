@@ -17,7 +17,10 @@ long fidfd_av_close(struct fidfd_obj *domain, void *arg);
 /* Closes the handles that are left when the domain's fd goes. */
 void fidfd_av_close_all(struct fidfd_domain *domain);
 
-/* A binding keeps the table, and its handle busy. Unbinding may sleep. */
+/*
+ * A binding keeps the table, and its handle busy. Binding gives
+ * ERR_PTR(-EINVAL) for an unknown handle. Unbinding may sleep.
+ */
 struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle);
 struct fidfd_av *fidfd_av_bind_again(struct fidfd_av *av);
 void fidfd_av_unbind(struct fidfd_av *av);
