@@ -361,7 +361,8 @@ struct fidfd_eq_io {
  *
  * A CQ has two mappings: struct fidfd_cq_ring, read-only, at
  * FIDFD_MMAP_KERNEL, and one page with struct fidfd_cq_head at
- * FIDFD_MMAP_USER. Indices run freely; entry i is cqes[i & (entries - 1)].
+ * FIDFD_MMAP_USER. Indices run freely, and do not start at zero; entry i is
+ * cqes[i & (entries - 1)].
  *
  * The kernel fills an entry and then stores tail with release. A consumer
  * loads head, loads tail with acquire, copies the entries between them, and
@@ -371,7 +372,7 @@ struct fidfd_eq_io {
  *
  * Completions that find the ring full wait in the kernel, in order. A consumer
  * who finds the ring empty and FIDFD_RING_ENTER set calls FIDFD_CQ_ENTER and
- * looks again.
+ * looks again. The flags that count are those loaded, with acquire, before tail.
  *
  * A head more than a ring's length behind tail, or ahead of it, is invalid:
  * the kernel then overwrites nothing, poll() gives EPOLLERR and read() gives
@@ -534,6 +535,10 @@ enum fidfd_cntr_op {
  * @reserved: zero
  * @threshold: with @trigger_fd, else zero
  * @context: names deferred work for FIDFD_WORK_CANCEL
+ *
+ * Deferred work keeps both counters busy, and is dropped when the last fd of
+ * the counter that it waits for is closed. Another address space may only set
+ * the threshold.
  */
 struct fidfd_cntr_update {
 	__u32 size;
@@ -647,7 +652,8 @@ enum fidfd_av_flags {
  * struct fidfd_av_create - ioctl(domain, FIDFD_AV_CREATE): returns a handle
  * @size: size of this struct
  * @flags: enum fidfd_av_flags
- * @context_bits: how many top bits of a peer's index name its receive context
+ * @context_bits: how many top bits of a peer's index name its receive context;
+ *	at most 16
  * @reserved: zero
  * @name: empty, or a terminated name under which one user's processes in one
  *	network namespace share the table
