@@ -35,7 +35,10 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 	})
 #else
 #define FIDFD_CAN_CMPXCHG_USER false
-#define fidfd_cmpxchg_user(ptr, old, val) (-EFAULT)
+static inline int fidfd_cmpxchg_user(void __user *ptr, void *old, u64 val)
+{
+	return -EFAULT;
+}
 #endif
 
 #endif

@@ -73,22 +73,22 @@ u32 fidfd_atomic_ops(u32 type)
 	return t->format ? FIDFD_REAL_OPS : FIDFD_INTEGER_OPS;
 }
 
-static struct fidfd_complex split(const struct fidfd_type *t, fidfd_value a)
+static struct fidfd_complex split(const struct fidfd_type *t, __uint128_t a)
 {
 	if (t->size == 16)
 		return (struct fidfd_complex){ (u64)a, (u64)(a >> 64) };
 	return (struct fidfd_complex){ (u32)a, (u64)a >> 32 };
 }
 
-static fidfd_value join(const struct fidfd_type *t, struct fidfd_complex z)
+static __uint128_t join(const struct fidfd_type *t, struct fidfd_complex z)
 {
 	if (t->size == 16)
-		return (fidfd_value)z.im << 64 | z.re;
+		return (__uint128_t)z.im << 64 | z.re;
 	return z.im << 32 | z.re;
 }
 
-static enum fidfd_order complex_order(const struct fidfd_type *t, fidfd_value a,
-				      fidfd_value b)
+static enum fidfd_order complex_order(const struct fidfd_type *t, __uint128_t a,
+				      __uint128_t b)
 {
 	struct fidfd_complex x = split(t, a), y = split(t, b);
 
@@ -98,21 +98,21 @@ static enum fidfd_order complex_order(const struct fidfd_type *t, fidfd_value a,
 	return FIDFD_UNORDERED;
 }
 
-static enum fidfd_order integer_order(const struct fidfd_type *t, fidfd_value a,
-				      fidfd_value b)
+static enum fidfd_order integer_order(const struct fidfd_type *t, __uint128_t a,
+				      __uint128_t b)
 {
-	fidfd_value sign = 0;
+	__uint128_t sign = 0;
 
 	if (t->is_signed)
-		sign = t->size == 16 ? (fidfd_value)1 << 127 :
+		sign = t->size == 16 ? (__uint128_t)1 << 127 :
 				       BIT_ULL(8 * t->size - 1);
 	if (a == b)
 		return FIDFD_EQUAL;
 	return (a ^ sign) < (b ^ sign) ? FIDFD_LESS : FIDFD_GREATER;
 }
 
-static enum fidfd_order order(const struct fidfd_type *t, fidfd_value a,
-			      fidfd_value b)
+static enum fidfd_order order(const struct fidfd_type *t, __uint128_t a,
+			      __uint128_t b)
 {
 	if (t->is_complex)
 		return complex_order(t, a, b);
@@ -121,7 +121,7 @@ static enum fidfd_order order(const struct fidfd_type *t, fidfd_value a,
 	return integer_order(t, a, b);
 }
 
-static fidfd_value sum(const struct fidfd_type *t, fidfd_value a, fidfd_value b)
+static __uint128_t sum(const struct fidfd_type *t, __uint128_t a, __uint128_t b)
 {
 	struct fidfd_complex x, y;
 
@@ -134,20 +134,20 @@ static fidfd_value sum(const struct fidfd_type *t, fidfd_value a, fidfd_value b)
 	return join(t, x);
 }
 
-static fidfd_value product(const struct fidfd_type *t, fidfd_value a,
-			   fidfd_value b)
+static __uint128_t product(const struct fidfd_type *t, __uint128_t a,
+			   __uint128_t b)
 {
 	if (!t->is_complex)
 		return t->format ? fidfd_float_mul(t->format, a, b) : a * b;
 	return join(t, fidfd_complex_mul(t->format, split(t, a), split(t, b)));
 }
 
-static bool truth(const struct fidfd_type *t, fidfd_value a)
+static bool truth(const struct fidfd_type *t, __uint128_t a)
 {
 	return order(t, a, 0) != FIDFD_EQUAL;
 }
 
-static fidfd_value from_truth(const struct fidfd_type *t, bool value)
+static __uint128_t from_truth(const struct fidfd_type *t, bool value)
 {
 	return value && t->format ? fidfd_float_one(t->format) : value;
 }
@@ -172,8 +172,8 @@ static unsigned int swap_orders(u8 op)
 	return 0;
 }
 
-fidfd_value fidfd_alu(u8 type, u8 op, fidfd_value old, fidfd_value operand,
-		      fidfd_value compare)
+__uint128_t fidfd_alu(u8 type, u8 op, __uint128_t old, __uint128_t operand,
+		      __uint128_t compare)
 {
 	const struct fidfd_type *t = fidfd_type(type);
 

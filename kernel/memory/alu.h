@@ -5,11 +5,11 @@
 
 #include <linux/types.h>
 
-/* An element is held in the low bits, with a real part lowest; the rest is 0. */
-typedef unsigned __int128 fidfd_value;
-
-/* The new value for a valid pair. Bits above the element's may be set in it. */
-fidfd_value fidfd_alu(u8 type, u8 op, fidfd_value old, fidfd_value operand,
-		      fidfd_value compare);
+/*
+ * The new value, for a valid pair. An element lies in the low bits, a real part
+ * lowest. The bits above it are zero in the arguments, but not in the result.
+ */
+__uint128_t fidfd_alu(u8 type, u8 op, __uint128_t old, __uint128_t operand,
+		      __uint128_t compare);
 
 #endif

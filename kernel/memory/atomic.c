@@ -15,7 +15,7 @@
 /* A process that keeps changing the element must not hold up progress. */
 #define FIDFD_CMPXCHG_TRIES 256
 
-#define FIDFD_WIDE sizeof(fidfd_value)
+#define FIDFD_WIDE sizeof(__uint128_t)
 #define FIDFD_WIDE_LOCKS 64
 
 /* Each guards the wide elements whose physical address hashes to it. */
@@ -65,9 +65,9 @@ static int fidfd_user_swap(void __user *ptr, u32 size, u64 old, u64 word)
 	return fidfd_cmpxchg_user((u64 __user *)ptr, &old, word);
 }
 
-static fidfd_value fidfd_mapped_load(const struct fidfd_cell *cell)
+static __uint128_t fidfd_mapped_load(const struct fidfd_cell *cell)
 {
-	fidfd_value value;
+	__uint128_t value;
 
 	switch (cell->size) {
 	case 1:
@@ -80,13 +80,13 @@ static fidfd_value fidfd_mapped_load(const struct fidfd_cell *cell)
 		return READ_ONCE(*(u64 *)cell->mapped);
 	}
 	spin_lock(cell->lock);
-	value = *(fidfd_value *)cell->mapped;
+	value = *(__uint128_t *)cell->mapped;
 	spin_unlock(cell->lock);
 	return value;
 }
 
-static bool fidfd_mapped_swap(const struct fidfd_cell *cell, fidfd_value old,
-			      fidfd_value value)
+static bool fidfd_mapped_swap(const struct fidfd_cell *cell, __uint128_t old,
+			      __uint128_t value)
 {
 	bool same;
 
@@ -101,14 +101,14 @@ static bool fidfd_mapped_swap(const struct fidfd_cell *cell, fidfd_value old,
 		return cmpxchg((u64 *)cell->mapped, old, value) == old;
 	}
 	spin_lock(cell->lock);
-	same = *(fidfd_value *)cell->mapped == old;
+	same = *(__uint128_t *)cell->mapped == old;
 	if (same)
-		*(fidfd_value *)cell->mapped = value;
+		*(__uint128_t *)cell->mapped = value;
 	spin_unlock(cell->lock);
 	return same;
 }
 
-static int fidfd_cell_load(const struct fidfd_cell *cell, fidfd_value *value)
+static int fidfd_cell_load(const struct fidfd_cell *cell, __uint128_t *value)
 {
 	u64 word;
 	int err;
@@ -123,24 +123,24 @@ static int fidfd_cell_load(const struct fidfd_cell *cell, fidfd_value *value)
 }
 
 /* Gives 0 if it stored @value, 1 if @old was out of date, or -EFAULT. */
-static int fidfd_cell_swap(const struct fidfd_cell *cell, fidfd_value old,
-			   fidfd_value value)
+static int fidfd_cell_swap(const struct fidfd_cell *cell, __uint128_t old,
+			   __uint128_t value)
 {
 	if (cell->mapped)
 		return !fidfd_mapped_swap(cell, old, value);
 	return fidfd_user_swap(cell->user, cell->size, old, value);
 }
 
-static fidfd_value fidfd_value_get(const void *vector, u32 offset, u32 size)
+static __uint128_t fidfd_value_get(const void *vector, u32 offset, u32 size)
 {
 	__le64 words[2] = {};
 
 	memcpy(words, vector + offset, size);
-	return (fidfd_value)le64_to_cpu(words[1]) << 64 | le64_to_cpu(words[0]);
+	return (__uint128_t)le64_to_cpu(words[1]) << 64 | le64_to_cpu(words[0]);
 }
 
 static void fidfd_value_put(void *vector, u32 offset, u32 size,
-			    fidfd_value value)
+			    __uint128_t value)
 {
 	__le64 words[2] = { cpu_to_le64((u64)value),
 			    cpu_to_le64((u64)(value >> 64)) };
@@ -151,9 +151,9 @@ static void fidfd_value_put(void *vector, u32 offset, u32 size,
 /* It swaps even an unchanged value, so a page that is read-only always fails. */
 static int fidfd_cell_change(const struct fidfd_cell *cell,
 			     const struct fidfd_atomic *atomic,
-			     fidfd_value *old)
+			     __uint128_t *old)
 {
-	fidfd_value operand, compare = 0;
+	__uint128_t operand, compare = 0;
 	int tries, ret = 1;
 
 	operand = fidfd_value_get(atomic->operand, atomic->done, cell->size);
@@ -175,7 +175,7 @@ static int fidfd_cell_change(const struct fidfd_cell *cell,
 static int fidfd_cell_apply(const struct fidfd_cell *cell,
 			    struct fidfd_atomic *atomic)
 {
-	fidfd_value old;
+	__uint128_t old;
 
 	if (atomic->op == FIDFD_ATOMIC_READ ?
 		    fidfd_cell_load(cell, &old) :

@@ -108,45 +108,48 @@ static int fidfd_fault_in(const struct fidfd_run *run, bool write)
 }
 
 /*
- * Called with the pool's lock, which it drops for each run: the fault and its
- * buffer may be looked at only under the lock, and only if not cancelled.
+ * The fault and its buffer may be looked at only under the lock, and only until
+ * it is cancelled. False if there is no more to do.
  */
-static int fidfd_fault_runs(struct fidfd_fault_worker *worker,
-			    struct mm_struct *mm)
+static bool fidfd_fault_next_run(struct fidfd_fault_worker *worker,
+				 struct fidfd_run *run, bool *write)
 {
-	struct fidfd_fault *fault = worker->fault;
-	u32 offset = fault->offset, len = fault->len;
-	bool write = fault->write;
-	int err = 0;
+	struct fidfd_fault *fault;
 
-	while (len && !err && worker->fault) {
-		struct fidfd_run run = fidfd_ubuf_run(fault->ubuf, offset, len);
-
-		spin_unlock(&worker->pool->lock);
-		kthread_use_mm(mm);
-		err = run.len ? fidfd_fault_in(&run, write) : -EFAULT;
-		kthread_unuse_mm(mm);
-		offset += run.len;
-		len -= run.len;
-		spin_lock(&worker->pool->lock);
+	run->len = 0;
+	spin_lock(&worker->pool->lock);
+	fault = worker->fault;
+	if (fault && fault->len) {
+		*run = fidfd_ubuf_run(fault->ubuf, fault->offset, fault->len);
+		*write = fault->write;
+		fault->offset += run->len;
+		fault->len -= run->len;
 	}
+	spin_unlock(&worker->pool->lock);
+	return run->len;
+}
+
+static int fidfd_fault_serve(struct fidfd_fault_worker *worker,
+			     struct mm_struct *mm)
+{
+	struct fidfd_run run;
+	int err = 0;
+	bool write;
+
+	kthread_use_mm(mm);
+	while (!err && fidfd_fault_next_run(worker, &run, &write))
+		err = fidfd_fault_in(&run, write);
+	kthread_unuse_mm(mm);
+	mmput_async(mm);
 	return err;
 }
 
-static void fidfd_fault_serve(struct fidfd_fault_worker *worker,
-			      struct fidfd_fault *fault)
+static void fidfd_fault_finish(struct fidfd_fault_worker *worker, int err)
 {
-	struct mm_struct *mm = fault->mem->mm;
-	int err = -EFAULT;
+	struct fidfd_fault *fault = worker->fault;
 
 	lockdep_assert_held(&worker->pool->lock);
-	list_del_init(&fault->node);
-	worker->fault = fault;
-	if (mmget_not_zero(mm)) {
-		err = fidfd_fault_runs(worker, mm);
-		mmput_async(mm);
-	}
-	if (!worker->fault) {
+	if (!fault) {
 		flush_signals(current);
 		return;
 	}
@@ -156,29 +159,43 @@ static void fidfd_fault_serve(struct fidfd_fault_worker *worker,
 	fault->done(fault, err);
 }
 
-static void fidfd_fault_work(struct work_struct *work)
+static void fidfd_fault_drain(struct fidfd_fault_worker *worker)
 {
-	struct fidfd_fault_worker *worker;
-	struct fidfd_fault_pool *pool;
-	bool pinned = try_module_get(THIS_MODULE);
-
-	worker = container_of(work, typeof(*worker), work);
-	pool = worker->pool;
-	allow_kernel_signal(SIGKILL);
+	struct fidfd_fault_pool *pool = worker->pool;
 
 	spin_lock(&pool->lock);
 	worker->task = current;
-	while (!list_empty(&pool->queue))
-		fidfd_fault_serve(worker,
-				  list_first_entry(&pool->queue,
-						   struct fidfd_fault, node));
+	while (!list_empty(&pool->queue)) {
+		struct mm_struct *mm;
+		int err = -EFAULT;
+
+		worker->fault = list_first_entry(&pool->queue,
+						 struct fidfd_fault, node);
+		list_del_init(&worker->fault->node);
+		mm = worker->fault->mem->mm;
+		if (mmget_not_zero(mm)) {
+			spin_unlock(&pool->lock);
+			err = fidfd_fault_serve(worker, mm);
+			spin_lock(&pool->lock);
+		}
+		fidfd_fault_finish(worker, err);
+	}
 	worker->busy = false;
 	spin_unlock(&pool->lock);
+}
 
+static void fidfd_fault_work(struct work_struct *work)
+{
+	struct fidfd_fault_worker *worker =
+		container_of(work, struct fidfd_fault_worker, work);
+	bool held = try_module_get(THIS_MODULE);
+
+	allow_kernel_signal(SIGKILL);
+	fidfd_fault_drain(worker);
 	disallow_signal(SIGKILL);
-	fidfd_fault_pool_put(pool);
+	fidfd_fault_pool_put(worker->pool);
 	/* Module exit destroys the workqueue, and so waits for this return. */
-	if (pinned)
+	if (held)
 		module_put(THIS_MODULE);
 }
 
@@ -276,11 +293,12 @@ struct fidfd_fault_pool *fidfd_fault_pool_get(kuid_t uid)
 
 void fidfd_fault_pool_put(struct fidfd_fault_pool *pool)
 {
-	if (!refcount_dec_and_lock(&pool->refs, &fidfd_fault_pools_lock))
-		return;
-	list_del(&pool->node);
+	spin_lock(&fidfd_fault_pools_lock);
+	if (refcount_dec_and_test(&pool->refs)) {
+		list_del(&pool->node);
+		kfree(pool);
+	}
 	spin_unlock(&fidfd_fault_pools_lock);
-	kfree(pool);
 }
 
 int fidfd_fault_init(void)

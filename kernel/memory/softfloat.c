@@ -139,7 +139,7 @@ u64 fidfd_float_mul(const struct fidfd_float *f, u64 a, u64 b)
 	bool zero = !magnitude(f, a) || !magnitude(f, b);
 	bool inf = is_inf(f, a) || is_inf(f, b);
 	u64 sign = (a ^ b) & sign_bit(f);
-	unsigned __int128 product;
+	__uint128_t product;
 	int exp_a, exp_b;
 
 	if (is_nan(f, a) || is_nan(f, b) || (zero && inf))
