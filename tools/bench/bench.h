@@ -55,6 +55,8 @@ struct link {
 struct result {
 	double mean, median, p99;
 	double syscalls;
+	/* When the timed loop ran, for cutting it out of a profile. */
+	uint64_t start, end;
 };
 
 /* One of the two processes. */
@@ -72,6 +74,8 @@ struct node {
 	struct fid_pep *listener;
 	uint64_t next_key;
 	struct link link;
+	/* Transmits of all links that are still to complete. */
+	size_t in_flight;
 	/* All sends, RMA and atomics so far, to check against the provider. */
 	uint64_t operations, bytes;
 	struct result result;

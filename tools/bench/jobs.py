@@ -9,8 +9,10 @@ import shlex
 import signal
 import subprocess
 import time
+from argparse import Namespace
+from collections.abc import Iterator, Sequence
 
-from rows import FIDFD, TCP
+from rows import FIDFD, TCP, Job, Json
 
 IN_GUEST = os.environ.get("FIDFD_TEST_GUEST") == "1"
 CGROUPS = "/sys/fs/cgroup"
@@ -34,7 +36,7 @@ class Failure(Exception):
 
 
 @contextlib.contextmanager
-def started(command):
+def started(command: list[str]) -> Iterator[subprocess.Popen[str]]:
     """A child that takes its own children along if it has to be stopped."""
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, text=True,
                           stdout=subprocess.PIPE,
@@ -46,7 +48,7 @@ def started(command):
                 os.killpg(child.pid, signal.SIGKILL)
 
 
-def finish(child):
+def finish(child: subprocess.Popen[str]) -> str:
     try:
         output = child.communicate(timeout=TIMEOUT)[0]
     except subprocess.TimeoutExpired:
@@ -57,7 +59,7 @@ def finish(child):
 
 
 @contextlib.contextmanager
-def memory_cgroup():
+def memory_cgroup() -> Iterator[str]:
     path = f"{CGROUPS}/fidfd-bench.{os.getpid()}"
     with open(f"{CGROUPS}/cgroup.subtree_control", "w") as control:
         control.write("+memory")
@@ -68,7 +70,7 @@ def memory_cgroup():
         os.rmdir(path)
 
 
-def packets_sent():
+def packets_sent() -> int | None:
     """By all Soft-RoCE devices; None if there is none."""
     paths = glob.glob("/sys/class/infiniband/*/ports/1/hw_counters/sent_pkts")
     total = 0
@@ -78,24 +80,24 @@ def packets_sent():
     return total if paths else None
 
 
-def check_route(job, result):
+def check_route(job: Job, result: Json) -> None:
     posted, carried = result["operations"], result["fidfd_operations"]
     if result.get("provider", job.provider) != job.provider:
         raise Failure(f"libfabric chose {result['provider']}")
     if carried < posted if job.provider == FIDFD else carried:
         raise Failure(f"fidfd carried {carried} of {posted} operations")
     if job.test == "peers":
-        peers, channels = int(job.options.split()[-1]), result["fidfd_channels"]
-        if channels < peers:
-            raise Failure(f"only {channels} of {peers} peers stayed connected")
+        channels = result["fidfd_channels"]
+        if channels < int(job.options.split()[-1]):
+            raise Failure(f"only {channels} peers stayed connected")
 
 
 class Runner:
-    def __init__(self, args):
+    def __init__(self, args: Namespace) -> None:
         self.args = args
-        self.results = {}
+        self.results: dict[Job, Json] = {}
 
-    def bench(self, job, address):
+    def bench(self, job: Job, address: str) -> list[str]:
         words = job.options.split()
         if "-n" in words:
             at = words.index("-n") + 1
@@ -104,7 +106,7 @@ class Runner:
                 job.test]
 
     @staticmethod
-    def mpirun(job):
+    def mpirun(job: Job) -> list[str]:
         settings = {"pml": "cm", "mtl": "ofi", "btl": "self", "osc": "pt2pt",
                     "mtl_ofi_provider_include": job.provider,
                     "mpi_yield_when_idle": "1"}
@@ -113,7 +115,7 @@ class Runner:
                 *(word for pair in settings.items()
                   for word in ("--mca", *pair)), "fidfd-overlap"]
 
-    def execute(self, job, wrapper):
+    def execute(self, job: Job, wrapper: Sequence[str]) -> Json:
         args, server = self.args, None
         with contextlib.ExitStack() as stack:
             if job.test == "overlap":
@@ -127,16 +129,18 @@ class Runner:
                 server = stack.enter_context(
                     started([*shlex.split(args.rsh), shlex.join(remote)]))
                 command += ["-S", args.peer]
-            command = wrapper + QUICK_START * IN_GUEST + ENVIRONMENT + command
+            if IN_GUEST:
+                wrapper = [*wrapper, *QUICK_START]
+            command = [*wrapper, *ENVIRONMENT, *command]
             output = finish(stack.enter_context(started(command)))
             if server:
                 finish(server)
-        return json.loads(output)
+        return dict(json.loads(output))
 
-    def measure(self, job, wrapper=()):
+    def measure(self, job: Job, wrapper: Sequence[str] = ()) -> Json:
         before = packets_sent()
         try:
-            result = self.execute(job, list(wrapper))
+            result = self.execute(job, wrapper)
         except (OSError, ValueError) as error:
             raise Failure(error) from None
         finally:
@@ -145,12 +149,12 @@ class Runner:
 
         check_route(job, result)
         if before is not None and job.provider != TCP and not self.args.peer:
-            result["packets"] = packets_sent() - before
+            result["packets"] = (packets_sent() or 0) - before
             if result["packets"] * LARGEST_PACKET < result["bytes"]:
                 raise Failure("the device did not carry all the data")
         return result
 
-    def result(self, job):
+    def result(self, job: Job) -> Json:
         if job not in self.results:
             self.results[job] = self.measure(job)
         return self.results[job]

@@ -126,7 +126,7 @@ static void usage(int status)
 	exit(status);
 }
 
-static size_t number(int option, size_t least)
+static size_t parse_size(int option, size_t least)
 {
 	char *end;
 	size_t value = strtoul(optarg, &end, 10);
@@ -150,16 +150,16 @@ static void parse_option(int option, struct options *opt, struct command *cmd)
 		opt->rdm = true;
 		break;
 	case 's':
-		opt->size = number(option, 1);
+		opt->size = parse_size(option, 1);
 		break;
 	case 'n':
-		opt->iterations = number(option, 1);
+		opt->iterations = parse_size(option, 1);
 		break;
 	case 'w':
-		opt->window = number(option, 1);
+		opt->window = parse_size(option, 1);
 		break;
 	case 'l':
-		opt->load = number(option, 0);
+		opt->load = parse_size(option, 0);
 		break;
 	case 'y':
 		opt->spin = true;
@@ -272,9 +272,12 @@ static void report(struct node *node)
 		       theirs.syscalls);
 	else
 		printf("\"mean\": %.1f, ", result->mean);
-	if (result->median)
+	if (result->end) {
 		printf("\"median\": %.1f, \"p99\": %.1f, ", result->median,
 		       result->p99);
+		printf("\"span\": [%.6f, %.6f], ", result->start / 1e9,
+		       result->end / 1e9);
+	}
 	printf("\"operations\": %" PRIu64 ", \"bytes\": %" PRIu64 ", ",
 	       mine.operations + theirs.operations, mine.bytes + theirs.bytes);
 	printf("\"fidfd_operations\": %" PRIu64 ", ",

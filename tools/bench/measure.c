@@ -53,6 +53,7 @@ static void time_loop(struct node *node, const struct loop *loop)
 	double *samples = zalloc(count, sizeof(*samples));
 	uint64_t start = now(), end;
 
+	node->result.start = start;
 	for (size_t i = 0; i < count; i++, start = end) {
 		if (loop->prepare) {
 			loop->prepare(loop->arg);
@@ -62,6 +63,7 @@ static void time_loop(struct node *node, const struct loop *loop)
 		end = now();
 		samples[i] = (double)(end - start) / loop->operations;
 	}
+	node->result.end = start;
 	summarize(&node->result, samples, count);
 	free(samples);
 }

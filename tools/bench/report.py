@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""Rows as text: for the terminal, and as the table of the performance page."""
+"""Rows as text, for the terminal and for the performance page."""
+
+from rows import Json
 
 LINE = "{:<22}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}"
 SPREAD = "{:>9}{:>9}"
 
 
-def amount(value, unit="time"):
+def amount(value: float | None, unit: str = "time") -> str:
     if value is None:
         return ""
     if unit == "bytes":
@@ -20,17 +22,17 @@ def amount(value, unit="time"):
     return f"{value:.0f}"
 
 
-def pair(row):
-    """fidfd's figure, the label of what it is compared with, and that one's."""
+def pair(row: Json) -> tuple[str, str, str]:
+    """fidfd's figure, and the label and figure of what it is held against."""
     (_, ours), (label, theirs) = [*row["figures"].items(), ("", None)][:2]
     return amount(ours, row["unit"]), label, amount(theirs, row["unit"])
 
 
-def ratio(row):
+def ratio(row: Json) -> str:
     return "" if row["ratio"] is None else f"{row['ratio']:.3f}"
 
 
-def target(row):
+def target(row: Json) -> str:
     if row["target"] is None:
         return ""
     if row["unit"] == "time":
@@ -39,13 +41,13 @@ def target(row):
     return f"{row['target']:,}{suffix}"
 
 
-def heading():
+def heading() -> str:
     return (LINE.format("row", "fidfd", "against", "other", "ratio", "target",
                         "") +
             (SPREAD * 2).format("median", "p99", "o.median", "o.p99"))
 
 
-def line(row):
+def line(row: Json) -> str:
     if row["error"]:
         return f"{row['name']:<22}FAILED: {row['error']}"
     verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
@@ -58,11 +60,11 @@ def line(row):
     return text.rstrip()
 
 
-def series(run):
+def series(run: Json) -> str:
     return ".".join(run["kernel"].split(".")[:2])
 
 
-def page_cells(row):
+def page_cells(row: Json | None) -> list[str]:
     if not row or row["error"]:
         return ["failed" if row else "", "", ""]
     ours, _, theirs = pair(row)
@@ -73,16 +75,16 @@ def page_cells(row):
     return cells
 
 
-def page_table(runs):
-    """One reStructuredText table of several runs, with missed targets bold."""
+def page_table(runs: list[Json]) -> str:
+    """A reStructuredText table of several runs, with missed targets bold."""
     lines = [["Work", "Against", "Target"]]
     for run in runs:
         lines[0] += [f"fidfd {series(run)}", "Other", "Ratio"]
     named = [{row["name"]: row for row in run["rows"]} for run in runs]
     for row in runs[0]["rows"]:
         if row["size"] is None:
-            lines.append([row["title"], pair(row)[1].replace("verbs;ofi_", ""),
-                          target(row)])
+            against = pair(row)[1].removeprefix("verbs;")
+            lines.append([row["title"], against, target(row)])
             for rows in named:
                 lines[-1] += page_cells(rows.get(row["name"]))
 

@@ -1,17 +1,17 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """What is measured, what it is compared with, and the targets."""
 
-from collections import namedtuple
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 KIB = 1024
 MIB = KIB * KIB
 FIDFD, VERBS, RXM, TCP = "fidfd", "verbs", "verbs;ofi_rxm", "tcp"
 
-# One run of a program. The options are those of fidfd-bench.
-Job = namedtuple("Job", "provider test options")
+Json = dict[str, Any]
 
 # The figure that a row takes from a job's result, and its unit.
-FIGURES = {
+FIGURES: dict[str, tuple[Callable[[Json], Any], str]] = {
     "mean": (lambda result: result["mean"], "time"),
     "p99": (lambda result: result["p99"], "time"),
     "memory": (lambda result: result["mean"], "bytes"),
@@ -19,46 +19,59 @@ FIGURES = {
     "left": (lambda result: 100 * result["wait"] / result["transfer"], "%"),
 }
 
-# "jobs" maps labels to jobs: fidfd's first, then the one to compare it with.
-# The target limits the ratio of the two if the figure is a time, and fidfd's
-# own figure if it is not. Rows with a "size" are the points of the plot.
-Row = namedtuple("Row", "name title jobs target figure size",
-                 defaults=(None, "mean", None))
+
+class Job(NamedTuple):
+    """One run of a program. The options are those of fidfd-bench."""
+    provider: str
+    test: str
+    options: str
 
 
-def short(size):
+class Row(NamedTuple):
+    name: str
+    title: str
+    # By label: fidfd's first, then the one to compare it with.
+    jobs: dict[str, Job]
+    # Limits their ratio if the figure is a time, else fidfd's own figure.
+    target: float | None = None
+    figure: str = "mean"
+    # Set on the rows that are points of the plot.
+    size: int | None = None
+
+
+def short(size: int) -> str:
     for unit, suffix in (MIB, "M"), (KIB, "K"):
         if size >= unit:
             return f"{size // unit}{suffix}"
     return str(size)
 
 
-def spelled(size):
+def spelled(size: int) -> str:
     name = short(size)
     return f"{name} B" if name.isdigit() else f"{name[:-1]} {name[-1]}iB"
 
 
-def samples(size, window=1):
+def samples(size: int, window: int) -> int:
     """Enough for about 100 million instructions on Soft-RoCE."""
     return max(4, min(1000, 100_000_000 // ((30_000 + 10 * size) * window)))
 
 
-def options(size, window=1):
+def options(size: int, window: int = 1) -> str:
     return f"-s {size} -w {window} -n {samples(size, window)}"
 
 
-def beside(incumbent, test, flags):
+def beside(incumbent: str, test: str, flags: str) -> dict[str, Job]:
     if incumbent == RXM:
         flags += " -r"
     return {name: Job(name, test, flags) for name in (FIDFD, incumbent)}
 
 
-def loaded(test, flags, much, little):
+def loaded(test: str, flags: str, much: int, little: int) -> dict[str, Job]:
     return {FIDFD: Job(FIDFD, test, f"{flags} -l {much}"),
             f"fidfd, {little}": Job(FIDFD, test, f"{flags} -l {little}")}
 
 
-def messages():
+def messages() -> Iterator[Row]:
     targets = (
         # test, window, size, MSG, RDM
         ("pingpong", 1, 64, 0.90, 0.80),
@@ -70,14 +83,14 @@ def messages():
     )
     for column, (kind, incumbent) in enumerate((("msg", VERBS), ("rdm", RXM))):
         for test, window, size, *target in targets:
-            work = test.replace("gp", "g-p")
+            work = test.replace("pingpong", "ping-pong")
             yield Row(f"{kind}-{test}-{short(size)}",
                       f"{kind.upper()} {work}, {spelled(size)}",
                       beside(incumbent, test, options(size, window)),
                       target[column])
 
 
-def waiting():
+def waiting() -> Iterator[Row]:
     small = options(64)
     yield Row("spin-64", "MSG ping-pong, 64 B, spinning",
               beside(VERBS, "pingpong", f"{small} -y"), 1.15)
@@ -86,7 +99,8 @@ def waiting():
                   f"{kind.upper()} system calls, round trip",
                   beside(incumbent, "pingpong", f"{small} -c"), 2, "syscalls")
     for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
-        yield Row(f"tail-{kind}", f"{kind.upper()} 99th percentile beside bulk",
+        yield Row(f"tail-{kind}",
+                  f"{kind.upper()} 99th percentile beside bulk",
                   beside(incumbent, "mixed", "-n 200"), None, "p99")
     yield Row("connect", "Connect and first round trip",
               beside(VERBS, "connect", "-n 16"), 1.00)
@@ -94,8 +108,9 @@ def waiting():
               beside(RXM, "overlap", ""), 5, "left")
 
 
-def remote_memory():
-    def row(test, size, window, incumbent, target):
+def remote_memory() -> Iterator[Row]:
+    def row(test: str, size: int, window: int, incumbent: str,
+            target: float | None) -> Row:
         single = window == 1
         return Row(f"{test}-{short(size)}" + "-single" * single,
                    f"{test.capitalize()}, {spelled(size)}" +
@@ -104,7 +119,8 @@ def remote_memory():
 
     for test in "write", "read":
         for size in 8, 4 * KIB, 64 * KIB:
-            yield row(test, size, 64, VERBS, 1.15 if size == 64 * KIB else None)
+            target = 1.15 if size == 64 * KIB else None
+            yield row(test, size, 64, VERBS, target)
             yield row(test, size, 1, VERBS, None)
     for test in "add", "fetch-add":
         for window in 64, 1:
@@ -113,7 +129,7 @@ def remote_memory():
               beside(RXM, "rpc", options(MIB)), 1.00)
 
 
-def scale():
+def scale() -> Iterator[Row]:
     yield Row("idle-connections", "Ping-pong, 1,000 idle connections",
               loaded("pingpong", options(64), 1000, 0), 1.05)
     for call in "wait", "poll":
@@ -129,7 +145,7 @@ def scale():
               {FIDFD: Job(FIDFD, "addresses", "-l 100000")}, 64, "memory")
 
 
-def sweep():
+def sweep() -> Iterator[Row]:
     for size in 64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB:
         jobs = {name: Job(name, "pingpong", options(size))
                 for name in (FIDFD, VERBS, TCP)}

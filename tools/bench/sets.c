@@ -5,8 +5,8 @@
  */
 
 #include <err.h>
-#include <sched.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <rdma/fi_cm.h>
 
@@ -14,6 +14,8 @@
 
 #define MEMBER_SIZE 16
 #define POLL_BATCH 8
+#define ARRIVAL_TRIES 1000
+#define ARRIVAL_PAUSE_US 10000
 
 struct set {
 	struct node *node;
@@ -117,7 +119,7 @@ void test_poll(struct node *node)
 		return;
 	CHECK(fi_poll_open(node->domain, &attr, &set.poll));
 	fill(&set);
-	while (!poll_once(&set))
-		sched_yield();
+	for (int i = 0; i < ARRIVAL_TRIES && !poll_once(&set); i++)
+		usleep(ARRIVAL_PAUSE_US);
 	measure(node, &loop);
 }

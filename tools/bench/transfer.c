@@ -33,6 +33,7 @@ bool node_reap(struct node *node)
 		size_t *pending = entries[i].op_context;
 
 		--*pending;
+		node->in_flight -= !(entries[i].flags & FI_RECV);
 	}
 	return true;
 }
@@ -66,19 +67,29 @@ bool node_idle(struct node *node)
 	return await_epoll(node, -1);
 }
 
+static void progress(struct node *node)
+{
+	if (!node_reap(node) && node_idle(node))
+		errx(1, "the other process has gone");
+}
+
 void link_wait(struct link *link)
 {
 	while (link->pending)
-		if (!node_reap(link->node) && node_idle(link->node))
-			errx(1, "the other process has gone");
+		progress(link->node);
 }
 
-/* No wait object tells portably of room to post, so a refusal means polling. */
+/*
+ * Nothing portable signals room to post, so after a refusal it is safe to sleep
+ * only if a completion is on its way.
+ */
 static bool accepted(struct node *node, ssize_t ret)
 {
 	if (ret != -FI_EAGAIN)
 		return !check(ret, "posting");
-	if (!node_reap(node))
+	if (node->in_flight)
+		progress(node);
+	else if (!node_reap(node))
 		sched_yield();
 	return false;
 }
@@ -98,6 +109,7 @@ bool link_posted(struct link *link, ssize_t ret, size_t bytes)
 	if (!transmitted(link->node, ret, bytes))
 		return false;
 	link->pending++;
+	link->node->in_flight++;
 	return true;
 }
 
