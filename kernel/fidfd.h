@@ -12,12 +12,18 @@
 #include <linux/xarray.h>
 
 #include "object.h"
+#include "transport/device.h"
 
-struct fidfd_device;
 struct fidfd_mem;
 
 /* For short work that may sleep but never waits for user space or a peer. */
 extern struct workqueue_struct *fidfd_wq;
+
+/* For destroying cm ids and QPs, which waits for the RDMA stack alone. */
+extern struct workqueue_struct *fidfd_cm_wq;
+
+/* For retiring objects, which waits for work on the other two. */
+extern struct workqueue_struct *fidfd_close_wq;
 
 enum fidfd_resource {
 	FIDFD_RES_OBJECTS,
@@ -65,12 +71,11 @@ struct fidfd_fabric {
  * @pid: the owner's process
  * @mem: its pins, regions and fault worker
  * @cpus: where its work may run
- * @lock: guards @objects, @device and the change of @dead
+ * @lock: guards @objects and the change of @dead
  * @objects: its endpoints, CQs, counters and poll sets
  * @dead: it has lost its device or its address space
- * @device: NULL once @dead
- * @device_node: in the device's list, under the device's lock
- * @orphan_work: shuts it down when the address space ends
+ * @attachment: its hold on the device, given up once @dead
+ * @shutdown_work: shuts it down when the device or the address space goes
  * @avs: its address vectors, by handle
  */
 struct fidfd_domain {
@@ -83,9 +88,8 @@ struct fidfd_domain {
 	struct mutex lock; /* see above */
 	struct list_head objects;
 	bool dead;
-	struct fidfd_device *device;
-	struct list_head device_node;
-	struct work_struct orphan_work;
+	struct fidfd_attachment attachment;
+	struct work_struct shutdown_work;
 	struct xarray avs;
 };
 

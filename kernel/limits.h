@@ -44,6 +44,7 @@
 #define FIDFD_MAX_INJECTED	SZ_16M
 #define FIDFD_MAX_HELD_BYTES	SZ_32M
 #define FIDFD_MAX_HELD		(1 << 20)
+#define FIDFD_MAX_UNPAID	1024
 #define FIDFD_MAX_KEYS		256
 
 /* clang-format on */

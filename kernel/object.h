@@ -5,6 +5,7 @@
 
 #include <linux/fidfd.h>
 #include <linux/fs.h>
+#include <linux/llist.h>
 #include <linux/mutex.h>
 #include <linux/poll.h>
 #include <linux/refcount.h>
@@ -28,6 +29,8 @@ enum fidfd_kind {
 	FIDFD_KIND_EP,
 };
 
+#define FIDFD_MAX_COMMAND 128 /* bytes in the largest struct of an ioctl */
+
 #define FIDFD_IOCTL_OUT BIT(0) /* copy the struct back on success */
 #define FIDFD_IOCTL_OWNER BIT(1) /* only for the domain's address space */
 #define FIDFD_IOCTL_PLAIN BIT(2) /* a struct fidfd_plain */
@@ -40,10 +43,10 @@ struct fidfd_ioctl {
 	long (*run)(struct fidfd_obj *obj, void *arg);
 };
 
-#define FIDFD_IOCTL(_cmd, _struct, _flags, _run)                        \
-	{                                                               \
-		.cmd = _cmd, .size = sizeof(struct _struct),            \
-		.flags = _flags, .run = _run,                           \
+#define FIDFD_IOCTL(_cmd, _struct, _flags, _run)                              \
+	{                                                                     \
+		.cmd = _cmd, .size = sizeof(struct _struct), .flags = _flags, \
+		.run = _run,                                                  \
 	}
 
 #define FIDFD_IOCTL_NOARG(_cmd, _flags, _run) \
@@ -94,6 +97,7 @@ struct fidfd_class {
  * @domain: its domain, if it has one; a domain's is itself
  * @node: in the domain's list from publication until it is retired; under the
  *	domain's lock
+ * @unuse_node: in the list of objects whose last use a worker drops
  */
 struct fidfd_obj {
 	const struct fidfd_class *class;
@@ -103,7 +107,10 @@ struct fidfd_obj {
 	struct fidfd_fabric *fabric;
 	struct fidfd_domain *domain;
 	struct list_head node;
+	struct llist_node unuse_node;
 };
+
+extern const struct file_operations fidfd_fops;
 
 /*
  * To make an object: allocate it, call fidfd_obj_init() with the fabric or

@@ -1,0 +1,365 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/slab.h>
+
+#include "endpoints/conn.h"
+
+int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id)
+{
+	struct fidfd_rec *rec = fidfd_rec_reserve(conn, sizeof(*rec));
+
+	if (!rec)
+		return -EAGAIN;
+	fidfd_rec_commit(conn, rec, type, flags, id, sizeof(*rec));
+	return 0;
+}
+
+static int fidfd_conn_say(struct fidfd_conn *conn, enum fidfd_close_step step)
+{
+	if (fidfd_rec_say(conn, FIDFD_REC_CLOSE, step, 0))
+		return -EAGAIN;
+	conn->to_say &= ~BIT(step);
+	conn->said |= BIT(step);
+	if (BIT(step) & FIDFD_LAST_WORDS)
+		fidfd_chan_signal(conn->chan);
+	return 0;
+}
+
+/* True while the peer is owed a record, or one of ours is outstanding. */
+static bool fidfd_conn_in_debt(const struct fidfd_conn *conn)
+{
+	return !list_empty(&conn->txs) || !xa_empty(&conn->in_ids);
+}
+
+/* Sent ahead of any answer, so that the peer has stopped when it sees one fail. */
+static int fidfd_conn_announce(struct fidfd_conn *conn)
+{
+	if (!fidfd_conn_in_debt(conn))
+		conn->to_say &= ~BIT(FIDFD_CLOSE_SOON);
+	while (conn->to_say)
+		if (fidfd_conn_say(conn, __ffs(conn->to_say)))
+			return -EAGAIN;
+	return 0;
+}
+
+/*
+ * Only the side that hears the last word disconnects, so that nothing before
+ * it is lost, and only when its own sends have completed.
+ */
+static void fidfd_conn_part(struct fidfd_conn *conn)
+{
+	struct fidfd_chan *chan = conn->chan;
+
+	if (conn->heard & FIDFD_LAST_WORDS) {
+		if (!chan->open && !chan->signalled)
+			fidfd_chan_fail(chan, -ECONNRESET);
+	} else if (conn->closing && !(conn->said & FIDFD_LAST_WORDS) &&
+		   !fidfd_conn_in_debt(conn)) {
+		fidfd_conn_say(conn, conn->ep->abrupt ? FIDFD_CLOSE_KILLED :
+							FIDFD_CLOSE_BYE);
+		fidfd_chan_flush(chan);
+	}
+}
+
+static int fidfd_conn_run_tasks(struct fidfd_conn *conn)
+{
+	struct fidfd_task *task;
+
+	while ((task = list_first_entry_or_null(&conn->runnable,
+						struct fidfd_task, node))) {
+		list_del_init(&task->node);
+		if (task->step(task)) {
+			list_move(&task->node, &conn->runnable);
+			return -EAGAIN;
+		}
+	}
+	return 0;
+}
+
+/* Does all that can be done now. With @more, the frame may wait for company. */
+void fidfd_conn_pump(struct fidfd_conn *conn, bool more)
+{
+	struct fidfd_ep *ep = conn->ep;
+
+	if (!list_empty(&conn->sent))
+		fidfd_tx_reap(conn);
+	if (likely(!conn->to_say) || !fidfd_conn_announce(conn)) {
+		/* Two that close at once must not wait for each other. */
+		if (unlikely(conn->closing && conn->heard))
+			fidfd_tx_fail_queue(conn, -ECONNRESET);
+		if (!fidfd_conn_run_tasks(conn) && conn->queued)
+			fidfd_tx_pump(conn);
+	}
+
+	if (likely(fidfd_conn_is_up(conn))) {
+		if (fidfd_credit_low(conn) && !(conn->said & FIDFD_LAST_WORDS))
+			fidfd_credit_return(conn);
+		if (more)
+			fidfd_engine_defer(ep->hub.engine, &conn->job);
+		else
+			fidfd_chan_flush(conn->chan);
+		if (unlikely(conn->heard || conn->closing))
+			fidfd_conn_part(conn);
+	}
+	if (unlikely(conn->refused))
+		fidfd_credit_relieve(conn);
+	fidfd_ep_flush(ep);
+}
+
+static void fidfd_conn_free(struct fidfd_conn *conn)
+{
+	struct fidfd_ep *ep = conn->ep;
+
+	timer_delete_sync(&conn->retry);
+	fidfd_engine_cancel(ep->hub.engine, &conn->job);
+	fidfd_peers_forget(conn);
+	list_del(&conn->lru_node);
+	list_del(&conn->node);
+	if (ep->conn == conn)
+		ep->conn = NULL;
+	xa_destroy(&conn->tx_ids);
+	xa_destroy(&conn->in_ids);
+	kfree(conn);
+	if (ep->state == FIDFD_EP_HALTED)
+		fidfd_ep_kick(ep);
+}
+
+static void fidfd_conn_job(struct fidfd_job *job)
+{
+	struct fidfd_conn *conn = container_of(job, struct fidfd_conn, job);
+
+	fidfd_conn_pump(conn, false);
+	if (conn->chan)
+		return;
+	if (conn->queued)
+		fidfd_peers_want(conn);
+	else if (list_empty(&conn->txs) && list_empty(&conn->ins))
+		fidfd_conn_free(conn);
+	else if (conn->ep->state == FIDFD_EP_HALTED)
+		fidfd_ep_kick(conn->ep);
+}
+
+static void fidfd_conn_retry(struct timer_list *timer)
+{
+	fidfd_conn_kick(container_of(timer, struct fidfd_conn, retry));
+}
+
+/* It frees itself, in its job, whenever it has no channel and no operation. */
+struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
+				     const struct fidfd_addr *addr, u16 lane)
+{
+	struct fidfd_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+
+	if (!conn)
+		return NULL;
+	conn->ep = ep;
+	fidfd_job_init(&conn->job, fidfd_conn_job);
+	INIT_LIST_HEAD(&conn->runnable);
+	INIT_LIST_HEAD(&conn->txs);
+	INIT_LIST_HEAD(&conn->queue);
+	INIT_LIST_HEAD(&conn->sent);
+	INIT_LIST_HEAD(&conn->ins);
+	INIT_LIST_HEAD(&conn->gate);
+	INIT_LIST_HEAD(&conn->waiting);
+	INIT_LIST_HEAD(&conn->lru_node);
+	xa_init_flags(&conn->tx_ids, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
+	xa_init_flags(&conn->in_ids, XA_FLAGS_ACCOUNT);
+	RB_CLEAR_NODE(&conn->tree_node);
+	timer_setup(&conn->retry, fidfd_conn_retry, 0);
+	conn->addr = *addr;
+	conn->lane = lane;
+	conn->stay_until = jiffies;
+	fidfd_source_init(&conn->source, addr);
+	list_add_tail(&conn->node, &ep->conns);
+	fidfd_conn_kick(conn);
+	return conn;
+}
+
+void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan)
+{
+	struct fidfd_ep *ep = conn->ep;
+
+	conn->chan = chan;
+	conn->said = 0;
+	conn->heard = 0;
+	conn->retiring = false;
+	conn->to_say = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
+	chan->owner = conn;
+	list_move_tail(&conn->lru_node, &ep->peers.lru);
+	ep->opening++;
+	ep->channels++;
+	ep->stats.channels_peak = max(ep->stats.channels_peak, ep->channels);
+}
+
+/* The channel is down, or has been failed before it carried anything. */
+void fidfd_conn_detach(struct fidfd_conn *conn)
+{
+	conn->chan->owner = NULL;
+	conn->chan = NULL;
+	conn->to_say = 0;
+	list_del_init(&conn->lru_node);
+	fidfd_credit_close(conn);
+	fidfd_conn_kick(conn);
+}
+
+/* The endpoint has halted: end all that needs its owner, and then say so. */
+void fidfd_conn_close(struct fidfd_conn *conn, int err)
+{
+	if (!conn->closing && conn->chan && !(conn->said & FIDFD_LAST_WORDS))
+		conn->to_say |= BIT(FIDFD_CLOSE_SOON);
+	conn->closing = true;
+	fidfd_tx_close(conn, err);
+	fidfd_in_close(conn, err);
+	if (conn->chan && !conn->chan->established && list_empty(&conn->txs) &&
+	    conn->chan->state != FIDFD_CHAN_ACCEPTING)
+		fidfd_chan_fail(conn->chan, err);
+	fidfd_conn_kick(conn);
+}
+
+/* Gives up on the peer without a word. */
+void fidfd_conn_cut(struct fidfd_conn *conn, int err)
+{
+	fidfd_tx_fail_queue(conn, err);
+	if (conn->chan)
+		fidfd_chan_fail(conn->chan, err);
+	fidfd_conn_kick(conn);
+}
+
+void fidfd_conn_retire(struct fidfd_conn *conn)
+{
+	conn->retiring = true;
+	conn->to_say |= BIT(FIDFD_CLOSE_RETIRE);
+	fidfd_conn_kick(conn);
+}
+
+static int fidfd_conn_hear(struct fidfd_conn *conn, u8 step)
+{
+	switch (step) {
+	case FIDFD_CLOSE_RETIRE:
+		if (conn->ep->type == FIDFD_EP_MSG)
+			return -EPROTO;
+		/* If we have asked too, what is queued has not started. */
+		if (!conn->retiring && !list_empty(&conn->txs)) {
+			conn->to_say |= BIT(FIDFD_CLOSE_STAY);
+			return 0;
+		}
+		conn->retiring = true;
+		conn->to_say = BIT(FIDFD_CLOSE_BYE);
+		return 0;
+	case FIDFD_CLOSE_STAY:
+		if (!(conn->said & BIT(FIDFD_CLOSE_RETIRE)))
+			return -EPROTO;
+		conn->said &= ~BIT(FIDFD_CLOSE_RETIRE);
+		conn->retiring = conn->to_say & FIDFD_LAST_WORDS;
+		conn->stay_until = jiffies + HZ / 10;
+		return 0;
+	case FIDFD_CLOSE_SOON:
+	case FIDFD_CLOSE_BYE:
+	case FIDFD_CLOSE_KILLED:
+		conn->heard |= BIT(step);
+		return 0;
+	default:
+		return -EPROTO;
+	}
+}
+
+static int fidfd_conn_record(struct fidfd_conn *conn,
+			     const struct fidfd_rec *rec, u32 len)
+{
+	const struct fidfd_rec_credit *credit = (const void *)rec;
+
+	switch (rec->type) {
+	case FIDFD_REC_SEND ... FIDFD_REC_FETCH:
+		return fidfd_in_arrive(conn, rec, len);
+	case FIDFD_REC_MORE ... FIDFD_REC_FAIL:
+		return fidfd_in_follow_up(conn, rec, len);
+	case FIDFD_REC_GRANT ... FIDFD_REC_DONE:
+		return fidfd_tx_answer(conn, rec, len);
+	case FIDFD_REC_CREDIT:
+		if (len != sizeof(*credit))
+			return -EPROTO;
+		return fidfd_credit_received(conn, le32_to_cpu(credit->count),
+					     le32_to_cpu(credit->bytes));
+	case FIDFD_REC_CLOSE:
+		return fidfd_conn_hear(conn, rec->flags);
+	default:
+		return -EPROTO;
+	}
+}
+
+static int fidfd_conn_frame(struct fidfd_chan *chan, const void *pos, u32 left)
+{
+	struct fidfd_conn *conn = chan->owner;
+	int err = 0;
+
+	if (left % FIDFD_RECORD_ALIGN)
+		return -EPROTO;
+	if (conn->ep->channels > 1)
+		list_move_tail(&conn->lru_node, &conn->ep->peers.lru);
+
+	while (left && !err) {
+		const struct fidfd_rec *rec = pos;
+		u32 len = le16_to_cpu(rec->len);
+
+		if (len < sizeof(*rec) || len > left)
+			return -EPROTO;
+		/* After either side's last word, only the other's counts. */
+		if (likely(!((conn->said | conn->heard) & FIDFD_LAST_WORDS)) ||
+		    (rec->type == FIDFD_REC_CLOSE &&
+		     rec->flags >= FIDFD_CLOSE_BYE))
+			err = fidfd_conn_record(conn, rec, len);
+		len = ALIGN(len, FIDFD_RECORD_ALIGN);
+		pos += len;
+		left -= len;
+	}
+	return err;
+}
+
+static void fidfd_conn_progress(struct fidfd_chan *chan)
+{
+	fidfd_conn_pump(chan->owner, false);
+}
+
+static int fidfd_conn_up(struct fidfd_chan *chan)
+{
+	struct fidfd_conn *conn = chan->owner;
+	struct fidfd_ep *ep = conn->ep;
+
+	ep->opening--;
+	if (ep->type == FIDFD_EP_MSG)
+		return fidfd_msg_up(conn);
+	conn->attempts = 0;
+	fidfd_ep_kick(ep);
+	return conn->outbound ? fidfd_rdm_greeted(conn, &chan->hello, true) : 0;
+}
+
+static void fidfd_conn_down(struct fidfd_chan *chan)
+{
+	struct fidfd_ep *ep = container_of(chan->hub, struct fidfd_ep, hub);
+	struct fidfd_conn *conn = chan->owner;
+	int cause = chan->error;
+
+	ep->channels--;
+	ep->opening -= !chan->established;
+	ep->peers.stuck_ticks = 0;
+	fidfd_ep_kick(ep);
+	if (!conn)
+		return;
+
+	if ((conn->heard | conn->said) & BIT(FIDFD_CLOSE_BYE))
+		cause = 0;
+	fidfd_conn_detach(conn);
+	fidfd_tx_lost(conn, chan->error);
+	fidfd_in_lost(conn, chan->error);
+	fidfd_conn_pump(conn, false);
+	if (ep->type == FIDFD_EP_MSG)
+		fidfd_msg_down(conn, chan, cause);
+	else
+		fidfd_peers_down(conn, chan, cause);
+}
+
+const struct fidfd_chan_ops fidfd_conn_ops = {
+	.up = fidfd_conn_up,
+	.frame = fidfd_conn_frame,
+	.progress = fidfd_conn_progress,
+	.down = fidfd_conn_down,
+};

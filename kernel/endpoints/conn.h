@@ -1,0 +1,424 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A connection is an endpoint's traffic with one peer: the operations each way
+ * and their credit. An RDM endpoint's may have several channels in its life, or
+ * none. Everything here needs the endpoint's engine locked.
+ */
+#ifndef FIDFD_CONN_H
+#define FIDFD_CONN_H
+
+#include "endpoints/ep.h"
+#include "endpoints/records.h"
+
+struct fidfd_in;
+struct fidfd_park;
+struct fidfd_recv;
+
+/**
+ * struct fidfd_conn - see above
+ * @ep: whose it is
+ * @chan: its channel, or NULL
+ * @node: among the endpoint's connections
+ * @job: pumps it, and frees it when nothing is left
+ * @runnable: tasks that can take a step
+ * @txs: our operations that have not finished, in posting order
+ * @queue: of those, the ones whose record is not yet written in full
+ * @queued: length of @queue
+ * @sent: those that wait for the device to complete their frame
+ * @tx_ids: those that wait for an answer
+ * @tx_count: credit that the peer has given us
+ * @tx_bytes: likewise
+ * @refused: a post was refused for want of it
+ * @ins: the peer's operations that we hold
+ * @in_ids: of those, the ones that are owed an answer
+ * @partial: the one whose payload is still arriving
+ * @gate: those that wait for earlier ones, to keep an order
+ * @active: those that an ordered one has to wait for
+ * @waiting: those that wait for a slot
+ * @slots: those that are moving pieces
+ * @held: length of @ins
+ * @held_bytes: their payload
+ * @rx_count: credit that we have given the peer
+ * @rx_bytes: likewise
+ * @window: what @rx_bytes was last topped up to
+ * @to_say: a bit for each enum fidfd_close_step that is to be sent
+ * @said: and for each that has been
+ * @heard: and for each that the peer has sent
+ * @closing: the endpoint has halted
+ * @retiring: the channel is being reclaimed, and nothing may start on it
+ * @trusted: the peer may use our regions
+ * @addr: the peer; the rest is for RDM endpoints
+ * @lane: its context
+ * @source: its name as receives match it
+ * @incarnation: tells it from an earlier endpoint of that name
+ * @outbound: we asked for the channel
+ * @tree_node: in the table, unless a newer connection has replaced it
+ * @lru_node: in the table's @lru or @wanting
+ * @retry: ends a pause between attempts to connect
+ * @attempts: that have failed in a row
+ * @first_attempt: when the first of them began
+ * @stay_until: the peer has just declined to retire the channel
+ */
+struct fidfd_conn {
+	struct fidfd_ep *ep;
+	struct fidfd_chan *chan;
+	struct list_head node;
+	struct fidfd_job job;
+	struct list_head runnable;
+
+	struct list_head txs;
+	struct list_head queue;
+	u32 queued;
+	struct list_head sent;
+	struct xarray tx_ids;
+	u32 tx_count;
+	u32 tx_bytes;
+	bool refused;
+
+	struct list_head ins;
+	struct xarray in_ids;
+	struct fidfd_in *partial;
+	struct list_head gate;
+	u32 active;
+	struct list_head waiting;
+	u32 slots;
+	u32 held;
+	u32 held_bytes;
+	u32 rx_count;
+	u32 rx_bytes;
+	u32 window;
+
+	u8 to_say;
+	u8 said;
+	u8 heard;
+	bool closing;
+	bool retiring;
+	bool trusted;
+
+	struct fidfd_addr addr;
+	u16 lane;
+	struct fidfd_source source;
+	u64 incarnation;
+	bool outbound;
+	struct rb_node tree_node;
+	struct list_head lru_node;
+	struct timer_list retry;
+	u32 attempts;
+	unsigned long first_attempt;
+	unsigned long stay_until;
+};
+
+#define FIDFD_LAST_WORDS (BIT(FIDFD_CLOSE_BYE) | BIT(FIDFD_CLOSE_KILLED))
+
+static inline bool fidfd_conn_is_up(const struct fidfd_conn *conn)
+{
+	return conn->chan && conn->chan->state == FIDFD_CHAN_UP;
+}
+
+/* True if an operation may start on the channel. */
+static inline bool fidfd_conn_is_open(const struct fidfd_conn *conn)
+{
+	return fidfd_conn_is_up(conn) && !conn->heard && !conn->retiring;
+}
+
+static inline void fidfd_conn_kick(struct fidfd_conn *conn)
+{
+	fidfd_engine_kick(conn->ep->hub.engine, &conn->job);
+}
+
+/* conn.c */
+extern const struct fidfd_chan_ops fidfd_conn_ops;
+
+struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
+				     const struct fidfd_addr *addr, u16 lane);
+void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan);
+void fidfd_conn_detach(struct fidfd_conn *conn);
+void fidfd_conn_pump(struct fidfd_conn *conn, bool more);
+void fidfd_conn_close(struct fidfd_conn *conn, int err);
+void fidfd_conn_cut(struct fidfd_conn *conn, int err);
+void fidfd_conn_retire(struct fidfd_conn *conn);
+
+/* Room for a record of @len bytes, or NULL: the caller gives -EAGAIN. */
+static inline struct fidfd_rec *fidfd_rec_reserve(struct fidfd_conn *conn,
+						  u32 len)
+{
+	return conn->chan ? fidfd_chan_reserve(conn->chan, len) : NULL;
+}
+
+static inline void fidfd_rec_commit(struct fidfd_conn *conn,
+				    struct fidfd_rec *rec, u8 type, u8 flags,
+				    u32 id, u32 len)
+{
+	u32 end = ALIGN(len, FIDFD_RECORD_ALIGN);
+
+	rec->type = type;
+	rec->flags = flags;
+	rec->len = cpu_to_le16(len);
+	rec->id = cpu_to_le32(id);
+	if (end != len)
+		memset((void *)rec + len, 0, end - len);
+	fidfd_chan_commit(conn->chan, end);
+}
+
+/* A record that is only its head. */
+int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id);
+
+/* credit.c */
+void fidfd_credit_open(struct fidfd_conn *conn);
+void fidfd_credit_close(struct fidfd_conn *conn);
+void fidfd_credit_return(struct fidfd_conn *conn);
+int fidfd_credit_received(struct fidfd_conn *conn, u32 count, u32 bytes);
+int fidfd_credit_admit(struct fidfd_conn *conn);
+void fidfd_credit_relieve(struct fidfd_conn *conn);
+void fidfd_ep_unstarve(struct fidfd_ep *ep);
+
+/* An operation has arrived; false if the peer had no credit for it. */
+static inline bool fidfd_credit_spend(struct fidfd_conn *conn, u32 bytes)
+{
+	if (!conn->rx_count || bytes > conn->rx_bytes)
+		return false;
+	conn->rx_count--;
+	conn->rx_bytes -= bytes;
+	conn->ep->pool -= bytes;
+	return true;
+}
+
+static inline bool fidfd_credit_low(const struct fidfd_conn *conn)
+{
+	return conn->rx_count < FIDFD_CREDIT_COUNT / 2 ||
+	       conn->rx_bytes <= conn->window / 2;
+}
+
+/**
+ * struct fidfd_task - an operation's turn at its connection
+ * @conn: the connection
+ * @node: in its runnable list
+ * @step: does what can be done now. -EAGAIN if it needs room in a frame, and
+ *	keeps its turn; else 0, and it may have freed the task.
+ * @park: its wait for the fault worker
+ * @err: the operation's first error, a negative errno
+ */
+struct fidfd_task {
+	struct fidfd_conn *conn;
+	struct list_head node;
+	int (*step)(struct fidfd_task *task);
+	struct fidfd_park *park;
+	int err;
+};
+
+/* task.c */
+
+/* From within the connection's own parsing or pumping, which goes on to it. */
+static inline void fidfd_task_ready(struct fidfd_task *task)
+{
+	if (list_empty(&task->node))
+		list_add_tail(&task->node, &task->conn->runnable);
+}
+
+static inline void fidfd_task_wake(struct fidfd_task *task)
+{
+	fidfd_task_ready(task);
+	fidfd_conn_kick(task->conn);
+}
+
+static inline void fidfd_task_fail(struct fidfd_task *task, int err)
+{
+	task->err = task->err ?: err;
+}
+
+bool fidfd_task_accessed(struct fidfd_task *task, int err,
+			 const struct fidfd_ubuf *ubuf, u32 offset, u32 len,
+			 bool write);
+void fidfd_task_unpark(struct fidfd_task *task);
+void fidfd_task_own_key(struct fidfd_task *task, struct fidfd_key *key);
+int fidfd_task_stream(struct fidfd_task *task, u8 type, u32 id,
+		      const struct fidfd_ubuf *ubuf, const void *copy, u32 *pos,
+		      u32 end);
+
+/* A piece on its way through frames, or a whole payload. */
+struct fidfd_bounce {
+	void *data;
+	u32 len;
+	u32 filled;
+};
+
+int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len);
+int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len);
+void fidfd_bounce_free(struct fidfd_bounce *bounce);
+
+/* What only RMA and atomics need. */
+struct fidfd_tx_remote {
+	struct fidfd_rma_iov iov[FIDFD_MAX_IOV];
+	struct fidfd_ubuf result;
+	struct fidfd_ubuf compare;
+};
+
+/**
+ * struct fidfd_tx - an operation that we initiate
+ * @req: its head
+ * @task: its turn
+ * @all: in the connection's @txs
+ * @node: in its @queue or @sent
+ * @hdr: its record
+ * @remote: for RMA and atomics
+ * @copy: the payload, where the kernel has it
+ * @injected: what @copy counts for in the endpoint's @injected
+ * @has_id: @hdr.id is in the connection's @tx_ids
+ * @started: its record is written
+ * @answered: nothing more will come from the target
+ * @failed: we have told the target so
+ * @awaited: see fidfd_ep_await()
+ * @granted: the target has given the last piece back, and asks for @grant_len
+ * @grant_copy: through frames
+ * @grant_offset: where
+ * @grant_len: how much
+ * @key: the piece on offer
+ * @key_offset: where it begins
+ * @bounce: or the piece that arrives in frames
+ * @bounce_offset: where that belongs
+ * @pos: the next byte that we send in frames
+ * @end: and where to stop
+ * @frame: the frame whose completion is ours
+ * @buf: the local buffer
+ */
+struct fidfd_tx {
+	struct fidfd_req req;
+	struct fidfd_task task;
+	struct list_head all;
+	struct list_head node;
+	struct fidfd_header hdr;
+	struct fidfd_tx_remote *remote;
+	void *copy;
+	u32 injected;
+	bool has_id;
+	bool started;
+	bool answered;
+	bool failed;
+	bool awaited;
+	bool granted;
+	bool grant_copy;
+	u32 grant_offset;
+	u32 grant_len;
+	struct fidfd_key *key;
+	struct fidfd_bounce bounce;
+	u32 bounce_offset;
+	u32 key_offset;
+	u32 pos;
+	u32 end;
+	u32 frame;
+	struct fidfd_ubuf buf;
+};
+
+static inline bool fidfd_tx_pulls_in(const struct fidfd_tx *tx)
+{
+	return tx->hdr.type == FIDFD_REC_READ ||
+	       tx->hdr.type == FIDFD_REC_FETCH;
+}
+
+/* tx.c */
+extern struct kmem_cache *fidfd_tx_cache;
+
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep); /* no lock */
+void fidfd_tx_free(struct fidfd_tx *tx); /* no lock */
+void fidfd_tx_admit(struct fidfd_tx *tx);
+void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx);
+void fidfd_tx_discard(struct fidfd_tx *tx);
+void fidfd_tx_finish(struct fidfd_tx *tx, int err);
+bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
+		     const void __user *data);
+void fidfd_tx_pump(struct fidfd_conn *conn);
+void fidfd_tx_reap(struct fidfd_conn *conn);
+bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context);
+void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err);
+void fidfd_tx_close(struct fidfd_conn *conn, int err);
+void fidfd_tx_lost(struct fidfd_conn *conn, int err);
+
+/* offer.c */
+int fidfd_tx_first_offer(struct fidfd_tx *tx, struct fidfd_offer *offer);
+int fidfd_tx_step(struct fidfd_task *task);
+int fidfd_tx_answer(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+		    u32 len);
+
+enum fidfd_in_state {
+	FIDFD_IN_ARRIVING,
+	FIDFD_IN_GATED,
+	FIDFD_IN_HELD,
+	FIDFD_IN_CLAIMED,
+	FIDFD_IN_WAITING,
+	FIDFD_IN_RUNNING,
+	FIDFD_IN_FINISHED,
+};
+
+/**
+ * struct fidfd_in - an operation of which we are the target
+ * @task: its turn
+ * @all: in the connection's @ins
+ * @node: in its @gate or @waiting, or among the claimed messages
+ * @held: in the matcher
+ * @claim: the context that has claimed it
+ * @hdr: its record
+ * @state: where it is
+ * @owes_answer: @hdr.id is in the connection's @in_ids
+ * @active: it counts in the connection's @active
+ * @has_slot: and in its @slots
+ * @awaited: see fidfd_ep_await()
+ * @copy_only: our side of it cannot be pinned just now
+ * @asked_copy: the last grant was for a copy
+ * @verdict: why the initiator is to see it fail, if not for @task.err
+ * @bytes: the credit that it holds
+ * @recv: its completion, if it has one
+ * @want: bytes to move in all
+ * @done: of those, moved
+ * @asked: bytes that a grant has asked for, with no offer yet
+ * @offer: what is left of the initiator's piece, which begins at @done
+ * @key: our piece
+ * @bounce: payload that has come in frames, and begins at @done
+ * @applied: of an atomic, the bytes carried out
+ * @result: and what it fetched
+ * @buf: the receive's buffer, or the regions
+ */
+struct fidfd_in {
+	struct fidfd_task task;
+	struct list_head all;
+	struct list_head node;
+	struct fidfd_held held;
+	u64 claim;
+	struct fidfd_header hdr;
+	enum fidfd_in_state state;
+	bool owes_answer;
+	bool active;
+	bool has_slot;
+	bool awaited;
+	bool copy_only;
+	bool asked_copy;
+	int verdict;
+	u32 bytes;
+	struct fidfd_recv *recv;
+	u32 want;
+	u32 done;
+	u32 asked;
+	struct fidfd_offer offer;
+	struct fidfd_key *key;
+	struct fidfd_bounce bounce;
+	u32 applied;
+	void *result;
+	struct fidfd_ubuf buf;
+};
+
+/* target.c */
+extern struct kmem_cache *fidfd_in_cache;
+
+int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+		    u32 len);
+int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+		       u32 len);
+void fidfd_in_start(struct fidfd_in *in, struct fidfd_recv *recv);
+void fidfd_in_close(struct fidfd_conn *conn, int err);
+void fidfd_in_lost(struct fidfd_conn *conn, int err);
+
+/* move.c */
+int fidfd_in_move(struct fidfd_in *in);
+int fidfd_in_grant(struct fidfd_in *in, u32 len);
+int fidfd_in_offered(struct fidfd_in *in, const struct fidfd_rec *rec, u32 len);
+
+#endif

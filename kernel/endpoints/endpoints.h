@@ -1,0 +1,15 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What the endpoints offer to the rest of the module. */
+#ifndef FIDFD_ENDPOINTS_H
+#define FIDFD_ENDPOINTS_H
+
+#include "fidfd.h"
+
+/* Handlers for the fabric's and the domain's ioctls */
+long fidfd_pep_create(struct fidfd_obj *fabric, void *arg);
+long fidfd_ep_create(struct fidfd_obj *domain, void *arg);
+
+int fidfd_endpoints_init(void);
+void fidfd_endpoints_exit(void);
+
+#endif

@@ -1,0 +1,280 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * An enabled endpoint's timer, and its end. It halts at shutdown, close or the
+ * loss of its domain, and lets go of its owner's memory there and then. Its
+ * connections linger to deliver what the kernel has promised to.
+ */
+#include <linux/moduleparam.h>
+
+#include "endpoints/recv.h"
+
+/* For how long halting waits for transfers to stop, before it cuts them off. */
+#define FIDFD_HALT_TICKS 2
+
+static unsigned int linger = 5;
+module_param(linger, uint, 0644);
+MODULE_PARM_DESC(
+	linger,
+	"Seconds for which a closed endpoint may go on sending (default 5)");
+
+void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state,
+			int error)
+{
+	lockdep_assert_held(&ep->hub.engine->lock);
+	if (WARN_ON_ONCE(state < ep->state))
+		return;
+	if (state == FIDFD_EP_HALTED && ep->state != state)
+		ep->linger_until = jiffies + min(READ_ONCE(linger), 3600U) * HZ;
+	WRITE_ONCE(ep->error, error);
+	WRITE_ONCE(ep->state, state);
+	if (state == FIDFD_EP_READY)
+		wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
+	else if (state == FIDFD_EP_HALTED)
+		wake_up_all(&ep->wait);
+}
+
+/* Halting is not over until the operation that has this flag has ended. */
+void fidfd_ep_await(struct fidfd_ep *ep, bool *awaited)
+{
+	if (!*awaited)
+		WRITE_ONCE(ep->awaited, ep->awaited + 1);
+	*awaited = true;
+}
+
+void fidfd_ep_unawait(struct fidfd_ep *ep, bool *awaited)
+{
+	if (likely(!*awaited))
+		return;
+	*awaited = false;
+	WRITE_ONCE(ep->awaited, ep->awaited - 1);
+	if (!ep->awaited)
+		wake_up_all(&ep->wait);
+}
+
+static void fidfd_ep_cut(struct fidfd_ep *ep, int err)
+{
+	struct fidfd_conn *conn;
+
+	list_for_each_entry(conn, &ep->conns, node)
+		if (conn->chan || conn->queued)
+			fidfd_conn_cut(conn, err);
+}
+
+/* May be repeated: a close after a shutdown has more to let go of. */
+static void fidfd_ep_begin_halt(struct fidfd_ep *ep, int err)
+{
+	struct fidfd_conn *conn;
+
+	fidfd_ep_set_state(ep, FIDFD_EP_HALTED,
+			   ep->closed	  ? -EBADFD :
+			   err == -ENODEV ? -ENODEV :
+					    -ENOTCONN);
+	fidfd_deferrals_flush(ep, err);
+	list_for_each_entry(conn, &ep->conns, node)
+		fidfd_conn_close(conn, err);
+	if (ep->own_rx)
+		fidfd_rx_flush(ep->own_rx, err);
+	fidfd_ep_flush(ep);
+}
+
+static void fidfd_ep_cut_awaited(struct fidfd_ep *ep)
+{
+	struct fidfd_conn *conn;
+
+	list_for_each_entry(conn, &ep->conns, node)
+		if (conn->chan &&
+		    (!list_empty(&conn->txs) || !list_empty(&conn->runnable) ||
+		     conn->chan->keys))
+			fidfd_conn_cut(conn, -ECANCELED);
+}
+
+void fidfd_ep_halt(struct fidfd_ep *ep, int err)
+{
+	struct fidfd_engine *engine = ep->hub.engine;
+
+	lockdep_assert_held(&ep->setup);
+	fidfd_engine_lock(engine);
+	fidfd_ep_begin_halt(ep, err);
+	if (ep->running)
+		fidfd_ep_kick(ep);
+	fidfd_engine_unlock(engine);
+
+	/* A live peer's kernel answers at once; cutting off needs no peer. */
+	while (!wait_event_timeout(ep->wait, !READ_ONCE(ep->awaited),
+				   FIDFD_HALT_TICKS * min(fidfd_tick(),
+							  (unsigned long)HZ))) {
+		fidfd_engine_lock(engine);
+		fidfd_ep_cut_awaited(ep);
+		fidfd_engine_unlock(engine);
+	}
+
+	fidfd_engine_lock(engine);
+	fidfd_msg_notify(ep, err == -ENODEV ? err : 0);
+	fidfd_engine_unlock(engine);
+}
+
+static bool fidfd_ep_needs_device(struct fidfd_ep *ep)
+{
+	struct fidfd_conn *conn;
+
+	if (ep->channels)
+		return true;
+	list_for_each_entry(conn, &ep->conns, node)
+		if (conn->queued)
+			return true;
+	return false;
+}
+
+static void fidfd_ep_wind_down(struct fidfd_ep *ep)
+{
+	struct fidfd_engine *engine = ep->hub.engine;
+
+	if (ep->hub.pd && !fidfd_ep_needs_device(ep)) {
+		timer_delete_sync(&ep->tick);
+		fidfd_engine_cancel(engine, &ep->tick_job);
+		fidfd_hub_close(&ep->hub);
+	}
+	if (ep->hub.pd || !ep->retired || !list_empty(&ep->conns))
+		return;
+
+	/* Its lane, its device and its completions can kick it no more. */
+	fidfd_engine_cancel(engine, &ep->job);
+	if (ep->lingering)
+		fidfd_user_uncharge(ep->obj.fabric->user, FIDFD_RES_LINGERING);
+	ep->running = false;
+	fidfd_obj_put(&ep->obj);
+}
+
+static void fidfd_ep_job(struct fidfd_job *job)
+{
+	struct fidfd_ep *ep = container_of(job, struct fidfd_ep, job);
+	struct fidfd_conn *conn;
+
+	if (unlikely(READ_ONCE(ep->evicted))) {
+		WRITE_ONCE(ep->evicted, false);
+		if (!ep->closed)
+			fidfd_ep_begin_halt(ep, -ENODEV);
+		fidfd_ep_cut(ep, -ENODEV);
+	}
+	if (ep->withheld && atomic_read(&ep->unpaid) < FIDFD_MAX_UNPAID) {
+		WRITE_ONCE(ep->withheld, false);
+		list_for_each_entry(conn, &ep->peers.lru, lru_node)
+			if (fidfd_credit_low(conn))
+				fidfd_conn_kick(conn);
+	}
+	if (ep->type != FIDFD_EP_MSG)
+		fidfd_peers_run(ep);
+	if (ep->state == FIDFD_EP_HALTED)
+		fidfd_ep_wind_down(ep);
+}
+
+static void fidfd_ep_tick_job(struct fidfd_job *job)
+{
+	struct fidfd_ep *ep = container_of(job, struct fidfd_ep, tick_job);
+	struct fidfd_conn *conn;
+
+	if (ep->state == FIDFD_EP_HALTED &&
+	    time_after_eq(jiffies, ep->linger_until))
+		fidfd_ep_cut(ep, -ETIMEDOUT);
+	list_for_each_entry(conn, &ep->peers.lru, lru_node)
+		fidfd_chan_tick(conn->chan);
+	fidfd_peers_tick(ep);
+
+	/* So that a bad entry gets its error though no message comes. */
+	if (ep->rx)
+		fidfd_rx_read_ring(ep->rx);
+	if (ep->last_zero_copy == ep->stats.zero_copy_bytes)
+		fidfd_hub_trim(&ep->hub);
+	ep->last_zero_copy = ep->stats.zero_copy_bytes;
+	mod_timer(&ep->tick, jiffies + fidfd_tick());
+}
+
+static void fidfd_ep_tick(struct timer_list *timer)
+{
+	struct fidfd_ep *ep = container_of(timer, struct fidfd_ep, tick);
+
+	fidfd_engine_kick(ep->hub.engine, &ep->tick_job);
+}
+
+static void fidfd_ep_evict(struct fidfd_attachment *att)
+{
+	struct fidfd_ep *ep =
+		container_of(att, struct fidfd_ep, hub.attachment);
+
+	WRITE_ONCE(ep->evicted, true);
+	fidfd_ep_kick(ep);
+}
+
+void fidfd_ep_init_jobs(struct fidfd_ep *ep)
+{
+	fidfd_job_init(&ep->job, fidfd_ep_job);
+	fidfd_job_init(&ep->tick_job, fidfd_ep_tick_job);
+	timer_setup(&ep->tick, fidfd_ep_tick, 0);
+	ep->hub.attachment.evict = fidfd_ep_evict;
+}
+
+/* Its hub is open: from now on it keeps itself until it has wound down. */
+void fidfd_ep_start(struct fidfd_ep *ep)
+{
+	fidfd_obj_get(&ep->obj);
+	ep->running = true;
+	mod_timer(&ep->tick, jiffies + fidfd_tick());
+}
+
+/* Gives up all that takes no engine: its lane, its name and its request. */
+static void fidfd_ep_withdraw(struct fidfd_ep *ep)
+{
+	ep->dead = true;
+	fidfd_rdm_answer_lane(ep, false);
+	fidfd_port_close(&ep->port);
+	if (ep->request)
+		fidfd_chan_reject(ep->request, FIDFD_VERDICT_REFUSED, NULL, 0);
+	ep->request = NULL;
+}
+
+void fidfd_ep_hangup(struct fidfd_obj *obj)
+{
+	struct fidfd_ep *ep = to_ep(obj);
+
+	mutex_lock(&ep->setup);
+	if (!ep->dead) {
+		fidfd_ep_withdraw(ep);
+		fidfd_engine_lock(ep->hub.engine);
+		ep->abrupt = ep->state != FIDFD_EP_HALTED;
+		fidfd_engine_unlock(ep->hub.engine);
+		fidfd_ep_halt(ep, -ENODEV);
+	}
+	mutex_unlock(&ep->setup);
+}
+
+void fidfd_ep_retire(struct fidfd_obj *obj)
+{
+	struct fidfd_ep *ep = to_ep(obj);
+	struct fidfd_engine *engine;
+
+	mutex_lock(&ep->setup);
+	engine = ep->hub.engine;
+	fidfd_ep_withdraw(ep);
+	fidfd_engine_lock(engine);
+	ep->closed = true;
+	if (ep->state != FIDFD_EP_HALTED)
+		ep->abrupt = obj->file_use;
+	fidfd_engine_unlock(engine);
+	fidfd_ep_halt(ep, -ECANCELED);
+	mutex_unlock(&ep->setup);
+
+	fidfd_ep_unbind(ep);
+
+	fidfd_engine_lock(engine);
+	ep->retired = true;
+	if (ep->own_rx)
+		fidfd_engine_cancel(engine, &ep->own_rx->job);
+	if (ep->running) {
+		ep->lingering = !fidfd_user_charge(obj->fabric->user,
+						   FIDFD_RES_LINGERING);
+		if (!ep->lingering)
+			fidfd_ep_cut(ep, -ECANCELED);
+		fidfd_ep_kick(ep);
+	}
+	fidfd_engine_unlock(engine);
+}

@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * An RDM endpoint's table of connections: channels are made on first use,
+ * tried again after passing failures, and reclaimed at a cap.
+ */
+#include <linux/random.h>
+
+#include "endpoints/recv.h"
+
+/* Operations may wait for each other across channels, so the cap must yield. */
+#define FIDFD_STUCK_TICKS 3
+#define FIDFD_OVER_CAP FIDFD_DEF_EP_CHANNELS
+
+/* For how long a peer that is absent, or one that is busy, is tried again. */
+#define FIDFD_ABSENT_TICKS 2
+#define FIDFD_BUSY_TICKS (6 * FIDFD_TIMEOUT_TICKS)
+#define FIDFD_MAX_PAUSE_SHIFT 8 /* in milliseconds */
+
+struct fidfd_peer_key {
+	const struct fidfd_addr *addr;
+	u16 lane;
+};
+
+void fidfd_peers_init(struct fidfd_peers *peers)
+{
+	peers->tree = RB_ROOT;
+	INIT_LIST_HEAD(&peers->lru);
+	INIT_LIST_HEAD(&peers->wanting);
+	INIT_LIST_HEAD(&peers->requests);
+	INIT_LIST_HEAD(&peers->arrived);
+	peers->max_channels = FIDFD_DEF_EP_CHANNELS;
+}
+
+static int fidfd_peer_cmp(const void *arg, const struct rb_node *node)
+{
+	const struct fidfd_conn *conn =
+		rb_entry(node, struct fidfd_conn, tree_node);
+	const u32 *a = (const u32 *)((const struct fidfd_peer_key *)arg)->addr;
+	const u32 *b = (const u32 *)&conn->addr;
+	const struct fidfd_peer_key *key = arg;
+	int i;
+
+	if (key->addr->port != conn->addr.port)
+		return ntohs(key->addr->port) - ntohs(conn->addr.port);
+	/* Addresses differ at their end, if at all. */
+	for (i = 3; i >= 0; i--)
+		if (a[i] != b[i])
+			return a[i] < b[i] ? -1 : 1;
+	return key->lane - conn->lane;
+}
+
+static bool fidfd_peer_less(struct rb_node *a, const struct rb_node *b)
+{
+	const struct fidfd_conn *conn =
+		rb_entry(a, struct fidfd_conn, tree_node);
+	const struct fidfd_peer_key key = { &conn->addr, conn->lane };
+
+	return fidfd_peer_cmp(&key, b) < 0;
+}
+
+static struct fidfd_conn *
+fidfd_peers_find(struct fidfd_ep *ep, const struct fidfd_addr *addr, u16 lane)
+{
+	const struct fidfd_peer_key key = { addr, lane };
+
+	return rb_entry_safe(rb_find(&key, &ep->peers.tree, fidfd_peer_cmp),
+			     struct fidfd_conn, tree_node);
+}
+
+struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
+				   const struct fidfd_addr *addr, u16 lane)
+{
+	struct fidfd_conn *conn = fidfd_peers_find(ep, addr, lane);
+
+	if (likely(conn))
+		return conn;
+	conn = fidfd_conn_create(ep, addr, lane);
+	if (conn)
+		rb_add(&conn->tree_node, &ep->peers.tree, fidfd_peer_less);
+	return conn;
+}
+
+/* It goes on with what it has, but gets no more transmits and no new channel. */
+void fidfd_peers_forget(struct fidfd_conn *conn)
+{
+	if (RB_EMPTY_NODE(&conn->tree_node))
+		return;
+	rb_erase(&conn->tree_node, &conn->ep->peers.tree);
+	RB_CLEAR_NODE(&conn->tree_node);
+}
+
+/* A connection has transmits and no channel. */
+void fidfd_peers_want(struct fidfd_conn *conn)
+{
+	if (timer_pending(&conn->retry) || !list_empty(&conn->lru_node))
+		return;
+	list_add_tail(&conn->lru_node, &conn->ep->peers.wanting);
+	fidfd_ep_kick(conn->ep);
+}
+
+/* For how many ticks a failure to connect may pass by itself. */
+static unsigned int fidfd_peers_patience(int err)
+{
+	switch (err) {
+	case -EBUSY:
+		return FIDFD_BUSY_TICKS;
+	case -ECONNREFUSED:
+	case -ECONNRESET:
+	case -EHOSTUNREACH:
+	case -ENOMEM:
+	case -ENOSPC:
+		return FIDFD_ABSENT_TICKS;
+	default:
+		return 0;
+	}
+}
+
+static void fidfd_peers_retry(struct fidfd_conn *conn, int err)
+{
+	unsigned long patience = fidfd_peers_patience(err) * fidfd_tick();
+	u32 pause;
+
+	if (!conn->attempts++)
+		conn->first_attempt = jiffies;
+	if (time_before(jiffies, conn->first_attempt + patience)) {
+		pause = 2U << min_t(u32, conn->attempts, FIDFD_MAX_PAUSE_SHIFT);
+		pause = pause / 4 + get_random_u32() % (pause / 2);
+		mod_timer(&conn->retry, jiffies + msecs_to_jiffies(pause));
+		return;
+	}
+	conn->attempts = 0;
+	fidfd_tx_fail_queue(conn, err == -EBUSY ? -ETIMEDOUT : err);
+	fidfd_conn_kick(conn);
+}
+
+/* @cause is zero if the two sides parted in order. */
+void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
+		      int cause)
+{
+	struct fidfd_ep *ep = conn->ep;
+
+	if (RB_EMPTY_NODE(&conn->tree_node)) {
+		fidfd_tx_fail_queue(conn, chan->error);
+	} else if (!chan->established) {
+		if (conn->outbound)
+			fidfd_peers_retry(conn, chan->error);
+	} else if (cause) {
+		/* Only a peer that has said it is gone may be back already. */
+		if (!(conn->heard & FIDFD_LAST_WORDS))
+			fidfd_tx_fail_queue(conn, cause);
+		if (ep->own_rx && ep->rx) {
+			fidfd_rx_read_ring(ep->own_rx);
+			fidfd_rx_fail_source(ep->own_rx, &conn->source, cause);
+		}
+	}
+}
+
+static bool fidfd_peers_room(const struct fidfd_ep *ep)
+{
+	u32 cap = ep->peers.max_channels;
+
+	if (ep->peers.stuck_ticks >= FIDFD_STUCK_TICKS)
+		return ep->channels < cap + FIDFD_OVER_CAP;
+	return ep->channels < cap && ep->opening < FIDFD_MAX_HALF_OPEN;
+}
+
+static void fidfd_peers_connect(struct fidfd_conn *conn)
+{
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_hello hello;
+	struct fidfd_chan *chan;
+
+	list_del_init(&conn->lru_node);
+	if (!conn->queued)
+		return;
+	fidfd_rdm_hello(conn, &hello, false);
+	chan = fidfd_chan_connect(&ep->hub, &ep->self.addr, &conn->addr,
+				  &hello);
+	if (!chan) {
+		fidfd_credit_close(conn);
+		fidfd_peers_retry(conn, -ENOMEM);
+		return;
+	}
+	conn->outbound = true;
+	fidfd_conn_attach(conn, chan);
+}
+
+/*
+ * A peer calls whose connection has a channel already; true if the request is
+ * to be accepted all the same. Nothing is sent before a channel is up, so of
+ * two calls that cross, either can be dropped without loss.
+ */
+static bool fidfd_peers_make_way(struct fidfd_conn *conn, u64 incarnation)
+{
+	const struct fidfd_ep *ep = conn->ep;
+	struct fidfd_chan *chan = conn->chan;
+	u64 ours = ep->self.incarnation;
+
+	if (conn->outbound && !chan->established) {
+		if (fidfd_chan_answered(chan) || ours > incarnation ||
+		    (ours == incarnation && ep->lane > conn->lane))
+			return false;
+		fidfd_chan_fail(chan, -EBUSY);
+		fidfd_conn_detach(conn);
+		return true;
+	}
+
+	/* The peer has lost the channel, or has been restarted. */
+	fidfd_chan_probe(chan);
+	if (conn->incarnation == incarnation)
+		return false;
+	fidfd_peers_forget(conn);
+	return true;
+}
+
+static int fidfd_peers_accept(struct fidfd_ep *ep, struct fidfd_chan *chan)
+{
+	const struct fidfd_rdm_hello *rdm = (const void *)chan->hello.data;
+	u64 incarnation = le64_to_cpu(rdm->incarnation);
+	u16 lane = le16_to_cpu(rdm->from_lane);
+	bool self = incarnation == ep->self.incarnation && lane == ep->lane;
+	struct fidfd_hello hello;
+	struct fidfd_conn *conn;
+
+	conn = self ? NULL : fidfd_peers_find(ep, &chan->peer, lane);
+	if (conn && conn->chan && !fidfd_peers_make_way(conn, incarnation))
+		return -EBUSY;
+	if (ep->held >= FIDFD_MAX_HELD)
+		return -EBUSY;
+	/* The calling end of a send to self has its place, and waits for this. */
+	if (!self && !fidfd_peers_room(ep))
+		return -EAGAIN;
+
+	conn = self ? fidfd_conn_create(ep, &chan->peer, lane) :
+		      fidfd_peers_get(ep, &chan->peer, lane);
+	if (!conn)
+		return -EBUSY;
+	list_del(&chan->node);
+	conn->outbound = false;
+	fidfd_rdm_greeted(conn, &chan->hello, false);
+	fidfd_rdm_hello(conn, &hello, true);
+	fidfd_conn_attach(conn, chan);
+	fidfd_chan_accept(chan, &ep->hub, &hello);
+	return 0;
+}
+
+static void fidfd_peers_answer(struct fidfd_ep *ep)
+{
+	spinlock_t *lock = &ep->root->lanes_lock;
+	struct fidfd_peers *peers = &ep->peers;
+	bool halted = ep->state == FIDFD_EP_HALTED;
+	struct fidfd_chan *chan, *next;
+	u32 answered = 0;
+
+	spin_lock(lock);
+	list_splice_tail_init(&peers->arrived, &peers->requests);
+	spin_unlock(lock);
+
+	list_for_each_entry_safe(chan, next, &peers->requests, node) {
+		int err = halted ? -ECONNREFUSED : fidfd_peers_accept(ep, chan);
+
+		if (err == -EAGAIN)
+			continue;
+		answered++;
+		if (!err)
+			continue;
+		list_del(&chan->node);
+		fidfd_chan_reject(chan,
+				  halted ? FIDFD_VERDICT_REFUSED :
+					   FIDFD_VERDICT_BUSY,
+				  NULL, 0);
+	}
+
+	spin_lock(lock);
+	peers->request_count -= answered;
+	spin_unlock(lock);
+}
+
+static bool fidfd_conn_is_leaving(const struct fidfd_conn *conn)
+{
+	return conn->retiring || conn->heard ||
+	       conn->chan->state == FIDFD_CHAN_DOWN;
+}
+
+/* Asks idle channels to retire, until enough are leaving for those who wait. */
+static void fidfd_peers_reclaim(struct fidfd_ep *ep)
+{
+	struct fidfd_peers *peers = &ep->peers;
+	struct fidfd_conn *conn;
+	struct list_head *pos;
+	u32 needed = 0;
+
+	list_for_each(pos, &peers->requests)
+		needed++;
+	list_for_each(pos, &peers->wanting)
+		if (++needed >= FIDFD_MAX_HALF_OPEN)
+			break;
+	list_for_each_entry(conn, &peers->lru, lru_node)
+		needed += !fidfd_conn_is_leaving(conn);
+
+	list_for_each_entry(conn, &peers->lru, lru_node) {
+		if (needed <= peers->max_channels)
+			break;
+		if (!fidfd_conn_is_open(conn) || conn->closing ||
+		    !list_empty(&conn->txs) || !xa_empty(&conn->in_ids) ||
+		    time_before(jiffies, conn->stay_until))
+			continue;
+		fidfd_conn_retire(conn);
+		needed--;
+	}
+}
+
+static bool fidfd_peers_waiting(const struct fidfd_peers *peers)
+{
+	return !list_empty(&peers->requests) || !list_empty(&peers->wanting);
+}
+
+void fidfd_peers_run(struct fidfd_ep *ep)
+{
+	struct fidfd_peers *peers = &ep->peers;
+
+	fidfd_peers_answer(ep);
+	while (!list_empty(&peers->wanting) && fidfd_peers_room(ep))
+		fidfd_peers_connect(list_first_entry(
+			&peers->wanting, struct fidfd_conn, lru_node));
+
+	if (!fidfd_peers_waiting(peers)) {
+		peers->stuck_ticks = 0;
+		return;
+	}
+	fidfd_peers_reclaim(ep);
+	/* A channel that falls idle says nothing, so look again. */
+	fidfd_engine_defer(ep->hub.engine, &ep->job);
+}
+
+void fidfd_peers_tick(struct fidfd_ep *ep)
+{
+	if (fidfd_peers_waiting(&ep->peers))
+		ep->peers.stuck_ticks++;
+	else if (ep->channels > ep->peers.max_channels)
+		fidfd_peers_reclaim(ep);
+}

@@ -1,0 +1,379 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A receive: posting it, pairing it with a message, and describing that. */
+#include <linux/slab.h>
+
+#include "endpoints/av.h"
+#include "endpoints/recv.h"
+
+struct kmem_cache *fidfd_recv_cache;
+
+static struct fidfd_recv *to_recv(struct fidfd_completion *comp)
+{
+	return container_of(comp, struct fidfd_recv, req.comp);
+}
+
+static void fidfd_recv_release(struct fidfd_completion *comp)
+{
+	struct fidfd_recv *recv = to_recv(comp);
+	struct fidfd_rx *rx = recv->rx;
+
+	recv = xchg(&rx->spare, recv);
+	if (recv)
+		kmem_cache_free(fidfd_recv_cache, recv);
+	/* The ring may have entries that were waiting for this place. */
+	if (atomic_dec_return(&rx->used) == rx->depth - 1)
+		fidfd_engine_kick(rx->owner->hub.engine, &rx->job);
+}
+
+/* Takes a place in the context; NULL if there is none, or no memory. */
+struct fidfd_recv *fidfd_recv_alloc(struct fidfd_rx *rx,
+				    const struct fidfd_op *op)
+{
+	struct fidfd_recv *recv;
+
+	if (atomic_read(&rx->used) >= rx->depth)
+		return NULL;
+	recv = xchg(&rx->spare, NULL);
+	if (!recv)
+		recv = kmem_cache_alloc(fidfd_recv_cache, GFP_KERNEL);
+	if (!recv)
+		return NULL;
+	atomic_inc(&rx->used);
+
+	memset(&recv->req, 0, sizeof(recv->req));
+	recv->req.comp.cqe.context = op->context;
+	recv->req.comp.cqe.flags = FIDFD_CQE_RECV |
+				   (op->flags & FIDFD_OP_TAGGED ?
+					    FIDFD_CQE_TAGGED :
+					    FIDFD_CQE_MSG);
+	recv->req.comp.cqe.source = FIDFD_PEER_NONE;
+	recv->req.comp.release = fidfd_recv_release;
+	recv->req.flags = op->flags;
+	recv->req.role = FIDFD_ROLE_RECV;
+	recv->rx = rx;
+	return recv;
+}
+
+/* Fills in what it matches. */
+int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
+{
+	struct fidfd_posted *posted = &recv->posted;
+	struct fidfd_rx *rx = recv->rx;
+	struct fidfd_addr addr;
+	struct fidfd_av *av;
+	u16 lane;
+
+	posted->tagged = op->flags & FIDFD_OP_TAGGED;
+	posted->tag = posted->tagged ? op->tag : 0;
+	posted->ignore = posted->tagged ? op->ignore : 0;
+	posted->source.hash = 0;
+	recv->min_free = max(rx->min_multi_recv, 1U);
+	recv->req.comp.cqe.tag = posted->tag;
+
+	if (!(rx->owner->flags & FIDFD_EP_DIRECTED) ||
+	    op->peer == FIDFD_PEER_NONE ||
+	    (op->flags & (FIDFD_OP_PEEK | FIDFD_OP_CLAIM)) == FIDFD_OP_CLAIM)
+		return 0;
+	av = fidfd_ep_av(fidfd_rx_home(rx));
+	if (!av)
+		return fidfd_rx_home(rx)->type == FIDFD_EP_MSG ? 0 :
+								 -EDESTADDRREQ;
+	if (fidfd_av_resolve(av, op->peer, &addr, &lane))
+		return -ENOENT;
+	fidfd_source_init(&posted->source, &addr);
+	return 0;
+}
+
+/* Ends a receive that is not posted and has no message. */
+void fidfd_recv_fail(struct fidfd_recv *recv, int err)
+{
+	struct fidfd_ep *ep = fidfd_rx_home(recv->rx);
+
+	recv->req.ep = ep;
+	if (recv->req.flags & FIDFD_OP_MULTI_RECV)
+		recv->req.comp.cqe.flags |= FIDFD_CQE_MULTI_RECV;
+	/* At shutdown it must not overtake a message that is being placed. */
+	if (recv->rx->error && !recv->req.parts)
+		fidfd_req_line_up(&recv->req, &ep->rx_order);
+	fidfd_req_finish(&recv->req, err);
+	fidfd_ep_flush(ep);
+}
+
+static void fidfd_unpaid_release(struct fidfd_completion *comp)
+{
+	struct fidfd_recv *recv = to_recv(comp);
+	struct fidfd_ep *ep = recv->req.ep;
+
+	kmem_cache_free(fidfd_recv_cache, recv);
+	/* Pairs with the barrier in fidfd_credit_withheld(). */
+	if (atomic_dec_return(&ep->unpaid) < FIDFD_MAX_UNPAID &&
+	    READ_ONCE(ep->withheld))
+		fidfd_ep_kick(ep);
+}
+
+/* A completion that takes no posted receive, and so holds credit instead. */
+struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_ep *ep, gfp_t gfp)
+{
+	struct fidfd_recv *recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
+
+	if (!recv)
+		return NULL;
+	atomic_inc(&ep->unpaid);
+	recv->req.ep = ep;
+	recv->req.flags = FIDFD_OP_COMPLETION;
+	recv->req.role = FIDFD_ROLE_NONE;
+	recv->req.comp.release = fidfd_unpaid_release;
+	return recv;
+}
+
+static void fidfd_recv_name_source(struct fidfd_recv *recv,
+				   const struct fidfd_source *source)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	struct fidfd_addr addr = { .port = source->port };
+	struct fidfd_ep *ep = recv->req.ep;
+	struct fidfd_av *av = fidfd_ep_av(ep);
+
+	if (!av)
+		return;
+	memcpy(addr.ip, source->ip, sizeof(addr.ip));
+	cqe->source = fidfd_av_index(av, &addr);
+	if (cqe->source == FIDFD_PEER_NONE &&
+	    (ep->flags & FIDFD_EP_SOURCE_ERR) && !cqe->overflow) {
+		memcpy(cqe->source_ip, source->ip, sizeof(cqe->source_ip));
+		cqe->source_port = source->port;
+	}
+}
+
+/* Fills in the completion for an operation that has come in on @ep. */
+void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
+			 const struct fidfd_header *hdr,
+			 const struct fidfd_source *source)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+
+	recv->req.ep = ep;
+	cqe->len = hdr->size;
+	cqe->tag = hdr->tag;
+	cqe->data = hdr->data;
+	cqe->source = FIDFD_PEER_NONE;
+	if (hdr->type != FIDFD_REC_SEND) {
+		cqe->flags = FIDFD_CQE_REMOTE_WRITE |
+			     (fidfd_header_is_atomic(hdr) ? FIDFD_CQE_ATOMIC :
+							    FIDFD_CQE_RMA);
+	} else if (recv->req.flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD)) {
+		recv->req.role = FIDFD_ROLE_NONE;
+	} else {
+		cqe->len = min(hdr->size, recv->buf.len);
+		cqe->overflow = hdr->size - cqe->len;
+		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
+		fidfd_req_line_up(&recv->req, &ep->rx_order);
+	}
+	if (hdr->flags & FIDFD_REC_F_DATA)
+		cqe->flags |= FIDFD_CQE_DATA;
+	if (ep->flags & FIDFD_EP_SOURCE)
+		fidfd_recv_name_source(recv, source);
+}
+
+/* Ends a receive that has been described. */
+void fidfd_recv_finish(struct fidfd_recv *recv, int err)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	struct fidfd_ep *ep = recv->req.ep;
+
+	if (unlikely(err)) {
+		cqe->len = 0;
+		cqe->overflow = 0;
+		if (cqe->source_port) {
+			memset(cqe->source_ip, 0, sizeof(cqe->source_ip));
+			cqe->source = FIDFD_PEER_NONE;
+			cqe->source_port = 0;
+		}
+	} else if (unlikely(cqe->overflow)) {
+		err = -EMSGSIZE;
+	} else if (unlikely(cqe->source_port)) {
+		err = -EADDRNOTAVAIL;
+	}
+	if (recv->req.role == FIDFD_ROLE_RECV && (!err || cqe->len)) {
+		ep->stats.received++;
+		ep->stats.received_bytes += cqe->len;
+	}
+	fidfd_req_finish(&recv->req, err);
+}
+
+/* Cuts room for one message off a multi-receive buffer. */
+static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
+					 struct fidfd_ep *ep, u32 size)
+{
+	/* The message has been accepted, and its credit bounds these. */
+	struct fidfd_recv *part =
+		fidfd_recv_unpaid(ep, GFP_KERNEL | __GFP_NOFAIL);
+	u64 addr = whole->buf.seg[0].addr;
+	u32 len = min(size, whole->buf.len);
+
+	part->req.comp.cqe = whole->req.comp.cqe;
+	part->req.flags = whole->req.flags;
+	part->req.role = FIDFD_ROLE_RECV;
+	part->req.whole = &whole->req;
+	whole->req.parts++;
+	fidfd_ubuf_set(&part->buf, addr, len);
+	fidfd_ubuf_set(&whole->buf, addr + len, whole->buf.len - len);
+	whole->req.finished = whole->buf.len < whole->min_free;
+	return part;
+}
+
+/* Returns the receive for one message; @recv is used up if *@spent. */
+static struct fidfd_recv *fidfd_recv_use(struct fidfd_recv *recv,
+					 struct fidfd_ep *ep,
+					 const struct fidfd_header *hdr,
+					 const struct fidfd_source *source,
+					 bool *spent)
+{
+	*spent = true;
+	if (unlikely(recv->req.flags & FIDFD_OP_MULTI_RECV)) {
+		struct fidfd_recv *whole = recv;
+
+		recv = fidfd_recv_cut(whole, ep, hdr->size);
+		*spent = whole->req.finished;
+	}
+	fidfd_recv_describe(recv, ep, hdr, source);
+	return recv;
+}
+
+/* The receive for a message that has come in on @ep, or NULL. */
+struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
+				 const struct fidfd_header *hdr,
+				 const struct fidfd_source *source)
+{
+	const struct fidfd_label label = {
+		.source = source,
+		.tag = hdr->tag,
+		.tagged = hdr->flags & FIDFD_REC_F_TAGGED,
+	};
+	struct fidfd_rx *rx = ep->rx;
+	struct fidfd_posted *posted;
+	struct fidfd_recv *recv;
+	bool spent;
+
+	fidfd_rx_read_ring(rx);
+	posted = fidfd_match_posted(&rx->matcher, &label);
+	if (!posted)
+		return NULL;
+	recv = fidfd_recv_use(container_of(posted, struct fidfd_recv, posted),
+			      ep, hdr, source, &spent);
+	if (spent)
+		fidfd_match_unpost(&rx->matcher, posted);
+	return recv;
+}
+
+void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
+{
+	in->state = FIDFD_IN_HELD;
+	in->held.label.source = &in->task.conn->source;
+	in->held.label.tag = in->hdr.tag;
+	in->held.label.tagged = in->hdr.flags & FIDFD_REC_F_TAGGED;
+	fidfd_match_hold(&rx->matcher, &in->held);
+	if (rx->matcher.held_count == 1) {
+		fidfd_rx_update_ring(rx);
+		fidfd_rx_read_ring(rx);
+	}
+}
+
+void fidfd_rx_unhold(struct fidfd_rx *rx, struct fidfd_in *in)
+{
+	if (in->state == FIDFD_IN_CLAIMED) {
+		list_del_init(&in->node);
+		return;
+	}
+	fidfd_match_unhold(&rx->matcher, &in->held);
+	if (!rx->matcher.held_count)
+		fidfd_rx_update_ring(rx);
+}
+
+static struct fidfd_in *fidfd_rx_find(struct fidfd_recv *recv)
+{
+	struct fidfd_held *held =
+		fidfd_match_held(&recv->rx->matcher, &recv->posted);
+
+	return held ? container_of(held, struct fidfd_in, held) : NULL;
+}
+
+static struct fidfd_in *fidfd_rx_find_claimed(struct fidfd_recv *recv)
+{
+	struct fidfd_in *in;
+
+	list_for_each_entry(in, &recv->rx->claimed, node)
+		if (in->claim == recv->req.comp.cqe.context)
+			return in;
+	return NULL;
+}
+
+/* Takes a held message into @recv, or with NULL discards it. */
+static void fidfd_rx_release(struct fidfd_rx *rx, struct fidfd_in *in,
+			     struct fidfd_recv *recv)
+{
+	fidfd_rx_unhold(rx, in);
+	fidfd_in_start(in, recv);
+	fidfd_conn_kick(in->task.conn);
+}
+
+static void fidfd_recv_peek(struct fidfd_recv *recv)
+{
+	u32 flags = recv->req.flags;
+	struct fidfd_rx *rx = recv->rx;
+	struct fidfd_conn *conn;
+	struct fidfd_in *in;
+
+	in = flags & FIDFD_OP_PEEK ? fidfd_rx_find(recv) :
+				     fidfd_rx_find_claimed(recv);
+	if (!in) {
+		recv->req.role = FIDFD_ROLE_NONE;
+		fidfd_recv_fail(recv, -ENOMSG);
+		return;
+	}
+	conn = in->task.conn;
+	fidfd_recv_describe(recv, conn->ep, &in->hdr, &conn->source);
+	if (!(flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD))) {
+		fidfd_rx_release(rx, in, recv);
+		return;
+	}
+
+	if (flags & FIDFD_OP_DISCARD) {
+		fidfd_rx_release(rx, in, NULL);
+	} else if (flags & FIDFD_OP_CLAIM) {
+		fidfd_rx_unhold(rx, in);
+		in->state = FIDFD_IN_CLAIMED;
+		in->claim = recv->req.comp.cqe.context;
+		list_add_tail(&in->node, &rx->claimed);
+	}
+	if (flags & FIDFD_OP_PEEK)
+		recv->req.flags |= FIDFD_OP_COMPLETION;
+	fidfd_recv_finish(recv, 0);
+	fidfd_ep_flush(conn->ep);
+}
+
+/* Touches no user memory, so any thread may do it. */
+void fidfd_recv_post(struct fidfd_recv *recv)
+{
+	struct fidfd_rx *rx = recv->rx;
+	bool spent = false;
+	struct fidfd_in *in;
+
+	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
+		fidfd_recv_peek(recv);
+		return;
+	}
+	while (!spent && rx->matcher.held_count && (in = fidfd_rx_find(recv))) {
+		struct fidfd_conn *conn = in->task.conn;
+
+		fidfd_rx_release(rx, in,
+				 fidfd_recv_use(recv, conn->ep, &in->hdr,
+						&conn->source, &spent));
+	}
+	if (spent)
+		return;
+	if (unlikely(rx->error))
+		fidfd_recv_fail(recv, rx->error);
+	else
+		fidfd_match_post(&rx->matcher, &recv->posted);
+}

@@ -1,0 +1,406 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The initiator's queue: from the post to the operation's record, and its end. */
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "endpoints/conn.h"
+
+struct kmem_cache *fidfd_tx_cache;
+
+static struct fidfd_tx *to_tx(struct fidfd_completion *comp)
+{
+	return container_of(comp, struct fidfd_tx, req.comp);
+}
+
+void fidfd_tx_free(struct fidfd_tx *tx)
+{
+	if (tx->copy)
+		kvfree(tx->copy);
+	if (tx->remote)
+		kfree(tx->remote);
+	tx = xchg(&tx->req.ep->spare_tx, tx);
+	if (tx)
+		kmem_cache_free(fidfd_tx_cache, tx);
+}
+
+static void fidfd_tx_release(struct fidfd_completion *comp)
+{
+	struct fidfd_tx *tx = to_tx(comp);
+	struct fidfd_ep *ep = tx->req.ep;
+
+	fidfd_tx_free(tx);
+	if (atomic_dec_return(&ep->tx_used) == ep->tx_depth - 1)
+		wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
+}
+
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep)
+{
+	struct fidfd_tx *tx = xchg(&ep->spare_tx, NULL);
+
+	if (!tx)
+		tx = kmem_cache_alloc(fidfd_tx_cache, GFP_KERNEL);
+	if (!tx)
+		return NULL;
+	memset(tx, 0, offsetof(struct fidfd_tx, buf));
+	tx->req.ep = ep;
+	tx->req.comp.cqe.source = FIDFD_PEER_NONE;
+	tx->req.comp.release = fidfd_tx_release;
+	tx->task.step = fidfd_tx_step;
+	INIT_LIST_HEAD(&tx->task.node);
+	return tx;
+}
+
+/* From here on it ends by fidfd_tx_finish(), or fidfd_tx_discard() and a drop. */
+void fidfd_tx_admit(struct fidfd_tx *tx)
+{
+	atomic_inc(&tx->req.ep->tx_used);
+	tx->req.ep->injected += tx->injected;
+}
+
+void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx)
+{
+	tx->task.conn = conn;
+	list_add_tail(&tx->all, &conn->txs);
+	list_add_tail(&tx->node, &conn->queue);
+	conn->queued++;
+	if (!(tx->req.flags & FIDFD_OP_SILENT))
+		fidfd_req_line_up(&tx->req, &conn->ep->tx_order);
+}
+
+static bool fidfd_tx_in_queue(const struct fidfd_tx *tx)
+{
+	return !tx->started ||
+	       ((tx->hdr.flags & FIDFD_REC_F_EAGER) && tx->pos < tx->end);
+}
+
+/* Lets go of all but the request itself. */
+void fidfd_tx_discard(struct fidfd_tx *tx)
+{
+	struct fidfd_conn *conn = tx->task.conn;
+	struct fidfd_ep *ep = tx->req.ep;
+
+	if (conn) {
+		conn->queued -= fidfd_tx_in_queue(tx);
+		list_del(&tx->node);
+		list_del(&tx->all);
+		list_del(&tx->task.node);
+		fidfd_task_unpark(&tx->task);
+		if (tx->has_id)
+			xa_erase(&conn->tx_ids, tx->hdr.id);
+	}
+	fidfd_bounce_free(&tx->bounce);
+	if (tx->injected) {
+		bool full = ep->injected > FIDFD_MAX_INJECTED;
+
+		ep->injected -= tx->injected;
+		if (full && ep->injected <= FIDFD_MAX_INJECTED)
+			fidfd_ep_unstarve(ep);
+	}
+}
+
+void fidfd_tx_finish(struct fidfd_tx *tx, int err)
+{
+	struct fidfd_ep *ep = tx->req.ep;
+	bool awaited = tx->awaited;
+
+	if (!err && tx->hdr.type == FIDFD_REC_SEND) {
+		ep->stats.sent++;
+		ep->stats.sent_bytes += tx->hdr.size;
+	} else if (!err) {
+		ep->stats.rma++;
+	}
+	fidfd_tx_discard(tx);
+	fidfd_req_finish(&tx->req, err);
+	fidfd_ep_unawait(ep, &awaited);
+}
+
+static int fidfd_tx_read(struct fidfd_tx *tx, const struct fidfd_ubuf *ubuf,
+			 void *to)
+{
+	int err = fidfd_ubuf_read(fidfd_ep_mem(tx->req.ep), ubuf, 0, to,
+				  ubuf->len);
+
+	fidfd_task_accessed(&tx->task, err, ubuf, 0, ubuf->len, false);
+	return err;
+}
+
+/* Puts the whole payload at @to; non-zero if the task is parked or has failed. */
+static int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
+{
+	int err;
+
+	if (!payload)
+		return 0;
+	if (tx->copy) {
+		memcpy(to, tx->copy, payload);
+		return 0;
+	}
+	err = fidfd_tx_read(tx, &tx->buf, to);
+	if (!err && payload > tx->hdr.size)
+		err = fidfd_tx_read(tx, &tx->remote->compare,
+				    to + tx->hdr.size);
+	return err;
+}
+
+/* A record that is begun must be ended, so a fault has to come before that. */
+static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
+{
+	void *copy;
+
+	if (tx->copy)
+		return 0;
+	copy = kvmalloc(payload, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!copy) {
+		fidfd_task_fail(&tx->task, -ENOMEM);
+		return -ENOMEM;
+	}
+	if (fidfd_tx_gather(tx, copy, payload)) {
+		kvfree(copy);
+		return -EFAULT;
+	}
+	tx->copy = copy;
+	return 0;
+}
+
+static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
+{
+	u32 levels = FIDFD_OP_DELIVERY_COMPLETE;
+
+	/* There, a completion only says that TCP has the bytes. */
+	if (tx->task.conn->chan->iwarp)
+		levels |= FIDFD_OP_TRANSMIT_COMPLETE;
+	return !eager || tx->hdr.type != FIDFD_REC_SEND ||
+	       (tx->req.flags & levels);
+}
+
+static int fidfd_tx_name(struct fidfd_tx *tx)
+{
+	int err;
+
+	if (tx->has_id)
+		return 0;
+	err = xa_alloc(&tx->task.conn->tx_ids, &tx->hdr.id, tx,
+		       XA_LIMIT(0, FIDFD_MAX_IDS - 1), GFP_KERNEL_ACCOUNT);
+	if (err)
+		fidfd_task_fail(&tx->task, -ENOMEM);
+	tx->has_id = !err;
+	return err;
+}
+
+static void fidfd_tx_commit(struct fidfd_conn *conn, struct fidfd_rec *rec,
+			    const struct fidfd_header *hdr, u32 len, u32 bytes)
+{
+	fidfd_rec_commit(conn, rec, hdr->type, hdr->flags, hdr->id, len);
+	conn->tx_count--;
+	conn->tx_bytes -= bytes;
+	if (conn->ep->channels > 1)
+		list_move_tail(&conn->lru_node, &conn->ep->peers.lru);
+}
+
+/* Writes the record, unless there is no room or the task is parked or fails. */
+static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
+{
+	struct fidfd_header *hdr = &tx->hdr;
+	u32 payload = fidfd_header_payload(hdr);
+	u32 head = fidfd_header_len(hdr);
+	bool eager = hdr->type != FIDFD_REC_READ &&
+		     payload <= min_t(u32, conn->tx_bytes, FIDFD_EAGER_MAX) &&
+		     !(hdr->type == FIDFD_REC_SEND &&
+		       (tx->req.flags & FIDFD_OP_MATCH_COMPLETE));
+	bool whole = eager && head + payload <= FIDFD_FRAME_PAYLOAD;
+	struct fidfd_offer offer = {};
+	struct fidfd_rec *rec;
+
+	if (((eager && !whole) || (!eager && fidfd_header_is_atomic(hdr))) &&
+	    fidfd_tx_keep_copy(tx, payload))
+		return;
+	rec = fidfd_rec_reserve(
+		conn,
+		head + (whole ? payload : sizeof(struct fidfd_wire_offer)));
+	if (!rec || (fidfd_tx_needs_answer(tx, eager) && fidfd_tx_name(tx)))
+		return;
+	if (whole && fidfd_tx_gather(tx, (void *)rec + head, payload))
+		return;
+	if (fidfd_tx_first_offer(tx, eager ? NULL : &offer))
+		return;
+
+	if (tx->has_id)
+		hdr->flags |= FIDFD_REC_F_ANSWER;
+	if (eager)
+		hdr->flags |= FIDFD_REC_F_EAGER;
+	if (offer.len)
+		hdr->flags |= FIDFD_REC_F_OFFER |
+			      (offer.copy ? FIDFD_REC_F_COPY : 0);
+	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
+			    &offer);
+	fidfd_tx_commit(conn, rec, hdr,
+			fidfd_header_len(hdr) + (whole ? payload : 0),
+			eager ? payload : 0);
+	tx->started = true;
+	tx->end = eager && !whole ? payload : 0;
+}
+
+/* Its record and eager payload are in frames: what does it wait for now? */
+static void fidfd_tx_written(struct fidfd_conn *conn, struct fidfd_tx *tx)
+{
+	const u32 levels = FIDFD_OP_INJECT_COMPLETE |
+			   FIDFD_OP_TRANSMIT_COMPLETE;
+
+	conn->queued--;
+	list_del_init(&tx->node);
+	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
+		if (tx->answered || tx->task.err)
+			fidfd_task_wake(&tx->task);
+	} else if ((tx->req.flags & levels) == FIDFD_OP_INJECT_COMPLETE) {
+		fidfd_tx_finish(tx, 0);
+	} else {
+		tx->frame = fidfd_chan_signal(conn->chan);
+		list_add_tail(&tx->node, &conn->sent);
+	}
+}
+
+static bool fidfd_tx_may_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
+{
+	return fidfd_conn_is_open(conn) && conn->tx_count && !tx->task.park &&
+	       (!(tx->req.flags & FIDFD_OP_FENCE) ||
+		list_is_first(&tx->all, &conn->txs));
+}
+
+void fidfd_tx_pump(struct fidfd_conn *conn)
+{
+	struct fidfd_tx *tx;
+
+	while ((tx = list_first_entry_or_null(&conn->queue, struct fidfd_tx,
+					      node))) {
+		if (!tx->started && !tx->task.err &&
+		    fidfd_tx_may_start(conn, tx))
+			fidfd_tx_start(conn, tx);
+		if (!tx->started) {
+			if (!tx->task.err)
+				return;
+			fidfd_tx_finish(tx, tx->task.err);
+			continue;
+		}
+		if (tx->pos < tx->end &&
+		    fidfd_task_stream(&tx->task, FIDFD_REC_MORE, 0, NULL,
+				      tx->copy, &tx->pos, tx->end))
+			return;
+		fidfd_tx_written(conn, tx);
+	}
+}
+
+/* A message that ends when it is in a frame needs no request, if it fits now. */
+bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
+		     const void __user *data)
+{
+	struct fidfd_cntr *cntr = conn->ep->cntr[FIDFD_ROLE_SEND];
+	u32 head = fidfd_header_len(hdr);
+	struct fidfd_rec *rec;
+	unsigned long missed;
+
+	if (conn->queued || !fidfd_conn_is_open(conn) || !conn->tx_count ||
+	    hdr->size > conn->tx_bytes)
+		return false;
+	rec = fidfd_rec_reserve(conn, head + hdr->size);
+	if (!rec)
+		return false;
+	pagefault_disable();
+	missed = copy_from_user((void *)rec + head, data, hdr->size);
+	pagefault_enable();
+	if (missed)
+		return false;
+
+	hdr->flags |= FIDFD_REC_F_EAGER;
+	fidfd_header_encode(rec, hdr, NULL, NULL);
+	fidfd_tx_commit(conn, rec, hdr, head + hdr->size, hdr->size);
+	conn->ep->stats.sent++;
+	conn->ep->stats.sent_bytes += hdr->size;
+	if (cntr)
+		fidfd_cntr_count(cntr, false);
+	return true;
+}
+
+/* Finishes the sends whose frames the device has completed. */
+void fidfd_tx_reap(struct fidfd_conn *conn)
+{
+	struct fidfd_tx *tx, *next;
+
+	list_for_each_entry_safe(tx, next, &conn->sent, node) {
+		if (!fidfd_chan_frame_done(conn->chan, tx->frame))
+			break;
+		fidfd_tx_finish(tx, 0);
+	}
+}
+
+bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context)
+{
+	struct fidfd_tx *tx;
+
+	list_for_each_entry(tx, &conn->queue, node) {
+		if (!tx->started && tx->req.comp.cqe.context == context &&
+		    !(tx->req.flags & FIDFD_OP_SILENT)) {
+			fidfd_tx_finish(tx, -ECANCELED);
+			fidfd_conn_kick(conn);
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Fails what has not started. */
+void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err)
+{
+	struct fidfd_tx *tx, *next;
+
+	list_for_each_entry_safe(tx, next, &conn->queue, node)
+		if (!tx->started)
+			fidfd_tx_finish(tx, err);
+}
+
+/* Injected data needs no owner; but a report that is due needs one now. */
+static bool fidfd_tx_may_linger(const struct fidfd_tx *tx)
+{
+	return (tx->req.flags & FIDFD_OP_INJECT) && !fidfd_tx_pulls_in(tx) &&
+	       (tx->req.ep->closed || (tx->req.flags & FIDFD_OP_SILENT));
+}
+
+void fidfd_tx_close(struct fidfd_conn *conn, int err)
+{
+	struct fidfd_tx *tx, *next;
+
+	list_for_each_entry_safe(tx, next, &conn->txs, all) {
+		bool eager = tx->hdr.flags & FIDFD_REC_F_EAGER;
+
+		if (fidfd_tx_may_linger(tx))
+			continue;
+		if (!tx->started) {
+			fidfd_tx_finish(tx, err);
+			continue;
+		}
+		/* All of it is in the kernel, and nobody wants its report. */
+		if (eager && !fidfd_tx_pulls_in(tx) && conn->ep->closed)
+			continue;
+
+		fidfd_ep_await(conn->ep, &tx->awaited);
+		if (tx->bounce.data || (!eager && !tx->answered)) {
+			fidfd_task_fail(&tx->task, err);
+			fidfd_task_ready(&tx->task);
+		}
+	}
+}
+
+/* The channel has gone, and its keys with it. */
+void fidfd_tx_lost(struct fidfd_conn *conn, int err)
+{
+	struct fidfd_tx *tx, *next;
+
+	list_for_each_entry_safe(tx, next, &conn->txs, all) {
+		if (!tx->started)
+			continue;
+		tx->key = NULL;
+		if (tx->answered && !fidfd_tx_in_queue(tx))
+			fidfd_task_ready(&tx->task);
+		else
+			fidfd_tx_finish(tx, tx->task.err ?: err);
+	}
+}

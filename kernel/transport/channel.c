@@ -1,0 +1,497 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A connected channel: its QP, frames, buffer credit and probes. */
+#include <linux/slab.h>
+
+#include "transport/channel.h"
+
+#define FIDFD_RECV_WR_ID U64_MAX /* a send's is its place in the queue */
+#define FIDFD_POLL_BATCH 8
+#define FIDFD_SIGNAL_EVERY (FIDFD_CHAN_FRAMES / 2)
+#define FIDFD_PROBE_TICKS 3
+#define FIDFD_SHRINK_TICKS 2
+
+/* Behind this many unfinished sends, a frame stays open and fills up. */
+#define FIDFD_COALESCE_BEHIND 2
+
+static struct ib_device *fidfd_chan_dev(const struct fidfd_chan *chan)
+{
+	return chan->hub->attachment.ibdev;
+}
+
+static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_chan *chan,
+					     enum dma_data_direction dir)
+{
+	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
+	struct fidfd_frame *frame;
+
+	frame = kzalloc(sizeof(*frame), gfp);
+	if (!frame)
+		return NULL;
+	frame->hdr = kmalloc(FIDFD_FRAME_SIZE, gfp);
+	if (!frame->hdr)
+		goto err_free;
+	if (fidfd_dma_map(fidfd_chan_dev(chan), &frame->dma, frame->hdr,
+			  FIDFD_FRAME_SIZE, dir))
+		goto err_free;
+	chan->hub->buffers++;
+	return frame;
+
+err_free:
+	kfree(frame->hdr);
+	kfree(frame);
+	return NULL;
+}
+
+static void fidfd_frame_free(struct fidfd_chan *chan, struct fidfd_frame *frame)
+{
+	fidfd_dma_unmap(fidfd_chan_dev(chan), &frame->dma);
+	chan->hub->buffers--;
+	kfree(frame->hdr);
+	kfree(frame);
+}
+
+static void fidfd_frames_free(struct fidfd_chan *chan, struct list_head *list,
+			      bool posted)
+{
+	struct fidfd_frame *frame, *next;
+
+	list_for_each_entry_safe(frame, next, list, node) {
+		if (posted)
+			fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
+					 frame->dma.dir);
+		fidfd_frame_free(chan, frame);
+	}
+	INIT_LIST_HEAD(list);
+}
+
+/* Once the QP is gone. */
+void fidfd_chan_free_frames(struct fidfd_chan *chan)
+{
+	fidfd_frames_free(chan, &chan->sending, true);
+	fidfd_frames_free(chan, &chan->receiving, true);
+	fidfd_frames_free(chan, &chan->spare, false);
+}
+
+static int fidfd_chan_post_recv(struct fidfd_chan *chan,
+				struct fidfd_frame *frame)
+{
+	struct ib_sge sge = {
+		.addr = frame->dma.addr,
+		.length = FIDFD_FRAME_SIZE,
+		.lkey = chan->hub->pd->local_dma_lkey,
+	};
+	struct ib_recv_wr wr = {
+		.wr_id = FIDFD_RECV_WR_ID,
+		.sg_list = &sge,
+		.num_sge = 1,
+	};
+
+	fidfd_dma_to_device(fidfd_chan_dev(chan), &frame->dma, FIDFD_FRAME_SIZE,
+			    DMA_FROM_DEVICE);
+	list_add_tail(&frame->node, &chan->receiving);
+	chan->owed++;
+	return ib_post_recv(chan->qp, &wr, NULL) ? -ECONNRESET : 0;
+}
+
+/* Running out of memory only ends the growth. */
+static int fidfd_chan_grow(struct fidfd_chan *chan, u32 buffers)
+{
+	struct fidfd_frame *frame;
+	int err = 0;
+
+	while (!err && chan->buffers < buffers) {
+		frame = fidfd_frame_alloc(chan, DMA_FROM_DEVICE);
+		if (!frame)
+			break;
+		chan->buffers++;
+		err = fidfd_chan_post_recv(chan, frame);
+	}
+	return err;
+}
+
+/* Numbers the requests and posts them; a failure fails the channel. */
+int fidfd_chan_post(struct fidfd_chan *chan, struct ib_send_wr *wr)
+{
+	struct ib_send_wr *each;
+	int err;
+
+	if (chan->state != FIDFD_CHAN_UP)
+		return -ECONNRESET;
+	for (each = wr; each; each = each->next)
+		each->wr_id = chan->wrs_posted++;
+
+	/* A driver that raises a softirq then runs it here, not in a thread. */
+	local_bh_disable();
+	err = ib_post_send(chan->qp, wr, NULL);
+	local_bh_enable();
+	if (unlikely(err)) {
+		/* The QP has failed, and its CQ holds what came before. */
+		chan->error = chan->error ?: -ECONNRESET;
+		fidfd_engine_kick(chan->hub->engine, &chan->poll_job);
+	}
+	return err;
+}
+
+static void fidfd_chan_send(struct fidfd_chan *chan, u16 flags)
+{
+	struct fidfd_frame *frame = chan->open;
+	struct ib_sge sge = {
+		.addr = frame->dma.addr,
+		.length = chan->open_len,
+		.lkey = chan->hub->pd->local_dma_lkey,
+	};
+	struct ib_send_wr wr = {
+		.sg_list = &sge,
+		.num_sge = 1,
+		.opcode = IB_WR_SEND,
+	};
+
+	if (--chan->credits <= 1 && chan->open_len > sizeof(*frame->hdr))
+		flags |= FIDFD_FRAME_HUNGRY;
+	frame->hdr->credits = cpu_to_le16(chan->owed);
+	frame->hdr->flags = cpu_to_le16(flags);
+	frame->hdr->seq = cpu_to_le32(chan->frames_sent++);
+	chan->owed = 0;
+
+	if (frame->signalled || ++chan->unsignalled == FIDFD_SIGNAL_EVERY) {
+		frame->signalled = true;
+		wr.send_flags = IB_SEND_SIGNALED;
+		chan->unsignalled = 0;
+		chan->signalled++;
+	}
+	frame->wr = chan->wrs_posted;
+	list_add_tail(&frame->node, &chan->sending);
+	chan->open = NULL;
+	fidfd_dma_to_device(fidfd_chan_dev(chan), &frame->dma, sge.length,
+			    DMA_TO_DEVICE);
+	fidfd_chan_post(chan, &wr);
+}
+
+/* Opens a frame if that leaves @reserve credits. */
+static bool fidfd_chan_begin(struct fidfd_chan *chan, u32 reserve)
+{
+	struct fidfd_frame *frame;
+
+	if (chan->state != FIDFD_CHAN_UP || chan->error ||
+	    chan->credits <= reserve ||
+	    chan->frames_sent - chan->frames_done >= FIDFD_CHAN_FRAMES)
+		return false;
+
+	frame = list_first_entry_or_null(&chan->spare, struct fidfd_frame,
+					 node);
+	if (frame)
+		list_del(&frame->node);
+	else
+		frame = fidfd_frame_alloc(chan, DMA_TO_DEVICE);
+	if (!frame) {
+		/* A completion is sure to bring a buffer back. */
+		if (!list_empty(&chan->sending))
+			fidfd_chan_probe(chan);
+		else
+			fidfd_chan_fail(chan, -ENOMEM);
+		return false;
+	}
+	frame->signalled = false;
+	chan->open = frame;
+	chan->open_len = sizeof(*frame->hdr);
+	return true;
+}
+
+void *fidfd_chan_open_frame(struct fidfd_chan *chan)
+{
+	if (chan->open)
+		fidfd_chan_send(chan, 0);
+	/* The last credit is for returning credit, which cannot then deadlock. */
+	return fidfd_chan_begin(chan, 1) ? chan->open->hdr + 1 : NULL;
+}
+
+/* Returning a single credit would only earn us another to return. */
+static bool fidfd_chan_credit_due(const struct fidfd_chan *chan)
+{
+	return chan->owed >= max(2U, chan->buffers / 2);
+}
+
+void fidfd_chan_flush(struct fidfd_chan *chan)
+{
+	if (fidfd_chan_credit_due(chan)) {
+		if (chan->open || fidfd_chan_begin(chan, 0))
+			fidfd_chan_send(chan, 0);
+	} else if (!chan->open) {
+		return;
+	} else if (chan->open_len == sizeof(struct fidfd_frame_hdr)) {
+		list_add(&chan->open->node, &chan->spare);
+		chan->open = NULL;
+	} else if (chan->signalled < FIDFD_COALESCE_BEHIND) {
+		fidfd_chan_send(chan, 0);
+	}
+}
+
+/* The peer's device answers a READ of nothing, whatever its host is doing. */
+void fidfd_chan_probe(struct fidfd_chan *chan)
+{
+	struct ib_sge sge = { .lkey = chan->hub->pd->local_dma_lkey };
+	struct ib_rdma_wr wr = {
+		.wr.opcode = IB_WR_RDMA_READ,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.sg_list = &sge,
+		.wr.num_sge = chan->iwarp, /* there a READ has exactly one */
+		.rkey = chan->iwarp, /* and no STag is zero */
+	};
+
+	if (chan->state != FIDFD_CHAN_UP ||
+	    fidfd_seq_before(chan->wrs_done, chan->probe_wr))
+		return;
+	chan->probe_wr = chan->wrs_posted + 1;
+	fidfd_chan_post(chan, &wr.wr);
+}
+
+/* A posted buffer cannot be taken back, so the peer uses up what it needs not. */
+static void fidfd_chan_shrink(struct fidfd_chan *chan)
+{
+	if (chan->open)
+		return;
+	while (fidfd_chan_begin(chan, FIDFD_MIN_BUFFERS))
+		fidfd_chan_send(chan, FIDFD_FRAME_SHRINK);
+	if (chan->owed && chan->buffers > FIDFD_MIN_BUFFERS &&
+	    fidfd_chan_begin(chan, 0))
+		fidfd_chan_send(chan, 0);
+	if (!list_empty(&chan->sending))
+		fidfd_chan_probe(chan);
+	fidfd_frames_free(chan, &chan->spare, false);
+}
+
+void fidfd_chan_tick(struct fidfd_chan *chan)
+{
+	chan->silent_ticks++;
+	if (chan->state != FIDFD_CHAN_UP) {
+		if (chan->silent_ticks >= chan->patience)
+			fidfd_chan_fail(chan, -ETIMEDOUT);
+		return;
+	}
+
+	/* A tick is left for the teardown and the report. */
+	if (chan->silent_ticks >= FIDFD_TIMEOUT_TICKS - 1)
+		fidfd_chan_fail(chan, -ETIMEDOUT);
+	else if (chan->silent_ticks >= FIDFD_PROBE_TICKS)
+		fidfd_chan_probe(chan);
+
+	if (chan->idle_ticks < FIDFD_SHRINK_TICKS)
+		chan->idle_ticks++;
+	else
+		fidfd_chan_shrink(chan);
+}
+
+static int fidfd_chan_parse(struct fidfd_chan *chan,
+			    const struct fidfd_frame_hdr *hdr, u32 len)
+{
+	if (len < sizeof(*hdr) || len > FIDFD_FRAME_SIZE ||
+	    le32_to_cpu(hdr->seq) != chan->frames_received++ ||
+	    (le16_to_cpu(hdr->flags) &
+	     ~(FIDFD_FRAME_HUNGRY | FIDFD_FRAME_SHRINK)) ||
+	    chan->owed >= chan->buffers)
+		return -EPROTO;
+	chan->credits += le16_to_cpu(hdr->credits);
+	if (chan->credits > FIDFD_MAX_BUFFERS)
+		return -EPROTO;
+
+	if (len == sizeof(*hdr))
+		return 0;
+	chan->idle_ticks = 0;
+	return chan->hub->ops->frame(chan, hdr + 1, len - sizeof(*hdr));
+}
+
+static int fidfd_chan_received(struct fidfd_chan *chan, u32 len)
+{
+	struct fidfd_frame *frame;
+	u16 flags;
+	int err;
+
+	frame = list_first_entry(&chan->receiving, struct fidfd_frame, node);
+	list_del(&frame->node);
+	fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma,
+			 min_t(u32, len, FIDFD_FRAME_SIZE), DMA_FROM_DEVICE);
+	err = fidfd_chan_parse(chan, frame->hdr, len);
+	flags = err ? 0 : le16_to_cpu(frame->hdr->flags);
+
+	if (err || chan->state != FIDFD_CHAN_UP ||
+	    ((flags & FIDFD_FRAME_SHRINK) &&
+	     chan->buffers > FIDFD_MIN_BUFFERS)) {
+		fidfd_frame_free(chan, frame);
+		chan->buffers--;
+		return err;
+	}
+
+	err = fidfd_chan_post_recv(chan, frame);
+	if (!err && (flags & FIDFD_FRAME_HUNGRY))
+		err = fidfd_chan_grow(chan, min_t(u32, 2 * chan->buffers,
+						  FIDFD_MAX_BUFFERS));
+	/* A QP that refuses a post has failed; the frames behind still count. */
+	chan->error = chan->error ?: err;
+	return 0;
+}
+
+/* The send queue completes in order, so all before @wr_id is done too. */
+static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr_id)
+{
+	struct fidfd_frame *frame, *next;
+
+	chan->wrs_done = wr_id + 1;
+	if (fidfd_seq_before(chan->probe_wr, chan->wrs_done))
+		chan->probe_wr = chan->wrs_done;
+
+	list_for_each_entry_safe(frame, next, &chan->sending, node) {
+		if (!fidfd_seq_before(frame->wr, chan->wrs_done))
+			break;
+		fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
+				 DMA_TO_DEVICE);
+		list_move(&frame->node, &chan->spare);
+		chan->signalled -= frame->signalled;
+		chan->frames_done++;
+	}
+	if (!list_empty(&chan->busy_keys))
+		fidfd_keys_complete(chan);
+}
+
+static int fidfd_wc_errno(enum ib_wc_status status)
+{
+	switch (status) {
+	case IB_WC_RETRY_EXC_ERR:
+	case IB_WC_RESP_TIMEOUT_ERR:
+		return -ETIMEDOUT;
+	case IB_WC_LOC_LEN_ERR:
+	case IB_WC_REM_INV_REQ_ERR:
+	case IB_WC_RNR_RETRY_EXC_ERR:
+		return -EPROTO;
+	default:
+		return -ECONNRESET;
+	}
+}
+
+static void fidfd_chan_complete(struct fidfd_chan *chan, const struct ib_wc *wc)
+{
+	int err;
+
+	if (unlikely(wc->status != IB_WC_SUCCESS)) {
+		/* A flush is only a consequence; keep looking for the cause. */
+		if (!chan->error || chan->error == -ECONNRESET)
+			chan->error = fidfd_wc_errno(wc->status);
+	} else if (wc->wr_id == FIDFD_RECV_WR_ID) {
+		chan->silent_ticks = 0;
+		err = fidfd_chan_received(chan, wc->byte_len);
+		if (err)
+			fidfd_chan_fail(chan, err);
+	} else {
+		if (wc->opcode == IB_WC_RDMA_READ ||
+		    (!chan->iwarp && wc->opcode != IB_WC_LOCAL_INV))
+			chan->silent_ticks = 0;
+		fidfd_chan_sent(chan, wc->wr_id);
+	}
+}
+
+/* One batch of completions; true if there may be more. */
+static bool fidfd_chan_poll(struct fidfd_chan *chan)
+{
+	struct ib_wc wcs[FIDFD_POLL_BATCH];
+	int i, n;
+
+	n = ib_poll_cq(chan->cq, ARRAY_SIZE(wcs), wcs);
+	if (n < 0)
+		fidfd_chan_fail(chan, -ECONNRESET);
+	for (i = 0; i < n && chan->state == FIDFD_CHAN_UP; i++)
+		fidfd_chan_complete(chan, &wcs[i]);
+	return n == ARRAY_SIZE(wcs) && chan->state == FIDFD_CHAN_UP;
+}
+
+void fidfd_chan_poll_job(struct fidfd_job *job)
+{
+	struct fidfd_chan *chan =
+		container_of(job, struct fidfd_chan, poll_job);
+	bool more;
+
+	/* The first frame has overtaken the last step of the handshake. */
+	if (unlikely(chan->state == FIDFD_CHAN_ACCEPTING) && !chan->iwarp)
+		rdma_notify(chan->id, IB_EVENT_COMM_EST);
+	if (unlikely(chan->state != FIDFD_CHAN_UP))
+		return;
+
+	more = fidfd_chan_poll(chan);
+	if (!more && chan->state == FIDFD_CHAN_UP) {
+		more = ib_req_notify_cq(chan->cq,
+					IB_CQ_NEXT_COMP |
+						IB_CQ_REPORT_MISSED_EVENTS) > 0;
+		if (unlikely(chan->error) && !more)
+			fidfd_chan_fail(chan, chan->error);
+	}
+	/* Behind the engine's other jobs, so that no channel starves another. */
+	if (more)
+		fidfd_engine_kick(chan->hub->engine, job);
+	chan->hub->ops->progress(chan);
+}
+
+static void fidfd_chan_cq_event(struct ib_cq *cq, void *context)
+{
+	struct fidfd_chan *chan = context;
+
+	__fidfd_engine_kick(chan->hub->engine, &chan->poll_job,
+			    !READ_ONCE(chan->idle_ticks));
+}
+
+/* A QP that fails flushes its receives, and that is how we learn of it. */
+static void fidfd_chan_async_event(struct ib_event *event, void *context)
+{
+}
+
+int fidfd_chan_create_qp(struct fidfd_chan *chan)
+{
+	struct ib_device *ibdev = fidfd_chan_dev(chan);
+	struct ib_cq_init_attr cq_attr = {
+		.cqe = FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS,
+		.comp_vector = chan->hub->vector % ibdev->num_comp_vectors,
+	};
+	struct ib_qp_init_attr qp_attr = {
+		.event_handler = fidfd_chan_async_event,
+		.cap.max_send_wr = FIDFD_SQ_DEPTH,
+		.cap.max_recv_wr = FIDFD_MAX_BUFFERS,
+		.cap.max_send_sge = 1,
+		.cap.max_recv_sge = 1,
+		.sq_sig_type = IB_SIGNAL_REQ_WR,
+		.qp_type = IB_QPT_RC,
+	};
+	struct ib_cq *cq;
+	int err;
+
+	if (chan->id->device != ibdev)
+		return -EADDRNOTAVAIL;
+	chan->iwarp = rdma_protocol_iwarp(ibdev, chan->id->port_num);
+
+	cq = ib_create_cq(ibdev, fidfd_chan_cq_event, fidfd_chan_async_event,
+			  chan, &cq_attr);
+	if (IS_ERR(cq))
+		return -ENOMEM;
+	chan->cq = cq;
+	qp_attr.send_cq = cq;
+	qp_attr.recv_cq = cq;
+	if (rdma_create_qp(chan->id, chan->hub->pd, &qp_attr))
+		return -ENOMEM;
+	chan->qp = chan->id->qp;
+	ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
+
+	err = fidfd_chan_grow(chan, FIDFD_MIN_BUFFERS);
+	if (!err && chan->buffers < FIDFD_MIN_BUFFERS)
+		err = -ENOMEM;
+	chan->owed = 0;
+	chan->credits = FIDFD_MIN_BUFFERS;
+	return err;
+}
+
+/*
+ * Without the engine's lock, once the channel is down and its cm id is gone.
+ * Destroying the QP is our drain: the device touches nothing afterwards.
+ */
+void fidfd_chan_destroy_qp(struct fidfd_chan *chan)
+{
+	if (chan->qp)
+		ib_destroy_qp(chan->qp);
+	if (chan->cq)
+		ib_destroy_cq(chan->cq);
+}

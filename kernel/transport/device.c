@@ -1,0 +1,228 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/wait.h>
+#include <rdma/ib_verbs.h>
+#include <rdma/rdma_cm.h>
+
+#include "transport/addr.h"
+#include "transport/device.h"
+
+struct fidfd_device {
+	struct list_head node;
+	struct ib_device *ibdev;
+	struct list_head attachments;
+	bool going;
+};
+
+/* Guards the list of devices, each device, and each attachment's links. */
+static DEFINE_SPINLOCK(fidfd_devices_lock);
+static LIST_HEAD(fidfd_devices);
+static DECLARE_WAIT_QUEUE_HEAD(fidfd_detach_wait);
+static struct ib_client fidfd_client;
+
+static int fidfd_attach_locked(struct fidfd_attachment *att,
+			       struct fidfd_device *device)
+{
+	if (!device || device->going)
+		return -ENODEV;
+	att->device = device;
+	att->ibdev = device->ibdev;
+	list_add_tail(&att->node, &device->attachments);
+	return 0;
+}
+
+/* The device with the lowest index from @first to @last that @net may use. */
+static struct fidfd_device *fidfd_device_lowest(struct net *net, u32 first,
+						u32 last)
+{
+	struct fidfd_device *device, *best = NULL;
+
+	lockdep_assert_held(&fidfd_devices_lock);
+	list_for_each_entry(device, &fidfd_devices, node) {
+		u32 index = device->ibdev->index;
+
+		if (index < first || index > last ||
+		    !rdma_dev_access_netns(device->ibdev, net))
+			continue;
+		best = device;
+		last = index;
+	}
+	return best;
+}
+
+static int fidfd_attach_lowest(struct fidfd_attachment *att, struct net *net,
+			       u32 first, u32 last)
+{
+	int err;
+
+	spin_lock(&fidfd_devices_lock);
+	err = fidfd_attach_locked(att, fidfd_device_lowest(net, first, last));
+	spin_unlock(&fidfd_devices_lock);
+	return err;
+}
+
+int fidfd_attach(struct fidfd_attachment *att, struct net *net, u32 index)
+{
+	return fidfd_attach_lowest(att, net, index, index);
+}
+
+int fidfd_attach_beside(struct fidfd_attachment *att,
+			const struct fidfd_attachment *other)
+{
+	int err;
+
+	spin_lock(&fidfd_devices_lock);
+	err = fidfd_attach_locked(att, other->device);
+	spin_unlock(&fidfd_devices_lock);
+	return err;
+}
+
+void fidfd_detach(struct fidfd_attachment *att)
+{
+	spin_lock(&fidfd_devices_lock);
+	if (att->device) {
+		list_del(&att->node);
+		if (att->device->going)
+			wake_up_all(&fidfd_detach_wait);
+		att->device = NULL;
+	}
+	spin_unlock(&fidfd_devices_lock);
+}
+
+/* A query lets go by itself in a moment. */
+static void fidfd_query_evict(struct fidfd_attachment *att)
+{
+}
+
+static int fidfd_query_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	return 0;
+}
+
+/* Binding is how rdma_cm tells which device and port have an address. */
+static int fidfd_attach_by_addr(struct fidfd_attachment *att, struct net *net,
+				struct fidfd_addr addr, u32 *port)
+{
+	struct sockaddr_storage sa;
+	struct rdma_cm_id *id;
+	int err = -ENODEV;
+
+	addr.port = 0;
+	fidfd_addr_to_sockaddr(&addr, &sa);
+	id = rdma_create_id(net, fidfd_query_event, NULL, RDMA_PS_TCP,
+			    IB_QPT_RC);
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	if (!rdma_bind_addr(id, (struct sockaddr *)&sa) && id->device) {
+		*port = id->port_num;
+		err = fidfd_attach(att, net, id->device->index);
+	}
+	rdma_destroy_id(id);
+	return err;
+}
+
+static int fidfd_device_describe(struct ib_device *ibdev, u32 port,
+				 struct fidfd_device_find *cmd)
+{
+	struct ib_port_attr attr;
+
+	if (ib_query_port(ibdev, port, &attr))
+		return -ENODEV;
+
+	cmd->out_index = ibdev->index;
+	cmd->out_port = port;
+	cmd->out_mtu = max(ib_mtu_enum_to_int(attr.active_mtu), 0);
+	cmd->out_flags = 0;
+	if (rdma_protocol_iwarp(ibdev, port))
+		cmd->out_flags |= FIDFD_DEVICE_IWARP;
+	else
+		cmd->out_flags |= FIDFD_DEVICE_UD;
+	if (rdma_protocol_roce(ibdev, port))
+		cmd->out_flags |= FIDFD_DEVICE_ROCE;
+	strscpy_pad(cmd->out_name, ibdev->name, sizeof(cmd->out_name));
+	return 0;
+}
+
+int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd)
+{
+	struct fidfd_attachment att = { .evict = fidfd_query_evict };
+	u32 port = 0;
+	int err;
+
+	if (cmd->addr.reserved)
+		return -EOPNOTSUPP;
+	if (memchr_inv(&cmd->addr, 0, sizeof(cmd->addr)))
+		err = fidfd_attach_by_addr(&att, net, cmd->addr, &port);
+	else
+		err = fidfd_attach_lowest(&att, net, cmd->index, U32_MAX);
+	if (err)
+		return err;
+
+	err = fidfd_device_describe(att.ibdev,
+				    port ?: rdma_start_port(att.ibdev), cmd);
+	fidfd_detach(&att);
+	return err;
+}
+
+static int fidfd_device_add(struct ib_device *ibdev)
+{
+	struct fidfd_device *device;
+
+	/* Every zero-copy piece is a fast registration. */
+	if (!(ibdev->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    !ibdev->attrs.max_fast_reg_page_list_len)
+		return -EOPNOTSUPP;
+
+	device = kzalloc(sizeof(*device), GFP_KERNEL);
+	if (!device)
+		return -ENOMEM;
+	device->ibdev = ibdev;
+	INIT_LIST_HEAD(&device->attachments);
+	ib_set_client_data(ibdev, &fidfd_client, device);
+
+	spin_lock(&fidfd_devices_lock);
+	list_add_tail(&device->node, &fidfd_devices);
+	spin_unlock(&fidfd_devices_lock);
+	return 0;
+}
+
+static bool fidfd_device_idle(struct fidfd_device *device)
+{
+	bool idle;
+
+	spin_lock(&fidfd_devices_lock);
+	idle = list_empty(&device->attachments);
+	spin_unlock(&fidfd_devices_lock);
+	return idle;
+}
+
+static void fidfd_device_remove(struct ib_device *ibdev, void *data)
+{
+	struct fidfd_device *device = data;
+	struct fidfd_attachment *att;
+
+	spin_lock(&fidfd_devices_lock);
+	list_del(&device->node);
+	device->going = true;
+	list_for_each_entry(att, &device->attachments, node)
+		att->evict(att);
+	spin_unlock(&fidfd_devices_lock);
+
+	wait_event(fidfd_detach_wait, fidfd_device_idle(device));
+	kfree(device);
+}
+
+static struct ib_client fidfd_client = {
+	.name = KBUILD_MODNAME,
+	.add = fidfd_device_add,
+	.remove = fidfd_device_remove,
+};
+
+int fidfd_device_init(void)
+{
+	return ib_register_client(&fidfd_client);
+}
+
+void fidfd_device_exit(void)
+{
+	ib_unregister_client(&fidfd_client);
+}

@@ -1,0 +1,237 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Fast registrations. Every piece gets one, at both ends, so that a transfer is
+ * one work request with one SGE on any device.
+ */
+#include <linux/slab.h>
+
+#include "transport/channel.h"
+
+int fidfd_hub_open(struct fidfd_hub *hub)
+{
+	struct fidfd_domain *domain = hub->engine->domain;
+	struct ib_device *ibdev;
+	struct ib_pd *pd;
+	int err;
+
+	err = fidfd_attach_beside(&hub->attachment, &domain->attachment);
+	if (err)
+		return err;
+	ibdev = hub->attachment.ibdev;
+	pd = ib_alloc_pd(ibdev, 0);
+	if (IS_ERR(pd)) {
+		fidfd_detach(&hub->attachment);
+		return -ENOMEM;
+	}
+	hub->pd = pd;
+	INIT_LIST_HEAD(&hub->spare_keys);
+	hub->key_pages = min_t(u32, ibdev->attrs.max_fast_reg_page_list_len,
+			       FIDFD_MAX_PIECE >> PAGE_SHIFT);
+	return 0;
+}
+
+static void fidfd_key_free(struct fidfd_hub *hub, struct fidfd_key *key)
+{
+	list_del(&key->node);
+	hub->keys--;
+	kfree(key);
+}
+
+void fidfd_hub_trim(struct fidfd_hub *hub)
+{
+	struct fidfd_key *key, *next;
+
+	list_for_each_entry_safe(key, next, &hub->spare_keys, node) {
+		ib_dereg_mr(key->mr);
+		fidfd_key_free(hub, key);
+	}
+}
+
+void fidfd_hub_close(struct fidfd_hub *hub)
+{
+	fidfd_hub_trim(hub);
+	ib_dealloc_pd(hub->pd);
+	hub->pd = NULL;
+	fidfd_detach(&hub->attachment);
+}
+
+/* Makes sure of a spare key, and leaves it in the list. */
+static struct fidfd_key *fidfd_key_spare(struct fidfd_hub *hub)
+{
+	struct fidfd_key *key;
+
+	key = list_first_entry_or_null(&hub->spare_keys, struct fidfd_key,
+				       node);
+	if (key || hub->keys >= FIDFD_MAX_KEYS)
+		return key;
+
+	key = kzalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
+	if (!key)
+		return NULL;
+	key->mr = ib_alloc_mr(hub->pd, IB_MR_TYPE_MEM_REG, hub->key_pages);
+	if (IS_ERR(key->mr)) {
+		kfree(key);
+		return NULL;
+	}
+	list_add(&key->node, &hub->spare_keys);
+	hub->keys++;
+	return key;
+}
+
+struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
+				const struct fidfd_ubuf *ubuf, u32 offset,
+				u32 len, unsigned int flags, u32 max_keys)
+{
+	struct fidfd_hub *hub = chan->hub;
+	struct fidfd_mem *mem = hub->engine->domain->mem;
+	struct fidfd_piece *piece;
+	struct fidfd_key *key;
+	int err;
+
+	key = chan->keys < max_keys ? fidfd_key_spare(hub) : NULL;
+	if (!key)
+		return ERR_PTR(-ENOBUFS);
+	piece = &key->piece;
+	err = fidfd_piece_pin(mem, ubuf, offset, len, hub->key_pages, flags,
+			      piece);
+	if (err)
+		return ERR_PTR(err);
+	if (ib_map_mr_sg(key->mr, piece->sg, piece->nents, NULL, PAGE_SIZE) !=
+		    piece->nents ||
+	    key->mr->length != piece->len) {
+		fidfd_piece_release(mem, piece);
+		return ERR_PTR(-ENOBUFS);
+	}
+
+	/* The peer is to learn no address of ours, only the offset in a page. */
+	key->mr->iova = offset_in_page(key->mr->iova);
+	list_move(&key->node, &chan->idle_keys);
+	chan->keys++;
+	return key;
+}
+
+/* Registers the key, and posts @then behind it. */
+static void fidfd_key_register(struct fidfd_chan *chan, struct fidfd_key *key,
+			       int access, struct ib_send_wr *then)
+{
+	struct ib_reg_wr reg = {
+		.wr.opcode = IB_WR_REG_MR,
+		.wr.next = then,
+		.mr = key->mr,
+		.access = access,
+	};
+	struct ib_send_wr inv = {
+		.opcode = IB_WR_LOCAL_INV,
+		.ex.invalidate_rkey = key->mr->rkey,
+		.next = &reg.wr,
+	};
+
+	ib_update_fast_reg_key(key->mr, ib_inc_rkey(key->mr->rkey));
+	reg.key = key->mr->rkey;
+	if (then)
+		then->sg_list->lkey = key->mr->lkey;
+	fidfd_chan_post(chan, key->valid ? &inv : &reg.wr);
+	key->valid = true;
+	key->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
+}
+
+/* Waits for the request that was posted last. */
+static void fidfd_key_wait(struct fidfd_chan *chan, struct fidfd_key *key)
+{
+	key->busy = true;
+	key->wr = chan->wrs_posted - 1;
+	list_move_tail(&key->node, &chan->busy_keys);
+}
+
+void fidfd_key_offer(struct fidfd_chan *chan, struct fidfd_key *key,
+		     bool writable)
+{
+	int access = writable ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
+				IB_ACCESS_REMOTE_READ;
+
+	fidfd_key_register(chan, key, access, NULL);
+}
+
+void fidfd_key_move(struct fidfd_chan *chan, struct fidfd_key *key, bool write,
+		    u64 remote_addr, u32 rkey)
+{
+	struct ib_sge sge = {
+		.addr = key->mr->iova,
+		.length = key->piece.len,
+	};
+	struct ib_rdma_wr wr = {
+		.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
+		.wr.send_flags = IB_SEND_SIGNALED,
+		.wr.sg_list = &sge,
+		.wr.num_sge = 1,
+		.remote_addr = remote_addr,
+		.rkey = rkey,
+	};
+	int access = write ? 0 : IB_ACCESS_LOCAL_WRITE;
+
+	/* On iWARP the answer to a READ is a write by the peer. */
+	if (!write && chan->iwarp)
+		access |= IB_ACCESS_REMOTE_WRITE;
+	fidfd_key_register(chan, key, access, &wr.wr);
+	fidfd_key_wait(chan, key);
+}
+
+bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
+{
+	struct fidfd_hub *hub = chan->hub;
+
+	/* The keys of a failed channel go when its QP has. */
+	if (key->busy || chan->state != FIDFD_CHAN_UP || chan->error)
+		return false;
+
+	if (key->exposed) {
+		struct ib_send_wr inv = {
+			.opcode = IB_WR_LOCAL_INV,
+			.send_flags = IB_SEND_SIGNALED,
+			.ex.invalidate_rkey = key->mr->rkey,
+		};
+
+		key->exposed = false;
+		key->valid = false;
+		fidfd_chan_post(chan, &inv);
+		fidfd_key_wait(chan, key);
+		return false;
+	}
+
+	/* Without remote rights, only our own requests could use the key. */
+	fidfd_piece_release(hub->engine->domain->mem, &key->piece);
+	list_move(&key->node, &hub->spare_keys);
+	chan->keys--;
+	return true;
+}
+
+void fidfd_keys_complete(struct fidfd_chan *chan)
+{
+	struct fidfd_key *key, *next;
+
+	list_for_each_entry_safe(key, next, &chan->busy_keys, node) {
+		if (!fidfd_seq_before(key->wr, chan->wrs_done))
+			break;
+		key->busy = false;
+		list_move(&key->node, &chan->idle_keys);
+		key->done(key);
+	}
+}
+
+/*
+ * Once the QP is gone, nobody knows whether these are registered, and the PD's
+ * other QPs could still reach them: destroy them before unpinning.
+ */
+void fidfd_keys_destroy(struct fidfd_chan *chan)
+{
+	struct fidfd_hub *hub = chan->hub;
+	struct fidfd_key *key, *next;
+
+	list_splice_init(&chan->busy_keys, &chan->idle_keys);
+	list_for_each_entry_safe(key, next, &chan->idle_keys, node) {
+		ib_dereg_mr(key->mr);
+		fidfd_piece_release(hub->engine->domain->mem, &key->piece);
+		fidfd_key_free(hub, key);
+	}
+	chan->keys = 0;
+}

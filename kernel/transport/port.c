@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Reserving an address, and listening on it. */
+#include "transport/addr.h"
+#include "transport/channel.h"
+
+/* A non-zero return has the cm destroy @id, and is only for refused requests. */
+static int fidfd_port_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct fidfd_port *port = id->context;
+	enum fidfd_verdict verdict;
+	struct fidfd_chan *chan;
+
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && port->lost)
+		port->lost(port);
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return 0;
+
+	chan = fidfd_chan_request(id, &event->param.conn, port->service,
+				  &verdict);
+	if (chan)
+		verdict = port->request(port, chan);
+	if (verdict == FIDFD_VERDICT_ACCEPTED)
+		return 0;
+	fidfd_cm_refuse(id, verdict, NULL, 0);
+	kfree(chan);
+	return -ECONNREFUSED;
+}
+
+static int fidfd_port_bind(struct rdma_cm_id *id, const struct fidfd_addr *addr,
+			   struct ib_device *ibdev)
+{
+	struct sockaddr_storage sa;
+	int err;
+
+	/* Only a listener of no particular device can have a wildcard. */
+	if (fidfd_addr_is_vague(addr) && (ibdev || !fidfd_addr_is_any(addr)))
+		return -EADDRNOTAVAIL;
+	fidfd_addr_to_sockaddr(addr, &sa);
+	err = rdma_bind_addr(id, (struct sockaddr *)&sa);
+	if (err == -ENODEV || (!err && ibdev && id->device != ibdev))
+		return -EADDRNOTAVAIL;
+	return err;
+}
+
+/* With @ibdev, the address must be on that device. */
+int fidfd_port_open(struct fidfd_port *port, struct net *net,
+		    const struct fidfd_addr *addr, struct ib_device *ibdev)
+{
+	struct rdma_cm_id *id;
+	int err;
+
+	if (port->listening)
+		return -EBADFD;
+	if (addr->reserved)
+		return -EOPNOTSUPP;
+	if (port->id && !memcmp(addr, &port->addr, sizeof(*addr)))
+		return 0;
+
+	id = rdma_create_id(net, fidfd_port_event, port, RDMA_PS_TCP,
+			    IB_QPT_RC);
+	if (IS_ERR(id))
+		return PTR_ERR(id);
+	/* The old name may have the very port that the new one wants. */
+	if (addr->port && addr->port == port->addr.port)
+		fidfd_port_close(port);
+	err = fidfd_port_bind(id, addr, ibdev);
+	if (err) {
+		rdma_destroy_id(id);
+		return err;
+	}
+
+	fidfd_port_close(port);
+	port->id = id;
+	fidfd_addr_from_sockaddr(&port->addr, &id->route.addr.src_addr);
+	return 0;
+}
+
+int fidfd_port_listen(struct fidfd_port *port, int tos)
+{
+	int err;
+
+	if (!port->id)
+		return -EDESTADDRREQ;
+	if (port->listening)
+		return 0;
+	if (tos >= 0)
+		rdma_set_service_type(port->id, tos);
+	err = rdma_listen(port->id, FIDFD_MAX_BACKLOG);
+	port->listening = !err;
+	return err;
+}
+
+void fidfd_port_close(struct fidfd_port *port)
+{
+	if (port->id)
+		rdma_destroy_id(port->id);
+	port->id = NULL;
+	port->listening = false;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The channel's part of the wire protocol: the hello and the frame header.
+ * Documentation/protocol.rst has the rules.
+ */
+#ifndef FIDFD_WIRE_H
+#define FIDFD_WIRE_H
+
+#include <linux/fidfd.h>
+#include <linux/types.h>
+
+#define FIDFD_WIRE_MAGIC 0x66646966 /* "fidf" */
+#define FIDFD_WIRE_VERSION_MIN 1
+#define FIDFD_WIRE_VERSION 1
+
+enum fidfd_service {
+	FIDFD_SERVICE_MSG = 1,
+	FIDFD_SERVICE_RDM,
+};
+
+enum fidfd_verdict {
+	FIDFD_VERDICT_ACCEPTED,
+	FIDFD_VERDICT_REFUSED,
+	FIDFD_VERDICT_BUSY,
+	FIDFD_VERDICT_VERSION,
+	FIDFD_VERDICT_SERVICE,
+	FIDFD_VERDICT_KEY,
+};
+
+/* The private data of a connection request, and of its answer. */
+struct fidfd_hello {
+	__le32 magic;
+	__u8 version_min;
+	__u8 version_max; /* an acceptance names one version in both */
+	__u8 code; /* a request's service, or an answer's verdict */
+	__u8 len; /* of data */
+	__le16 features; /* an acceptance keeps those that both sides have */
+	__be16 port; /* the sender's name; zero for the connection's own port */
+	__le32 uid;
+	__u8 data[FIDFD_MAX_CM_DATA];
+};
+
+#define FIDFD_FRAME_SIZE 8192
+#define FIDFD_MIN_BUFFERS 3 /* also each side's credit at the start */
+#define FIDFD_MAX_BUFFERS 64
+
+enum fidfd_frame_flags {
+	FIDFD_FRAME_HUNGRY = 1 << 0, /* the sender is short of credit */
+	FIDFD_FRAME_SHRINK = 1 << 1, /* the sender needs this buffer no more */
+};
+
+/* Begins every SEND; records follow. */
+struct fidfd_frame_hdr {
+	__le16 credits; /* receive buffers posted since the last frame */
+	__le16 flags;
+	__le32 seq; /* frames sent before this one */
+};
+
+#define FIDFD_FRAME_PAYLOAD (FIDFD_FRAME_SIZE - sizeof(struct fidfd_frame_hdr))
+
+#endif

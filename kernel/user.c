@@ -1,0 +1,60 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Limits that hold for a user, however many processes share them. */
+#include <linux/hashtable.h>
+#include <linux/slab.h>
+
+#include "fidfd.h"
+
+static const int fidfd_user_limits[FIDFD_RES_COUNT] = {
+	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
+	[FIDFD_RES_CHANNELS] = FIDFD_MAX_CHANNELS,
+	[FIDFD_RES_LINGERING] = FIDFD_MAX_LINGERING,
+};
+
+static DEFINE_SPINLOCK(fidfd_users_lock); /* guards fidfd_users */
+static DEFINE_HASHTABLE(fidfd_users, 6);
+
+struct fidfd_user *fidfd_user_get(kuid_t uid)
+{
+	struct fidfd_user *user, *new;
+
+	new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
+	if (!new)
+		return NULL;
+	new->uid = uid;
+	refcount_set(&new->refs, 1);
+
+	spin_lock(&fidfd_users_lock);
+	hash_for_each_possible(fidfd_users, user, node, __kuid_val(uid)) {
+		if (uid_eq(user->uid, uid)) {
+			refcount_inc(&user->refs);
+			spin_unlock(&fidfd_users_lock);
+			kfree(new);
+			return user;
+		}
+	}
+	hash_add(fidfd_users, &new->node, __kuid_val(uid));
+	spin_unlock(&fidfd_users_lock);
+	return new;
+}
+
+void fidfd_user_put(struct fidfd_user *user)
+{
+	if (!refcount_dec_and_lock(&user->refs, &fidfd_users_lock))
+		return;
+	hash_del(&user->node);
+	spin_unlock(&fidfd_users_lock);
+	kfree(user);
+}
+
+int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
+{
+	if (!atomic_add_unless(&user->used[res], 1, fidfd_user_limits[res]))
+		return -ENOSPC;
+	return 0;
+}
+
+void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res)
+{
+	atomic_dec(&user->used[res]);
+}
