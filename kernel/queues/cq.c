@@ -176,6 +176,24 @@ bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp)
 	return in_ring;
 }
 
+/*
+ * A consumer may have taken the batch already, and asked io_uring for the next.
+ * Asking needs the waitqueue's lock, so under it we see that the ring is empty.
+ */
+static void fidfd_cq_wake(struct fidfd_cq *cq)
+{
+	wait_queue_head_t *pollers = &cq->queue.pollers;
+	__poll_t events;
+
+	spin_lock_irq(&pollers->lock);
+	events = fidfd_cq_events(cq);
+	if (likely(events == FIDFD_READABLE))
+		__wake_up_locked_key(pollers, TASK_NORMAL, poll_to_key(events));
+	spin_unlock_irq(&pollers->lock);
+	if (unlikely(events & EPOLLERR))
+		wake_up_all(pollers);
+}
+
 void fidfd_cq_flush(struct fidfd_cq *cq)
 {
 	struct fidfd_queue *queue = &cq->queue;
@@ -192,7 +210,7 @@ void fidfd_cq_flush(struct fidfd_cq *cq)
 		fidfd_queue_notify(queue, true);
 		spin_unlock(&queue->lock);
 	} else if (waitqueue_active(&queue->pollers)) { /* after the xchg() */
-		fidfd_queue_wake(queue, fidfd_cq_events(cq));
+		fidfd_cq_wake(cq);
 	}
 }
 

@@ -61,6 +61,19 @@ static void fidfd_waiter_finish(struct fidfd_waiter *waiter, int result)
 }
 
 /*
+ * io_uring reports a key without polling, and an exclusive waiter keeps a
+ * wake-up to itself. So only what is readable now gets a key, and trouble
+ * wakes everybody to look for themselves.
+ */
+static void fidfd_queue_wake(struct fidfd_queue *queue, __poll_t events)
+{
+	if (likely(events == FIDFD_READABLE))
+		wake_up_poll(&queue->pollers, FIDFD_READABLE);
+	else if (events)
+		wake_up_all(&queue->pollers);
+}
+
+/*
  * Tells everybody concerned that the queue has changed. Without @edge it is
  * no news to those who watch the fd.
  */

@@ -117,19 +117,6 @@ static inline bool fidfd_queue_watched(const struct fidfd_queue *queue)
 	return !list_empty(&queue->waiters) || !list_empty(&queue->links);
 }
 
-/*
- * io_uring reports a key without polling, and an exclusive waiter keeps a
- * wake-up to itself. So only what is readable now gets a key, and trouble
- * wakes everybody to look for themselves.
- */
-static inline void fidfd_queue_wake(struct fidfd_queue *queue, __poll_t events)
-{
-	if (likely(events == FIDFD_READABLE))
-		wake_up_poll(&queue->pollers, FIDFD_READABLE);
-	else if (events)
-		wake_up_all(&queue->pollers);
-}
-
 struct fidfd_queue *fidfd_queue_alloc(size_t size,
 				      const struct fidfd_queue_ops *ops,
 				      struct fidfd_obj *parent);
