@@ -7,7 +7,8 @@ PROVIDER_LDFLAGS := -shared -Wl,-z,defs -Wl,--version-script=lib/libfidfd.map
 .PHONY: lib
 lib: $(PROVIDER)
 
-$(O)/lib/%.o: LOCAL_FLAGS := -fPIC -fno-semantic-interposition
+# libfabric's tables fix the signatures, so many parameters go unused.
+$(O)/lib/%.o: LOCAL_FLAGS := -fPIC -fvisibility=hidden -fno-plt -Wno-unused-parameter
 
 $(PROVIDER): $(call objects,lib/*.c) lib/libfidfd.map
 	$(call link,$(PROVIDER_LDFLAGS) -lfabric)

@@ -1,0 +1,393 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Atomic operations: libfabric counts elements, the module bytes. */
+#include "post.h"
+
+struct datatype {
+	uint8_t type; /* enum fidfd_atomic_type */
+	uint8_t size; /* 0 for those that the module lacks */
+};
+
+static const struct datatype datatypes[] = {
+	[FI_INT8] = { FIDFD_INT8, 1 },
+	[FI_UINT8] = { FIDFD_UINT8, 1 },
+	[FI_INT16] = { FIDFD_INT16, 2 },
+	[FI_UINT16] = { FIDFD_UINT16, 2 },
+	[FI_INT32] = { FIDFD_INT32, 4 },
+	[FI_UINT32] = { FIDFD_UINT32, 4 },
+	[FI_INT64] = { FIDFD_INT64, 8 },
+	[FI_UINT64] = { FIDFD_UINT64, 8 },
+	[FI_FLOAT] = { FIDFD_FLOAT, 4 },
+	[FI_DOUBLE] = { FIDFD_DOUBLE, 8 },
+	[FI_FLOAT_COMPLEX] = { FIDFD_FLOAT_COMPLEX, 8 },
+	[FI_DOUBLE_COMPLEX] = { FIDFD_DOUBLE_COMPLEX, 16 },
+	[FI_INT128] = { FIDFD_INT128, 16 },
+	[FI_UINT128] = { FIDFD_UINT128, 16 },
+};
+
+_Static_assert((int)FI_ATOMIC_READ == FIDFD_ATOMIC_READ &&
+		       (int)FI_CSWAP == FIDFD_ATOMIC_CSWAP &&
+		       (int)FI_MSWAP == FIDFD_ATOMIC_MSWAP,
+	       "operations are numbered alike, and passed as they are");
+
+/* @kind is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. NULL if unsupported. */
+static const struct datatype *look_up(const struct fidfd_domain *domain,
+				      enum fi_datatype datatype, enum fi_op op,
+				      uint64_t kind)
+{
+	const struct datatype *found;
+
+	if ((size_t)datatype >= ARRAY_SIZE(datatypes) ||
+	    (unsigned int)op > FI_MSWAP)
+		return NULL;
+	if ((op >= FI_CSWAP) != (kind == FI_COMPARE_ATOMIC) ||
+	    (op == FI_ATOMIC_READ && !kind))
+		return NULL;
+
+	found = &datatypes[datatype];
+	if (!found->size ||
+	    !(domain->fabric->query.out_atomic_ops[found->type] & 1U << op))
+		return NULL;
+	return found;
+}
+
+int fidfd_atomic_query(struct fid_domain *fid, enum fi_datatype datatype,
+		       enum fi_op op, struct fi_atomic_attr *attr,
+		       uint64_t flags)
+{
+	struct fidfd_domain *domain = to_domain(fid);
+	const struct datatype *found;
+
+	if (flags & FI_TAGGED)
+		return -FI_EOPNOTSUPP;
+	if (flags && flags != FI_FETCH_ATOMIC && flags != FI_COMPARE_ATOMIC)
+		return -FI_EBADFLAGS;
+
+	found = look_up(domain, datatype, op, flags);
+	if (!found)
+		return -FI_EOPNOTSUPP;
+	if (attr) {
+		attr->size = found->size;
+		attr->count = domain->fabric->query.out_max_atomic / found->size;
+	}
+	return 0;
+}
+
+/* A count so large that it would wrap stays too large. */
+static uint64_t bytes(size_t count, size_t size)
+{
+	return (uint64_t)MIN(count, UINT32_MAX) * size;
+}
+
+static void ioc_import(struct fidfd_iov *to, const struct fi_ioc *from,
+		       size_t count, size_t size)
+{
+	for (size_t i = 0; i < count; i++) {
+		to[i].addr = (uintptr_t)from[i].addr;
+		to[i].len = bytes(from[i].count, size);
+	}
+}
+
+/* One operation, however it was called for. */
+struct request {
+	const struct fi_msg_atomic *msg;
+	uint64_t kind;
+	const struct fi_ioc *result;
+	size_t result_count;
+	const struct fi_ioc *compare;
+	size_t compare_count;
+};
+
+static void fill_extra(struct fidfd_op_extra *extra, const struct request *req,
+		       const struct datatype *type)
+{
+	const struct fi_msg_atomic *msg = req->msg;
+
+	extra->atomic_type = type->type;
+	extra->atomic_op = msg->op;
+	extra->remote_count = msg->rma_iov_count;
+	extra->result_count = req->result_count;
+	extra->compare_count = req->compare_count;
+	ioc_import(extra->result, req->result, req->result_count, type->size);
+	ioc_import(extra->compare, req->compare, req->compare_count, type->size);
+	for (size_t i = 0; i < msg->rma_iov_count; i++)
+		extra->remote[i] = (struct fidfd_rma_iov){
+			.addr = msg->rma_iov[i].addr,
+			.len = bytes(msg->rma_iov[i].count, type->size),
+			.key = msg->rma_iov[i].key,
+		};
+}
+
+static ssize_t post(struct fid_ep *ep, const struct request *req,
+		    uint32_t flags, const struct fi_deferred_work *work)
+{
+	const struct fi_msg_atomic *msg = req->msg;
+	size_t operands = msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count;
+	struct fidfd_iov iov[FIDFD_MAX_IOV];
+	struct fidfd_op_extra extra = {};
+	struct fidfd_op op = {
+		.opcode = req->kind ? FIDFD_OP_FETCH_ATOMIC : FIDFD_OP_ATOMIC,
+		.flags = flags,
+		.context = (uintptr_t)msg->context,
+		.peer = msg->addr,
+		.data = msg->data,
+		.extra = (uintptr_t)&extra,
+	};
+	const struct datatype *type =
+		look_up(to_ep(ep)->domain, msg->datatype, msg->op, req->kind);
+
+	if (!type)
+		return -FI_EOPNOTSUPP;
+	if (operands > FIDFD_MAX_IOV || msg->rma_iov_count > FIDFD_MAX_IOV ||
+	    req->result_count > FIDFD_MAX_IOV ||
+	    req->compare_count > FIDFD_MAX_IOV)
+		return -FI_EINVAL;
+
+	ioc_import(iov, msg->msg_iov, operands, type->size);
+	fidfd_op_set_iov(&op, iov, operands);
+	fill_extra(&extra, req, type);
+	return fidfd_post(ep, &op, work);
+}
+
+static struct request make_request(const struct fi_msg_fetch *fetch,
+				   const struct fi_msg_compare *compare)
+{
+	struct request req = {};
+
+	if (fetch) {
+		req.kind = FI_FETCH_ATOMIC;
+		req.result = fetch->msg_iov;
+		req.result_count = fetch->iov_count;
+	}
+	if (compare) {
+		req.kind = FI_COMPARE_ATOMIC;
+		req.compare = compare->msg_iov;
+		req.compare_count = compare->iov_count;
+	}
+	return req;
+}
+
+/* @fetch and @compare are NULL for the kinds that have none. */
+ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+			  const struct fi_msg_fetch *fetch,
+			  const struct fi_msg_compare *compare, uint64_t flags,
+			  const struct fi_deferred_work *work)
+{
+	struct request req = make_request(fetch, compare);
+
+	/* Here FI_TAGGED asks for a tagged receive as the target. */
+	if (flags & (~FIDFD_KNOWN_FLAGS | FI_TAGGED))
+		return -FI_EBADFLAGS;
+	req.msg = msg;
+	return post(ep, &req, fidfd_tx_flags(flags), work);
+}
+
+/* What the calls without a message have besides their local buffers. */
+struct target {
+	fi_addr_t peer;
+	uint64_t addr;
+	uint64_t key;
+	enum fi_datatype datatype;
+	enum fi_op op;
+	void *context;
+};
+
+static ssize_t post_ioc(struct fid_ep *ep, const struct fi_ioc *ioc,
+			size_t count, const struct fi_msg_fetch *fetch,
+			const struct fi_msg_compare *compare,
+			const struct target *target, uint32_t flags)
+{
+	struct fi_rma_ioc remote = { .addr = target->addr, .key = target->key };
+	struct request req = make_request(fetch, compare);
+	struct fi_msg_atomic msg = {
+		.msg_iov = ioc,
+		.iov_count = count,
+		.addr = target->peer,
+		.rma_iov = &remote,
+		.rma_iov_count = 1,
+		.datatype = target->datatype,
+		.op = target->op,
+		.context = target->context,
+	};
+
+	/* A read has no operands, so its results say how long it is. */
+	if (target->op == FI_ATOMIC_READ) {
+		ioc = req.result;
+		count = req.result_count;
+	}
+	for (size_t i = 0; i < MIN(count, FIDFD_MAX_IOV); i++)
+		remote.count += ioc[i].count;
+	req.msg = &msg;
+	return post(ep, &req, flags, NULL);
+}
+
+static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *ioc,
+			     void **desc, size_t count, fi_addr_t peer,
+			     uint64_t addr, uint64_t key,
+			     enum fi_datatype datatype, enum fi_op op,
+			     void *context)
+{
+	struct target target = { peer, addr, key, datatype, op, context };
+
+	return post_ioc(ep, ioc, count, NULL, NULL, &target,
+			to_view(ep)->tx_flags);
+}
+
+static ssize_t atomic_write(struct fid_ep *ep, const void *buf, size_t count,
+			    void *desc, fi_addr_t peer, uint64_t addr,
+			    uint64_t key, enum fi_datatype datatype,
+			    enum fi_op op, void *context)
+{
+	struct fi_ioc ioc = { (void *)buf, count };
+
+	return atomic_writev(ep, &ioc, NULL, 1, peer, addr, key, datatype, op,
+			     context);
+}
+
+static ssize_t atomic_writemsg(struct fid_ep *ep,
+			       const struct fi_msg_atomic *msg, uint64_t flags)
+{
+	return fidfd_atomic_post(ep, msg, NULL, NULL, flags, NULL);
+}
+
+static ssize_t atomic_inject(struct fid_ep *ep, const void *buf, size_t count,
+			     fi_addr_t peer, uint64_t addr, uint64_t key,
+			     enum fi_datatype datatype, enum fi_op op)
+{
+	struct target target = { peer, addr, key, datatype, op, NULL };
+	struct fi_ioc ioc = { (void *)buf, count };
+
+	return post_ioc(ep, &ioc, 1, NULL, NULL, &target, FIDFD_INJECT_FLAGS);
+}
+
+static ssize_t atomic_fetchv(struct fid_ep *ep, const struct fi_ioc *ioc,
+			     void **desc, size_t count, struct fi_ioc *result,
+			     void **result_desc, size_t result_count,
+			     fi_addr_t peer, uint64_t addr, uint64_t key,
+			     enum fi_datatype datatype, enum fi_op op,
+			     void *context)
+{
+	struct target target = { peer, addr, key, datatype, op, context };
+	struct fi_msg_fetch fetch = { result, NULL, result_count };
+
+	return post_ioc(ep, ioc, count, &fetch, NULL, &target,
+			to_view(ep)->tx_flags);
+}
+
+static ssize_t atomic_fetch(struct fid_ep *ep, const void *buf, size_t count,
+			    void *desc, void *result, void *result_desc,
+			    fi_addr_t peer, uint64_t addr, uint64_t key,
+			    enum fi_datatype datatype, enum fi_op op,
+			    void *context)
+{
+	struct fi_ioc ioc = { (void *)buf, count };
+	struct fi_ioc result_ioc = { result, count };
+
+	return atomic_fetchv(ep, &ioc, NULL, 1, &result_ioc, NULL, 1, peer,
+			     addr, key, datatype, op, context);
+}
+
+static ssize_t atomic_fetchmsg(struct fid_ep *ep,
+			       const struct fi_msg_atomic *msg,
+			       struct fi_ioc *result, void **result_desc,
+			       size_t result_count, uint64_t flags)
+{
+	struct fi_msg_fetch fetch = { result, NULL, result_count };
+
+	return fidfd_atomic_post(ep, msg, &fetch, NULL, flags, NULL);
+}
+
+static ssize_t atomic_comparev(struct fid_ep *ep, const struct fi_ioc *ioc,
+			       void **desc, size_t count,
+			       const struct fi_ioc *with, void **with_desc,
+			       size_t with_count, struct fi_ioc *result,
+			       void **result_desc, size_t result_count,
+			       fi_addr_t peer, uint64_t addr, uint64_t key,
+			       enum fi_datatype datatype, enum fi_op op,
+			       void *context)
+{
+	struct target target = { peer, addr, key, datatype, op, context };
+	struct fi_msg_fetch fetch = { result, NULL, result_count };
+	struct fi_msg_compare compare = { with, NULL, with_count };
+
+	return post_ioc(ep, ioc, count, &fetch, &compare, &target,
+			to_view(ep)->tx_flags);
+}
+
+static ssize_t atomic_compare(struct fid_ep *ep, const void *buf, size_t count,
+			      void *desc, const void *with, void *with_desc,
+			      void *result, void *result_desc, fi_addr_t peer,
+			      uint64_t addr, uint64_t key,
+			      enum fi_datatype datatype, enum fi_op op,
+			      void *context)
+{
+	struct fi_ioc ioc = { (void *)buf, count };
+	struct fi_ioc with_ioc = { (void *)with, count };
+	struct fi_ioc result_ioc = { result, count };
+
+	return atomic_comparev(ep, &ioc, NULL, 1, &with_ioc, NULL, 1,
+			       &result_ioc, NULL, 1, peer, addr, key, datatype,
+			       op, context);
+}
+
+static ssize_t atomic_comparemsg(struct fid_ep *ep,
+				 const struct fi_msg_atomic *msg,
+				 const struct fi_ioc *with, void **with_desc,
+				 size_t with_count, struct fi_ioc *result,
+				 void **result_desc, size_t result_count,
+				 uint64_t flags)
+{
+	struct fi_msg_fetch fetch = { result, NULL, result_count };
+	struct fi_msg_compare compare = { with, NULL, with_count };
+
+	return fidfd_atomic_post(ep, msg, &fetch, &compare, flags, NULL);
+}
+
+static int valid(struct fid_ep *ep, enum fi_datatype datatype, enum fi_op op,
+		 size_t *count, uint64_t kind)
+{
+	struct fi_atomic_attr attr;
+	int ret;
+
+	if (to_ep(ep)->type == FIDFD_EP_DGRAM)
+		return -FI_EOPNOTSUPP;
+	ret = fidfd_atomic_query(&to_ep(ep)->domain->obj.domain, datatype, op,
+				 &attr, kind);
+	if (!ret && count)
+		*count = attr.count;
+	return ret;
+}
+
+static int atomic_writevalid(struct fid_ep *ep, enum fi_datatype datatype,
+			     enum fi_op op, size_t *count)
+{
+	return valid(ep, datatype, op, count, 0);
+}
+
+static int atomic_fetchvalid(struct fid_ep *ep, enum fi_datatype datatype,
+			     enum fi_op op, size_t *count)
+{
+	return valid(ep, datatype, op, count, FI_FETCH_ATOMIC);
+}
+
+static int atomic_comparevalid(struct fid_ep *ep, enum fi_datatype datatype,
+			       enum fi_op op, size_t *count)
+{
+	return valid(ep, datatype, op, count, FI_COMPARE_ATOMIC);
+}
+
+struct fi_ops_atomic fidfd_atomic_ops = {
+	.size = sizeof(struct fi_ops_atomic),
+	.write = atomic_write,
+	.writev = atomic_writev,
+	.writemsg = atomic_writemsg,
+	.inject = atomic_inject,
+	.readwrite = atomic_fetch,
+	.readwritev = atomic_fetchv,
+	.readwritemsg = atomic_fetchmsg,
+	.compwrite = atomic_compare,
+	.compwritev = atomic_comparev,
+	.compwritemsg = atomic_comparemsg,
+	.writevalid = atomic_writevalid,
+	.readwritevalid = atomic_fetchvalid,
+	.compwritevalid = atomic_comparevalid,
+};

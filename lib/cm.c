@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Names and connections of active endpoints. */
+#include "endpoint.h"
+
+int fidfd_name_set(int fd, const struct fidfd_addr *addr)
+{
+	struct fidfd_ep_name cmd = { .size = sizeof(cmd), .addr = *addr };
+	int ret = fidfd_call(fd, FIDFD_EP_SETNAME, &cmd);
+	char text[FIDFD_ADDR_STRLEN];
+
+	if (ret) {
+		fidfd_addr_print(addr, text, sizeof(text));
+		fidfd_warn(FI_LOG_EP_CTRL, "cannot take the name %s: %s\n",
+			   text, fi_strerror(-ret));
+	}
+	return ret;
+}
+
+/* @request is FIDFD_EP_GETNAME or FIDFD_EP_GETPEER. */
+int fidfd_name_get(int fd, unsigned long request, void *buf, size_t *len)
+{
+	struct fidfd_ep_name cmd = { .size = sizeof(cmd) };
+	int ret = fidfd_call(fd, request, &cmd);
+
+	return ret ?: fidfd_addr_copy_out(&cmd.addr, buf, len);
+}
+
+static int ep_name(struct fidfd_ep *ep, struct fidfd_addr addr)
+{
+	int ret = fidfd_domain_localize(ep->domain, &addr);
+
+	if (ret)
+		return ret;
+	ret = fidfd_name_set(ep->view.fd, &addr);
+	ep->named |= !ret;
+	return ret;
+}
+
+/* Gives a nameless endpoint the source address of its info. */
+int fidfd_ep_take_name(struct fidfd_ep *ep)
+{
+	return ep->named ? 0 : ep_name(ep, ep->src);
+}
+
+static int cm_setname(fid_t fid, void *buf, size_t len)
+{
+	struct fidfd_addr addr;
+
+	return fidfd_addr_import(&addr, buf, len) ?: ep_name(to_ep(fid), addr);
+}
+
+static int cm_getname(fid_t fid, void *buf, size_t *len)
+{
+	struct fidfd_ep *ep = to_ep(fid);
+	int ret = 0;
+
+	if (ep->type == FIDFD_EP_TX_CONTEXT || ep->type == FIDFD_EP_RX_CONTEXT)
+		ep = to_ep(ep->view.obj.parent);
+	if (ep->type == FIDFD_EP_MSG)
+		ret = fidfd_ep_take_name(ep);
+	return ret ?: fidfd_name_get(ep->view.fd, FIDFD_EP_GETNAME, buf, len);
+}
+
+static int cm_getpeer(struct fid_ep *fid, void *buf, size_t *len)
+{
+	return fidfd_name_get(to_view(fid)->fd, FIDFD_EP_GETPEER, buf, len);
+}
+
+/* Data that does not fit is refused: cutting it would go unnoticed. */
+int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,
+		  const void *data, size_t len)
+{
+	if (len > sizeof(cmd->data) || (len && !data))
+		return -FI_EINVAL;
+
+	cmd->size = sizeof(*cmd);
+	cmd->len = len;
+	if (len)
+		memcpy(cmd->data, data, len);
+	return fidfd_call(fd, request, cmd);
+}
+
+/* An endpoint without an EQ reports to its domain's. */
+static int cm_prepare(struct fidfd_ep *ep)
+{
+	int ret;
+
+	if (ep->type != FIDFD_EP_MSG)
+		return -FI_ENOSYS;
+	if (!ep->has_eq) {
+		if (!ep->domain->eq)
+			return -FI_ENOEQ;
+		ret = fi_ep_bind(&ep->view.obj.ep, &ep->domain->eq->fid, 0);
+		if (ret)
+			return ret;
+	}
+	return fidfd_ep_check_bindings(ep);
+}
+
+static int cm_start(struct fidfd_ep *ep, unsigned long request,
+		    struct fidfd_cm *cmd, const void *data, size_t len)
+{
+	int ret = fidfd_cm_call(ep->view.fd, request, cmd, data, len);
+
+	if (ret)
+		return ret;
+	ep->named = true;
+	fidfd_ep_map_ring(ep);
+	return 0;
+}
+
+static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
+		      size_t len)
+{
+	struct fidfd_ep *ep = to_ep(fid);
+	struct fidfd_cm cmd = { .addr = ep->dest };
+	int ret = cm_prepare(ep);
+
+	if (ret)
+		return ret;
+	if (addr ? fidfd_addr_import(&cmd.addr, addr, SIZE_MAX) : !cmd.addr.port)
+		return -FI_EINVAL;
+	ret = fidfd_domain_localize(ep->domain, &cmd.addr);
+
+	/* Unless the program cares about its port, the route picks the source. */
+	if (!ret && ep->src.port)
+		ret = fidfd_ep_take_name(ep);
+	return ret ?: cm_start(ep, FIDFD_EP_CONNECT, &cmd, data, len);
+}
+
+static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
+{
+	struct fidfd_ep *ep = to_ep(fid);
+	struct fidfd_cm cmd = {};
+
+	return cm_prepare(ep) ?: cm_start(ep, FIDFD_EP_ACCEPT, &cmd, data, len);
+}
+
+static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
+{
+	if (flags)
+		return -FI_EBADFLAGS;
+	return fidfd_call_plain(to_view(fid)->fd, FIDFD_EP_SHUTDOWN);
+}
+
+struct fi_ops_cm fidfd_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = cm_setname,
+	.getname = cm_getname,
+	.getpeer = cm_getpeer,
+	.connect = cm_connect,
+	.listen = FIDFD_NOSYS,
+	.accept = cm_accept,
+	.reject = FIDFD_NOSYS,
+	.shutdown = cm_shutdown,
+	.join = FIDFD_NOSYS,
+};

@@ -1,0 +1,388 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Completion queues: a consumer of the ring that linux/fidfd.h describes. */
+#include "addr.h"
+#include "queue.h"
+
+#define DEFAULT_ENTRIES 1024
+/* Entry flags are translated by two look-ups of this many bits each. */
+#define FLAG_BITS 7
+#define FLAG_MASK ((1U << FLAG_BITS) - 1)
+
+struct fidfd_cq {
+	struct fidfd_queue queue;
+	const struct fidfd_cq_ring *ring;
+	struct fidfd_cq_head *user;
+	uint32_t mask;
+	bool was_empty; /* a hint, so races on it do no harm */
+	bool has_threshold;
+	union fidfd_sockaddr err_data;
+};
+
+static uint64_t low_flags[FLAG_MASK + 1], high_flags[FLAG_MASK + 1];
+
+static struct fidfd_cq *to_cq(void *fid)
+{
+	return fid;
+}
+
+static uint64_t translate_flags(uint32_t flags)
+{
+	return fidfd_flag(flags, FIDFD_CQE_MSG, FI_MSG) |
+	       fidfd_flag(flags, FIDFD_CQE_TAGGED, FI_TAGGED) |
+	       fidfd_flag(flags, FIDFD_CQE_RMA, FI_RMA) |
+	       fidfd_flag(flags, FIDFD_CQE_ATOMIC, FI_ATOMIC) |
+	       fidfd_flag(flags, FIDFD_CQE_SEND, FI_SEND) |
+	       fidfd_flag(flags, FIDFD_CQE_RECV, FI_RECV) |
+	       fidfd_flag(flags, FIDFD_CQE_READ, FI_READ) |
+	       fidfd_flag(flags, FIDFD_CQE_WRITE, FI_WRITE) |
+	       fidfd_flag(flags, FIDFD_CQE_REMOTE_READ, FI_REMOTE_READ) |
+	       fidfd_flag(flags, FIDFD_CQE_REMOTE_WRITE, FI_REMOTE_WRITE) |
+	       fidfd_flag(flags, FIDFD_CQE_DATA, FI_REMOTE_CQ_DATA) |
+	       fidfd_flag(flags, FIDFD_CQE_MULTI_RECV, FI_MULTI_RECV) |
+	       fidfd_flag(flags, FIDFD_CQE_CLAIM, FI_CLAIM);
+}
+
+static void fill_flag_tables(void)
+{
+	for (uint32_t bits = 0; bits <= FLAG_MASK; bits++) {
+		low_flags[bits] = translate_flags(bits);
+		high_flags[bits] = translate_flags(bits << FLAG_BITS);
+	}
+}
+
+/* Each format extends the one before it, so its size says what it holds. */
+static __always_inline void give_entry(const struct fidfd_cqe *cqe, void *buf,
+				       size_t size)
+{
+	struct fi_cq_tagged_entry entry = {
+		.op_context = fidfd_pointer(cqe->context),
+		.flags = low_flags[cqe->flags & FLAG_MASK] |
+			 high_flags[cqe->flags >> FLAG_BITS & FLAG_MASK],
+		.len = cqe->len,
+		.buf = fidfd_pointer(cqe->buf),
+		.data = cqe->data,
+		.tag = cqe->tag,
+	};
+
+	memcpy(buf, &entry, size);
+}
+
+/* Returns how many entries the ring holds from *@head on. */
+static __always_inline uint32_t cq_look(const struct fidfd_cq *cq,
+					uint32_t *head)
+{
+	/* Head first: one newer than the tail would look invalid. */
+	*head = load_acquire(&cq->user->head);
+	/* Pairs with the kernel's release of tail. */
+	return load_acquire(&cq->ring->tail) - *head;
+}
+
+/* Pairs with the kernel's acquire of head, before it reuses the slots. */
+static __always_inline bool cq_claim(struct fidfd_cq *cq, uint32_t head,
+				     uint32_t count)
+{
+	return __atomic_compare_exchange_n(&cq->user->head, &head, head + count,
+					   false, __ATOMIC_RELEASE,
+					   __ATOMIC_RELAXED);
+}
+
+/* The kernel refills the ring, and puts back a head that was scribbled on. */
+static int cq_find_slowly(struct fidfd_cq *cq, uint32_t *head)
+{
+	int ret = fidfd_call_plain(cq->queue.obj.fd, FIDFD_CQ_ENTER);
+	uint32_t filled = cq_look(cq, head);
+
+	if (filled - 1 <= cq->mask)
+		return filled;
+	if (!filled && load_relaxed(&cq->ring->flags) & FIDFD_RING_DEAD)
+		return -FI_ENODEV;
+	return ret < 0 ? ret : -FI_EAGAIN;
+}
+
+/* Like cq_look(), but never 0 and never more than the ring holds. */
+static __always_inline int cq_find(struct fidfd_cq *cq, uint32_t *head)
+{
+	uint32_t filled = cq_look(cq, head);
+
+	if (likely(filled - 1 <= cq->mask))
+		return filled;
+	if (!filled && !load_relaxed(&cq->ring->flags))
+		return -FI_EAGAIN;
+	return cq_find_slowly(cq, head);
+}
+
+static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
+				       size_t count, fi_addr_t *sources,
+				       size_t size)
+{
+	for (;;) {
+		uint32_t head, taken, most;
+		int filled = cq_find(cq, &head);
+
+		if (filled < 0)
+			return filled;
+
+		most = MIN((size_t)filled, count);
+		for (taken = 0; taken < most; taken++) {
+			const struct fidfd_cqe *cqe =
+				&cq->ring->cqes[(head + taken) & cq->mask];
+
+			if (unlikely(cqe->error))
+				break;
+			give_entry(cqe, buf + taken * size, size);
+			if (sources)
+				sources[taken] = cqe->source;
+		}
+
+		/* A claim of nothing still proves that the look was current. */
+		if (unlikely(!taken)) {
+			bool error = cq->ring->cqes[head & cq->mask].error;
+
+			if (cq_claim(cq, head, 0))
+				return error ? -FI_EAVAIL : 0;
+		} else if (likely(cq_claim(cq, head, taken))) {
+			return taken;
+		}
+	}
+}
+
+/*
+ * An event loop ends each round with one empty read and then sleeps. Only a
+ * second in a row shows a caller who spins, and will answer FIDFD_RING_ENTER.
+ */
+static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
+				       size_t count, fi_addr_t *sources,
+				       size_t size)
+{
+	ssize_t ret = cq_take(cq, buf, count, sources, size);
+
+	if (ret == -FI_EAGAIN && load_relaxed(&cq->was_empty))
+		store_relaxed(&cq->user->idle_reads,
+			      load_relaxed(&cq->user->idle_reads) + 1);
+	else
+		store_relaxed(&cq->was_empty, ret == -FI_EAGAIN);
+	return ret;
+}
+
+static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
+			    fi_addr_t *sources, const void *cond, int timeout)
+{
+	struct fidfd_deadline deadline = { .timeout_ms = timeout };
+	struct fidfd_cq *cq = to_cq(fid);
+	size_t threshold = cq->has_threshold ? MIN((uintptr_t)cond, count) : 0;
+	int slept = 0;
+	ssize_t ret;
+
+	for (bool sleep = threshold > 1; !slept; sleep = true) {
+		if (sleep)
+			slept = fidfd_queue_sleep(&cq->queue, &deadline,
+						  threshold, 0);
+		/* About to sleep, this caller is no spinner. */
+		store_relaxed(&cq->was_empty, false);
+		ret = fid->ops->readfrom(fid, buf, count, sources);
+		if (ret != -FI_EAGAIN)
+			return ret;
+	}
+	if (slept == -ETIMEDOUT || slept == -EINTR || slept == -ECANCELED)
+		return -FI_EAGAIN;
+	return fidfd_errno(slept);
+}
+
+static ssize_t cq_sread(struct fid_cq *fid, void *buf, size_t count,
+			const void *cond, int timeout)
+{
+	return cq_sreadfrom(fid, buf, count, NULL, cond, timeout);
+}
+
+static int fabric_error(int error)
+{
+	switch (error) {
+	case EMSGSIZE:
+		return FI_ETRUNC;
+	case ERANGE:
+		return FI_EACCES;
+	default:
+		return error;
+	}
+}
+
+static void give_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
+		       struct fi_cq_err_entry *entry)
+{
+	uint32_t api = fidfd_object_api(&cq->queue.obj);
+	fi_addr_t source = cqe->source;
+	size_t len = 0;
+
+	give_entry(cqe, entry, sizeof(struct fi_cq_tagged_entry));
+	entry->olen = cqe->overflow;
+	entry->err = fabric_error(cqe->error);
+	entry->prov_errno = cqe->error;
+
+	if (cqe->error == EADDRNOTAVAIL) {
+		struct fidfd_addr sender = { .port = cqe->source_port };
+
+		memcpy(sender.ip, cqe->source_ip, sizeof(sender.ip));
+		len = fidfd_addr_export(&sender, &cq->err_data);
+		source = FI_ADDR_NOTAVAIL;
+	}
+	fidfd_err_data(api, &entry->err_data, &entry->err_data_size,
+		       &cq->err_data, len);
+	if (api >= FI_VERSION(1, 20))
+		*compat_cq_err_src_addr(entry) = source;
+}
+
+static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
+			  uint64_t flags)
+{
+	struct fidfd_cq *cq = to_cq(fid);
+	struct fidfd_cqe cqe;
+	uint32_t head;
+
+	do {
+		int filled = cq_find(cq, &head);
+
+		if (filled < 0)
+			return filled;
+		cqe = cq->ring->cqes[head & cq->mask];
+	} while (!cq_claim(cq, head, cqe.error ? 1 : 0));
+
+	if (!cqe.error)
+		return -FI_EAGAIN;
+	give_error(cq, &cqe, entry);
+	return 1;
+}
+
+static int cq_signal(struct fid_cq *fid)
+{
+	return fidfd_call_plain(to_object(fid)->fd, FIDFD_SIGNAL);
+}
+
+static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
+			       const void *err_data, char *buf, size_t len)
+{
+	return fidfd_strerror(prov_errno, buf, len);
+}
+
+/* The two reads of each format are compiled with its size as a constant. */
+#define DEFINE_FORMAT(name, entry)                                            \
+	static ssize_t name##_read(struct fid_cq *fid, void *buf,             \
+				   size_t count)                              \
+	{                                                                     \
+		return cq_poll(to_cq(fid), buf, count, NULL, sizeof(entry));  \
+	}                                                                     \
+	static ssize_t name##_readfrom(struct fid_cq *fid, void *buf,         \
+				       size_t count, fi_addr_t *from)         \
+	{                                                                     \
+		return cq_poll(to_cq(fid), buf, count, from, sizeof(entry));  \
+	}                                                                     \
+	static struct fi_ops_cq name##_ops = {                                \
+		.size = sizeof(struct fi_ops_cq),                             \
+		.read = name##_read,                                          \
+		.readfrom = name##_readfrom,                                  \
+		.readerr = cq_readerr,                                        \
+		.sread = cq_sread,                                            \
+		.sreadfrom = cq_sreadfrom,                                    \
+		.signal = cq_signal,                                          \
+		.strerror = cq_strerror,                                      \
+	}
+
+DEFINE_FORMAT(context, struct fi_cq_entry);
+DEFINE_FORMAT(msg, struct fi_cq_msg_entry);
+DEFINE_FORMAT(data, struct fi_cq_data_entry);
+DEFINE_FORMAT(tagged, struct fi_cq_tagged_entry);
+
+static struct fi_ops_cq *const formats[] = {
+	[FI_CQ_FORMAT_UNSPEC] = &context_ops,
+	[FI_CQ_FORMAT_CONTEXT] = &context_ops,
+	[FI_CQ_FORMAT_MSG] = &msg_ops,
+	[FI_CQ_FORMAT_DATA] = &data_ops,
+	[FI_CQ_FORMAT_TAGGED] = &tagged_ops,
+};
+
+static int cq_trywait(struct fidfd_object *obj)
+{
+	struct fidfd_cq *cq = to_cq(obj);
+	uint32_t head;
+
+	store_relaxed(&cq->was_empty, false);
+	return cq_find(cq, &head) == -FI_EAGAIN ? 0 : -FI_EAGAIN;
+}
+
+static size_t ring_size(const struct fidfd_cq *cq)
+{
+	return sizeof(*cq->ring) + (cq->mask + 1UL) * sizeof(*cq->ring->cqes);
+}
+
+static void cq_release(struct fidfd_object *obj)
+{
+	struct fidfd_cq *cq = to_cq(obj);
+
+	fidfd_queue_stop(&cq->queue);
+	fidfd_object_unmap(cq->user, sizeof(*cq->user));
+	fidfd_object_unmap(cq->ring, ring_size(cq));
+}
+
+static const struct fidfd_class cq_class = {
+	.control = fidfd_queue_control,
+	.release = cq_release,
+	.trywait = cq_trywait,
+};
+
+static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
+{
+	struct fidfd_cq_create cmd = { .size = sizeof(cmd), .entries = 1 };
+	struct fidfd_object *obj = &cq->queue.obj;
+	int ret;
+
+	while (cmd.entries < (attr->size ?: DEFAULT_ENTRIES))
+		cmd.entries *= 2;
+	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_CQ_CREATE, &cmd);
+	if (ret)
+		return ret;
+
+	cq->mask = cmd.entries - 1;
+	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
+	cq->ring = fidfd_object_map(obj, ring_size(cq), FIDFD_MMAP_KERNEL);
+	cq->user = fidfd_object_map(obj, sizeof(*cq->user), FIDFD_MMAP_USER);
+	if (!cq->ring || !cq->user)
+		return -FI_ENOMEM;
+	if (cq->ring->entry_size != sizeof(*cq->ring->cqes))
+		return -FI_ENODEV;
+	return fidfd_queue_start(&cq->queue, obj->fd, attr->wait_obj,
+				 attr->wait_set);
+}
+
+static bool attr_is_valid(const struct fi_cq_attr *attr,
+			  const struct fidfd_fabric *fabric)
+{
+	return attr && (size_t)attr->format < ARRAY_SIZE(formats) &&
+	       (unsigned int)attr->wait_cond <= FI_CQ_COND_THRESHOLD &&
+	       !(attr->flags & ~FI_AFFINITY) &&
+	       attr->size <= fabric->query.out_max_cq_size &&
+	       !fidfd_queue_check(attr->wait_obj, attr->wait_set);
+}
+
+int fidfd_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
+		  struct fid_cq **fid, void *context)
+{
+	static pthread_once_t tables = PTHREAD_ONCE_INIT;
+	struct fidfd_cq *cq;
+	int ret;
+
+	if (!attr_is_valid(attr, fidfd_object_fabric(to_object(domain))))
+		return -FI_EINVAL;
+	pthread_once(&tables, fill_flag_tables);
+
+	cq = fidfd_object_alloc(sizeof(*cq), &cq_class, FI_CLASS_CQ,
+				to_object(domain), context);
+	if (!cq)
+		return -FI_ENOMEM;
+
+	cq->queue.obj.cq.ops = formats[attr->format];
+	ret = cq_init(cq, attr);
+	if (ret)
+		return fidfd_object_abandon(&cq->queue.obj, ret);
+
+	*fid = &cq->queue.obj.cq;
+	return 0;
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A domain: one RDMA device, for one address space. */
+#include "domain.h"
+#include "endpoint.h"
+#include "queue.h"
+
+/* A NULL @bytes leaves @key as it is. */
+int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
+		       size_t len)
+{
+	if (!bytes || !len)
+		return 0;
+	if (len > sizeof(key->bytes))
+		return -FI_EINVAL;
+
+	key->len = len;
+	memcpy(key->bytes, bytes, len);
+	return 0;
+}
+
+/* Puts an address of the device in place of a loopback or wildcard one. */
+int fidfd_domain_localize(struct fidfd_domain *domain, struct fidfd_addr *addr)
+{
+	if (!fidfd_addr_is_placeholder(addr))
+		return 0;
+
+	if (fidfd_addr_is_placeholder(&domain->addr) ||
+	    fidfd_addr_family(&domain->addr) != fidfd_addr_family(addr))
+		return fidfd_local_pick(domain->fabric->obj.fd,
+					domain->device.out_index, addr);
+
+	fidfd_addr_set_host(addr, &domain->addr);
+	return 0;
+}
+
+static int domain_bind(struct fidfd_object *obj, struct fidfd_object *eq,
+		       uint64_t flags)
+{
+	struct fidfd_domain *domain = to_domain(obj);
+
+	if (eq->fid.fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	if (flags & ~COMPAT_REG_MR)
+		return -FI_EBADFLAGS;
+
+	fidfd_object_replace(&domain->eq, eq);
+	domain->async_mr = flags;
+	return 0;
+}
+
+static int domain_stats(struct fidfd_object *obj, struct fi_fidfd_stats *stats)
+{
+	struct fidfd_domain_stats cmd = { .size = sizeof(cmd) };
+	int ret;
+
+	if (!stats)
+		return -FI_EINVAL;
+	ret = fidfd_call(obj->fd, FIDFD_DOMAIN_STATS, &cmd);
+	if (ret)
+		return ret;
+
+	*stats = (struct fi_fidfd_stats){
+		.cache_searches = cmd.out_cache_searches,
+		.cache_hits = cmd.out_cache_hits,
+		.cache_deletions = cmd.out_cache_deletions,
+		.cache_entries = cmd.out_cache_entries,
+		.pinned_bytes = cmd.out_pinned_bytes,
+		.pinned_total = cmd.out_pinned_total,
+		.faults = cmd.out_faults,
+	};
+	return 0;
+}
+
+static int domain_map_raw_key(struct fi_mr_map_raw *map)
+{
+	if (map->key_size != sizeof(*map->key))
+		return -FI_EINVAL;
+	memcpy(map->key, map->raw_key, sizeof(*map->key));
+	return 0;
+}
+
+static int domain_control(struct fidfd_object *obj, int command, void *arg)
+{
+	switch (command) {
+	case FI_QUEUE_WORK:
+	case FI_CANCEL_WORK:
+	case FI_FLUSH_WORK:
+		return fidfd_work_control(to_domain(obj), command, arg);
+	case FI_MAP_RAW_MR:
+		return domain_map_raw_key(arg);
+	case FI_UNMAP_KEY:
+		return 0;
+	case FI_FIDFD_DOMAIN_STATS:
+		return domain_stats(obj, arg);
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static void domain_release(struct fidfd_object *obj)
+{
+	fidfd_object_put(to_domain(obj)->eq);
+}
+
+static const struct fidfd_class domain_class = {
+	.bind = domain_bind,
+	.control = domain_control,
+	.release = domain_release,
+};
+
+static struct fi_ops_domain domain_ops = {
+	.size = sizeof(struct fi_ops_domain),
+	.av_open = fidfd_av_open,
+	.cq_open = fidfd_cq_open,
+	.endpoint = fidfd_ep_open,
+	.scalable_ep = fidfd_scalable_open,
+	.cntr_open = fidfd_cntr_open,
+	.poll_open = fidfd_pollset_open,
+	.stx_ctx = fidfd_shared_tx_open,
+	.srx_ctx = fidfd_shared_rx_open,
+	.query_atomic = fidfd_atomic_query,
+	.query_collective = FIDFD_NOSYS,
+};
+
+/* The device is the one named, else the source address's. */
+static int domain_find_device(struct fidfd_domain *domain,
+			      const struct fi_info *info)
+{
+	const char *name = info->domain_attr->name;
+	int fd = domain->fabric->obj.fd;
+
+	if (fidfd_addr_import(&domain->addr, info->src_addr, info->src_addrlen))
+		fidfd_addr_any(&domain->addr, domain->family);
+	if (name)
+		return fidfd_device_by_name(fd, name, &domain->device);
+	return fidfd_device_by_addr(fd, &domain->addr, &domain->device);
+}
+
+static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
+{
+	const struct fidfd_params *params = &domain->fabric->params;
+	const struct fi_domain_attr *attr = info->domain_attr;
+	struct fidfd_domain_create cmd = {
+		.size = sizeof(cmd),
+		.cache_entries = MIN(params->cache_entries, UINT32_MAX),
+		.cache_bytes = params->cache_bytes,
+	};
+	int ret;
+
+	domain->family = fidfd_format_family(info->addr_format);
+	if (domain->family < 0)
+		return -FI_EINVAL;
+	domain->mr_mode = attr->mr_mode;
+	if (attr->mr_mode == COMPAT_MR_BASIC)
+		domain->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+	domain->av_type = attr->av_type ?: FI_AV_MAP;
+	domain->tclass = attr->tclass;
+
+	ret = fidfd_auth_key_set(&domain->auth_key, attr->auth_key,
+				 attr->auth_key_size);
+	if (ret)
+		return ret;
+	ret = domain_find_device(domain, info);
+	if (ret)
+		return ret;
+
+	cmd.device = domain->device.out_index;
+	return fidfd_object_create(&domain->obj, domain->fabric->obj.fd,
+				   FIDFD_DOMAIN_CREATE, &cmd);
+}
+
+int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		      struct fid_domain **fid, void *context)
+{
+	struct fidfd_domain *domain;
+	int ret;
+
+	if (!info || !info->domain_attr)
+		return -FI_EINVAL;
+
+	domain = fidfd_object_alloc(sizeof(*domain), &domain_class,
+				    FI_CLASS_DOMAIN, to_object(fabric), context);
+	if (!domain)
+		return -FI_ENOMEM;
+
+	domain->fabric = fidfd_object_fabric(&domain->obj);
+	domain->obj.domain.ops = &domain_ops;
+	domain->obj.domain.mr = &fidfd_mr_ops;
+	ret = domain_init(domain, info);
+	if (ret)
+		return fidfd_object_abandon(&domain->obj, ret);
+
+	*fid = &domain->obj.domain;
+	return 0;
+}

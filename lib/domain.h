@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* A domain, and the calls that open objects on it. */
+#ifndef FIDFD_DOMAIN_H
+#define FIDFD_DOMAIN_H
+
+#include <rdma/fi_atomic.h>
+
+#include "device.h"
+#include "object.h"
+
+struct fidfd_auth_key {
+	size_t len;
+	uint8_t bytes[FIDFD_MAX_AUTH_KEY];
+};
+
+struct fidfd_domain {
+	struct fidfd_object obj;
+	struct fidfd_fabric *fabric;
+	struct fidfd_device_find device;
+	struct fidfd_addr addr; /* on the device, or a wildcard */
+	int family; /* of inserted addresses; AF_UNSPEC for either */
+	int mr_mode;
+	enum fi_av_type av_type;
+	uint32_t tclass;
+	struct fidfd_auth_key auth_key;
+	struct fidfd_object *eq;
+	bool async_mr;
+	uint64_t next_key; /* atomic */
+};
+
+static inline struct fidfd_domain *to_domain(void *fid)
+{
+	return fid;
+}
+
+int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
+		      struct fid_domain **fid, void *context);
+int fidfd_domain_localize(struct fidfd_domain *domain, struct fidfd_addr *addr);
+int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
+		       size_t len);
+
+int fidfd_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
+		  struct fid_av **fid, void *context);
+uint32_t fidfd_av_handle(struct fidfd_object *av);
+
+extern struct fi_ops_mr fidfd_mr_ops;
+
+int fidfd_atomic_query(struct fid_domain *domain, enum fi_datatype datatype,
+		       enum fi_op op, struct fi_atomic_attr *attr,
+		       uint64_t flags);
+int fidfd_work_control(struct fidfd_domain *domain, int command, void *arg);
+
+#endif

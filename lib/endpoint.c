@@ -1,0 +1,407 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What an open endpoint takes: bindings, enabling, flags, aliases, options. */
+#include <rdma/fi_collective.h>
+
+#include "offer.h"
+#include "post.h"
+
+#define TX_EVENTS (FI_SEND | FI_READ | FI_WRITE)
+#define CQ_BIND_FLAGS (FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)
+#define CNTR_BIND_FLAGS (TX_EVENTS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+
+static const struct fidfd_class ep_class, alias_class;
+
+static int ep_bind_call(int ep_fd, int fd, uint32_t av, uint32_t flags)
+{
+	struct fidfd_ep_bind cmd = {
+		.size = sizeof(cmd),
+		.flags = flags,
+		.fd = fd,
+		.av = av,
+	};
+
+	return fidfd_call(ep_fd, FIDFD_EP_BIND, &cmd);
+}
+
+int fidfd_ep_bind_eq(int ep_fd, struct fidfd_object *eq, uint64_t flags)
+{
+	if (eq->fid.fclass != FI_CLASS_EQ)
+		return -FI_EINVAL;
+	return flags ? -FI_EBADFLAGS : ep_bind_call(ep_fd, eq->fd, 0, 0);
+}
+
+static uint32_t bind_flags(uint64_t flags)
+{
+	return fidfd_flag(flags, FI_SEND, FIDFD_BIND_SEND) |
+	       fidfd_flag(flags, FI_RECV, FIDFD_BIND_RECV) |
+	       fidfd_flag(flags, FI_READ, FIDFD_BIND_READ) |
+	       fidfd_flag(flags, FI_WRITE, FIDFD_BIND_WRITE) |
+	       fidfd_flag(flags, FI_REMOTE_READ, FIDFD_BIND_REMOTE_READ) |
+	       fidfd_flag(flags, FI_REMOTE_WRITE, FIDFD_BIND_REMOTE_WRITE) |
+	       fidfd_flag(flags, FI_SELECTIVE_COMPLETION, FIDFD_BIND_SELECTIVE);
+}
+
+/* Binds a CQ or a counter. */
+static int ep_bind_reporter(struct fidfd_ep *ep, int fd, uint64_t flags,
+			    uint64_t allowed)
+{
+	int ret;
+
+	if (flags & ~allowed)
+		return -FI_EBADFLAGS;
+	/* Programs work out a counter's roles, and may arrive at none. */
+	if (!(flags & CNTR_BIND_FLAGS))
+		return allowed == CNTR_BIND_FLAGS ? 0 : -FI_EBADFLAGS;
+
+	ret = ep_bind_call(ep->view.fd, fd, 0, bind_flags(flags));
+	if (!ret)
+		ep->reported |= fidfd_flag(flags, TX_EVENTS, FI_TRANSMIT) |
+				(flags & FI_RECV);
+	return ret;
+}
+
+static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
+{
+	int ret;
+
+	/* A handle means something else in another domain. */
+	if (av->parent != &ep->domain->obj)
+		return -FI_EINVAL;
+	ret = ep_bind_call(ep->view.fd, -1, fidfd_av_handle(av), 0);
+	ep->has_av |= !ret;
+	return ret;
+}
+
+static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
+		   uint64_t flags)
+{
+	struct fidfd_ep *ep = to_ep(obj);
+	int fd = ep->view.fd, ret;
+
+	switch (other->fid.fclass) {
+	case FI_CLASS_CQ:
+		return ep_bind_reporter(ep, other->fd, flags, CQ_BIND_FLAGS);
+	case FI_CLASS_CNTR:
+		return ep_bind_reporter(ep, other->fd, flags, CNTR_BIND_FLAGS);
+	case FI_CLASS_AV:
+		return flags ? -FI_EBADFLAGS : ep_bind_av(ep, other);
+	case FI_CLASS_STX_CTX:
+	case FI_CLASS_SRX_CTX:
+		ret = flags ? -FI_EBADFLAGS : ep_bind_call(fd, other->fd, 0, 0);
+		if (!ret && other->fid.fclass == FI_CLASS_SRX_CTX)
+			ep->has_shared_rx = true;
+		return ret;
+	default:
+		ret = fidfd_ep_bind_eq(fd, other, flags);
+		ep->has_eq |= !ret;
+		return ret;
+	}
+}
+
+/* The module would let operations end unseen; libfabric calls that an error. */
+int fidfd_ep_check_bindings(struct fidfd_ep *ep)
+{
+	uint64_t needed = fidfd_flag(ep->caps, TX_EVENTS, FI_TRANSMIT) |
+			  (ep->caps & FI_RECV);
+
+	switch (ep->type) {
+	case FIDFD_EP_RDM:
+	case FIDFD_EP_DGRAM:
+		if (!(needed & ~ep->reported) && !ep->has_av)
+			return -FI_ENOAV;
+		break;
+	case FIDFD_EP_MSG:
+		break;
+	case FIDFD_EP_TX_CONTEXT:
+		needed &= FI_TRANSMIT;
+		break;
+	case FIDFD_EP_RX_CONTEXT:
+		needed &= FI_RECV;
+		break;
+	default:
+		return 0;
+	}
+	return needed & ~ep->reported ? -FI_ENOCQ : 0;
+}
+
+/* The ring only saves system calls, so doing without it is no error. */
+void fidfd_ep_map_ring(struct fidfd_ep *ep)
+{
+	if (ep->ring || ep->has_shared_rx || !(ep->caps & FI_RECV))
+		return;
+	if (ep->type == FIDFD_EP_SCALABLE || ep->type == FIDFD_EP_TX_CONTEXT)
+		return;
+	/* The ring takes receives beyond the depth. */
+	if (ep->domain->fabric->params.strict_size)
+		return;
+
+	/* Pairs with the acquire in fidfd_ring_post(). */
+	store_release(&ep->ring, fidfd_object_map(&ep->view.obj,
+						  sizeof(*ep->ring),
+						  FIDFD_MMAP_USER));
+}
+
+static int ep_enable(struct fidfd_ep *ep)
+{
+	int ret = fidfd_ep_check_bindings(ep);
+
+	if (ret)
+		return ret;
+	ret = fidfd_call_plain(ep->view.fd, FIDFD_EP_ENABLE);
+	if (!ret)
+		fidfd_ep_map_ring(ep);
+	return ret;
+}
+
+void fidfd_ep_set_flags(struct fidfd_ep_view *view, uint64_t tx_op_flags,
+			uint64_t rx_op_flags)
+{
+	view->tx_op_flags = tx_op_flags & FIDFD_DEFAULT_FLAGS;
+	view->rx_op_flags = rx_op_flags & FIDFD_DEFAULT_FLAGS;
+	view->tx_flags = fidfd_tx_flags(view->tx_op_flags);
+	view->rx_flags = fidfd_rx_flags(view->rx_op_flags);
+}
+
+static bool names_one_direction(const uint64_t *flags)
+{
+	return flags && !(*flags & FI_TRANSMIT) != !(*flags & FI_RECV);
+}
+
+static int ep_get_op_flags(struct fidfd_ep_view *view, uint64_t *flags)
+{
+	if (!names_one_direction(flags))
+		return -FI_EINVAL;
+	*flags = *flags & FI_TRANSMIT ? view->tx_op_flags : view->rx_op_flags;
+	return 0;
+}
+
+static int ep_set_op_flags(struct fidfd_ep_view *view, const uint64_t *flags)
+{
+	if (!names_one_direction(flags))
+		return -FI_EINVAL;
+	if (*flags & ~(FIDFD_DEFAULT_FLAGS | FI_TRANSMIT | FI_RECV))
+		return -FI_EBADFLAGS;
+
+	if (*flags & FI_TRANSMIT)
+		fidfd_ep_set_flags(view, *flags, view->rx_op_flags);
+	else
+		fidfd_ep_set_flags(view, view->tx_op_flags, *flags);
+	return 0;
+}
+
+static struct fi_ops_collective no_collectives = {
+	.size = sizeof(struct fi_ops_collective),
+	.barrier = FIDFD_NOSYS,
+	.broadcast = FIDFD_NOSYS,
+	.alltoall = FIDFD_NOSYS,
+	.allreduce = FIDFD_NOSYS,
+	.allgather = FIDFD_NOSYS,
+	.reduce_scatter = FIDFD_NOSYS,
+	.reduce = FIDFD_NOSYS,
+	.scatter = FIDFD_NOSYS,
+	.gather = FIDFD_NOSYS,
+	.msg = FIDFD_NOSYS,
+	.barrier2 = FIDFD_NOSYS,
+};
+
+/* One set of tables serves every kind: the module refuses what does not fit. */
+static void view_init(struct fidfd_ep_view *view, struct fidfd_ep *base)
+{
+	struct fid_ep *fid = &view->obj.ep;
+
+	fid->ops = &fidfd_ep_ops;
+	fid->cm = &fidfd_cm_ops;
+	fid->msg = &fidfd_msg_ops;
+	fid->rma = &fidfd_rma_ops;
+	fid->tagged = &fidfd_tagged_ops;
+	fid->atomic = &fidfd_atomic_ops;
+	fid->collective = &no_collectives;
+	view->base = base;
+	view->fd = base->view.obj.fd;
+}
+
+static int ep_alias(struct fidfd_ep_view *from, const struct fi_alias *wanted)
+{
+	struct fidfd_ep_view *alias;
+	int ret;
+
+	alias = fidfd_object_alloc(sizeof(*alias), &alias_class,
+				   from->obj.fid.fclass, &from->base->view.obj,
+				   from->obj.fid.context);
+	if (!alias)
+		return -FI_ENOMEM;
+
+	view_init(alias, from->base);
+	fidfd_ep_set_flags(alias, from->tx_op_flags, from->rx_op_flags);
+	ret = ep_set_op_flags(alias, &wanted->flags);
+	if (ret)
+		return fidfd_object_abandon(&alias->obj, ret);
+
+	*wanted->fid = &alias->obj.fid;
+	return 0;
+}
+
+static int ep_control(struct fidfd_object *obj, int command, void *arg)
+{
+	switch (command) {
+	case FI_ENABLE:
+		return ep_enable(to_ep(obj));
+	case FI_GETOPSFLAG:
+		return ep_get_op_flags(to_view(obj), arg);
+	case FI_SETOPSFLAG:
+		return ep_set_op_flags(to_view(obj), arg);
+	case FI_ALIAS:
+		return ep_alias(to_view(obj), arg);
+	case FI_FIDFD_GET_FD:
+		/* Only an alias, which has no fd of its own, comes here. */
+		return fi_control(&obj->parent->fid, command, arg);
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static void ep_release(struct fidfd_object *obj)
+{
+	fidfd_object_unmap(to_ep(obj)->ring, sizeof(struct fidfd_rx_ring));
+}
+
+static const struct fidfd_class ep_class = {
+	.bind = ep_bind,
+	.control = ep_control,
+	.release = ep_release,
+};
+
+static int alias_retire(struct fidfd_object *obj)
+{
+	return 0;
+}
+
+static const struct fidfd_class alias_class = {
+	.bind = ep_bind,
+	.control = ep_control,
+	.retire = alias_retire,
+};
+
+/* @parent is a domain, or a scalable endpoint. */
+struct fidfd_ep *fidfd_ep_alloc(struct fidfd_object *parent, size_t fclass,
+				enum fidfd_ep_type type, void *context)
+{
+	struct fidfd_ep *ep = fidfd_object_alloc(sizeof(*ep), &ep_class, fclass,
+						 parent, context);
+
+	if (!ep)
+		return NULL;
+
+	view_init(&ep->view, ep);
+	ep->type = type;
+	ep->domain = parent->fid.fclass == FI_CLASS_DOMAIN ?
+			     to_domain(parent) :
+			     to_ep(parent)->domain;
+	return ep;
+}
+
+/* Too late to cancel is no error: the operation completes as usual. */
+static ssize_t ep_cancel(fid_t fid, void *context)
+{
+	struct fidfd_cancel cmd = {
+		.size = sizeof(cmd),
+		.context = (uintptr_t)context,
+	};
+	int ret = fidfd_call(to_view(fid)->fd, FIDFD_EP_CANCEL, &cmd);
+
+	return ret == -FI_ENOENT ? 0 : ret;
+}
+
+int fidfd_opt_give(size_t value, void *buf, size_t *len)
+{
+	size_t room = *len;
+
+	*len = sizeof(value);
+	if (room < sizeof(value))
+		return -FI_ETOOSMALL;
+	memcpy(buf, &value, sizeof(value));
+	return 0;
+}
+
+/* An option that the module keeps, or -FI_ENOPROTOOPT. */
+static int module_option(int name)
+{
+	switch (name) {
+	case FI_OPT_MIN_MULTI_RECV:
+		return FIDFD_OPT_MIN_MULTI_RECV;
+	case FI_OPT_FIDFD_MAX_CHANNELS:
+		return FIDFD_OPT_MAX_CHANNELS;
+	default:
+		return -FI_ENOPROTOOPT;
+	}
+}
+
+/* A limit that can only be read, or -FI_ENOPROTOOPT. */
+static ssize_t fixed_option(const struct fidfd_ep *ep, int name)
+{
+	switch (name) {
+	case FI_OPT_CM_DATA_SIZE:
+		return FIDFD_MAX_CM_DATA;
+	case COMPAT_OPT_MAX_MSG_SIZE:
+	case COMPAT_OPT_MAX_TAGGED_SIZE:
+	case COMPAT_OPT_MAX_RMA_SIZE:
+		return ep->max_msg_size;
+	case COMPAT_OPT_INJECT_MSG_SIZE:
+	case COMPAT_OPT_INJECT_TAGGED_SIZE:
+	case COMPAT_OPT_INJECT_RMA_SIZE:
+		return ep->inject_size;
+	case COMPAT_OPT_MAX_ATOMIC_SIZE:
+	case COMPAT_OPT_INJECT_ATOMIC_SIZE:
+		return ep->domain->fabric->query.out_max_atomic;
+	default:
+		return -FI_ENOPROTOOPT;
+	}
+}
+
+static int ep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
+{
+	struct fidfd_ep_opt cmd = { .size = sizeof(cmd) };
+	ssize_t ret;
+
+	if (level != FI_OPT_ENDPOINT)
+		return -FI_ENOPROTOOPT;
+	ret = fixed_option(to_ep(fid), name);
+	if (ret >= 0)
+		return fidfd_opt_give(ret, buf, len);
+
+	ret = module_option(name);
+	if (ret < 0)
+		return ret;
+	cmd.option = ret;
+	ret = fidfd_call(to_view(fid)->fd, FIDFD_EP_GETOPT, &cmd);
+	return ret ?: fidfd_opt_give(cmd.value, buf, len);
+}
+
+static int ep_setopt(fid_t fid, int level, int name, const void *buf,
+		     size_t len)
+{
+	struct fidfd_ep_opt cmd = { .size = sizeof(cmd) };
+	int option = module_option(name);
+	size_t value;
+
+	if (level != FI_OPT_ENDPOINT || option < 0)
+		return -FI_ENOPROTOOPT;
+	if (!buf || len != sizeof(value))
+		return -FI_EINVAL;
+
+	memcpy(&value, buf, sizeof(value));
+	cmd.option = option;
+	cmd.value = value;
+	return fidfd_call(to_view(fid)->fd, FIDFD_EP_SETOPT, &cmd);
+}
+
+struct fi_ops_ep fidfd_ep_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = ep_cancel,
+	.getopt = ep_getopt,
+	.setopt = ep_setopt,
+	.tx_ctx = fidfd_tx_context_open,
+	.rx_ctx = fidfd_rx_context_open,
+	.rx_size_left = FIDFD_NOSYS,
+	.tx_size_left = FIDFD_NOSYS,
+};

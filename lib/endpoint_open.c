@@ -1,0 +1,316 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Opening endpoints and contexts: from attributes to FIDFD_EP_CREATE. */
+#include "endpoint.h"
+#include "offer.h"
+
+#define DSCP_SHIFT 2
+
+/*
+ * The first DSCP named, else FI_FIDFD_TOS, else -1. A label names none: a guess
+ * could take RoCE traffic out of the site's lossless class.
+ */
+int fidfd_pick_tos(struct fidfd_fabric *fabric, uint32_t tclass,
+		   uint32_t fallback)
+{
+	if (!(tclass & FI_TC_DSCP))
+		tclass = fallback;
+	if (!(tclass & FI_TC_DSCP))
+		return fabric->params.tos;
+	return (uint8_t)(fi_tc_dscp_get(tclass) << DSCP_SHIFT);
+}
+
+/* A size is a minimum, and the module's largest depth costs nothing unused. */
+static uint32_t depth(const struct fidfd_ep *ep, size_t size)
+{
+	const struct fidfd_fabric *fabric = ep->domain->fabric;
+
+	if (size > fabric->query.out_max_depth || fabric->params.strict_size)
+		return MIN(size, UINT32_MAX);
+	return 0;
+}
+
+static uint32_t flags_for_caps(uint64_t caps)
+{
+	return fidfd_flag(caps, FI_DIRECTED_RECV, FIDFD_EP_DIRECTED) |
+	       fidfd_flag(caps, FI_SOURCE | FI_SOURCE_ERR, FIDFD_EP_SOURCE) |
+	       fidfd_flag(caps, FI_SOURCE_ERR, FIDFD_EP_SOURCE_ERR) |
+	       fidfd_flag(caps, FI_REMOTE_READ, FIDFD_EP_REMOTE_READ) |
+	       fidfd_flag(caps, FI_REMOTE_WRITE, FIDFD_EP_REMOTE_WRITE);
+}
+
+static uint32_t flags_for_order(uint64_t order)
+{
+	return fidfd_flag(order, FIDFD_RMA_ORDER, FIDFD_EP_ORDER_RMA) |
+	       fidfd_flag(order, FIDFD_SEND_ORDER, FIDFD_EP_ORDER_SEND);
+}
+
+static struct fidfd_ep_create describe(const struct fidfd_ep *ep)
+{
+	return (struct fidfd_ep_create){
+		.size = sizeof(struct fidfd_ep_create),
+		.type = ep->type,
+		.flags = ep->flags,
+		.parent_fd = -1,
+		.context = (uintptr_t)ep,
+		.tx_depth = depth(ep, ep->tx_size),
+		.rx_depth = depth(ep, ep->rx_size),
+	};
+}
+
+static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
+		  struct fid *handle)
+{
+	struct fidfd_object *obj = &ep->view.obj;
+	int fd = ep->domain->obj.fd, ret;
+
+	if (handle)
+		ret = fidfd_pep_hand_over(handle, obj, fd, cmd);
+	else
+		ret = fidfd_object_create(obj, fd, FIDFD_EP_CREATE, cmd);
+	ep->view.fd = obj->fd;
+	ep->named = handle;
+	return ret;
+}
+
+static void take_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
+{
+	if (!attr)
+		return;
+	ep->tx_size = attr->size;
+	ep->flags |= flags_for_order(attr->msg_order);
+	fidfd_ep_set_flags(&ep->view, attr->op_flags, ep->view.rx_op_flags);
+}
+
+static void take_rx_attr(struct fidfd_ep *ep, const struct fi_rx_attr *attr)
+{
+	if (!attr)
+		return;
+	ep->rx_size = attr->size;
+	fidfd_ep_set_flags(&ep->view, ep->view.tx_op_flags, attr->op_flags);
+}
+
+static int take_addrs(struct fidfd_ep *ep, const struct fi_info *info)
+{
+	ep->src = ep->domain->addr;
+	ep->src.port = 0;
+	if (info->src_addr &&
+	    fidfd_addr_import(&ep->src, info->src_addr, info->src_addrlen))
+		return -FI_EINVAL;
+	if (info->dest_addr &&
+	    fidfd_addr_import(&ep->dest, info->dest_addr, info->dest_addrlen))
+		return -FI_EINVAL;
+	return 0;
+}
+
+static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
+{
+	struct fidfd_domain *domain = ep->domain;
+	struct fidfd_offer offer;
+
+	if (!fidfd_offer_init(&offer, info->ep_attr->type,
+			      &domain->fabric->query, &domain->device) ||
+	    !fidfd_offer_meets(&offer, info))
+		return -FI_EINVAL;
+
+	ep->caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
+	ep->flags = flags_for_caps(ep->caps);
+	ep->max_msg_size = offer.ep.max_msg_size;
+	ep->inject_size = offer.tx.inject_size;
+	ep->tx_contexts = info->ep_attr->tx_ctx_cnt ?: 1;
+	ep->rx_contexts = info->ep_attr->rx_ctx_cnt ?: 1;
+	take_tx_attr(ep, info->tx_attr);
+	take_rx_attr(ep, info->rx_attr);
+	return take_addrs(ep, info);
+}
+
+static bool has_channel_table(const struct fidfd_ep *ep)
+{
+	return ep->type == FIDFD_EP_RDM || ep->type == FIDFD_EP_SCALABLE;
+}
+
+static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
+			 struct fidfd_ep_create *cmd)
+{
+	struct fidfd_domain *domain = ep->domain;
+	struct fidfd_auth_key key = domain->auth_key;
+	int tos = fidfd_pick_tos(domain->fabric,
+				 info->tx_attr ? info->tx_attr->tclass : 0,
+				 domain->tclass);
+	int ret;
+
+	if (tos >= 0) {
+		cmd->flags |= FIDFD_EP_TOS;
+		cmd->tos = tos;
+	}
+
+	ret = fidfd_auth_key_set(&key, info->ep_attr->auth_key,
+				 info->ep_attr->auth_key_size);
+	if (ret)
+		return ret;
+	/* Better no endpoint than one that ignores its key. */
+	if (key.len && !has_channel_table(ep))
+		return -FI_EINVAL;
+	cmd->auth_key_len = key.len;
+	memcpy(cmd->auth_key, key.bytes, key.len);
+	return 0;
+}
+
+static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
+{
+	size_t channels = ep->domain->fabric->params.max_channels;
+	struct fidfd_ep_create cmd;
+	int ret;
+
+	ret = take_info(ep, info);
+	if (ret)
+		return ret;
+	cmd = describe(ep);
+	ret = describe_wire(ep, info, &cmd);
+	if (ret)
+		return ret;
+
+	/* A connected endpoint gets its name from its handle or its route. */
+	if (ep->type == FIDFD_EP_MSG)
+		return create(ep, &cmd, info->handle);
+
+	ret = create(ep, &cmd, NULL) ?: fidfd_ep_take_name(ep);
+	if (ret || !channels || !has_channel_table(ep))
+		return ret;
+	return fi_setopt(&ep->view.obj.fid, FI_OPT_ENDPOINT,
+			 FI_OPT_FIDFD_MAX_CHANNELS, &channels, sizeof(channels));
+}
+
+static int finish(struct fidfd_ep *ep, int error, struct fid_ep **fid)
+{
+	if (error)
+		return fidfd_object_abandon(&ep->view.obj, error);
+	*fid = &ep->view.obj.ep;
+	return 0;
+}
+
+int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
+		  struct fid_ep **fid, void *context)
+{
+	enum fidfd_ep_type type = FIDFD_EP_MSG;
+	struct fidfd_ep *ep;
+
+	if (!info || !info->ep_attr)
+		return -FI_EINVAL;
+	if (info->ep_attr->type == FI_EP_RDM)
+		type = FIDFD_EP_RDM;
+	if (info->ep_attr->type == FI_EP_DGRAM)
+		type = FIDFD_EP_DGRAM;
+
+	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_EP, type, context);
+	return ep ? finish(ep, ep_init(ep, info), fid) : -FI_ENOMEM;
+}
+
+int fidfd_scalable_open(struct fid_domain *domain, struct fi_info *info,
+			struct fid_ep **fid, void *context)
+{
+	struct fidfd_ep *ep;
+
+	if (!info || !info->ep_attr || info->ep_attr->type != FI_EP_RDM)
+		return -FI_EINVAL;
+
+	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_SEP, FIDFD_EP_SCALABLE,
+			    context);
+	return ep ? finish(ep, ep_init(ep, info), fid) : -FI_ENOMEM;
+}
+
+/* A context is what its scalable endpoint is, but for its own attributes. */
+static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
+			int index, const void *attr, struct fid_ep **fid,
+			void *context)
+{
+	bool tx = type == FIDFD_EP_TX_CONTEXT;
+	struct fidfd_ep_create cmd;
+	struct fidfd_ep *ep;
+
+	if (parent->type != FIDFD_EP_SCALABLE)
+		return -FI_ENOSYS;
+	if ((size_t)index >= (tx ? parent->tx_contexts : parent->rx_contexts))
+		return -FI_EINVAL;
+
+	ep = fidfd_ep_alloc(&parent->view.obj,
+			    tx ? FI_CLASS_TX_CTX : FI_CLASS_RX_CTX, type,
+			    context);
+	if (!ep)
+		return -FI_ENOMEM;
+
+	ep->caps = parent->caps;
+	ep->flags = parent->flags;
+	ep->max_msg_size = parent->max_msg_size;
+	ep->inject_size = parent->inject_size;
+	ep->tx_size = parent->tx_size;
+	ep->rx_size = parent->rx_size;
+	fidfd_ep_set_flags(&ep->view, parent->view.tx_op_flags,
+			   parent->view.rx_op_flags);
+	take_tx_attr(ep, tx ? attr : NULL);
+	take_rx_attr(ep, tx ? NULL : attr);
+
+	cmd = describe(ep);
+	cmd.parent_fd = parent->view.fd;
+	cmd.index = index;
+	return finish(ep, create(ep, &cmd, NULL), fid);
+}
+
+int fidfd_tx_context_open(struct fid_ep *scalable, int index,
+			  struct fi_tx_attr *attr, struct fid_ep **fid,
+			  void *context)
+{
+	return context_open(to_ep(scalable), FIDFD_EP_TX_CONTEXT, index, attr,
+			    fid, context);
+}
+
+int fidfd_rx_context_open(struct fid_ep *scalable, int index,
+			  struct fi_rx_attr *attr, struct fid_ep **fid,
+			  void *context)
+{
+	return context_open(to_ep(scalable), FIDFD_EP_RX_CONTEXT, index, attr,
+			    fid, context);
+}
+
+int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
+			 struct fid_stx **fid, void *context)
+{
+	struct fidfd_ep_create cmd;
+	struct fidfd_ep *ep;
+	int ret;
+
+	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_STX_CTX,
+			    FIDFD_EP_SHARED_TX, context);
+	if (!ep)
+		return -FI_ENOMEM;
+
+	take_tx_attr(ep, attr);
+	cmd = describe(ep);
+	ret = create(ep, &cmd, NULL);
+	if (ret)
+		return fidfd_object_abandon(&ep->view.obj, ret);
+
+	*fid = &ep->view.obj.stx;
+	return 0;
+}
+
+int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
+			 struct fid_ep **fid, void *context)
+{
+	struct fidfd_ep_create cmd;
+	struct fidfd_ep *ep;
+	int ret;
+
+	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_SRX_CTX,
+			    FIDFD_EP_SHARED_RX, context);
+	if (!ep)
+		return -FI_ENOMEM;
+
+	ep->caps = FI_RECV | (attr ? attr->caps : 0);
+	ep->flags = flags_for_caps(ep->caps);
+	take_rx_attr(ep, attr);
+	cmd = describe(ep);
+	ret = create(ep, &cmd, NULL);
+	if (!ret)
+		fidfd_ep_map_ring(ep);
+	return finish(ep, ret, fid);
+}

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Event queues. */
+#include "endpoint.h"
+#include "queue.h"
+
+union event_buffer {
+	struct fidfd_event event;
+	uint8_t bytes[sizeof(struct fidfd_event) + FIDFD_MAX_EVENT_DATA];
+};
+
+struct fidfd_eq {
+	struct fidfd_queue queue;
+	const struct fidfd_eq_page *page;
+	/* Keeps a look at an event and its removal together; guards err_data. */
+	pthread_mutex_t lock;
+	uint8_t err_data[FIDFD_MAX_CM_DATA];
+};
+
+static struct fidfd_eq *to_eq(void *fid)
+{
+	return fid;
+}
+
+static bool eq_is_idle(const struct fidfd_eq *eq)
+{
+	return !load_acquire(&eq->page->pending) &&
+	       !(load_relaxed(&eq->page->flags) & FIDFD_RING_DEAD);
+}
+
+/* Returns 0, or the kernel's own errno. */
+static int eq_io(struct fidfd_object *eq, unsigned long request,
+		 struct fidfd_event *event, size_t data_len, uint32_t flags)
+{
+	struct fidfd_eq_io cmd = {
+		.size = sizeof(cmd),
+		.flags = flags,
+		.event = (uintptr_t)event,
+		.len = sizeof(*event) + data_len,
+	};
+	int ret = fidfd_ioctl(eq->fd, request, &cmd);
+
+	return MIN(ret, 0);
+}
+
+static int eq_fetch(struct fidfd_eq *eq, union event_buffer *buffer,
+		    uint32_t flags)
+{
+	return eq_io(&eq->queue.obj, FIDFD_EQ_READ, &buffer->event,
+		     FIDFD_MAX_EVENT_DATA, flags);
+}
+
+/* Connection data does not count: it is cut to the buffer. */
+static size_t least_size(const struct fidfd_event *event)
+{
+	switch (event->type) {
+	case FIDFD_EVENT_USER:
+		return event->len;
+	case FIDFD_EVENT_AV_COMPLETE:
+	case FIDFD_EVENT_MR_COMPLETE:
+		return sizeof(struct fi_eq_entry);
+	default:
+		return sizeof(struct fi_eq_cm_entry);
+	}
+}
+
+static ssize_t give_cm_entry(const struct fidfd_event *event, void *buf,
+			     size_t len)
+{
+	struct fi_eq_cm_entry entry = { .fid = fidfd_pointer(event->source) };
+	size_t data_len = MIN(event->len, len - sizeof(entry));
+
+	if (event->type == FIDFD_EVENT_CONNREQ) {
+		int ret = fidfd_pep_describe_request(event, &entry.info);
+
+		if (ret)
+			return ret;
+	}
+	memcpy(buf, &entry, sizeof(entry));
+	memcpy(buf + sizeof(entry), event->data, data_len);
+	return sizeof(entry) + data_len;
+}
+
+static ssize_t give_entry(const struct fidfd_event *event, void *buf)
+{
+	struct fi_eq_entry entry = {
+		.fid = fidfd_pointer(event->source),
+		.context = fidfd_pointer(event->context),
+		.data = event->value,
+	};
+
+	memcpy(buf, &entry, sizeof(entry));
+	return sizeof(entry);
+}
+
+static ssize_t give_event(const struct fidfd_event *event, uint32_t *type,
+			  void *buf, size_t len)
+{
+	if (len < least_size(event))
+		return -FI_ETOOSMALL;
+
+	switch (event->type) {
+	case FIDFD_EVENT_CONNREQ:
+		*type = FI_CONNREQ;
+		return give_cm_entry(event, buf, len);
+	case FIDFD_EVENT_CONNECTED:
+		*type = FI_CONNECTED;
+		return give_cm_entry(event, buf, len);
+	case FIDFD_EVENT_SHUTDOWN:
+		*type = FI_SHUTDOWN;
+		return give_cm_entry(event, buf, len);
+	case FIDFD_EVENT_AV_COMPLETE:
+		*type = FI_AV_COMPLETE;
+		return give_entry(event, buf);
+	case FIDFD_EVENT_MR_COMPLETE:
+		*type = FI_MR_COMPLETE;
+		return give_entry(event, buf);
+	default:
+		*type = event->value;
+		if (event->len)
+			memcpy(buf, event->data, event->len);
+		return event->len;
+	}
+}
+
+static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
+		       size_t len, uint64_t flags)
+{
+	struct fidfd_eq *eq = to_eq(fid);
+	union event_buffer buffer;
+	int ret;
+
+	if (eq_is_idle(eq))
+		return -FI_EAGAIN;
+
+	/* An event that does not fit must stay in the queue. */
+	pthread_mutex_lock(&eq->lock);
+	ret = eq_fetch(eq, &buffer, FIDFD_EQ_NO_ERROR | FIDFD_EQ_PEEK);
+	if (!ret && !(flags & FI_PEEK) && len >= least_size(&buffer.event))
+		ret = eq_fetch(eq, &buffer, FIDFD_EQ_NO_ERROR);
+	pthread_mutex_unlock(&eq->lock);
+
+	if (ret)
+		return ret == -ENOMSG ? -FI_EAVAIL : fidfd_errno(ret);
+	return give_event(&buffer.event, type, buf, len);
+}
+
+static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
+			size_t len, int timeout, uint64_t flags)
+{
+	struct fidfd_deadline deadline = { .timeout_ms = timeout };
+	ssize_t ret;
+
+	do {
+		ret = eq_read(fid, type, buf, len, flags);
+		if (ret != -FI_EAGAIN)
+			return ret;
+		ret = fidfd_queue_sleep(to_queue(fid), &deadline, 0, 0);
+	} while (!ret);
+	return ret == -ETIMEDOUT || ret == -EINTR ? -FI_EAGAIN :
+						    fidfd_errno(ret);
+}
+
+static void give_error(struct fidfd_eq *eq, const struct fidfd_event *event,
+		       struct fi_eq_err_entry *entry)
+{
+	size_t len = MIN(event->len, sizeof(eq->err_data));
+
+	entry->fid = fidfd_pointer(event->source);
+	entry->context = fidfd_pointer(event->context);
+	entry->data = event->value;
+	entry->err = event->error;
+	entry->prov_errno = event->error;
+	if (event->type == FIDFD_EVENT_CONNREQ ||
+	    event->type == FIDFD_EVENT_CONNECTED)
+		entry->context = entry->fid->context;
+
+	memcpy(eq->err_data, event->data, len);
+	fidfd_err_data(fidfd_object_api(&eq->queue.obj), &entry->err_data,
+		       &entry->err_data_size, eq->err_data, len);
+}
+
+static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
+			  uint64_t flags)
+{
+	uint32_t peek = fidfd_flag(flags, FI_PEEK, FIDFD_EQ_PEEK);
+	struct fidfd_eq *eq = to_eq(fid);
+	union event_buffer buffer;
+	int ret;
+
+	pthread_mutex_lock(&eq->lock);
+	ret = eq_fetch(eq, &buffer, FIDFD_EQ_ONLY_ERROR | peek);
+	if (!ret)
+		give_error(eq, &buffer.event, entry);
+	pthread_mutex_unlock(&eq->lock);
+
+	if (ret)
+		return ret == -ENOMSG ? -FI_EAGAIN : fidfd_errno(ret);
+	return sizeof(*entry);
+}
+
+static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
+			size_t len, uint64_t flags)
+{
+	union event_buffer buffer;
+	int ret;
+
+	if (len > FIDFD_MAX_EVENT_DATA)
+		return -FI_EMSGSIZE;
+	if (len && !buf)
+		return -FI_EINVAL;
+
+	buffer.event = (struct fidfd_event){
+		.type = FIDFD_EVENT_USER,
+		.value = type,
+		.len = len,
+	};
+	if (len)
+		memcpy(buffer.event.data, buf, len);
+	ret = eq_io(to_object(fid), FIDFD_EQ_WRITE, &buffer.event, len, 0);
+	return ret ? fidfd_errno(ret) : (ssize_t)len;
+}
+
+/* Reports the end of an insertion or a registration; @error is positive. */
+int fidfd_eq_report(struct fidfd_object *eq, enum fidfd_event_type type,
+		    struct fidfd_object *source, void *context, uint64_t value,
+		    int error)
+{
+	struct fidfd_event event = {
+		.type = type,
+		.error = error,
+		.source = (uintptr_t)source,
+		.context = (uintptr_t)context,
+		.value = value,
+	};
+
+	return fidfd_errno(eq_io(eq, FIDFD_EQ_WRITE, &event, 0, 0));
+}
+
+static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
+			       const void *err_data, char *buf, size_t len)
+{
+	return fidfd_strerror(prov_errno, buf, len);
+}
+
+static int eq_trywait(struct fidfd_object *obj)
+{
+	return eq_is_idle(to_eq(obj)) ? 0 : -FI_EAGAIN;
+}
+
+static void eq_release(struct fidfd_object *obj)
+{
+	struct fidfd_eq *eq = to_eq(obj);
+
+	fidfd_queue_stop(&eq->queue);
+	fidfd_object_unmap(eq->page, sizeof(*eq->page));
+	pthread_mutex_destroy(&eq->lock);
+}
+
+static const struct fidfd_class eq_class = {
+	.control = fidfd_queue_control,
+	.release = eq_release,
+	.trywait = eq_trywait,
+};
+
+static struct fi_ops_eq eq_ops = {
+	.size = sizeof(struct fi_ops_eq),
+	.read = eq_read,
+	.readerr = eq_readerr,
+	.write = eq_write,
+	.sread = eq_sread,
+	.strerror = eq_strerror,
+};
+
+static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
+{
+	struct fidfd_object *obj = &eq->queue.obj;
+	struct fidfd_eq_create cmd = {
+		.size = sizeof(cmd),
+		.flags = fidfd_flag(attr->flags, FI_WRITE, FIDFD_EQ_WRITABLE),
+		.entries = MIN(attr->size, UINT32_MAX),
+	};
+	int ret;
+
+	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_EQ_CREATE, &cmd);
+	if (ret)
+		return ret;
+	eq->page = fidfd_object_map(obj, sizeof(*eq->page), FIDFD_MMAP_KERNEL);
+	if (!eq->page)
+		return -FI_ENOMEM;
+	return fidfd_queue_start(&eq->queue, obj->fd, attr->wait_obj,
+				 attr->wait_set);
+}
+
+int fidfd_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
+		  struct fid_eq **fid, void *context)
+{
+	struct fidfd_eq *eq;
+	int ret;
+
+	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY) ||
+	    fidfd_queue_check(attr->wait_obj, attr->wait_set))
+		return -FI_EINVAL;
+
+	eq = fidfd_object_alloc(sizeof(*eq), &eq_class, FI_CLASS_EQ,
+				to_object(fabric), context);
+	if (!eq)
+		return -FI_ENOMEM;
+
+	eq->queue.obj.eq.ops = &eq_ops;
+	pthread_mutex_init(&eq->lock, NULL);
+	ret = eq_init(eq, attr);
+	if (ret)
+		return fidfd_object_abandon(&eq->queue.obj, ret);
+
+	*fid = &eq->queue.obj.eq;
+	return 0;
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A fabric: one open file of the module. */
+#include "domain.h"
+#include "endpoint.h"
+#include "queue.h"
+
+static const struct fidfd_class fabric_class = {};
+
+static int fabric_trywait(struct fid_fabric *fabric, struct fid **fids,
+			  int count)
+{
+	for (int i = 0; i < count; i++) {
+		struct fidfd_object *obj;
+		int ret;
+
+		obj = fidfd_object_of(fids[i], FI_CLASS_UNSPEC);
+		if (!obj || !obj->class->trywait)
+			return -FI_EINVAL;
+		ret = obj->class->trywait(obj);
+		if (ret)
+			return ret;
+	}
+	return 0;
+}
+
+static struct fi_ops_fabric fabric_ops = {
+	.size = sizeof(struct fi_ops_fabric),
+	.domain = fidfd_domain_open,
+	.passive_ep = fidfd_pep_open,
+	.eq_open = fidfd_eq_open,
+	.wait_open = fidfd_waitset_open,
+	.trywait = fabric_trywait,
+};
+
+int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
+		      void *context)
+{
+	struct fidfd_fabric *fabric;
+	int fd;
+
+	if (strcmp(attr->name, FIDFD_NAME))
+		return -FI_ENODATA;
+
+	fabric = fidfd_object_alloc(sizeof(*fabric), &fabric_class,
+				    FI_CLASS_FABRIC, NULL, context);
+	if (!fabric)
+		return -FI_ENOMEM;
+
+	fd = fidfd_module_open(&fabric->query);
+	if (fd < 0) {
+		fidfd_object_put(&fabric->obj);
+		return fd == -ENOENT ? -FI_ENODEV : fidfd_errno(fd);
+	}
+	fabric->obj.fd = fd;
+	fabric->obj.fabric.ops = &fabric_ops;
+	fidfd_params_read(&fabric->params);
+	*fid = &fabric->obj.fabric;
+	return 0;
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Memory regions. Only those that peers may reach concern the module. */
+#include "domain.h"
+#include "queue.h"
+
+#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define ANY_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | REMOTE_ACCESS)
+/* Some programs pass their capabilities as the access. */
+#define IGNORED_ACCESS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
+
+struct fidfd_mr {
+	struct fidfd_object obj;
+	uint64_t base;
+	bool remote;
+};
+
+static struct fidfd_mr *to_mr(void *fid)
+{
+	return fid;
+}
+
+static int mr_call(struct fidfd_object *obj, unsigned long request, int cntr_fd)
+{
+	struct fidfd_mr_control cmd = {
+		.size = sizeof(cmd),
+		.cntr_fd = cntr_fd,
+		.key = obj->mr.key,
+	};
+
+	return fidfd_call(obj->parent->fd, request, &cmd);
+}
+
+static int mr_bind(struct fidfd_object *obj, struct fidfd_object *cntr,
+		   uint64_t flags)
+{
+	if (cntr->fid.fclass != FI_CLASS_CNTR || !to_mr(obj)->remote)
+		return -FI_EINVAL;
+	if (flags != FI_REMOTE_WRITE)
+		return -FI_EBADFLAGS;
+	return mr_call(obj, FIDFD_MR_BIND, cntr->fd);
+}
+
+static int mr_get_raw(struct fidfd_mr *mr, struct fi_mr_raw_attr *attr)
+{
+	size_t room = *attr->key_size;
+
+	*attr->key_size = sizeof(mr->obj.mr.key);
+	if (room < *attr->key_size)
+		return -FI_ETOOSMALL;
+	*attr->base_addr = mr->base;
+	memcpy(attr->raw_key, &mr->obj.mr.key, *attr->key_size);
+	return 0;
+}
+
+static int mr_control(struct fidfd_object *obj, int command, void *arg)
+{
+	switch (command) {
+	case FI_GET_RAW_MR:
+		return mr_get_raw(to_mr(obj), arg);
+	case FI_ENABLE:
+	case FI_REFRESH:
+		/* A region is live at once, and follows the address space. */
+		return 0;
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+static int mr_retire(struct fidfd_object *obj)
+{
+	return to_mr(obj)->remote ? mr_call(obj, FIDFD_MR_CLOSE, -1) : 0;
+}
+
+static const struct fidfd_class mr_class = {
+	.bind = mr_bind,
+	.control = mr_control,
+	.retire = mr_retire,
+};
+
+static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr)
+{
+	struct fidfd_mr_create cmd = {
+		.size = sizeof(cmd),
+		.access = fidfd_flag(attr->access, FI_REMOTE_READ,
+				     FIDFD_MR_REMOTE_READ) |
+			  fidfd_flag(attr->access, FI_REMOTE_WRITE,
+				     FIDFD_MR_REMOTE_WRITE),
+		.key = mr->obj.mr.key,
+		.base = mr->base,
+		.iov_count = attr->iov_count,
+	};
+	int ret;
+
+	if (cmd.key == FI_KEY_NOTAVAIL)
+		return -FI_EKEYREJECTED;
+
+	fidfd_iov_import(cmd.iov, attr->mr_iov, attr->iov_count);
+	ret = fidfd_ioctl(mr->obj.parent->fd, FIDFD_MR_CREATE, &cmd);
+	if (ret < 0)
+		return ret == -EEXIST ? -FI_ENOKEY : fidfd_errno(ret);
+	mr->remote = true;
+	return 0;
+}
+
+static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
+		   const struct fi_mr_attr *attr)
+{
+	int ret = 0;
+
+	mr->obj.mr.mem_desc = mr;
+	mr->obj.mr.key = attr->requested_key;
+	if (domain->mr_mode & FI_MR_PROV_KEY)
+		mr->obj.mr.key = __atomic_add_fetch(&domain->next_key, 1,
+						    __ATOMIC_RELAXED);
+	if (domain->mr_mode & FI_MR_VIRT_ADDR && attr->iov_count)
+		mr->base = (uintptr_t)attr->mr_iov[0].iov_base;
+
+	if (attr->access & REMOTE_ACCESS)
+		ret = mr_publish(mr, attr);
+	if (ret || !domain->async_mr)
+		return ret;
+
+	ret = fidfd_eq_report(domain->eq, FIDFD_EVENT_MR_COMPLETE, &mr->obj,
+			      attr->context, 0, 0);
+	if (ret)
+		mr_retire(&mr->obj);
+	return ret;
+}
+
+/* Keys are checked at connect, so a region cannot have one of its own. */
+static bool auth_key_fits(struct fidfd_domain *domain,
+			  const struct fi_mr_attr *attr)
+{
+	const struct fidfd_auth_key *key = &domain->auth_key;
+
+	if (fidfd_object_api(&domain->obj) < FI_VERSION(1, 5) ||
+	    !attr->auth_key_size || !attr->auth_key)
+		return true;
+	return attr->auth_key_size == key->len &&
+	       !memcmp(attr->auth_key, key->bytes, key->len);
+}
+
+static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
+		      uint64_t flags, struct fid_mr **fid)
+{
+	struct fidfd_mr *mr;
+	int ret;
+
+	if (flags & ~FI_RMA_EVENT)
+		return -FI_EBADFLAGS;
+	if (!attr || attr->iov_count > FIDFD_MAX_IOV ||
+	    (attr->iov_count && !attr->mr_iov) || attr->offset ||
+	    attr->access & ~(ANY_ACCESS | IGNORED_ACCESS) ||
+	    !auth_key_fits(to_domain(domain), attr))
+		return -FI_EINVAL;
+
+	mr = fidfd_object_alloc(sizeof(*mr), &mr_class, FI_CLASS_MR,
+				to_object(domain), attr->context);
+	if (!mr)
+		return -FI_ENOMEM;
+
+	ret = mr_init(mr, to_domain(domain), attr);
+	if (ret)
+		return fidfd_object_abandon(&mr->obj, ret);
+
+	*fid = &mr->obj.mr;
+	return 0;
+}
+
+static int mr_regv(struct fid *domain, const struct iovec *iov, size_t count,
+		   uint64_t access, uint64_t offset, uint64_t requested_key,
+		   uint64_t flags, struct fid_mr **fid, void *context)
+{
+	struct fi_mr_attr attr = {
+		.mr_iov = iov,
+		.iov_count = count,
+		.access = access,
+		.offset = offset,
+		.requested_key = requested_key,
+		.context = context,
+	};
+
+	return mr_regattr(domain, &attr, flags, fid);
+}
+
+static int mr_reg(struct fid *domain, const void *buf, size_t len,
+		  uint64_t access, uint64_t offset, uint64_t requested_key,
+		  uint64_t flags, struct fid_mr **fid, void *context)
+{
+	struct iovec iov = { (void *)buf, len };
+
+	return mr_regv(domain, &iov, 1, access, offset, requested_key, flags,
+		       fid, context);
+}
+
+struct fi_ops_mr fidfd_mr_ops = {
+	.size = sizeof(struct fi_ops_mr),
+	.reg = mr_reg,
+	.regv = mr_regv,
+	.regattr = mr_regattr,
+};

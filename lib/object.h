@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What all of the provider's objects have in common. */
+#ifndef FIDFD_OBJECT_H
+#define FIDFD_OBJECT_H
+
+#include "provider.h"
+
+struct fidfd_object;
+
+/* Any of these may be NULL. */
+struct fidfd_class {
+	int (*bind)(struct fidfd_object *obj, struct fidfd_object *other,
+		    uint64_t flags);
+	int (*control)(struct fidfd_object *obj, int command, void *arg);
+	/* Asks the module to let go. The default is FIDFD_CLOSE on the fd. */
+	int (*retire)(struct fidfd_object *obj);
+	/* Frees what the object holds, however far its open call came. */
+	void (*release)(struct fidfd_object *obj);
+	/* For fi_trywait(): 0 if it is safe to block, else -FI_EAGAIN. */
+	int (*trywait)(struct fidfd_object *obj);
+};
+
+/* Comes first in each object's own struct. */
+struct fidfd_object {
+	union {
+		struct fid fid;
+		struct fid_fabric fabric;
+		struct fid_domain domain;
+		struct fid_wait wait;
+		struct fid_poll poll;
+		struct fid_eq eq;
+		struct fid_cq cq;
+		struct fid_cntr cntr;
+		struct fid_av av;
+		struct fid_mr mr;
+		struct fid_ep ep;
+		struct fid_pep pep;
+		struct fid_stx stx;
+	};
+	int fd; /* -1 for handles within a domain */
+	unsigned int generation;
+	/* Atomic. One for the program, one for each object that points here. */
+	unsigned int refs;
+	const struct fidfd_class *class;
+	struct fidfd_object *parent;
+};
+
+struct fidfd_fabric {
+	struct fidfd_object obj;
+	struct fidfd_query query;
+	struct fidfd_params params;
+};
+
+void *fidfd_object_alloc(size_t size, const struct fidfd_class *class,
+			 size_t fclass, struct fidfd_object *parent,
+			 void *context);
+int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
+			unsigned long request, void *arg);
+void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset);
+void fidfd_object_unmap(const void *addr, size_t len);
+struct fidfd_object *fidfd_object_get(struct fidfd_object *obj);
+void fidfd_object_put(struct fidfd_object *obj);
+void fidfd_object_replace(struct fidfd_object **slot, struct fidfd_object *obj);
+struct fidfd_object *fidfd_object_of(const void *fid, size_t fclass);
+struct fidfd_fabric *fidfd_object_fabric(struct fidfd_object *obj);
+
+static inline struct fidfd_object *to_object(void *fid)
+{
+	return fid;
+}
+
+/* Ends an open call that has failed with @error. */
+static inline int fidfd_object_abandon(struct fidfd_object *obj, int error)
+{
+	fidfd_object_put(obj);
+	return error;
+}
+
+/* True in a forked child, which shares the parent's fds and rings. */
+static inline bool fidfd_object_inherited(const struct fidfd_object *obj)
+{
+	return obj->generation != fidfd_generation;
+}
+
+static inline uint32_t fidfd_object_api(struct fidfd_object *obj)
+{
+	return fidfd_object_fabric(obj)->obj.fabric.api_version;
+}
+
+#endif

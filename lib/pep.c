@@ -1,0 +1,403 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Passive endpoints, and the handles of their connection requests. */
+#include <sys/queue.h>
+
+#include "endpoint.h"
+#include "offer.h"
+
+/*
+ * What fi_info.handle may point to: a passive endpoint or one of its requests.
+ * Infos outlive both and get reused, so a handle is looked up, never followed.
+ */
+struct handle {
+	TAILQ_ENTRY(handle) link;
+	struct fid *fid;
+	struct fidfd_pep *pep;
+	uint64_t request; /* 0 for the passive endpoint itself */
+	struct fid request_fid;
+};
+
+struct fidfd_pep {
+	struct fidfd_object obj;
+	struct fi_info *info;
+	struct handle handle;
+	int backlog;
+	bool named;
+	bool listening;
+};
+
+/* Guards the list, and keeps each listed handle's endpoint from being freed. */
+static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
+static TAILQ_HEAD(, handle) handles = TAILQ_HEAD_INITIALIZER(handles);
+
+static struct fidfd_pep *to_pep(void *fid)
+{
+	return fid;
+}
+
+static struct handle *handle_find(const void *fid)
+{
+	struct handle *handle = TAILQ_FIRST(&handles);
+
+	while (handle && handle->fid != fid)
+		handle = TAILQ_NEXT(handle, link);
+	return handle;
+}
+
+static void handle_drop(struct handle *handle)
+{
+	TAILQ_REMOVE(&handles, handle, link);
+	if (handle->request)
+		free(handle);
+}
+
+/* A NULL @pep stands for the request's own. */
+static int reject(struct fidfd_pep *pep, struct fid *fid, const void *data,
+		  size_t len)
+{
+	struct fidfd_cm cmd = {};
+	struct handle *handle;
+	int ret = -FI_EINVAL;
+
+	pthread_mutex_lock(&handles_lock);
+	handle = handle_find(fid);
+	if (handle && handle->request && (!pep || pep == handle->pep)) {
+		cmd.request = handle->request;
+		ret = fidfd_cm_call(handle->pep->obj.fd, FIDFD_PEP_REJECT, &cmd,
+				    data, len);
+		if (!ret || ret == -FI_ENOENT)
+			handle_drop(handle);
+	}
+	pthread_mutex_unlock(&handles_lock);
+	return ret;
+}
+
+static int request_close(struct fid *fid)
+{
+	return reject(NULL, fid, NULL, 0);
+}
+
+static struct fi_ops request_ops = {
+	.size = sizeof(struct fi_ops),
+	.close = request_close,
+	.bind = FIDFD_NOSYS,
+	.control = FIDFD_NOSYS,
+	.ops_open = FIDFD_NOSYS,
+};
+
+/* A request that was peeked at has its handle already. */
+static struct fid *request_handle(struct fidfd_pep *pep, uint64_t request)
+{
+	struct handle *handle = TAILQ_FIRST(&handles);
+
+	while (handle && (handle->pep != pep || handle->request != request))
+		handle = TAILQ_NEXT(handle, link);
+	if (handle)
+		return handle->fid;
+
+	handle = malloc(sizeof(*handle));
+	if (!handle)
+		return NULL;
+	*handle = (struct handle){
+		.fid = &handle->request_fid,
+		.pep = pep,
+		.request = request,
+		.request_fid.fclass = FI_CLASS_CONNREQ,
+		.request_fid.ops = &request_ops,
+	};
+	TAILQ_INSERT_TAIL(&handles, handle, link);
+	return handle->fid;
+}
+
+/* A wildcard listener's request may come from another device than its info's. */
+static int info_set_device(struct fi_info *info, int fabric_fd, uint32_t index)
+{
+	struct fi_domain_attr *domain = info->domain_attr;
+	struct fidfd_device_find device;
+
+	if (fidfd_device_next(fabric_fd, index, &device) ||
+	    device.out_index != index)
+		return -FI_ENODEV;
+	if (domain->name && !strcmp(domain->name, device.out_name))
+		return 0;
+
+	free(domain->name);
+	if (info->nic)
+		fi_close(&info->nic->fid);
+	domain->domain = NULL;
+	domain->name = strdup(device.out_name);
+	info->nic = fidfd_nic_read(&device);
+	return domain->name && info->nic ? 0 : -FI_ENOMEM;
+}
+
+static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
+			    const struct fidfd_event *event)
+{
+	int ret;
+
+	info->addr_format = fidfd_addr_format(&event->local);
+	ret = fidfd_addr_dup(&event->local, &info->src_addr, &info->src_addrlen);
+	if (ret)
+		return ret;
+	ret = fidfd_addr_dup(&event->peer, &info->dest_addr,
+			     &info->dest_addrlen);
+	if (ret)
+		return ret;
+	ret = info_set_device(info, pep->obj.parent->fd, event->device);
+	if (ret)
+		return ret;
+
+	info->handle = request_handle(pep, event->value);
+	return info->handle ? 0 : -FI_ENOMEM;
+}
+
+static int describe_request(struct fidfd_pep *pep,
+			    const struct fidfd_event *event,
+			    struct fi_info **result)
+{
+	struct fidfd_cm refusal = { .request = event->value };
+	struct fi_info *info = fi_dupinfo(pep->info);
+	int ret = info ? info_set_request(info, pep, event) : -FI_ENOMEM;
+
+	if (ret) {
+		/* The program will never hear of it, so the peer must. */
+		fidfd_cm_call(pep->obj.fd, FIDFD_PEP_REJECT, &refusal, NULL, 0);
+		fi_freeinfo(info);
+		return ret;
+	}
+	*result = info;
+	return 0;
+}
+
+/* Makes FI_CONNREQ's info. -FI_EAGAIN if the listener has just been closed. */
+int fidfd_pep_describe_request(const struct fidfd_event *event,
+			       struct fi_info **info)
+{
+	struct handle *handle;
+	int ret = -FI_EAGAIN;
+
+	pthread_mutex_lock(&handles_lock);
+	handle = handle_find(fidfd_pointer(event->source));
+	if (handle)
+		ret = describe_request(handle->pep, event, info);
+	pthread_mutex_unlock(&handles_lock);
+	return ret;
+}
+
+/* Makes the endpoint that takes over a request, or a listener's address. */
+int fidfd_pep_hand_over(struct fid *fid, struct fidfd_object *heir,
+			int domain_fd, struct fidfd_ep_create *cmd)
+{
+	struct handle *handle;
+	int ret = -FI_EINVAL;
+
+	pthread_mutex_lock(&handles_lock);
+	handle = handle_find(fid);
+	if (handle) {
+		cmd->parent_fd = handle->pep->obj.fd;
+		cmd->index = handle->request;
+		ret = fidfd_object_create(heir, domain_fd, FIDFD_EP_CREATE, cmd);
+		if (!ret && handle->request)
+			handle_drop(handle);
+	}
+	pthread_mutex_unlock(&handles_lock);
+	return ret;
+}
+
+static int pep_name(struct fidfd_pep *pep, struct fidfd_addr *addr)
+{
+	int ret = 0;
+
+	if (fidfd_addr_is_loopback(addr))
+		ret = fidfd_local_pick(pep->obj.parent->fd, FIDFD_ANY_DEVICE,
+				       addr);
+	if (ret)
+		return ret;
+	ret = fidfd_name_set(pep->obj.fd, addr);
+	pep->named |= !ret;
+	return ret;
+}
+
+static int pep_setname(fid_t fid, void *buf, size_t len)
+{
+	struct fidfd_addr addr;
+
+	return fidfd_addr_import(&addr, buf, len) ?:
+		       pep_name(to_pep(fid), &addr);
+}
+
+/* With no name by now, it takes any port on all devices. */
+static int pep_need_name(struct fidfd_pep *pep)
+{
+	struct fidfd_addr any;
+
+	if (pep->named)
+		return 0;
+	fidfd_addr_any(&any, fidfd_format_family(pep->info->addr_format));
+	return pep_name(pep, &any);
+}
+
+static int pep_getname(fid_t fid, void *buf, size_t *len)
+{
+	struct fidfd_pep *pep = to_pep(fid);
+
+	return pep_need_name(pep) ?:
+		       fidfd_name_get(pep->obj.fd, FIDFD_EP_GETNAME, buf, len);
+}
+
+static int pep_listen(struct fid_pep *fid)
+{
+	struct fidfd_pep *pep = to_pep(fid);
+	struct fidfd_pep_listen cmd = {
+		.size = sizeof(cmd),
+		.backlog = pep->backlog,
+	};
+	int ret = pep_need_name(pep);
+
+	if (ret)
+		return ret;
+	ret = fidfd_call(pep->obj.fd, FIDFD_PEP_LISTEN, &cmd);
+	pep->listening |= !ret;
+	return ret;
+}
+
+static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
+		      size_t len)
+{
+	return reject(to_pep(fid), handle, data, len);
+}
+
+static int pep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
+{
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return fidfd_opt_give(FIDFD_MAX_CM_DATA, buf, len);
+}
+
+static int pep_setopt(fid_t fid, int level, int name, const void *buf,
+		      size_t len)
+{
+	return -FI_ENOPROTOOPT;
+}
+
+static int pep_bind(struct fidfd_object *obj, struct fidfd_object *eq,
+		    uint64_t flags)
+{
+	return fidfd_ep_bind_eq(obj->fd, eq, flags);
+}
+
+static int pep_control(struct fidfd_object *obj, int command, void *arg)
+{
+	struct fidfd_pep *pep = to_pep(obj);
+	const int *backlog = arg;
+
+	if (command != FI_BACKLOG)
+		return -FI_ENOSYS;
+	if (!backlog || *backlog < 0)
+		return -FI_EINVAL;
+
+	pep->backlog = *backlog;
+	return pep->listening ? pep_listen(&obj->pep) : 0;
+}
+
+static void pep_release(struct fidfd_object *obj)
+{
+	struct fidfd_pep *pep = to_pep(obj);
+	struct handle *handle, *next;
+
+	pthread_mutex_lock(&handles_lock);
+	for (handle = TAILQ_FIRST(&handles); handle; handle = next) {
+		next = TAILQ_NEXT(handle, link);
+		if (handle->pep == pep)
+			handle_drop(handle);
+	}
+	pthread_mutex_unlock(&handles_lock);
+	fi_freeinfo(pep->info);
+}
+
+static const struct fidfd_class pep_class = {
+	.bind = pep_bind,
+	.control = pep_control,
+	.release = pep_release,
+};
+
+static struct fi_ops_ep pep_ops = {
+	.size = sizeof(struct fi_ops_ep),
+	.cancel = FIDFD_NOSYS,
+	.getopt = pep_getopt,
+	.setopt = pep_setopt,
+	.tx_ctx = FIDFD_NOSYS,
+	.rx_ctx = FIDFD_NOSYS,
+	.rx_size_left = FIDFD_NOSYS,
+	.tx_size_left = FIDFD_NOSYS,
+};
+
+static struct fi_ops_cm pep_cm_ops = {
+	.size = sizeof(struct fi_ops_cm),
+	.setname = pep_setname,
+	.getname = pep_getname,
+	.getpeer = FIDFD_NOSYS,
+	.connect = FIDFD_NOSYS,
+	.listen = pep_listen,
+	.accept = FIDFD_NOSYS,
+	.reject = pep_reject,
+	.shutdown = FIDFD_NOSYS,
+	.join = FIDFD_NOSYS,
+};
+
+static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
+{
+	struct fidfd_fabric *fabric = fidfd_object_fabric(&pep->obj);
+	int tos = fidfd_pick_tos(fabric,
+				 info->tx_attr ? info->tx_attr->tclass : 0,
+				 info->domain_attr->tclass);
+	struct fidfd_pep_create cmd = {
+		.size = sizeof(cmd),
+		.flags = tos < 0 ? 0 : FIDFD_EP_TOS,
+		.context = (uintptr_t)pep,
+		.tos = MAX(tos, 0),
+	};
+	int ret;
+
+	pep->info = fi_dupinfo(info);
+	if (!pep->info)
+		return -FI_ENOMEM;
+	ret = fidfd_object_create(&pep->obj, fabric->obj.fd, FIDFD_PEP_CREATE,
+				  &cmd);
+	if (ret || !info->src_addr)
+		return ret;
+	return pep_setname(&pep->obj.fid, info->src_addr, info->src_addrlen);
+}
+
+int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
+		   struct fid_pep **fid, void *context)
+{
+	const struct fidfd_query *query =
+		&fidfd_object_fabric(to_object(fabric))->query;
+	struct fidfd_offer offer;
+	struct fidfd_pep *pep;
+	int ret;
+
+	if (!info || !info->domain_attr ||
+	    !fidfd_offer_init(&offer, FI_EP_MSG, query, NULL) ||
+	    !fidfd_offer_meets(&offer, info))
+		return -FI_EINVAL;
+
+	pep = fidfd_object_alloc(sizeof(*pep), &pep_class, FI_CLASS_PEP,
+				 to_object(fabric), context);
+	if (!pep)
+		return -FI_ENOMEM;
+
+	pep->obj.pep.ops = &pep_ops;
+	pep->obj.pep.cm = &pep_cm_ops;
+	ret = pep_init(pep, info);
+	if (ret)
+		return fidfd_object_abandon(&pep->obj, ret);
+
+	pep->handle = (struct handle){ .fid = &pep->obj.fid, .pep = pep };
+	pthread_mutex_lock(&handles_lock);
+	TAILQ_INSERT_HEAD(&handles, &pep->handle, link);
+	pthread_mutex_unlock(&handles_lock);
+	*fid = &pep->obj.pep;
+	return 0;
+}

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Poll sets, and the two module calls that wait sets share with them. */
+#include "queue.h"
+
+#define READY_ON_STACK 64
+#define READY_AT_ONCE 65536
+
+/* FIDFD_SET_ADD or FIDFD_SET_DEL, with the kernel's own errno. */
+int fidfd_set_change(struct fidfd_object *set, unsigned long request,
+		     struct fidfd_object *member)
+{
+	/* Not the member's address: it may be closed while it is reported. */
+	struct fidfd_set_member cmd = {
+		.size = sizeof(cmd),
+		.fd = member->fd,
+		.context = (uintptr_t)member->fid.context,
+	};
+
+	return fidfd_ioctl(set->fd, request, &cmd);
+}
+
+/* Calls @report for up to @count ready members, and returns how many. */
+int fidfd_set_read(struct fidfd_object *set, int count,
+		   void (*report)(void *to, int i, const struct fidfd_ready *),
+		   void *to)
+{
+	struct fidfd_ready few[READY_ON_STACK], *ready = few;
+	struct fidfd_set_read cmd = { .size = sizeof(cmd) };
+	int ret;
+
+	if (count <= 0)
+		return count ? -FI_EINVAL : 0;
+
+	/* One call, since a second could report a member again. */
+	cmd.count = MIN(count, READY_AT_ONCE);
+	if (cmd.count > READY_ON_STACK)
+		ready = malloc(cmd.count * sizeof(*ready));
+	if (!ready)
+		return -FI_ENOMEM;
+
+	cmd.ready = (uintptr_t)ready;
+	ret = fidfd_call(set->fd, FIDFD_SET_READ, &cmd);
+	for (int i = 0; i < ret; i++)
+		report(to, i, &ready[i]);
+	if (ready != few)
+		free(ready);
+	return ret;
+}
+
+static void report_context(void *to, int i, const struct fidfd_ready *ready)
+{
+	void **contexts = to;
+
+	contexts[i] = fidfd_pointer(ready->context);
+}
+
+static int pollset_poll(struct fid_poll *set, void **contexts, int count)
+{
+	return fidfd_set_read(to_object(set), count, report_context, contexts);
+}
+
+static int pollset_change(struct fid_poll *set, unsigned long request,
+			  struct fid *fid, uint64_t flags)
+{
+	struct fidfd_object *member = fidfd_object_of(fid, FI_CLASS_CQ) ?:
+					      fidfd_object_of(fid, FI_CLASS_CNTR);
+	int ret;
+
+	if (!member)
+		return -FI_EINVAL;
+	if (flags)
+		return -FI_EBADFLAGS;
+
+	ret = fidfd_set_change(to_object(set), request, member);
+	return ret == -EEXIST ? -FI_EALREADY : fidfd_errno(ret);
+}
+
+static int pollset_add(struct fid_poll *set, struct fid *fid, uint64_t flags)
+{
+	return pollset_change(set, FIDFD_SET_ADD, fid, flags);
+}
+
+static int pollset_del(struct fid_poll *set, struct fid *fid, uint64_t flags)
+{
+	return pollset_change(set, FIDFD_SET_DEL, fid, flags);
+}
+
+static const struct fidfd_class pollset_class = {};
+
+static struct fi_ops_poll pollset_ops = {
+	.size = sizeof(struct fi_ops_poll),
+	.poll = pollset_poll,
+	.poll_add = pollset_add,
+	.poll_del = pollset_del,
+};
+
+int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
+		       struct fid_poll **fid)
+{
+	struct fidfd_object *set;
+	int ret;
+
+	if (attr && attr->flags)
+		return -FI_EINVAL;
+
+	set = fidfd_object_alloc(sizeof(*set), &pollset_class, FI_CLASS_POLL,
+				 to_object(domain), NULL);
+	if (!set)
+		return -FI_ENOMEM;
+
+	set->poll.ops = &pollset_ops;
+	ret = fidfd_object_create(set, set->parent->fd, FIDFD_POLLSET_CREATE,
+				  NULL);
+	if (ret)
+		return fidfd_object_abandon(set, ret);
+
+	*fid = &set->poll;
+	return 0;
+}

@@ -1,0 +1,142 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Handing operations to the module. All of this is on the data path. */
+#ifndef FIDFD_POST_H
+#define FIDFD_POST_H
+
+#include <rdma/fi_trigger.h>
+
+#include "endpoint.h"
+
+/* Programs share flags between calls, so those of another call are ignored. */
+#define FIDFD_KNOWN_FLAGS                                                    \
+	(FI_COMPLETION | FI_INJECT | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | \
+	 FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |  \
+	 FI_MATCH_COMPLETE | FI_TRIGGER | FI_MULTI_RECV | FI_PEEK | FI_CLAIM | \
+	 FI_DISCARD | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND |    \
+	 FI_RECV | FI_READ | FI_WRITE)
+
+/* Of fi_inject() and its kin. */
+#define FIDFD_INJECT_FLAGS (FIDFD_OP_INJECT | FIDFD_OP_SILENT)
+
+/* Receives with any of these cannot go through the ring. */
+#define FIDFD_NOT_PLAIN \
+	(FIDFD_OP_TRIGGER | FIDFD_OP_PEEK | FIDFD_OP_CLAIM | FIDFD_OP_DISCARD)
+
+/*
+ * Each call that takes a message and flags also serves deferred work, which it
+ * is then given in @work; else that is NULL.
+ */
+ssize_t fidfd_msg_post(struct fid_ep *ep, enum fidfd_opcode opcode,
+		       const struct fi_msg *msg, uint64_t flags,
+		       const struct fi_deferred_work *work);
+ssize_t fidfd_tagged_post(struct fid_ep *ep, enum fidfd_opcode opcode,
+			  const struct fi_msg_tagged *msg, uint64_t flags,
+			  const struct fi_deferred_work *work);
+ssize_t fidfd_rma_post(struct fid_ep *ep, enum fidfd_opcode opcode,
+		       const struct fi_msg_rma *msg, uint64_t flags,
+		       const struct fi_deferred_work *work);
+ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+			  const struct fi_msg_fetch *fetch,
+			  const struct fi_msg_compare *compare, uint64_t flags,
+			  const struct fi_deferred_work *work);
+
+ssize_t fidfd_post_held(struct fid_ep *ep, const struct fidfd_op *op,
+			const struct fi_deferred_work *work);
+
+static inline uint32_t fidfd_tx_flags(uint64_t flags)
+{
+	return fidfd_flag(flags, FI_COMPLETION, FIDFD_OP_COMPLETION) |
+	       fidfd_flag(flags, FI_INJECT, FIDFD_OP_INJECT) |
+	       fidfd_flag(flags, FI_REMOTE_CQ_DATA, FIDFD_OP_DATA) |
+	       fidfd_flag(flags, FI_MORE, FIDFD_OP_MORE) |
+	       fidfd_flag(flags, FI_FENCE, FIDFD_OP_FENCE) |
+	       fidfd_flag(flags, FI_INJECT_COMPLETE, FIDFD_OP_INJECT_COMPLETE) |
+	       fidfd_flag(flags, FI_TRANSMIT_COMPLETE,
+			  FIDFD_OP_TRANSMIT_COMPLETE) |
+	       fidfd_flag(flags, FI_DELIVERY_COMPLETE,
+			  FIDFD_OP_DELIVERY_COMPLETE) |
+	       fidfd_flag(flags, FI_MATCH_COMPLETE, FIDFD_OP_MATCH_COMPLETE) |
+	       fidfd_flag(flags, FI_TRIGGER, FIDFD_OP_TRIGGER);
+}
+
+static inline uint32_t fidfd_rx_flags(uint64_t flags)
+{
+	return fidfd_flag(flags, FI_COMPLETION, FIDFD_OP_COMPLETION) |
+	       fidfd_flag(flags, FI_MULTI_RECV, FIDFD_OP_MULTI_RECV) |
+	       fidfd_flag(flags, FI_PEEK, FIDFD_OP_PEEK) |
+	       fidfd_flag(flags, FI_CLAIM, FIDFD_OP_CLAIM) |
+	       fidfd_flag(flags, FI_DISCARD, FIDFD_OP_DISCARD) |
+	       fidfd_flag(flags, FI_TRIGGER, FIDFD_OP_TRIGGER);
+}
+
+/* Makes the first @count of @iov the operation's buffer. */
+static inline void fidfd_op_set_iov(struct fidfd_op *op,
+				    const struct fidfd_iov *iov, size_t count)
+{
+	if (count == 1) {
+		op->buf = iov[0];
+	} else if (count) {
+		op->buf.addr = (uintptr_t)iov;
+		op->iov_count = count;
+	}
+}
+
+static __always_inline ssize_t fidfd_post_now(struct fid_ep *ep,
+					      const struct fidfd_op *op)
+{
+	struct fidfd_post cmd = {
+		.size = sizeof(cmd),
+		.count = 1,
+		.ops = (uintptr_t)op,
+	};
+
+	if (likely(ioctl(to_view(ep)->fd, FIDFD_EP_POST, &cmd) > 0))
+		return 0;
+	/* ENOENT: no such entry in the address vector. */
+	return errno == ENOENT ? -FI_EINVAL : fidfd_errno(-errno);
+}
+
+static __always_inline ssize_t fidfd_post(struct fid_ep *ep,
+					  const struct fidfd_op *op,
+					  const struct fi_deferred_work *work)
+{
+	if (unlikely(work || op->flags & FIDFD_OP_TRIGGER))
+		return fidfd_post_held(ep, op, work);
+	return fidfd_post_now(ep, op);
+}
+
+/*
+ * Posts a plain receive with no system call, if the ring has room and no other
+ * thread is at it. A forked child must keep out: the ring is its parent's.
+ */
+static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
+					    const struct fidfd_op *op)
+{
+	struct fidfd_rx_ring *ring = load_acquire(&ep->ring);
+	uint32_t tail;
+
+	if (unlikely(!ring || fidfd_object_inherited(&ep->view.obj) ||
+		     __atomic_test_and_set(&ep->ring_busy, __ATOMIC_ACQUIRE)))
+		return false;
+
+	/* Pairs with the kernel's release of head, once it has the entries. */
+	tail = ring->tail;
+	if (unlikely(tail - load_acquire(&ring->head) >= FIDFD_RX_RING_OPS)) {
+		__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
+		return false;
+	}
+	ring->ops[tail % FIDFD_RX_RING_OPS] = *op;
+	store_release(&ring->tail, tail + 1);
+	__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
+
+	/* Pairs with the kernel's barrier between the flag and its next look. */
+	__atomic_thread_fence(__ATOMIC_SEQ_CST);
+	if (unlikely(load_relaxed(&ring->flags) & FIDFD_RING_ENTER)) {
+		struct fidfd_post cmd = { .size = sizeof(cmd) };
+
+		ioctl(ep->view.fd, FIDFD_EP_POST, &cmd);
+	}
+	return true;
+}
+
+#endif

@@ -1,0 +1,129 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The entry point, the parameters, and the way to the module. */
+#include <fcntl.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "provider.h"
+
+#define DEFAULT_CACHE_ENTRIES 1024
+
+unsigned int fidfd_generation;
+
+struct fi_provider fidfd_provider = {
+	.version = FI_VERSION(1, 0),
+	.name = FIDFD_NAME,
+	.getinfo = fidfd_getinfo,
+	.fabric = fidfd_fabric_open,
+};
+
+ssize_t fidfd_nosys(void)
+{
+	return -FI_ENOSYS;
+}
+
+static const char *open_advice(int err)
+{
+	switch (err) {
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+		return "the kernel module is not loaded; as root, run \"modprobe fidfd\" or \"insmod fidfd.ko\"";
+	case EACCES:
+	case EPERM:
+		return "give it mode 0666 and, in a container, pass the device in";
+	default:
+		return "check the limits on open files and memory";
+	}
+}
+
+/* Returns a new fabric's fd, or logs why there is none. */
+int fidfd_module_open(struct fidfd_query *query)
+{
+	int fd = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+
+	if (fd < 0) {
+		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
+			   FIDFD_DEVICE_PATH, strerror(errno),
+			   open_advice(errno));
+		return -errno;
+	}
+
+	*query = (struct fidfd_query){ .size = sizeof(*query) };
+	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
+	    query->out_abi_version != FIDFD_ABI_VERSION) {
+		fidfd_warn(FI_LOG_FABRIC,
+			   "the module does not speak ABI %d: install the module and the library from one release\n",
+			   FIDFD_ABI_VERSION);
+		close(fd);
+		return -FI_ENODEV;
+	}
+	return fd;
+}
+
+static void params_define(void)
+{
+	fi_param_define(&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
+			"Queue pairs at which an RDM endpoint reclaims an idle one (default: the module's)");
+	fi_param_define(&fidfd_provider, "cache_entries", FI_PARAM_SIZE_T,
+			"Most entries in a domain's pin cache; 0 turns it off (default: %d)",
+			DEFAULT_CACHE_ENTRIES);
+	fi_param_define(&fidfd_provider, "cache_bytes", FI_PARAM_SIZE_T,
+			"Most bytes in a domain's pin cache (default: 0, only the lock limit)");
+	fi_param_define(&fidfd_provider, "tos", FI_PARAM_INT,
+			"IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)");
+	fi_param_define(&fidfd_provider, "strict_size", FI_PARAM_BOOL,
+			"Refuse posts beyond tx_attr.size and rx_attr.size (default: no)");
+}
+
+void fidfd_params_read(struct fidfd_params *params)
+{
+	struct fi_provider *prov = &fidfd_provider;
+
+	*params = (struct fidfd_params){
+		.cache_entries = DEFAULT_CACHE_ENTRIES,
+		.tos = -1,
+	};
+	fi_param_get_size_t(prov, "max_channels", &params->max_channels);
+	fi_param_get_size_t(prov, "cache_entries", &params->cache_entries);
+	fi_param_get_size_t(prov, "cache_bytes", &params->cache_bytes);
+	fi_param_get_int(prov, "tos", &params->tos);
+	fi_param_get_bool(prov, "strict_size", &params->strict_size);
+
+	if (params->tos > UINT8_MAX) {
+		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");
+		params->tos = -1;
+	}
+}
+
+/*
+ * libfabric lists ofi_rxm and ofi_rxd over a provider ahead of the provider
+ * itself, so programs would take them. With this switch a prov_name hint can
+ * still ask for them, but FI_PROVIDER cannot, hence the look at it.
+ */
+static void forbid_layering(void)
+{
+	const char *named = getenv("FI_PROVIDER");
+	struct compat_provider_context context = {
+		.disable_layering = !named ||
+				    !strcasestr(named, FIDFD_NAME ";ofi_"),
+	};
+
+	memcpy(&fidfd_provider.context, &context, sizeof(context));
+}
+
+static void note_fork(void)
+{
+	fidfd_generation++;
+}
+
+FI_EXT_INI
+{
+	if (pthread_atfork(NULL, NULL, note_fork))
+		return NULL;
+
+	fidfd_provider.fi_version = MIN(fi_version(), FIDFD_NEWEST_API);
+	forbid_layering();
+	params_define();
+	return &fidfd_provider;
+}

@@ -1,0 +1,109 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What every part of the provider needs: logging, errors and module calls. */
+#ifndef FIDFD_PROVIDER_H
+#define FIDFD_PROVIDER_H
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/param.h>
+
+#include <linux/fidfd.h>
+#include <rdma/fi_ext_fidfd.h>
+#include <rdma/providers/fi_log.h>
+#include <rdma/providers/fi_prov.h>
+
+#include "compat.h"
+
+#define FIDFD_NAME "fidfd"
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
+#define likely(x) __builtin_expect(!!(x), 1)
+#define unlikely(x) __builtin_expect(!!(x), 0)
+
+#define load_relaxed(p) __atomic_load_n(p, __ATOMIC_RELAXED)
+#define load_acquire(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define store_relaxed(p, value) __atomic_store_n(p, value, __ATOMIC_RELAXED)
+#define store_release(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
+
+#define fidfd_warn(subsys, ...) FI_WARN(&fidfd_provider, subsys, __VA_ARGS__)
+#define fidfd_info(subsys, ...) FI_INFO(&fidfd_provider, subsys, __VA_ARGS__)
+
+/* Fills a slot of an ops table, which libfabric calls without looking. */
+#define FIDFD_NOSYS ((void *)fidfd_nosys)
+
+/* The FI_FIDFD_* variables. */
+struct fidfd_params {
+	size_t max_channels; /* 0 leaves the module's default */
+	size_t cache_entries;
+	size_t cache_bytes;
+	int tos; /* negative leaves the site's default */
+	int strict_size;
+};
+
+extern struct fi_provider fidfd_provider;
+/* Rises in the child of every fork(). */
+extern unsigned int fidfd_generation __attribute__((visibility("hidden")));
+
+void fidfd_params_read(struct fidfd_params *params);
+ssize_t fidfd_nosys(void);
+int fidfd_module_open(struct fidfd_query *query);
+
+int fidfd_errno(int err);
+const char *fidfd_strerror(int prov_errno, char *buf, size_t len);
+void fidfd_err_data(uint32_t api_version, void **err_data, size_t *size,
+		    void *data, size_t len);
+
+int fidfd_getinfo(uint32_t version, const char *node, const char *service,
+		  uint64_t flags, const struct fi_info *hints,
+		  struct fi_info **info);
+int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
+		      void *context);
+
+/* Returns the ioctl's result, or the kernel's own errno, negated. */
+static inline int fidfd_ioctl(int fd, unsigned long request, void *arg)
+{
+	int ret = ioctl(fd, request, arg);
+
+	return likely(ret >= 0) ? ret : -errno;
+}
+
+/* The same, with a fabric errno. */
+static inline int fidfd_call(int fd, unsigned long request, void *arg)
+{
+	int ret = fidfd_ioctl(fd, request, arg);
+
+	return ret >= 0 ? ret : fidfd_errno(ret);
+}
+
+static inline int fidfd_call_plain(int fd, unsigned long request)
+{
+	struct fidfd_plain cmd = { .size = sizeof(cmd) };
+
+	return fidfd_call(fd, request, &cmd);
+}
+
+/* @to if @flags has @from: the uapi's bits are not libfabric's. */
+static inline uint64_t fidfd_flag(uint64_t flags, uint64_t from, uint64_t to)
+{
+	return flags & from ? to : 0;
+}
+
+static inline void fidfd_iov_import(struct fidfd_iov *to,
+				    const struct iovec *from, size_t count)
+{
+	for (size_t i = 0; i < count; i++) {
+		to[i].addr = (uintptr_t)from[i].iov_base;
+		to[i].len = from[i].iov_len;
+	}
+}
+
+static inline void *fidfd_pointer(uint64_t value)
+{
+	return (void *)(uintptr_t)value;
+}
+
+#endif

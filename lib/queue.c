@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The wait types. Behind each of them is the queue's one fd. */
+#include "queue.h"
+
+int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)
+{
+	if ((unsigned int)wait_obj > FI_WAIT_POLLFD)
+		return -FI_EINVAL;
+	if (wait_obj == FI_WAIT_SET && !fidfd_object_of(set, FI_CLASS_WAIT))
+		return -FI_EINVAL;
+	return 0;
+}
+
+/* The last step of an open call, since from here on others see the queue. */
+int fidfd_queue_start(struct fidfd_queue *queue, int wait_fd,
+		      enum fi_wait_obj wait_obj, struct fid_wait *set)
+{
+	int ret;
+
+	queue->wait_obj = wait_obj == FI_WAIT_UNSPEC ? FI_WAIT_FD : wait_obj;
+	queue->wait_fd = wait_fd;
+	if (wait_obj == FI_WAIT_MUTEX_COND)
+		return fidfd_notifier_start(&queue->notifier, wait_fd);
+	if (wait_obj != FI_WAIT_SET)
+		return 0;
+
+	ret = fidfd_set_change(to_object(set), FIDFD_SET_ADD, &queue->obj);
+	if (ret)
+		return fidfd_errno(ret);
+	queue->set = to_queue(fidfd_object_get(to_object(set)));
+	return 0;
+}
+
+void fidfd_queue_stop(struct fidfd_queue *queue)
+{
+	if (queue->notifier)
+		fidfd_notifier_stop(queue->notifier,
+				    fidfd_object_inherited(&queue->obj));
+	if (queue->set)
+		fidfd_object_put(&queue->set->obj);
+}
+
+static int get_pollfd(struct fidfd_queue *queue, struct fi_wait_pollfd *list)
+{
+	bool fits = list->nfds && list->fd;
+
+	/* The one fd never changes. Programs start from 0, meaning "unknown". */
+	list->change_index = 1;
+	list->nfds = 1;
+	if (!fits)
+		return -FI_ETOOSMALL;
+	*list->fd = (struct pollfd){ .fd = queue->wait_fd, .events = POLLIN };
+	return 0;
+}
+
+static int get_wait(struct fidfd_queue *queue, void *arg)
+{
+	switch (queue->wait_obj) {
+	case FI_WAIT_FD:
+		*(int *)arg = queue->wait_fd;
+		return 0;
+	case FI_WAIT_MUTEX_COND:
+		fidfd_notifier_get(queue->notifier, arg);
+		return 0;
+	case FI_WAIT_POLLFD:
+		return get_pollfd(queue, arg);
+	default:
+		return -FI_ENOSYS;
+	}
+}
+
+int fidfd_queue_control(struct fidfd_object *obj, int command, void *arg)
+{
+	struct fidfd_queue *queue = to_queue(obj)->set ?: to_queue(obj);
+
+	if (command != FI_GETWAIT && command != FI_GETWAITOBJ)
+		return -FI_ENOSYS;
+	if (!arg)
+		return -FI_EINVAL;
+	if (queue->wait_obj == FI_WAIT_NONE)
+		return -FI_ENODATA;
+	if (command == FI_GETWAIT)
+		return get_wait(queue, arg);
+
+	*(enum fi_wait_obj *)arg = queue->wait_obj;
+	return 0;
+}
+
+/* In nanoseconds; negative is for ever. */
+int64_t fidfd_deadline_left(struct fidfd_deadline *deadline)
+{
+	struct timespec now;
+	int64_t now_ns;
+
+	if (deadline->timeout_ms <= 0)
+		return deadline->timeout_ms;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	now_ns = now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
+	if (!deadline->end_ns)
+		deadline->end_ns = now_ns + deadline->timeout_ms * NSEC_PER_MSEC;
+	return MAX(deadline->end_ns - now_ns, 0);
+}
+
+/* FIDFD_WAIT, with the kernel's own errno. */
+int fidfd_queue_sleep(struct fidfd_queue *queue,
+		      struct fidfd_deadline *deadline, uint64_t threshold,
+		      uint64_t errors)
+{
+	struct fidfd_wait cmd = {
+		.size = sizeof(cmd),
+		.timeout_ns = fidfd_deadline_left(deadline),
+		.threshold = threshold,
+		.errors = errors,
+	};
+
+	return fidfd_ioctl(queue->obj.fd, FIDFD_WAIT, &cmd);
+}

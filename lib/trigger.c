@@ -1,0 +1,208 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Triggered operations and deferred work, which the module holds and fires. */
+#include "post.h"
+
+/* Gives -1 for no counter, and fails for anything else that is none. */
+static int cntr_fd(struct fid_cntr *fid, __s32 *fd)
+{
+	struct fidfd_object *cntr = fidfd_object_of(fid, FI_CLASS_CNTR);
+
+	*fd = cntr ? cntr->fd : -1;
+	return fid && !cntr ? -FI_EINVAL : 0;
+}
+
+/* The module knows deferred work by the context that it completes with. */
+static uint64_t work_context(const struct fi_deferred_work *work)
+{
+	void *context = NULL;
+
+	switch (work->op_type) {
+	case FI_OP_SEND:
+	case FI_OP_RECV:
+		context = work->op.msg->msg.context;
+		break;
+	case FI_OP_TSEND:
+	case FI_OP_TRECV:
+		context = work->op.tagged->msg.context;
+		break;
+	case FI_OP_READ:
+	case FI_OP_WRITE:
+		context = work->op.rma->msg.context;
+		break;
+	case FI_OP_ATOMIC:
+	case FI_OP_FETCH_ATOMIC:
+	case FI_OP_COMPARE_ATOMIC:
+		/* The three begin alike. */
+		context = work->op.atomic->msg.context;
+		break;
+	default:
+		break;
+	}
+	return context ? (uintptr_t)context : (uintptr_t)&work->context;
+}
+
+static int hold_triggered(struct fidfd_op *op, struct fidfd_op_extra *extra)
+{
+	const struct fi_triggered_context *context = fidfd_pointer(op->context);
+
+	if (!context)
+		return -FI_EINVAL;
+	if (context->event_type != FI_TRIGGER_THRESHOLD)
+		return -FI_ENOSYS;
+	if (!context->trigger.threshold.cntr)
+		return -FI_EINVAL;
+
+	extra->cntr_fd = -1;
+	extra->threshold = context->trigger.threshold.threshold;
+	return cntr_fd(context->trigger.threshold.cntr, &extra->trigger_fd);
+}
+
+static int hold_deferred(struct fidfd_op *op, struct fidfd_op_extra *extra,
+			 const struct fi_deferred_work *work)
+{
+	op->flags = (op->flags & ~FIDFD_OP_TRIGGER) | FIDFD_OP_DEFERRED;
+	op->context = work_context(work);
+	extra->threshold = work->threshold;
+	return cntr_fd(work->triggering_cntr, &extra->trigger_fd) ?:
+		       cntr_fd(work->completion_cntr, &extra->cntr_fd);
+}
+
+/* Posts @given to wait for @work's counter, or else for its context's. */
+ssize_t fidfd_post_held(struct fid_ep *ep, const struct fidfd_op *given,
+			const struct fi_deferred_work *work)
+{
+	struct fidfd_op_extra extra = {};
+	struct fidfd_op op = *given;
+	int ret;
+
+	if (op.extra)
+		memcpy(&extra, fidfd_pointer(op.extra), sizeof(extra));
+	op.extra = (uintptr_t)&extra;
+
+	ret = work ? hold_deferred(&op, &extra, work) :
+		     hold_triggered(&op, &extra);
+	return ret ?: fidfd_post_now(ep, &op);
+}
+
+static int queue_cntr_update(const struct fi_deferred_work *work,
+			     enum fidfd_cntr_op op)
+{
+	struct fidfd_object *cntr =
+		fidfd_object_of(work->op.cntr->cntr, FI_CLASS_CNTR);
+	struct fidfd_cntr_update cmd = {
+		.size = sizeof(cmd),
+		.op = op,
+		.value = work->op.cntr->value,
+		.trigger_fd = to_object(work->triggering_cntr)->fd,
+		.threshold = work->threshold,
+		.context = work_context(work),
+	};
+
+	if (!cntr || work->completion_cntr)
+		return -FI_EINVAL;
+	return fidfd_call(cntr->fd, FIDFD_CNTR_UPDATE, &cmd);
+}
+
+static int queue_transfer(const struct fi_deferred_work *work)
+{
+	const struct fi_op_compare_atomic *compare = work->op.compare_atomic;
+	const struct fi_op_fetch_atomic *fetch = work->op.fetch_atomic;
+	const struct fi_op_atomic *atomic = work->op.atomic;
+	const struct fi_op_tagged *tagged = work->op.tagged;
+	const struct fi_op_msg *msg = work->op.msg;
+	const struct fi_op_rma *rma = work->op.rma;
+	struct fid_ep *ep = msg->ep; /* comes first in all of them */
+
+	switch (work->op_type) {
+	case FI_OP_SEND:
+		return fidfd_msg_post(ep, FIDFD_OP_SEND, &msg->msg, msg->flags,
+				      work);
+	case FI_OP_RECV:
+		return fidfd_msg_post(ep, FIDFD_OP_RECV, &msg->msg, msg->flags,
+				      work);
+	case FI_OP_TSEND:
+		return fidfd_tagged_post(ep, FIDFD_OP_SEND, &tagged->msg,
+					 tagged->flags, work);
+	case FI_OP_TRECV:
+		return fidfd_tagged_post(ep, FIDFD_OP_RECV, &tagged->msg,
+					 tagged->flags, work);
+	case FI_OP_READ:
+		return fidfd_rma_post(ep, FIDFD_OP_READ, &rma->msg, rma->flags,
+				      work);
+	case FI_OP_WRITE:
+		return fidfd_rma_post(ep, FIDFD_OP_WRITE, &rma->msg, rma->flags,
+				      work);
+	case FI_OP_ATOMIC:
+		return fidfd_atomic_post(ep, &atomic->msg, NULL, NULL,
+					 atomic->flags, work);
+	case FI_OP_FETCH_ATOMIC:
+		return fidfd_atomic_post(ep, &fetch->msg, &fetch->fetch, NULL,
+					 fetch->flags, work);
+	default:
+		return fidfd_atomic_post(ep, &compare->msg, &compare->fetch,
+					 &compare->compare, compare->flags,
+					 work);
+	}
+}
+
+static int queue_work(const struct fi_deferred_work *work)
+{
+	struct fid_ep *ep = work->op.msg->ep;
+
+	if (work->op_type == FI_OP_CNTR_SET)
+		return queue_cntr_update(work, FIDFD_CNTR_SET);
+	if (work->op_type == FI_OP_CNTR_ADD)
+		return queue_cntr_update(work, FIDFD_CNTR_ADD);
+
+	if (!fidfd_object_of(ep, FI_CLASS_UNSPEC) || ep->ops != &fidfd_ep_ops)
+		return -FI_EINVAL;
+	return queue_transfer(work);
+}
+
+static int cancel_work(struct fidfd_domain *domain, struct fid_cntr *trigger,
+		       uint32_t flags, uint64_t context)
+{
+	struct fidfd_work_cancel cmd = {
+		.size = sizeof(cmd),
+		.flags = flags,
+		.context = context,
+	};
+	int ret = cntr_fd(trigger, &cmd.trigger_fd);
+
+	if (ret)
+		return ret;
+	ret = fidfd_call(domain->obj.fd, FIDFD_WORK_CANCEL, &cmd);
+	return MIN(ret, 0);
+}
+
+/* fi_trigger(3) does not say how a counter is named, so both ways work. */
+static int flush_work(struct fidfd_domain *domain, void *arg)
+{
+	const struct fi_deferred_work *work = arg;
+	struct fid_cntr *trigger = arg;
+
+	if (work && !fidfd_object_of(arg, FI_CLASS_CNTR))
+		trigger = work->triggering_cntr;
+	return cancel_work(domain, trigger, FIDFD_WORK_ALL, 0);
+}
+
+int fidfd_work_control(struct fidfd_domain *domain, int command, void *arg)
+{
+	const struct fi_deferred_work *work = arg;
+	struct fidfd_object *trigger;
+
+	if (command == FI_FLUSH_WORK)
+		return flush_work(domain, arg);
+
+	if (!work)
+		return -FI_EINVAL;
+	if ((unsigned int)work->op_type > FI_OP_CNTR_ADD)
+		return -FI_ENOSYS;
+	trigger = fidfd_object_of(work->triggering_cntr, FI_CLASS_CNTR);
+	if (!work->op.msg || !trigger || trigger->parent != &domain->obj)
+		return -FI_EINVAL;
+
+	if (command == FI_QUEUE_WORK)
+		return queue_work(work);
+	return cancel_work(domain, work->triggering_cntr, 0, work_context(work));
+}

@@ -1,0 +1,330 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Wait sets. The module's set holds only fidfd objects, so one that is opened
+ * for other descriptors is an epoll instance over those and the module's set.
+ */
+#include <sys/epoll.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "queue.h"
+
+#define FOREIGN_AT_ONCE 256
+
+struct foreign {
+	LIST_ENTRY(foreign) link;
+	struct fi_fidfd_foreign given;
+	unsigned long adds;
+};
+
+struct fidfd_waitset {
+	struct fidfd_queue queue;
+	int epoll_fd; /* -1 without FI_FIDFD_WAIT_FOREIGN */
+	pthread_mutex_t lock; /* guards foreigners */
+	LIST_HEAD(, foreign) foreigners;
+};
+
+static struct fidfd_waitset *to_waitset(void *fid)
+{
+	return fid;
+}
+
+/* Stands for the module's set in epoll; no context can equal it. */
+static void *own_mark(struct fidfd_waitset *set)
+{
+	return &set->epoll_fd;
+}
+
+static int watch(struct fidfd_waitset *set, int fd, uint32_t events, void *mark)
+{
+	struct epoll_event event = { .events = events, .data.ptr = mark };
+
+	if (epoll_ctl(set->epoll_fd, EPOLL_CTL_ADD, fd, &event))
+		return fidfd_errno(-errno);
+	return 0;
+}
+
+static struct foreign *foreign_find(struct fidfd_waitset *set, int fd)
+{
+	struct foreign *foreign = LIST_FIRST(&set->foreigners);
+
+	while (foreign && foreign->given.fd != fd)
+		foreign = LIST_NEXT(foreign, link);
+	return foreign;
+}
+
+static int foreign_add(struct fidfd_waitset *set,
+		       const struct fi_fidfd_foreign *given)
+{
+	struct foreign *foreign = foreign_find(set, given->fd);
+	int ret;
+
+	if (foreign) {
+		foreign->adds++;
+		return 0;
+	}
+
+	foreign = malloc(sizeof(*foreign));
+	if (!foreign)
+		return -FI_ENOMEM;
+	ret = watch(set, given->fd, given->events, given->context);
+	if (ret) {
+		free(foreign);
+		return ret;
+	}
+	*foreign = (struct foreign){ .given = *given, .adds = 1 };
+	LIST_INSERT_HEAD(&set->foreigners, foreign, link);
+	return 0;
+}
+
+static int foreign_del(struct fidfd_waitset *set, int fd)
+{
+	struct foreign *foreign = foreign_find(set, fd);
+
+	if (!foreign)
+		return -FI_EINVAL;
+	if (--foreign->adds)
+		return 0;
+
+	/* This fails if the fd was closed first, which has the same effect. */
+	epoll_ctl(set->epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+	LIST_REMOVE(foreign, link);
+	free(foreign);
+	return 0;
+}
+
+static int foreign_change(struct fidfd_waitset *set, int command, void *arg)
+{
+	int ret;
+
+	if (set->epoll_fd < 0)
+		return -FI_EOPNOTSUPP;
+	if (!arg)
+		return -FI_EINVAL;
+
+	pthread_mutex_lock(&set->lock);
+	if (command == FI_FIDFD_WAIT_ADD_FD)
+		ret = foreign_add(set, arg);
+	else
+		ret = foreign_del(set, *(int *)arg);
+	pthread_mutex_unlock(&set->lock);
+	return ret;
+}
+
+/* The first objection to blocking, or 0. */
+static int foreign_check(struct fidfd_waitset *set)
+{
+	struct foreign *foreign;
+	int ret = 0;
+
+	pthread_mutex_lock(&set->lock);
+	foreign = LIST_FIRST(&set->foreigners);
+	for (; foreign && !ret; foreign = LIST_NEXT(foreign, link))
+		if (foreign->given.check)
+			ret = foreign->given.check(foreign->given.context);
+	pthread_mutex_unlock(&set->lock);
+	return ret;
+}
+
+/* Fills what is left of @list from @used on, and returns the new count. */
+static int foreign_ready(struct fidfd_waitset *set,
+			 struct fi_fidfd_ready_list *list, int used)
+{
+	struct epoll_event events[FOREIGN_AT_ONCE];
+	int room = MIN(list->count - used, FOREIGN_AT_ONCE);
+	int count;
+
+	if (set->epoll_fd < 0 || !room)
+		return used;
+
+	/*
+	 * Asking for no more than fits loses no edge, and epoll rotates its
+	 * ready list, so the module's set cannot keep a slot to itself.
+	 */
+	count = epoll_wait(set->epoll_fd, events, room, 0);
+	for (int i = 0; i < count; i++) {
+		if (events[i].data.ptr == own_mark(set))
+			continue;
+		list->ready[used++] = (struct fi_fidfd_ready){
+			.context = events[i].data.ptr,
+			.kind = FI_FIDFD_READY_FOREIGN,
+			.events = events[i].events,
+		};
+	}
+	return used;
+}
+
+/* poll() rather than epoll_wait(), which would swallow a member's edge. */
+static int poll_set(struct fidfd_waitset *set, int64_t timeout_ns)
+{
+	struct pollfd pollfd = { .fd = set->queue.wait_fd, .events = POLLIN };
+	struct timespec timeout = { timeout_ns / NSEC_PER_SEC,
+				    timeout_ns % NSEC_PER_SEC };
+	int ret = ppoll(&pollfd, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
+
+	if (ret < 0)
+		return -errno;
+	return ret ? 0 : -ETIMEDOUT;
+}
+
+static int sleep_with_foreigners(struct fidfd_waitset *set,
+				 struct fidfd_deadline *deadline)
+{
+	struct fidfd_deadline at_once = {};
+	int ret = foreign_check(set);
+
+	if (ret)
+		return ret == -FI_EAGAIN ? 0 : ret;
+
+	ret = poll_set(set, fidfd_deadline_left(deadline));
+	/* Only the module's own wait uses up the set's signal. */
+	if (!ret)
+		fidfd_queue_sleep(&set->queue, &at_once, 0, 0);
+	return ret;
+}
+
+static int waitset_wait(struct fid_wait *fid, int timeout)
+{
+	struct fidfd_deadline deadline = { .timeout_ms = timeout };
+	struct fidfd_waitset *set = to_waitset(fid);
+	int ret;
+
+	do {
+		if (set->epoll_fd < 0)
+			ret = fidfd_queue_sleep(&set->queue, &deadline, 0, 0);
+		else
+			ret = sleep_with_foreigners(set, &deadline);
+	} while (ret == -EINTR);
+	return ret == -ECANCELED ? 0 : fidfd_errno(ret);
+}
+
+static int waitset_trywait(struct fidfd_object *obj)
+{
+	struct fidfd_waitset *set = to_waitset(obj);
+	int ret = foreign_check(set);
+
+	if (ret)
+		return ret;
+	return poll_set(set, 0) == -ETIMEDOUT ? 0 : -FI_EAGAIN;
+}
+
+static void report_member(void *to, int i, const struct fidfd_ready *ready)
+{
+	static const enum fi_fidfd_ready_kind kinds[] = {
+		[FIDFD_READY_EQ] = FI_FIDFD_READY_EQ,
+		[FIDFD_READY_CQ] = FI_FIDFD_READY_CQ,
+		[FIDFD_READY_CNTR] = FI_FIDFD_READY_CNTR,
+		[FIDFD_READY_SIGNAL] = FI_FIDFD_READY_SIGNAL,
+	};
+	struct fi_fidfd_ready *members = to;
+
+	members[i] = (struct fi_fidfd_ready){
+		.context = fidfd_pointer(ready->context),
+		.kind = kinds[ready->kind],
+		.events = ready->events,
+	};
+}
+
+static int waitset_ready(struct fidfd_waitset *set,
+			 struct fi_fidfd_ready_list *list)
+{
+	int ret;
+
+	if (!list)
+		return -FI_EINVAL;
+	ret = fidfd_set_read(&set->queue.obj, list->count, report_member,
+			     list->ready);
+	return ret < 0 ? ret : foreign_ready(set, list, ret);
+}
+
+static int waitset_control(struct fidfd_object *obj, int command, void *arg)
+{
+	switch (command) {
+	case FI_FIDFD_WAIT_ADD_FD:
+	case FI_FIDFD_WAIT_DEL_FD:
+		return foreign_change(to_waitset(obj), command, arg);
+	case FI_FIDFD_WAIT_SIGNAL:
+		return fidfd_call_plain(obj->fd, FIDFD_SIGNAL);
+	case FI_FIDFD_WAIT_READY:
+		return waitset_ready(to_waitset(obj), arg);
+	default:
+		return fidfd_queue_control(obj, command, arg);
+	}
+}
+
+static void waitset_release(struct fidfd_object *obj)
+{
+	struct fidfd_waitset *set = to_waitset(obj);
+	struct foreign *foreign, *next;
+
+	fidfd_queue_stop(&set->queue);
+	for (foreign = LIST_FIRST(&set->foreigners); foreign; foreign = next) {
+		next = LIST_NEXT(foreign, link);
+		free(foreign);
+	}
+	if (set->epoll_fd >= 0)
+		close(set->epoll_fd);
+	pthread_mutex_destroy(&set->lock);
+}
+
+static const struct fidfd_class waitset_class = {
+	.control = waitset_control,
+	.release = waitset_release,
+	.trywait = waitset_trywait,
+};
+
+static struct fi_ops_wait waitset_ops = {
+	.size = sizeof(struct fi_ops_wait),
+	.wait = waitset_wait,
+};
+
+static int waitset_init(struct fidfd_waitset *set,
+			const struct fi_wait_attr *attr)
+{
+	struct fidfd_object *obj = &set->queue.obj;
+	int ret;
+
+	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_WAITSET_CREATE,
+				  NULL);
+	if (ret)
+		return ret;
+	if (!(attr->flags & FI_FIDFD_WAIT_FOREIGN))
+		return fidfd_queue_start(&set->queue, obj->fd, attr->wait_obj,
+					 NULL);
+
+	set->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+	if (set->epoll_fd < 0)
+		return fidfd_errno(-errno);
+	ret = watch(set, obj->fd, EPOLLIN, own_mark(set));
+	if (ret)
+		return ret;
+	return fidfd_queue_start(&set->queue, set->epoll_fd, attr->wait_obj,
+				 NULL);
+}
+
+int fidfd_waitset_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
+		       struct fid_wait **fid)
+{
+	struct fidfd_waitset *set;
+	int ret;
+
+	if (!attr || attr->flags & ~FI_FIDFD_WAIT_FOREIGN ||
+	    attr->wait_obj == FI_WAIT_NONE ||
+	    fidfd_queue_check(attr->wait_obj, NULL))
+		return -FI_EINVAL;
+
+	set = fidfd_object_alloc(sizeof(*set), &waitset_class, FI_CLASS_WAIT,
+				 to_object(fabric), NULL);
+	if (!set)
+		return -FI_ENOMEM;
+
+	set->queue.obj.wait.ops = &waitset_ops;
+	set->epoll_fd = -1;
+	pthread_mutex_init(&set->lock, NULL);
+	ret = waitset_init(set, attr);
+	if (ret)
+		return fidfd_object_abandon(&set->queue.obj, ret);
+
+	*fid = &set->queue.obj.wait;
+	return 0;
+}
