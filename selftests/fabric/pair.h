@@ -62,6 +62,32 @@
 		node_close(&self->c);					\
 	}
 
+/* For use with region.h. The origin must have carried traffic, as above. */
+#define RMA_FIXTURE(name)						\
+	FIXTURE(name) { struct node target, origin; };			\
+	FIXTURE_VARIANT(name) { enum fi_ep_type type; };		\
+	FIXTURE_SETUP(name)						\
+	{								\
+		node_init(&self->target, variant->type, RMA_CAPS);	\
+		node_init(&self->origin, variant->type, RMA_CAPS);	\
+	}								\
+	FIXTURE_TEARDOWN(name)						\
+	{								\
+		if (self->origin.ep && !_metadata->exit_code)		\
+			expect_traffic(&self->origin);			\
+		regions_close();					\
+		node_close(&self->origin);				\
+		node_close(&self->target);				\
+	}								\
+	FIXTURE_VARIANT_ADD(name, rdm) { FI_EP_RDM }
+
+#define RMA_FIXTURE_BOTH(name)						\
+	RMA_FIXTURE(name);						\
+	FIXTURE_VARIANT_ADD(name, msg) { FI_EP_MSG }
+
+#define TARGET (&self->target)
+#define ORIGIN (&self->origin)
+
 /* clang-format on */
 
 #endif

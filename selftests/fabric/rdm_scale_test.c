@@ -5,6 +5,7 @@
 
 #define CAP 8
 #define ROUNDS 3
+#define MAX_LEN (20 * KiB)
 
 struct crowd {
 	struct node *hub;
@@ -40,38 +41,47 @@ static uint64_t tag_of(int round, int peer)
 	return (round + 1) * 1000 + peer;
 }
 
-/* One in eight goes by rendezvous, and so ties its channel up. */
-static size_t len_of(int round, int peer)
+/* One in eight goes by rendezvous. */
+static size_t len_of(uint64_t tag)
 {
-	return (round + peer) % 8 ? SMALL : 20 * KiB;
+	return (tag + tag / 1000) % 8 ? SMALL : MAX_LEN;
 }
 
-static struct node *hub_facing(struct crowd *crowd, int peer)
+/* The hub, aimed at that peer, or the peer itself. */
+static struct node *end_of(struct crowd *crowd, int peer, bool hub)
 {
 	crowd->hub->peer = crowd->addrs[peer];
-	return crowd->hub;
+	return hub ? crowd->hub : &crowd->peers[peer];
 }
 
-/* Everything is sent before anything is received. */
+/* The receives take any tag, so each gets its own only if order is kept. */
 static void exchange(struct crowd *crowd, int rounds, bool outward)
 {
 	int total = rounds * crowd->count;
 
 	for (int i = 0; i < total; i++) {
-		int round = i / crowd->count, peer = i % crowd->count;
+		int peer = i % crowd->count;
+		uint64_t tag = tag_of(i / crowd->count, peer);
 
-		tagged_send(outward ? hub_facing(crowd, peer) :
-				      &crowd->peers[peer],
-			    tag_of(round, peer), len_of(round, peer));
-	}
-	for (int i = total - 1; i >= 0; i--) {
-		int round = rounds - 1 - i % rounds, peer = i / rounds;
+		CHECK_EQ(0, trecv_flags(end_of(crowd, peer, !outward),
+					buffer_alloc(MAX_LEN), MAX_LEN, 0,
+					ANY_TAG, CTX(tag), 0));
+		tagged_send(end_of(crowd, peer, outward), tag, len_of(tag));
 
-		tagged_receive(
-			outward ? &crowd->peers[peer] : hub_facing(crowd, peer),
-			tag_of(round, peer), ANY_TAG, len_of(round, peer));
+		/* Each round must connect again, to most peers at once. */
+		if (peer == crowd->count - 1)
+			cq_drain(end_of(crowd, 0, outward)->tx_cq,
+				 crowd->count);
 	}
-	cq_drain((outward ? crowd->hub : crowd->peers)->tx_cq, total);
+	for (int i = 0; i < total; i++) {
+		struct fi_cq_err_entry entry;
+
+		entry = cq_next(end_of(crowd, 0, !outward)->rx_cq);
+		CHECK_EQ(0, entry.err);
+		CHECK_EQ((uintptr_t)entry.op_context, entry.tag);
+		CHECK_EQ(len_of(entry.tag), entry.len);
+		CHECK(pattern_matches(entry.buf, entry.len, entry.tag));
+	}
 }
 
 static void set_cap(struct node *node)
@@ -105,6 +115,22 @@ TEST_F_TIMEOUT(scale, eight_channels_hear_64_peers, 60)
 	TRACED(exchange(&crowd, ROUNDS, false));
 	EXPECT_EQ(ROUNDS * crowd.count, node_stat(&self->a, "received"));
 	EXPECT_LE(node_stat(&self->a, "channels-peak"), CAP);
+	dismiss(&crowd);
+}
+
+/* Unmatched sends tie every channel up, and the last must come first. */
+TEST_F(scale, the_cap_yields_rather_than_deadlock)
+{
+	struct crowd crowd;
+
+	self->a.before_enable = set_cap;
+	crowd = gather(&self->a, &self->b, CAP + 2);
+	for (int i = 0; i < crowd.count; i++)
+		tagged_send(end_of(&crowd, i, true), i + 1, MAX_LEN);
+	for (int i = crowd.count - 1; i >= 0; i--)
+		expect_tagged(&crowd.peers[i], i + 1, MAX_LEN);
+	cq_drain(self->a.tx_cq, crowd.count);
+	WAIT_UNTIL(node_stat(&self->a, "channels") <= CAP);
 	dismiss(&crowd);
 }
 

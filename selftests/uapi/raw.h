@@ -1,0 +1,126 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The uapi with no library in between. A helper that returns a long gives the
+ * call's result or a negative errno; any other ends the test if it fails.
+ */
+#ifndef FIDFD_TEST_RAW_H
+#define FIDFD_TEST_RAW_H
+
+#include <errno.h>
+#include <linux/fidfd.h>
+#include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
+
+#include "common.h"
+
+#ifndef ARRAY_SIZE
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#endif
+
+#define PTR(pointer) ((uintptr_t)(pointer))
+#define BAD_PTR 16 /* in the page that is never mapped */
+#define HUNG_UP (POLLERR | POLLHUP)
+
+long call(int fd, unsigned long cmd, void *arg, size_t size);
+
+/* An ioctl whose struct has the given fields; its size is filled in. */
+#define CALL(fd, cmd, type, ...) \
+	call(fd, cmd, &(struct type){ __VA_ARGS__ }, sizeof(struct type))
+
+long plain(int fd, unsigned long cmd);
+int must(long result);
+long read_now(int fd, void *buf, size_t len); /* never blocks */
+long wait_for(int fd, uint64_t threshold, int timeout_ms);
+int readiness(int fd); /* what poll() for POLLIN says now */
+void *map(int fd, size_t len, uint64_t offset);
+
+/* A fabric, and a domain on the device that has @addr. */
+struct node {
+	int fabric;
+	int domain;
+	struct fidfd_addr addr;
+};
+
+int fabric_open(void);
+long domain_open(int fabric, const struct fidfd_addr *addr);
+void node_open_at(struct node *node, const char *ipv4);
+void node_open(struct node *node);
+
+struct event {
+	struct fidfd_event head;
+	uint8_t data[FIDFD_MAX_EVENT_DATA];
+};
+
+int eq_open(int fabric);
+long eq_write(int eq, uint64_t context);
+void eq_next(int eq, struct event *event); /* waits for it */
+void eq_expect(int eq, uint32_t type, uint32_t error);
+
+struct cq {
+	int fd;
+	const struct fidfd_cq_ring *ring;
+	struct fidfd_cq_head *user;
+};
+
+void cq_open(struct cq *cq, int domain, uint32_t entries);
+uint32_t cq_tail(const struct cq *cq);
+uint32_t cq_consume(struct cq *cq, struct fidfd_cqe *cqes, uint32_t max);
+struct fidfd_cqe cq_next(struct cq *cq); /* waits for it */
+void cq_expect(struct cq *cq, uint64_t context, int error);
+long long cq_waiting(const struct cq *cq); /* in the ring and the backlog */
+
+int cntr_open(int domain);
+long cntr_update(int cntr, uint32_t op, uint64_t value);
+long cntr_defer(int cntr, uint32_t op, uint64_t value, int trigger,
+		uint64_t threshold, uint64_t context);
+uint64_t cntr_value(int cntr);
+
+int waitset_open(int fabric);
+int pollset_open(int domain);
+long set_add(int set, int member, uint64_t context);
+long set_del(int set, int member);
+long set_read(int set, struct fidfd_ready *ready, uint32_t count);
+
+/* A thread in one blocking call. Starting returns once it is asleep. */
+struct sleeper {
+	long (*block)(struct sleeper *sleeper);
+	int fd;
+	uint64_t threshold;
+	pthread_t thread;
+	pid_t tid;
+	long long switches;
+	long result;
+	bool done;
+};
+
+long block_in_wait(struct sleeper *sleeper);
+long block_in_read(struct sleeper *sleeper);
+long block_in_poll(struct sleeper *sleeper);
+void sleeper_start(struct sleeper *sleeper, long (*block)(struct sleeper *),
+		   int fd, uint64_t threshold);
+bool sleeper_undisturbed(struct sleeper *sleeper); /* it has never run since */
+long sleeper_join(struct sleeper *sleeper);
+
+/* Endpoints */
+
+int ep_open(int domain);
+long ep_bind(int ep, int fd, uint32_t flags);
+int pep_listen(const struct node *node, int eq, struct fidfd_addr *name);
+long post(int ep, const struct fidfd_op *ops, uint32_t count);
+long post_send(int ep, const void *buf, size_t len, uint64_t context);
+long post_recv(int ep, void *buf, size_t len, uint64_t context);
+
+/* Two connected endpoints. Only a CQ or counter that is given is bound. */
+struct conn {
+	int eq;
+	int pep;
+	int sender;
+	int receiver;
+};
+
+void conn_open(struct conn *conn, const struct node *node, int send_queue,
+	       int recv_queue);
+void conn_deliver(struct conn *conn, uint64_t context); /* an empty message */
+
+#endif
