@@ -8,7 +8,7 @@
 /**
  * struct fidfd_deferral - a request and its trigger
  * @trigger: armed on @cntr
- * @cntr: what it waits for, with a use
+ * @cntr: what it waits for, with a use, until @req is taken
  * @done_cntr: for deferred work, with a use, until the request has it
  * @ep: where it was posted, with a reference
  * @node: in that endpoint's list, for as long as it has @req
@@ -34,15 +34,24 @@ void fidfd_deferral_destroy(struct fidfd_deferral *d)
 {
 	if (d->done_cntr)
 		fidfd_obj_unuse_async(fidfd_queue_obj(d->done_cntr));
-	fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
+	if (d->cntr)
+		fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
 	fidfd_obj_put(&d->ep->obj);
 	kfree(d);
 }
 
+/*
+ * The trigger is no longer armed. Its counter is let go here, so that whoever
+ * sees the request end, or has closed the endpoint, can close the counter.
+ */
 static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
 {
 	struct fidfd_req *req = d->req;
 
+	if (!req)
+		return NULL;
+	fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
+	d->cntr = NULL;
 	list_del_init(&d->node);
 	d->req = NULL;
 	return req;
@@ -179,11 +188,12 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 
 static void fidfd_deferral_fail(struct fidfd_deferral *d, int err)
 {
+	/* First, or the error could itself reach the threshold. */
+	bool in_time = fidfd_trigger_disarm(&d->trigger);
 	struct fidfd_req *req = fidfd_deferral_take(d);
 	bool is_tx = d->is_tx;
 
-	/* First, or the error could itself reach the threshold. */
-	if (fidfd_trigger_disarm(&d->trigger))
+	if (in_time)
 		fidfd_deferral_destroy(d);
 	if (is_tx)
 		fidfd_tx_finish(container_of(req, struct fidfd_tx, req), err);

@@ -48,6 +48,11 @@ static void fidfd_req_deliver(struct fidfd_req *req)
 	if ((req->flags & (FIDFD_OP_DEFERRED | FIDFD_OP_COMPLETION)) ==
 	    FIDFD_OP_DEFERRED)
 		cntr = NULL;
+	/* Who sees the operation end may close its counter at once. */
+	if (unlikely(own_cntr)) {
+		fidfd_obj_get(fidfd_queue_obj(own_cntr));
+		fidfd_obj_unuse_async(fidfd_queue_obj(own_cntr));
+	}
 
 	/* The entry comes first: who sees the count may expect to find it. */
 	req->comp.owner = ep;
@@ -63,7 +68,7 @@ static void fidfd_req_deliver(struct fidfd_req *req)
 	if (unlikely(own_cntr)) {
 		if (own_cntr != cntr)
 			fidfd_cntr_count(own_cntr, error);
-		fidfd_obj_unuse_async(fidfd_queue_obj(own_cntr));
+		fidfd_obj_put(fidfd_queue_obj(own_cntr));
 	}
 }
 
