@@ -31,8 +31,13 @@ struct command {
 	size_t strict[3];
 };
 
-#define ROW(name, type, kinds, open, ...) \
-	{ #name, FIDFD_##name, sizeof(struct type), kinds, open, { __VA_ARGS__ } }
+#define ROW(name, type, kinds, open, ...)                              \
+	{                                                              \
+#name, FIDFD_##name, sizeof(struct type), kinds, open, \
+		{                                                      \
+			__VA_ARGS__                                    \
+		}                                                      \
+	}
 #define PLAIN(name, kinds, open) \
 	ROW(name, fidfd_plain, kinds, open, AT(fidfd_plain, flags))
 
@@ -128,9 +133,11 @@ static long try(const struct world *world, const struct target *target,
 	return call(world->fd[target->kind], target->command->cmd, arg, size);
 }
 
-#define EXPECT_RESULT(expected, result) \
-	EXPECT_EQ(expected, result)     \
-	TH_LOG("%s on kind %d", t.command->name, t.kind)
+#define EXPECT_RESULT(expected, result)                           \
+	do {                                                      \
+		EXPECT_EQ(expected, result)                       \
+		TH_LOG("%s on kind %d", t.command->name, t.kind); \
+	} while (0)
 
 FIXTURE(abi)
 {
@@ -244,7 +251,8 @@ TEST_F(abi, every_other_ioctl_is_unknown)
 			TH_LOG("command %#x on kind %d", nr, kind);
 		}
 		EXPECT_EQ(-ENOTTY, plain(fd, _IO(0xfc, 0)));
-		EXPECT_EQ(-ENOTTY, plain(fd, _IOW(0xfd, 0, struct fidfd_plain)));
+		EXPECT_EQ(-ENOTTY,
+			  plain(fd, _IOW(0xfd, 0, struct fidfd_plain)));
 	}
 }
 
@@ -336,8 +344,8 @@ TEST_F(abi, fd_fields_are_checked)
 				  pass_fd(world, way, world->fd[kind]))
 			TH_LOG("way %zu, kind %d", way, kind);
 			if (fits)
-				CHECK_EQ(-EXDEV,
-					 pass_fd(world, way, stranger.fd[kind]));
+				CHECK_EQ(-EXDEV, pass_fd(world, way,
+							 stranger.fd[kind]));
 		}
 	}
 }
@@ -366,7 +374,8 @@ TEST_F(abi, fds_close_on_exec_and_cannot_be_written)
 
 static int map_errno(int fd, size_t len, int prot, int flags, uint64_t offset)
 {
-	return mmap(NULL, len, prot, flags, fd, offset) == MAP_FAILED ? errno : 0;
+	return mmap(NULL, len, prot, flags, fd, offset) == MAP_FAILED ? errno :
+									0;
 }
 
 TEST_F(abi, kernel_pages_cannot_be_made_writable)
@@ -388,7 +397,8 @@ TEST_F(abi, only_documented_mappings_exist)
 {
 	const uint64_t offsets[] = { FIDFD_MMAP_KERNEL, FIDFD_MMAP_USER,
 				     getpagesize() };
-	const unsigned int mappable[] = { ON(EQ) | ON(CQ), ON(CQ) | ON(CNTR), 0 };
+	const unsigned int mappable[] = { ON(EQ) | ON(CQ), ON(CQ) | ON(CNTR),
+					  0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
 		for (enum kind kind = 0; kind < KINDS; kind++) {
