@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/cgroup_rdma.h>
 #include <linux/cred.h>
 #include <linux/sched/isolation.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
+#include <rdma/ib_verbs.h>
 
 #include "endpoints/av.h"
 #include "endpoints/endpoints.h"
@@ -28,6 +30,76 @@ static void fidfd_domain_choose_cpus(struct fidfd_domain *domain)
 		cpumask_copy(domain->cpus, shared);
 }
 
+#ifdef CONFIG_CGROUP_RDMA
+/* A domain counts like a verbs context, and an endpoint like a verbs object. */
+static enum rdmacg_resource_type fidfd_rdmacg_type(const struct fidfd_obj *obj)
+{
+	return obj == &obj->domain->obj ? RDMACG_RESOURCE_HCA_HANDLE :
+					  RDMACG_RESOURCE_HCA_OBJECT;
+}
+
+static int fidfd_rdmacg_charge(struct fidfd_obj *obj)
+{
+	int err = rdmacg_try_charge(&obj->rdmacg,
+				    &obj->domain->attachment.ibdev->cg_device,
+				    fidfd_rdmacg_type(obj));
+
+	return err == -EAGAIN ? -ENOSPC : err;
+}
+
+/* The cgroup forgets a device that has gone, so this precedes detaching. */
+static void fidfd_rdmacg_uncharge(struct fidfd_obj *obj)
+{
+	if (obj->rdmacg)
+		rdmacg_uncharge(obj->rdmacg,
+				&obj->domain->attachment.ibdev->cg_device,
+				fidfd_rdmacg_type(obj));
+	obj->rdmacg = NULL;
+}
+#else
+static int fidfd_rdmacg_charge(struct fidfd_obj *obj)
+{
+	return 0;
+}
+
+static void fidfd_rdmacg_uncharge(struct fidfd_obj *obj)
+{
+}
+#endif
+
+int fidfd_domain_enlist(struct fidfd_obj *obj)
+{
+	struct fidfd_domain *domain = obj->domain;
+	int err = 0;
+
+	mutex_lock(&domain->lock);
+	if (domain->dead)
+		err = -ENODEV;
+	else if (obj->class->kind == FIDFD_KIND_EP)
+		err = fidfd_rdmacg_charge(obj);
+	if (!err)
+		list_add_tail(&obj->node, &domain->objects);
+	mutex_unlock(&domain->lock);
+	return err;
+}
+
+void fidfd_domain_delist(struct fidfd_obj *obj)
+{
+	mutex_lock(&obj->domain->lock);
+	fidfd_rdmacg_uncharge(obj);
+	list_del_init(&obj->node);
+	mutex_unlock(&obj->domain->lock);
+}
+
+static void fidfd_domain_uncharge(struct fidfd_domain *domain)
+{
+	struct fidfd_obj *obj;
+
+	list_for_each_entry(obj, &domain->objects, node)
+		fidfd_rdmacg_uncharge(obj);
+	fidfd_rdmacg_uncharge(&domain->obj);
+}
+
 static void fidfd_domain_hangup(struct fidfd_domain *domain, bool endpoints)
 {
 	struct fidfd_obj *obj;
@@ -50,6 +122,7 @@ static void fidfd_domain_shutdown(struct fidfd_obj *obj)
 		/* The endpoints have released every piece by now. */
 		if (domain->mem)
 			fidfd_mem_detach(domain->mem);
+		fidfd_domain_uncharge(domain);
 		fidfd_detach(&domain->attachment);
 	}
 	mutex_unlock(&domain->lock);
@@ -175,6 +248,7 @@ static int fidfd_domain_attach(struct fidfd_domain *domain,
 	domain->attachment.evict = fidfd_domain_evict;
 	err = fidfd_attach(&domain->attachment, domain->obj.fabric->net,
 			   cmd->device);
+	err = err ?: fidfd_rdmacg_charge(&domain->obj);
 	if (err)
 		return err;
 	attr.ibdev = domain->attachment.ibdev;

@@ -27,7 +27,7 @@ static long fidfd_query(struct fidfd_obj *obj, void *arg)
 	cmd->out_max_eq_size = FIDFD_MAX_EQ_SIZE;
 	cmd->out_max_av_size = FIDFD_MAX_AV_SIZE;
 	cmd->out_max_contexts = FIDFD_MAX_CONTEXTS;
-	cmd->out_max_objects = FIDFD_MAX_OBJECTS;
+	cmd->out_max_objects = fidfd_user_limit(FIDFD_RES_OBJECTS);
 	cmd->out_max_regions = FIDFD_MAX_REGIONS;
 	for (type = 0; type < ARRAY_SIZE(cmd->out_atomic_ops); type++)
 		cmd->out_atomic_ops[type] = fidfd_atomic_ops(type);

@@ -48,6 +48,7 @@ struct fidfd_user {
 
 struct fidfd_user *fidfd_user_get(kuid_t uid);
 void fidfd_user_put(struct fidfd_user *user);
+u32 fidfd_user_limit(enum fidfd_resource res);
 int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res);
 void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res);
 
@@ -126,6 +127,10 @@ static inline bool fidfd_domain_queue(const struct fidfd_domain *domain,
 {
 	return queue_work_on(fidfd_domain_cpu(domain), fidfd_wq, work);
 }
+
+/* An object's place in its domain's list, and in the RDMA cgroup. */
+int fidfd_domain_enlist(struct fidfd_obj *obj);
+void fidfd_domain_delist(struct fidfd_obj *obj);
 
 long fidfd_domain_create(struct fidfd_obj *fabric, void *arg);
 int fidfd_fabric_open(struct inode *inode, struct file *file);

@@ -7,7 +7,7 @@
 
 /* clang-format off */
 
-/* For each user */
+/* For each user; the first three are defaults of module parameters */
 #define FIDFD_MAX_OBJECTS	(1 << 20)
 #define FIDFD_MAX_CHANNELS	65536
 #define FIDFD_MAX_LINGERING	4096

@@ -73,11 +73,8 @@ static void fidfd_obj_retire(struct fidfd_obj *obj)
 
 		if (obj->class->retire)
 			obj->class->retire(obj);
-		if (fidfd_obj_in_domain(obj)) {
-			mutex_lock(&obj->domain->lock);
-			list_del_init(&obj->node);
-			mutex_unlock(&obj->domain->lock);
-		}
+		if (fidfd_obj_in_domain(obj))
+			fidfd_domain_delist(obj);
 		fidfd_obj_put(obj);
 		obj = parent;
 	} while (obj && refcount_dec_and_test(&obj->uses));
@@ -122,22 +119,6 @@ void fidfd_obj_abort(struct fidfd_obj *obj)
 	fidfd_obj_put(obj);
 }
 
-static int fidfd_obj_enlist(struct fidfd_obj *obj)
-{
-	struct fidfd_domain *domain = obj->domain;
-	int err = 0;
-
-	if (!fidfd_obj_in_domain(obj))
-		return 0;
-	mutex_lock(&domain->lock);
-	if (domain->dead)
-		err = -ENODEV;
-	else
-		list_add_tail(&obj->node, &domain->objects);
-	mutex_unlock(&domain->lock);
-	return err;
-}
-
 int fidfd_obj_publish(struct fidfd_obj *obj)
 {
 	struct file *file;
@@ -148,7 +129,7 @@ int fidfd_obj_publish(struct fidfd_obj *obj)
 		err = fd;
 		goto err_abort;
 	}
-	err = fidfd_obj_enlist(obj);
+	err = fidfd_obj_in_domain(obj) ? fidfd_domain_enlist(obj) : 0;
 	if (err)
 		goto err_put_fd;
 	file = anon_inode_getfile(obj->class->name, &fidfd_fops, obj, O_RDWR);

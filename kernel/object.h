@@ -16,6 +16,7 @@
 struct fidfd_domain;
 struct fidfd_fabric;
 struct fidfd_obj;
+struct rdma_cgroup;
 
 enum fidfd_kind {
 	FIDFD_KIND_FABRIC,
@@ -97,6 +98,7 @@ struct fidfd_class {
  * @domain: its domain, if it has one; a domain's is itself
  * @node: in the domain's list from publication until it is retired; under the
  *	domain's lock
+ * @rdmacg: the RDMA cgroup that it is charged to, if any; under that lock
  * @unuse_node: in the list of objects whose last use a worker drops
  */
 struct fidfd_obj {
@@ -107,6 +109,7 @@ struct fidfd_obj {
 	struct fidfd_fabric *fabric;
 	struct fidfd_domain *domain;
 	struct list_head node;
+	struct rdma_cgroup *rdmacg;
 	struct llist_node unuse_node;
 };
 

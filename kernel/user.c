@@ -1,15 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Limits that hold for a user, however many processes share them. */
 #include <linux/hashtable.h>
+#include <linux/moduleparam.h>
 #include <linux/slab.h>
 
 #include "fidfd.h"
 
-static const int fidfd_user_limits[FIDFD_RES_COUNT] = {
+static unsigned int fidfd_user_limits[FIDFD_RES_COUNT] = {
 	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
 	[FIDFD_RES_CHANNELS] = FIDFD_MAX_CHANNELS,
 	[FIDFD_RES_LINGERING] = FIDFD_MAX_LINGERING,
 };
+
+module_param_named(user_objects, fidfd_user_limits[FIDFD_RES_OBJECTS], uint,
+		   0644);
+MODULE_PARM_DESC(user_objects, "Fds and address vectors that a user may have");
+module_param_named(user_channels, fidfd_user_limits[FIDFD_RES_CHANNELS], uint,
+		   0644);
+MODULE_PARM_DESC(user_channels, "Channels (QPs) that a user may have");
+module_param_named(user_lingering, fidfd_user_limits[FIDFD_RES_LINGERING], uint,
+		   0644);
+MODULE_PARM_DESC(user_lingering, "A user's closed endpoints that may linger");
 
 static DEFINE_SPINLOCK(fidfd_users_lock); /* guards fidfd_users */
 static DEFINE_HASHTABLE(fidfd_users, 6);
@@ -47,10 +58,19 @@ void fidfd_user_put(struct fidfd_user *user)
 	kfree(user);
 }
 
+u32 fidfd_user_limit(enum fidfd_resource res)
+{
+	return min_t(u32, READ_ONCE(fidfd_user_limits[res]), INT_MAX);
+}
+
 int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
 {
-	if (!atomic_add_unless(&user->used[res], 1, fidfd_user_limits[res]))
-		return -ENOSPC;
+	int used = atomic_read(&user->used[res]);
+
+	do {
+		if (used >= fidfd_user_limit(res))
+			return -ENOSPC;
+	} while (!atomic_try_cmpxchg(&user->used[res], &used, used + 1));
 	return 0;
 }
 

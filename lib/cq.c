@@ -336,6 +336,10 @@ static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
 
 	while (cmd.entries < (attr->size ?: DEFAULT_ENTRIES))
 		cmd.entries *= 2;
+	if (attr->flags & FI_AFFINITY) {
+		cmd.flags = FIDFD_CQ_AFFINITY;
+		cmd.cpu = attr->signaling_vector;
+	}
 	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_CQ_CREATE, &cmd);
 	if (ret)
 		return ret;

@@ -292,6 +292,8 @@ static void fidfd_ep_show(struct fidfd_obj *obj, struct seq_file *m)
 	fidfd_show(m, "held-bytes", held_bytes);
 	fidfd_show(m, "posted", rx ? rx->matcher.posted_count : 0);
 	fidfd_show(m, "buffer-bytes", (u64)ep->hub.buffers * FIDFD_FRAME_SIZE);
+	seq_printf(m, "fidfd-worker-cpu:\t%d\n",
+		   READ_ONCE(ep->hub.engine->worker_cpu));
 	fidfd_engine_unlock(ep->hub.engine);
 }
 

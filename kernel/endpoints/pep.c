@@ -352,6 +352,6 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	pep->port.lost = fidfd_pep_lost;
 	pep->port.service = FIDFD_SERVICE_MSG;
 	INIT_WORK(&pep->lost_work, fidfd_pep_lost_work);
-	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1);
+	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	return fidfd_obj_publish(&pep->obj);
 }

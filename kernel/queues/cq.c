@@ -16,6 +16,11 @@ struct fidfd_cq *fidfd_to_cq(struct fidfd_obj *obj)
 	return container_of(obj, struct fidfd_cq, queue.obj);
 }
 
+int fidfd_cq_cpu(const struct fidfd_cq *cq)
+{
+	return cq ? cq->cpu : -1;
+}
+
 static size_t fidfd_cq_ring_size(const struct fidfd_cq *cq)
 {
 	return struct_size(cq->ring, cqes, cq->entries);
@@ -435,11 +440,16 @@ static const struct fidfd_queue_ops fidfd_cq_ops = {
 	.assist = fidfd_cq_waiter_assist,
 };
 
-static int fidfd_cq_init(struct fidfd_cq *cq, u32 entries)
+static int fidfd_cq_init(struct fidfd_cq *cq, const struct fidfd_cq_create *cmd)
 {
+	bool affine = (cmd->flags & FIDFD_CQ_AFFINITY) &&
+		      cmd->cpu < nr_cpu_ids &&
+		      cpumask_test_cpu(cmd->cpu, cq->queue.obj.domain->cpus);
+
 	INIT_LIST_HEAD(&cq->backlog);
 	mutex_init(&cq->assist_lock);
-	cq->entries = entries;
+	cq->cpu = affine ? cmd->cpu : -1;
+	cq->entries = cmd->entries;
 	cq->user = fidfd_area_alloc(sizeof(*cq->user));
 	if (!cq->user)
 		return -ENOMEM;
@@ -452,7 +462,7 @@ static int fidfd_cq_init(struct fidfd_cq *cq, u32 entries)
 	cq->error_end = cq->tail;
 	cq->user->head = cq->tail;
 	cq->ring->tail = cq->tail;
-	cq->ring->entries = entries;
+	cq->ring->entries = cq->entries;
 	cq->ring->entry_size = sizeof(struct fidfd_cqe);
 	return 0;
 }
@@ -463,7 +473,7 @@ long fidfd_cq_create(struct fidfd_obj *domain, void *arg)
 	struct fidfd_queue *queue;
 	int err;
 
-	if (cmd->flags || cmd->reserved)
+	if ((cmd->flags & ~FIDFD_CQ_AFFINITY) || (!cmd->flags && cmd->cpu))
 		return -EOPNOTSUPP;
 	if (!is_power_of_2(cmd->entries) || cmd->entries > FIDFD_MAX_CQ_SIZE)
 		return -EINVAL;
@@ -471,6 +481,6 @@ long fidfd_cq_create(struct fidfd_obj *domain, void *arg)
 				  domain);
 	if (IS_ERR(queue))
 		return PTR_ERR(queue);
-	err = fidfd_cq_init(fidfd_to_cq(&queue->obj), cmd->entries);
+	err = fidfd_cq_init(fidfd_to_cq(&queue->obj), cmd);
 	return fidfd_queue_publish(queue, err);
 }

@@ -11,6 +11,7 @@
  * @ring: mapped read-only
  * @user: mapped writable, and never trusted
  * @entries: length of the ring
+ * @cpu: where work for it should run, or -1
  * @tail: index of the next entry to be filled
  * @head: the last valid head seen
  * @error_end: the index after that of the newest error entry
@@ -32,6 +33,7 @@ struct fidfd_cq {
 	struct fidfd_cq_ring *ring;
 	struct fidfd_cq_head *user;
 	u32 entries;
+	int cpu;
 	u32 tail;
 	u32 head;
 	u32 error_end;

@@ -91,6 +91,9 @@ struct fidfd_assist {
  */
 bool fidfd_cq_summon(struct fidfd_cq *cq, struct fidfd_assist *assist);
 
+/* The CPU that was asked for, one of the domain's; or -1, also for NULL. */
+int fidfd_cq_cpu(const struct fidfd_cq *cq);
+
 /* After this, with no summons since, ->run() is not running and will not be. */
 void fidfd_cq_dismiss(struct fidfd_cq *cq, struct fidfd_assist *assist);
 

@@ -211,6 +211,7 @@ unsigned long fidfd_tick(void);
  * @service: what it listens for
  * @id: NULL while it is closed
  * @listening: peers can connect
+ * @memcg: while listening, pays for their requests
  * @addr: its name
  */
 struct fidfd_port {
@@ -220,6 +221,7 @@ struct fidfd_port {
 	enum fidfd_service service;
 	struct rdma_cm_id *id;
 	bool listening;
+	struct mem_cgroup *memcg;
 	struct fidfd_addr addr;
 };
 

@@ -2,6 +2,7 @@
 #include <linux/slab.h>
 
 #include "compat.h"
+#include "inject.h"
 #include "memory/memory.h"
 #include "transport/engine.h"
 
@@ -14,7 +15,10 @@ static void fidfd_engine_queue(struct fidfd_engine *engine)
 	if (engine->queued || !refcount_inc_not_zero(&engine->refs))
 		return;
 	engine->queued = true;
-	fidfd_domain_queue(engine->domain, &engine->work);
+	if (engine->cpu >= 0 && cpu_online(engine->cpu))
+		queue_work_on(engine->cpu, fidfd_wq, &engine->work);
+	else
+		fidfd_domain_queue(engine->domain, &engine->work);
 }
 
 static void fidfd_engine_arm(struct fidfd_engine *engine)
@@ -115,10 +119,14 @@ static void fidfd_engine_work(struct work_struct *work)
 	spin_unlock_irq(&engine->ready_lock);
 
 	if (needed) {
+		unsigned int nth = fidfd_inject_begin();
+
+		WRITE_ONCE(engine->worker_cpu, raw_smp_processor_id());
 		fidfd_mem_enter(mem, &scope);
 		fidfd_engine_lock(engine);
 		fidfd_engine_leave(engine, FIDFD_ENGINE_BUDGET);
 		fidfd_mem_leave(mem, &scope);
+		fidfd_inject_end(nth);
 	}
 	fidfd_engine_put(engine);
 }
@@ -169,6 +177,7 @@ void fidfd_engine_set_cqs(struct fidfd_engine *engine, struct fidfd_cq *rx,
 	memcpy(old, engine->cqs, sizeof(old));
 	engine->cqs[0] = rx;
 	engine->cqs[1] = tx == rx ? NULL : tx;
+	WRITE_ONCE(engine->cpu, fidfd_cq_cpu(fidfd_cq_cpu(rx) < 0 ? tx : rx));
 	spin_unlock_irq(&engine->ready_lock);
 
 	for (i = 0; i < ARRAY_SIZE(old); i++)
@@ -192,6 +201,8 @@ struct fidfd_engine *fidfd_engine_create(struct fidfd_domain *domain)
 	INIT_LIST_HEAD(&engine->ready);
 	INIT_LIST_HEAD(&engine->later);
 	engine->hot_until = jiffies;
+	engine->cpu = -1;
+	engine->worker_cpu = -1;
 	engine->assist.run = fidfd_engine_assist;
 	INIT_WORK(&engine->work, fidfd_engine_work);
 	timer_setup(&engine->backstop, fidfd_engine_backstop, 0);

@@ -31,6 +31,8 @@ struct fidfd_job {
  * @hot_until: until then, a reader of @cqs is expecting what arrives
  * @cqs: whose readers may be summoned
  * @assist: what they run
+ * @cpu: where @cqs want @work to run, or -1
+ * @worker_cpu: where it last did, or -1
  * @work: runs the jobs when nobody else does
  * @backstop: queues @work, should a summoned reader not come
  */
@@ -46,6 +48,8 @@ struct fidfd_engine {
 	unsigned long hot_until;
 	struct fidfd_cq *cqs[2];
 	struct fidfd_assist assist;
+	int cpu;
+	int worker_cpu;
 	struct work_struct work;
 	struct timer_list backstop;
 };

@@ -1,29 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Reserving an address, and listening on it. */
+#include <linux/memcontrol.h>
+#include <linux/sched/mm.h>
+
+#include "inject.h"
 #include "transport/addr.h"
 #include "transport/channel.h"
 
-/* A non-zero return has the cm destroy @id, and is only for refused requests. */
-static int fidfd_port_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+static int fidfd_port_request(struct fidfd_port *port, struct rdma_cm_id *id,
+			      const struct rdma_conn_param *param)
 {
-	struct fidfd_port *port = id->context;
+	struct mem_cgroup *old_memcg = set_active_memcg(port->memcg);
+	unsigned int nth = fidfd_inject_begin();
 	enum fidfd_verdict verdict;
 	struct fidfd_chan *chan;
 
-	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && port->lost)
-		port->lost(port);
-	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
-		return 0;
-
-	chan = fidfd_chan_request(id, &event->param.conn, port->service,
-				  &verdict);
+	chan = fidfd_chan_request(id, param, port->service, &verdict);
 	if (chan)
 		verdict = port->request(port, chan);
+	fidfd_inject_end(nth);
+	set_active_memcg(old_memcg);
 	if (verdict == FIDFD_VERDICT_ACCEPTED)
 		return 0;
 	fidfd_cm_refuse(id, verdict, NULL, 0);
 	kfree(chan);
 	return -ECONNREFUSED;
+}
+
+/* A non-zero return has the cm destroy @id, and is only for refused requests. */
+static int fidfd_port_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
+{
+	struct fidfd_port *port = id->context;
+
+	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
+		return fidfd_port_request(port, id, &event->param.conn);
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && port->lost)
+		port->lost(port);
+	return 0;
 }
 
 static int fidfd_port_bind(struct rdma_cm_id *id, const struct fidfd_addr *addr,
@@ -85,6 +98,8 @@ int fidfd_port_listen(struct fidfd_port *port, int tos)
 		return 0;
 	if (tos >= 0)
 		rdma_set_service_type(port->id, tos);
+	if (!port->memcg)
+		port->memcg = get_mem_cgroup_from_mm(current->mm);
 	err = rdma_listen(port->id, FIDFD_MAX_BACKLOG);
 	port->listening = !err;
 	return err;
@@ -94,6 +109,8 @@ void fidfd_port_close(struct fidfd_port *port)
 {
 	if (port->id)
 		rdma_destroy_id(port->id);
+	mem_cgroup_put(port->memcg);
+	port->memcg = NULL;
 	port->id = NULL;
 	port->listening = false;
 }

@@ -38,6 +38,8 @@ test_env(const char *name); /* FIDFD_TEST_<name>, which must be set */
 bool in_guest(void);
 unsigned int slowdown(void);
 unsigned long scaled(unsigned long loops); /* fewer on a slow kernel; not 0 */
+/* NAME=NUMBER in FIDFD_TEST_SIZES, or else @usual */
+unsigned long test_size(const char *name, unsigned long usual);
 int patience_ms(void); /* how long to wait for what must happen */
 int quiet_ms(void); /* how long to wait for what must not */
 int64_t now_ms(void);

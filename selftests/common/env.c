@@ -6,6 +6,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -81,6 +82,19 @@ unsigned int slowdown(void)
 unsigned long scaled(unsigned long loops)
 {
 	return loops / slowdown() ?: 1;
+}
+
+unsigned long test_size(const char *name, unsigned long usual)
+{
+	const char *word = getenv("FIDFD_TEST_SIZES");
+	size_t len = strlen(name);
+
+	for (; word; word = strchr(word, ' ')) {
+		word += strspn(word, " ");
+		if (!strncmp(word, name, len) && word[len] == '=')
+			usual = strtoul(word + len + 1, NULL, 0);
+	}
+	return usual;
 }
 
 int patience_ms(void)

@@ -59,7 +59,7 @@ static const struct command commands[] = {
 	ROW(EQ_WRITE, fidfd_eq_io, ON(EQ), true,
 	    AT(fidfd_eq_io, flags), AT(fidfd_eq_io, reserved)),
 	ROW(CQ_CREATE, fidfd_cq_create, ON(DOMAIN), false,
-	    AT(fidfd_cq_create, flags), AT(fidfd_cq_create, reserved)),
+	    AT(fidfd_cq_create, flags), AT(fidfd_cq_create, cpu)),
 	PLAIN(CQ_ENTER, ON(CQ), true),
 	PLAIN(CNTR_CREATE, ON(DOMAIN), false),
 	ROW(CNTR_UPDATE, fidfd_cntr_update, ON(CNTR), false,

@@ -467,12 +467,18 @@ struct fidfd_cq_head {
 	__u32 idle_reads;
 };
 
+enum fidfd_cq_flags {
+	FIDFD_CQ_AFFINITY = 1 << 0, /* cpu is valid */
+};
+
 /**
  * struct fidfd_cq_create - ioctl(domain, FIDFD_CQ_CREATE)
  * @size: size of this struct
- * @flags: zero
+ * @flags: enum fidfd_cq_flags
  * @entries: length of the ring, a power of two
- * @reserved: zero
+ * @cpu: with FIDFD_CQ_AFFINITY, where the interrupts and the kernel's work for
+ *	its endpoints should go; ignored unless the domain may use that CPU. An
+ *	endpoint's receive CQ has the first say. Without the flag, zero.
  *
  * read() on the fd gives as many whole entries as fit.
  */
@@ -480,7 +486,7 @@ struct fidfd_cq_create {
 	__u32 size;
 	__u32 flags;
 	__u32 entries;
-	__u32 reserved;
+	__u32 cpu;
 };
 
 #define FIDFD_CQ_CREATE FIDFD_IO(0x15)

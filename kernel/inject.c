@@ -1,0 +1,42 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * /proc/PID/fail-nth counts down in one task. Our workers pass one countdown
+ * between them instead, so it reaches the RDMA stack's allocations as well.
+ */
+#include <linux/moduleparam.h>
+#include <linux/sched.h>
+
+#include "inject.h"
+
+#ifdef FIDFD_INJECT
+static unsigned int worker_fail_nth;
+module_param(worker_fail_nth, uint, 0600);
+MODULE_PARM_DESC(worker_fail_nth,
+		 "Fail the nth allocation or user copy of the workers");
+
+static atomic_t fidfd_countdown_lent;
+
+unsigned int fidfd_inject_begin(void)
+{
+	unsigned int nth;
+
+	if (!READ_ONCE(worker_fail_nth) ||
+	    atomic_xchg(&fidfd_countdown_lent, 1))
+		return 0;
+	nth = READ_ONCE(worker_fail_nth);
+	if (nth)
+		WRITE_ONCE(current->fail_nth, nth);
+	else
+		atomic_set(&fidfd_countdown_lent, 0);
+	return nth;
+}
+
+void fidfd_inject_end(unsigned int nth)
+{
+	if (!nth)
+		return;
+	/* A value that was written meanwhile stands. */
+	cmpxchg(&worker_fail_nth, nth, xchg(&current->fail_nth, 0));
+	atomic_set_release(&fidfd_countdown_lent, 0);
+}
+#endif
