@@ -216,7 +216,8 @@ TEST_F(rma, cq_data_waits_for_room)
 
 	TARGET->rx_attr.size = 8;
 	node_pair(TARGET, ORIGIN);
-	region_alloc(TARGET, SMALL);
+	/* Writes that had to wait for the page could overtake each other. */
+	memset(region_alloc(TARGET, SMALL), 0, SMALL);
 	for (int i = 0; i < writes; i++)
 		ASSERT_EQ(0, fi_inject_writedata(ORIGIN->ep, &i, sizeof(i), i,
 						 ORIGIN->peer, 0, KEY));
