@@ -29,6 +29,7 @@ $(O)/selftests/%.o: LOCAL_FLAGS := -O1 -isystem $(KSELFTEST_DIR) -Iselftests \
 .SECONDEXPANSION:
 $(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
 	$(call link,-lfabric -luring -lrdmacm -libverbs -lmnl -lm)
+$(filter $(O)/selftests/cluster/%,$(TEST_PROGRAMS)): $(call helpers,selftests/fabric)
 
 $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
