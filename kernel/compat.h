@@ -4,6 +4,7 @@
 #define FIDFD_COMPAT_H
 
 #include <linux/mm.h>
+#include <linux/timer.h>
 #include <linux/uaccess.h>
 
 #ifndef FIDFD_HAVE_VM_FLAGS_SET
@@ -16,6 +17,10 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 {
 	vma->vm_flags &= ~flags;
 }
+#endif
+
+#ifndef FIDFD_HAVE_TIMER_DELETE_SYNC
+#define timer_delete_sync del_timer_sync
 #endif
 
 #ifdef FIDFD_HAVE_PIN_USER_PAGES_VMAS

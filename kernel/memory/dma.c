@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* DMA mappings of kernel buffers and of pinned pages. */
 #include <linux/dma-mapping.h>
+#include <linux/moduleparam.h>
 #include <linux/slab.h>
 
 #include "dma.h"
 #include "internal.h"
 
+static bool dma_needs_sync;
+
 #ifdef FIDFD_DEBUG
+module_param(dma_needs_sync, bool, 0644);
+MODULE_PARM_DESC(dma_needs_sync, "Map pieces as for a device that needs syncs");
 #define FIDFD_DMA_CHECKS true
 #else
 #define FIDFD_DMA_CHECKS false
@@ -166,7 +171,7 @@ static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
 	u32 i;
 
 	if (ib_uses_virt_dma(ibdev))
-		return false;
+		return READ_ONCE(dma_needs_sync);
 	for (i = 0; i < nents; i++)
 		if (dma_need_sync(ibdev->dma_device, sg_dma_address(&sg[i])))
 			return true;

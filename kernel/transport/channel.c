@@ -4,7 +4,9 @@
 
 #include "transport/channel.h"
 
-#define FIDFD_RECV_WR_ID U64_MAX /* a send's is its place in the queue */
+#define FIDFD_RECV_WR_ID U64_MAX
+/* Plus its place in the queue. bnxt_re swallows one id of 32 bits as its own. */
+#define FIDFD_SEND_WR_ID BIT_ULL(32)
 #define FIDFD_POLL_BATCH 8
 #define FIDFD_SIGNAL_EVERY (FIDFD_CHAN_FRAMES / 2)
 #define FIDFD_PROBE_TICKS 3
@@ -118,7 +120,7 @@ int fidfd_chan_post(struct fidfd_chan *chan, struct ib_send_wr *wr)
 	if (chan->state != FIDFD_CHAN_UP)
 		return -ECONNRESET;
 	for (each = wr; each; each = each->next)
-		each->wr_id = chan->wrs_posted++;
+		each->wr_id = FIDFD_SEND_WR_ID | chan->wrs_posted++;
 
 	/* A driver that raises a softirq then runs it here, not in a thread. */
 	local_bh_disable();
@@ -229,19 +231,21 @@ void fidfd_chan_flush(struct fidfd_chan *chan)
 /* The peer's device answers a READ of nothing, whatever its host is doing. */
 void fidfd_chan_probe(struct fidfd_chan *chan)
 {
-	struct ib_sge sge = { .lkey = chan->hub->pd->local_dma_lkey };
+	/* On iWARP a READ has one SGE, and neither of its STags is zero. */
+	struct ib_sge sge = { .lkey = chan->iwarp };
 	struct ib_rdma_wr wr = {
 		.wr.opcode = IB_WR_RDMA_READ,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.wr.sg_list = &sge,
-		.wr.num_sge = chan->iwarp, /* there a READ has exactly one */
-		.rkey = chan->iwarp, /* and no STag is zero */
+		.wr.num_sge = chan->iwarp,
+		.rkey = chan->iwarp,
 	};
 
-	if (chan->state != FIDFD_CHAN_UP ||
-	    fidfd_seq_before(chan->wrs_done, chan->probe_wr))
+	if (chan->state != FIDFD_CHAN_UP || chan->probing ||
+	    (!chan->credits && !chan->frames_sent))
 		return;
-	chan->probe_wr = chan->wrs_posted + 1;
+	chan->probing = true;
+	chan->probe_wr = chan->wrs_posted;
 	fidfd_chan_post(chan, &wr.wr);
 }
 
@@ -330,17 +334,19 @@ static int fidfd_chan_received(struct fidfd_chan *chan, u32 len)
 	return 0;
 }
 
-/* The send queue completes in order, so all before @wr_id is done too. */
-static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr_id)
+/*
+ * The frames before @wr are done too. A READ before it need not be: siw
+ * completes later requests while the answer is still on its way.
+ */
+static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr)
 {
 	struct fidfd_frame *frame, *next;
 
-	chan->wrs_done = wr_id + 1;
-	if (fidfd_seq_before(chan->probe_wr, chan->wrs_done))
-		chan->probe_wr = chan->wrs_done;
+	if (wr == chan->probe_wr)
+		chan->probing = false;
 
 	list_for_each_entry_safe(frame, next, &chan->sending, node) {
-		if (!fidfd_seq_before(frame->wr, chan->wrs_done))
+		if (fidfd_seq_before(wr, frame->wr))
 			break;
 		fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
 				 DMA_TO_DEVICE);
@@ -349,7 +355,7 @@ static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr_id)
 		chan->frames_done++;
 	}
 	if (!list_empty(&chan->busy_keys))
-		fidfd_keys_complete(chan);
+		fidfd_keys_complete(chan, wr);
 }
 
 static int fidfd_wc_errno(enum ib_wc_status status)
@@ -384,7 +390,7 @@ static void fidfd_chan_complete(struct fidfd_chan *chan, const struct ib_wc *wc)
 		if (wc->opcode == IB_WC_RDMA_READ ||
 		    (!chan->iwarp && wc->opcode != IB_WC_LOCAL_INV))
 			chan->silent_ticks = 0;
-		fidfd_chan_sent(chan, wc->wr_id);
+		fidfd_chan_sent(chan, lower_32_bits(wc->wr_id));
 	}
 }
 
@@ -441,6 +447,18 @@ static void fidfd_chan_async_event(struct ib_event *event, void *context)
 {
 }
 
+/*
+ * On iWARP the side that accepts must not send first. So it starts without
+ * credit, and the other side owes it that, which is due at once.
+ */
+static void fidfd_chan_first_credit(struct fidfd_chan *chan)
+{
+	bool accepts = chan->state == FIDFD_CHAN_ACCEPTING;
+
+	chan->credits = chan->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
+	chan->owed = chan->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
+}
+
 int fidfd_chan_create_qp(struct fidfd_chan *chan)
 {
 	struct ib_device *ibdev = fidfd_chan_dev(chan);
@@ -481,8 +499,7 @@ int fidfd_chan_create_qp(struct fidfd_chan *chan)
 	err = fidfd_chan_grow(chan, FIDFD_MIN_BUFFERS);
 	if (!err && chan->buffers < FIDFD_MIN_BUFFERS)
 		err = -ENOMEM;
-	chan->owed = 0;
-	chan->credits = FIDFD_MIN_BUFFERS;
+	fidfd_chan_first_credit(chan);
 	return err;
 }
 
@@ -495,5 +512,5 @@ void fidfd_chan_destroy_qp(struct fidfd_chan *chan)
 	if (chan->qp)
 		ib_destroy_qp(chan->qp);
 	if (chan->cq)
-		ib_destroy_cq(chan->cq);
+		fidfd_device_destroy_cq(chan->cq);
 }

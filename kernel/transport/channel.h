@@ -52,7 +52,8 @@ struct fidfd_chan_ops {
  * @pd: keys hold across a PD, so no other endpoint has this one
  * @spare_keys: registrations that are not in use
  * @keys: registrations in all
- * @key_pages: pages in one
+ * @key_size: bytes that one can cover
+ * @key_page_size: in pages of this size
  * @buffers: frame buffers in all
  */
 struct fidfd_hub {
@@ -64,7 +65,8 @@ struct fidfd_hub {
 	struct ib_pd *pd;
 	struct list_head spare_keys;
 	u32 keys;
-	u32 key_pages;
+	u32 key_size;
+	u32 key_page_size;
 	u32 buffers;
 };
 
@@ -98,7 +100,6 @@ struct fidfd_frame {
  * @cq: the QP's own, for both directions
  * @poll_job: kicked by the CQ
  * @wrs_posted: work requests put on the send queue
- * @wrs_done: of those, known to be complete
  * @open: the frame being filled
  * @open_len: bytes in it
  * @sending: frames that the device has
@@ -118,7 +119,8 @@ struct fidfd_frame {
  * @silent_ticks: since the peer was last heard, or connecting began
  * @idle_ticks: since the last frame with a payload
  * @patience: ticks that connecting may take
- * @probe_wr: the last probe's place in the send queue, plus one
+ * @probing: a probe is outstanding
+ * @probe_wr: its place in the send queue
  * @cm_lock: guards @hub, @id and @cm_events against the cm's handler
  * @id: NULL if a request was withdrawn before anybody took it
  * @claimed: @id is ours to destroy, not the handler's
@@ -127,6 +129,7 @@ struct fidfd_frame {
  * @cm_events: what the handler has seen
  * @cm_error: with FIDFD_CM_FAILED
  * @cm_job: acts on them
+ * @call: sends the connection request
  * @teardown: destroys the cm id, the QP and the CQ
  * @hello: ours until it is sent, then the peer's if there was one
  * @reads: RDMA READs that a request lets us have outstanding
@@ -147,7 +150,6 @@ struct fidfd_chan {
 	struct ib_cq *cq;
 	struct fidfd_job poll_job;
 	u32 wrs_posted;
-	u32 wrs_done;
 
 	struct fidfd_frame *open;
 	u32 open_len;
@@ -171,6 +173,7 @@ struct fidfd_chan {
 	u32 silent_ticks;
 	u32 idle_ticks;
 	u32 patience;
+	bool probing;
 	u32 probe_wr;
 
 	spinlock_t cm_lock; /* see above */
@@ -181,6 +184,7 @@ struct fidfd_chan {
 	unsigned int cm_events;
 	int cm_error;
 	struct fidfd_job cm_job;
+	struct work_struct call;
 	struct work_struct teardown;
 	struct fidfd_hello hello;
 	u8 reads;
@@ -359,7 +363,7 @@ void fidfd_key_move(struct fidfd_chan *chan, struct fidfd_key *key, bool write,
 /* False if the device is not done with it yet: try again after ->done(). */
 bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key);
 
-void fidfd_keys_complete(struct fidfd_chan *chan);
+void fidfd_keys_complete(struct fidfd_chan *chan, u32 wr);
 void fidfd_keys_destroy(struct fidfd_chan *chan);
 
 #endif

@@ -136,21 +136,34 @@ static int fidfd_cm_classify(struct fidfd_chan *chan,
 	}
 }
 
+/* Records an FIDFD_CM_* bit or a negative errno; true for the latter. */
+static bool fidfd_cm_record(struct fidfd_chan *chan, int what)
+{
+	lockdep_assert_held(&chan->cm_lock);
+	if (what < 0)
+		chan->cm_error = chan->cm_error ?: what;
+	chan->cm_events |= what < 0 ? FIDFD_CM_FAILED : what;
+	if (chan->hub)
+		fidfd_engine_kick(chan->hub->engine, &chan->cm_job);
+	return what < 0;
+}
+
+/* The job takes this lock before it frees the channel. */
+static void fidfd_cm_report(struct fidfd_chan *chan, int what)
+{
+	spin_lock(&chan->cm_lock);
+	fidfd_cm_record(chan, what);
+	spin_unlock(&chan->cm_lock);
+}
+
 static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct fidfd_chan *chan = id->context;
-	int what, destroy = 0;
+	int destroy = 0;
 
 	spin_lock(&chan->cm_lock);
-	what = fidfd_cm_classify(chan, event);
-	if (what < 0) {
-		chan->cm_error = chan->cm_error ?: what;
-		what = FIDFD_CM_FAILED;
-	}
-	chan->cm_events |= what;
-	if (chan->hub) {
-		fidfd_engine_kick(chan->hub->engine, &chan->cm_job);
-	} else if (what == FIDFD_CM_FAILED && !chan->claimed) {
+	if (fidfd_cm_record(chan, fidfd_cm_classify(chan, event)) &&
+	    !chan->hub && !chan->claimed) {
 		/* A request that nobody has taken must not hold up a removal. */
 		chan->id = NULL;
 		destroy = -ECONNRESET;
@@ -164,19 +177,16 @@ static void fidfd_cm_teardown(struct work_struct *work)
 	struct fidfd_chan *chan =
 		container_of(work, struct fidfd_chan, teardown);
 
+	cancel_work_sync(&chan->call);
 	if (chan->id) {
-		if (chan->qp)
+		/* On iWARP, an orderly close would wait for the peer. */
+		if (chan->qp && !chan->iwarp)
 			rdma_disconnect(chan->id);
 		/* iWARP's cm holds the QP, so the id goes first. */
 		rdma_destroy_id(chan->id);
 	}
 	fidfd_chan_destroy_qp(chan);
-
-	/* The job takes this lock before it frees the channel. */
-	spin_lock(&chan->cm_lock);
-	chan->cm_events |= FIDFD_CM_DESTROYED;
-	fidfd_engine_kick(chan->hub->engine, &chan->cm_job);
-	spin_unlock(&chan->cm_lock);
+	fidfd_cm_report(chan, FIDFD_CM_DESTROYED);
 }
 
 void fidfd_chan_fail(struct fidfd_chan *chan, int err)
@@ -211,22 +221,24 @@ static void fidfd_chan_bury(struct fidfd_chan *chan)
 	kfree(chan);
 }
 
-/* Makes the QP, and fills in what connecting and accepting have in common. */
-static int fidfd_cm_prepare(struct fidfd_chan *chan, struct fidfd_hello *hello,
-			    struct rdma_conn_param *param)
+static int fidfd_cm_make_qp(struct fidfd_chan *chan)
 {
-	const struct ib_device_attr *attr = &chan->hub->attachment.ibdev->attrs;
-	kuid_t uid = chan->hub->engine->domain->uid;
-	int err;
+	int err = fidfd_user_charge(fidfd_chan_user(chan), FIDFD_RES_CHANNELS);
 
-	err = fidfd_user_charge(fidfd_chan_user(chan), FIDFD_RES_CHANNELS);
 	if (err)
 		return err;
 	chan->charged = true;
 	rdma_set_ack_timeout(chan->id, fidfd_ack_timeout());
-	err = fidfd_chan_create_qp(chan);
-	if (err)
-		return err;
+	return fidfd_chan_create_qp(chan);
+}
+
+/* Fills in what connecting and accepting have in common. */
+static void fidfd_cm_describe(const struct fidfd_chan *chan,
+			      struct fidfd_hello *hello,
+			      struct rdma_conn_param *param)
+{
+	const struct ib_device_attr *attr = &chan->hub->attachment.ibdev->attrs;
+	kuid_t uid = chan->hub->engine->domain->uid;
 
 	hello->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
 	*param = (struct rdma_conn_param){
@@ -240,27 +252,28 @@ static int fidfd_cm_prepare(struct fidfd_chan *chan, struct fidfd_hello *hello,
 		/* With credit, a buffer is never missing; be lenient anyway. */
 		.rnr_retry_count = FIDFD_RETRY_COUNT,
 	};
-	return 0;
 }
 
-static int fidfd_cm_send_request(struct fidfd_chan *chan)
+/* Not under the engine: siw waits here until TCP has connected. */
+static void fidfd_cm_call(struct work_struct *work)
 {
+	struct fidfd_chan *chan = container_of(work, struct fidfd_chan, call);
 	struct fidfd_hello hello = chan->hello;
 	struct rdma_conn_param param;
 	int err;
 
-	memset(&chan->hello, 0, sizeof(chan->hello));
 	fidfd_hello_stamp(&hello, FIDFD_WIRE_VERSION_MIN, FIDFD_WIRE_VERSION);
-	err = fidfd_cm_prepare(chan, &hello, &param);
-	if (err)
-		return err;
+	fidfd_cm_describe(chan, &hello, &param);
 
 	spin_lock(&chan->cm_lock);
+	memset(&chan->hello, 0, sizeof(chan->hello));
 	chan->awaits_answer = true;
 	spin_unlock(&chan->cm_lock);
-	chan->state = FIDFD_CHAN_CONNECTING;
+
 	err = rdma_connect(chan->id, &param);
-	return !err || err == -ECONNREFUSED ? err : -EHOSTUNREACH;
+	if (err)
+		fidfd_cm_report(chan,
+				err == -ECONNREFUSED ? err : -EHOSTUNREACH);
 }
 
 static int fidfd_cm_advance(struct fidfd_chan *chan, unsigned int events)
@@ -280,7 +293,10 @@ static int fidfd_cm_advance(struct fidfd_chan *chan, unsigned int events)
 			err = -EHOSTUNREACH;
 	} else if (chan->state == FIDFD_CHAN_RESOLVING_ROUTE &&
 		   (events & FIDFD_CM_ROUTE)) {
-		err = fidfd_cm_send_request(chan);
+		chan->state = FIDFD_CHAN_CONNECTING;
+		err = fidfd_cm_make_qp(chan);
+		if (!err)
+			queue_work(fidfd_cm_wq, &chan->call);
 	} else if ((chan->state == FIDFD_CHAN_CONNECTING ||
 		    chan->state == FIDFD_CHAN_ACCEPTING) &&
 		   (events & FIDFD_CM_ESTABLISHED)) {
@@ -339,6 +355,7 @@ static struct fidfd_chan *fidfd_chan_alloc(void)
 		return NULL;
 	fidfd_job_init(&chan->poll_job, fidfd_chan_poll_job);
 	fidfd_job_init(&chan->cm_job, fidfd_cm_job);
+	INIT_WORK(&chan->call, fidfd_cm_call);
 	INIT_WORK(&chan->teardown, fidfd_cm_teardown);
 	spin_lock_init(&chan->cm_lock);
 	INIT_LIST_HEAD(&chan->sending);
@@ -486,7 +503,8 @@ void fidfd_chan_accept(struct fidfd_chan *chan, struct fidfd_hub *hub,
 	if (hub->tos >= 0)
 		rdma_set_service_type(id, hub->tos);
 
-	err = fidfd_cm_prepare(chan, &hello, &param);
+	fidfd_cm_describe(chan, &hello, &param);
+	err = fidfd_cm_make_qp(chan);
 	rdma_lock_handler(id);
 	if (err)
 		fidfd_cm_refuse(id, FIDFD_VERDICT_BUSY, NULL, 0);

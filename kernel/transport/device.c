@@ -1,9 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/cpu.h>
+#include <linux/log2.h>
+#include <linux/moduleparam.h>
 #include <linux/wait.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
 #include "transport/addr.h"
+#include "transport/channel.h"
 #include "transport/device.h"
 
 struct fidfd_device {
@@ -163,13 +167,77 @@ int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd)
 	return err;
 }
 
+static unsigned int key_pages = UINT_MAX;
+#ifdef FIDFD_DEBUG
+module_param(key_pages, uint, 0644);
+MODULE_PARM_DESC(key_pages, "Most pages in a registration, to mimic a device");
+#endif
+
+/* The largest that divides ours: irdma has none between 4 KiB and 2 MiB. */
+u32 fidfd_device_page_size(const struct ib_device *ibdev)
+{
+	u32 sizes = ibdev->attrs.page_size_cap & (2 * PAGE_SIZE - 1);
+
+	return sizes ? rounddown_pow_of_two(sizes) : 0;
+}
+
+u32 fidfd_device_key_size(const struct ib_device *ibdev)
+{
+	u64 pages = min(ibdev->attrs.max_fast_reg_page_list_len,
+			READ_ONCE(key_pages));
+
+	return min_t(u64, pages * fidfd_device_page_size(ibdev),
+		     FIDFD_MAX_PIECE);
+}
+
+static long fidfd_run_softirqs(void *unused)
+{
+	local_bh_disable();
+	local_bh_enable();
+	return 0;
+}
+
+/*
+ * In Linux 6.1, rxe calls the handler from a tasklet that is part of the CQ,
+ * and frees the CQ without waiting for it. So let every CPU run what it has
+ * pending; twice, since a tasklet that is running elsewhere is put back.
+ */
+static void fidfd_flush_tasklets(void)
+{
+	int round, cpu;
+
+	cpus_read_lock();
+	for (round = 0; round < 2; round++)
+		for_each_online_cpu(cpu)
+			work_on_cpu(cpu, fidfd_run_softirqs, NULL);
+	cpus_read_unlock();
+}
+
+void fidfd_device_destroy_cq(struct ib_cq *cq)
+{
+	if (cq->device->ops.driver_id == RDMA_DRIVER_RXE)
+		fidfd_flush_tasklets();
+	ib_destroy_cq(cq);
+}
+
+/* Documentation/devices.rst gives the reasons. */
+static bool fidfd_device_suits(const struct ib_device *ibdev)
+{
+	const struct ib_device_attr *attr = &ibdev->attrs;
+
+	return (attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) &&
+	       attr->max_fast_reg_page_list_len &&
+	       fidfd_device_page_size(ibdev) &&
+	       attr->max_qp_wr >= FIDFD_SQ_DEPTH &&
+	       attr->max_cqe >= FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS &&
+	       attr->max_qp_rd_atom > 0 && attr->max_qp_init_rd_atom > 0;
+}
+
 static int fidfd_device_add(struct ib_device *ibdev)
 {
 	struct fidfd_device *device;
 
-	/* Every zero-copy piece is a fast registration. */
-	if (!(ibdev->attrs.device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
-	    !ibdev->attrs.max_fast_reg_page_list_len)
+	if (!fidfd_device_suits(ibdev))
 		return -EOPNOTSUPP;
 
 	device = kzalloc(sizeof(*device), GFP_KERNEL);

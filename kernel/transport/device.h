@@ -8,6 +8,7 @@
 #include <linux/types.h>
 
 struct fidfd_device;
+struct ib_cq;
 struct ib_device;
 struct net;
 
@@ -33,6 +34,12 @@ int fidfd_attach_beside(struct fidfd_attachment *att,
 void fidfd_detach(struct fidfd_attachment *att);
 
 int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd);
+
+/* A fast registration's size of page, and the bytes that one may cover. */
+u32 fidfd_device_page_size(const struct ib_device *ibdev);
+u32 fidfd_device_key_size(const struct ib_device *ibdev);
+/* For a CQ that has no QP any more. Its handler does not run afterwards. */
+void fidfd_device_destroy_cq(struct ib_cq *cq);
 
 int fidfd_device_init(void);
 void fidfd_device_exit(void);

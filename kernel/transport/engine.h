@@ -9,6 +9,7 @@
 
 #include <linux/timer.h>
 
+#include "compat.h"
 #include "fidfd.h"
 #include "queues/queues.h"
 

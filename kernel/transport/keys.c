@@ -25,8 +25,8 @@ int fidfd_hub_open(struct fidfd_hub *hub)
 	}
 	hub->pd = pd;
 	INIT_LIST_HEAD(&hub->spare_keys);
-	hub->key_pages = min_t(u32, ibdev->attrs.max_fast_reg_page_list_len,
-			       FIDFD_MAX_PIECE >> PAGE_SHIFT);
+	hub->key_page_size = fidfd_device_page_size(ibdev);
+	hub->key_size = fidfd_device_key_size(ibdev);
 	return 0;
 }
 
@@ -68,7 +68,8 @@ static struct fidfd_key *fidfd_key_spare(struct fidfd_hub *hub)
 	key = kzalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
 	if (!key)
 		return NULL;
-	key->mr = ib_alloc_mr(hub->pd, IB_MR_TYPE_MEM_REG, hub->key_pages);
+	key->mr = ib_alloc_mr(hub->pd, IB_MR_TYPE_MEM_REG,
+			      hub->key_size / hub->key_page_size);
 	if (IS_ERR(key->mr)) {
 		kfree(key);
 		return NULL;
@@ -92,19 +93,19 @@ struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
 	if (!key)
 		return ERR_PTR(-ENOBUFS);
 	piece = &key->piece;
-	err = fidfd_piece_pin(mem, ubuf, offset, len, hub->key_pages, flags,
-			      piece);
+	err = fidfd_piece_pin(mem, ubuf, offset, len, PFN_DOWN(hub->key_size),
+			      flags, piece);
 	if (err)
 		return ERR_PTR(err);
-	if (ib_map_mr_sg(key->mr, piece->sg, piece->nents, NULL, PAGE_SIZE) !=
-		    piece->nents ||
+	if (ib_map_mr_sg(key->mr, piece->sg, piece->nents, NULL,
+			 hub->key_page_size) != piece->nents ||
 	    key->mr->length != piece->len) {
 		fidfd_piece_release(mem, piece);
 		return ERR_PTR(-ENOBUFS);
 	}
 
 	/* The peer is to learn no address of ours, only the offset in a page. */
-	key->mr->iova = offset_in_page(key->mr->iova);
+	key->mr->iova &= hub->key_page_size - 1;
 	list_move(&key->node, &chan->idle_keys);
 	chan->keys++;
 	return key;
@@ -205,16 +206,20 @@ bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
 	return true;
 }
 
-void fidfd_keys_complete(struct fidfd_chan *chan)
+/* The request at @wr has completed. */
+void fidfd_keys_complete(struct fidfd_chan *chan, u32 wr)
 {
-	struct fidfd_key *key, *next;
+	struct fidfd_key *key;
 
-	list_for_each_entry_safe(key, next, &chan->busy_keys, node) {
-		if (!fidfd_seq_before(key->wr, chan->wrs_done))
-			break;
-		key->busy = false;
-		list_move(&key->node, &chan->idle_keys);
-		key->done(key);
+	list_for_each_entry(key, &chan->busy_keys, node) {
+		if (fidfd_seq_before(wr, key->wr))
+			return;
+		if (key->wr == wr) {
+			key->busy = false;
+			list_move(&key->node, &chan->idle_keys);
+			key->done(key);
+			return;
+		}
 	}
 }
 
