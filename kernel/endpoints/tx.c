@@ -89,6 +89,10 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 			xa_erase(&conn->tx_ids, tx->hdr.id);
 	}
 	fidfd_bounce_free(&tx->bounce);
+	/* Now, for this may sleep, and a CQ releases under its spinlock. */
+	if (tx->copy)
+		kvfree(tx->copy);
+	tx->copy = NULL;
 	if (tx->injected) {
 		bool full = ep->injected > FIDFD_MAX_INJECTED;
 
