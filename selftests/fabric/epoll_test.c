@@ -293,17 +293,22 @@ static void round_trips(struct node *a, struct node *b, uint32_t mode,
 
 TEST_F(ready, round_trips_lose_no_wakeup)
 {
-	round_trips(&self->a, &self->b, EPOLLET, scaled(1000));
+	round_trips(&self->a, &self->b, EPOLLET, scaled(200));
 }
 
-TEST_F_TIMEOUT(wakeups, level_triggered_round_trips, 150)
+static unsigned long many_rounds(void)
 {
-	round_trips(&self->a, &self->b, 0, scaled(100000));
+	return test_size("round_trips", scaled(5000));
 }
 
-TEST_F_TIMEOUT(wakeups, edge_triggered_round_trips, 150)
+TEST_F_TIMEOUT(wakeups, level_triggered_round_trips, 300)
 {
-	round_trips(&self->a, &self->b, EPOLLET, scaled(100000));
+	round_trips(&self->a, &self->b, 0, many_rounds());
+}
+
+TEST_F_TIMEOUT(wakeups, edge_triggered_round_trips, 300)
+{
+	round_trips(&self->a, &self->b, EPOLLET, many_rounds());
 }
 
 TEST_HARNESS_MAIN

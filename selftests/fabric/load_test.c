@@ -171,6 +171,8 @@ TEST_F(load, tiny_cq_loses_and_reorders_nothing)
 	uint64_t *out = buffer_alloc(count * 8), *in = buffer_alloc(count * 8);
 	struct node *a = &self->a, *b = &self->b;
 
+	/* On RDM, a receive that waits for its page can be overtaken. */
+	memset(in, 0xff, count * 8);
 	a->tx_attr.size = 16;
 	b->rx_attr.size = 16;
 	node_pair(a, b);

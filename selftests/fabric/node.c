@@ -5,6 +5,24 @@
 
 #include "node.h"
 
+bool fresh_libfabric __attribute__((weak));
+
+/*
+ * libfabric's verbs provider opens and probes every device as it starts. That is
+ * slow, and rxe cannot take a device from it, so it is done once for all tests,
+ * before any of them adds a device to delete.
+ */
+static void __attribute__((constructor)) start_libfabric(void)
+{
+	struct fi_param *params;
+	int count;
+
+	if (fresh_libfabric)
+		return;
+	CHECK_EQ(0, fi_getparams(&params, &count));
+	fi_freeparams(params);
+}
+
 /* Every libfabric object begins with its fid. */
 static void close_if_open(void *object)
 {

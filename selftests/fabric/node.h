@@ -23,6 +23,9 @@
 /* An operation's context: any number but 0 will do. */
 #define CTX(n) ((void *)(uintptr_t)(n))
 
+/* A suite defines this as true if its tests set FI_PROVIDER or FI_LOG_LEVEL. */
+extern bool fresh_libfabric;
+
 union name {
 	struct sockaddr any;
 	struct sockaddr_in in;
