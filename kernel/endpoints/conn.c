@@ -185,7 +185,7 @@ void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan)
 	conn->to_say = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
 	chan->owner = conn;
 	list_move_tail(&conn->lru_node, &ep->peers.lru);
-	ep->opening++;
+	ep->peers.calls += conn->outbound;
 	ep->channels++;
 	ep->stats.channels_peak = max(ep->stats.channels_peak, ep->channels);
 }
@@ -193,6 +193,7 @@ void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan)
 /* The channel is down, or has been failed before it carried anything. */
 void fidfd_conn_detach(struct fidfd_conn *conn)
 {
+	conn->ep->peers.calls -= conn->outbound && !conn->chan->established;
 	conn->chan->owner = NULL;
 	conn->chan = NULL;
 	conn->to_say = 0;
@@ -322,14 +323,11 @@ static void fidfd_conn_progress(struct fidfd_chan *chan)
 static int fidfd_conn_up(struct fidfd_chan *chan)
 {
 	struct fidfd_conn *conn = chan->owner;
-	struct fidfd_ep *ep = conn->ep;
 
-	ep->opening--;
-	if (ep->type == FIDFD_EP_MSG)
+	conn->ep->peers.calls -= conn->outbound;
+	if (conn->ep->type == FIDFD_EP_MSG)
 		return fidfd_msg_up(conn);
-	conn->attempts = 0;
-	fidfd_ep_kick(ep);
-	return conn->outbound ? fidfd_rdm_greeted(conn, &chan->hello, true) : 0;
+	return fidfd_peers_up(conn);
 }
 
 static void fidfd_conn_down(struct fidfd_chan *chan)
@@ -339,7 +337,6 @@ static void fidfd_conn_down(struct fidfd_chan *chan)
 	int cause = chan->error;
 
 	ep->channels--;
-	ep->opening -= !chan->established;
 	ep->peers.stuck_ticks = 0;
 	fidfd_ep_kick(ep);
 	if (!conn)

@@ -56,7 +56,8 @@ struct fidfd_recv;
  * @lru_node: in the table's @lru or @wanting
  * @retry: ends a pause between attempts to connect
  * @attempts: that have failed in a row
- * @first_attempt: when the first of them began
+ * @first_failure: when the first of them did
+ * @last_busy: when the peer last said that it was busy, or else the same
  * @stay_until: the peer has just declined to retire the channel
  */
 struct fidfd_conn {
@@ -104,7 +105,8 @@ struct fidfd_conn {
 	struct list_head lru_node;
 	struct timer_list retry;
 	u32 attempts;
-	unsigned long first_attempt;
+	unsigned long first_failure;
+	unsigned long last_busy;
 	unsigned long stay_until;
 };
 

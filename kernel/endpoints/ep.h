@@ -54,7 +54,9 @@ struct fidfd_identity {
  * @arrived: the same, on their way from the listener; under the root's @lanes_lock
  * @request_count: length of both; under that lock
  * @max_channels: beyond which one is reclaimed
- * @stuck_ticks: for which somebody has waited and no channel has gone
+ * @calls: channels that we have asked for, and that are not yet up
+ * @stuck_ticks: for which somebody has waited and no channel has come or gone
+ * @our_turn: the last channel was a peer's call, so the next is one of ours
  */
 struct fidfd_peers {
 	struct rb_root tree;
@@ -64,7 +66,9 @@ struct fidfd_peers {
 	struct list_head arrived;
 	u32 request_count;
 	u32 max_channels;
+	u32 calls;
 	u32 stuck_ticks;
+	bool our_turn;
 };
 
 struct fidfd_ep_stats {
@@ -133,7 +137,6 @@ struct fidfd_ep_stats {
  * @shutdown: likewise
  * @peers: an RDM endpoint's table
  * @channels: that exist
- * @opening: of those, not yet established
  * @deferrals: requests that wait for a trigger
  * @tx_order: requests that must complete in order
  * @rx_order: likewise
@@ -205,7 +208,6 @@ struct fidfd_ep {
 	struct fidfd_eq_entry *shutdown;
 	struct fidfd_peers peers;
 	u32 channels;
-	u32 opening;
 
 	struct list_head deferrals;
 	struct list_head tx_order;
@@ -322,6 +324,7 @@ struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
 				   const struct fidfd_addr *addr, u16 lane);
 void fidfd_peers_forget(struct fidfd_conn *conn);
 void fidfd_peers_want(struct fidfd_conn *conn);
+int fidfd_peers_up(struct fidfd_conn *conn);
 void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 		      int cause);
 void fidfd_peers_run(struct fidfd_ep *ep);

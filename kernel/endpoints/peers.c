@@ -11,6 +11,9 @@
 #define FIDFD_STUCK_TICKS 3
 #define FIDFD_OVER_CAP FIDFD_DEF_EP_CHANNELS
 
+/* A caller is told to come back before it would give up waiting. */
+#define FIDFD_REQUEST_TICKS (FIDFD_STUCK_TICKS + 2)
+
 /* For how long a peer that is absent, or one that is busy, is tried again. */
 #define FIDFD_ABSENT_TICKS 2
 #define FIDFD_BUSY_TICKS (6 * FIDFD_TIMEOUT_TICKS)
@@ -98,31 +101,54 @@ void fidfd_peers_want(struct fidfd_conn *conn)
 	fidfd_ep_kick(conn->ep);
 }
 
-/* For how many ticks a failure to connect may pass by itself. */
-static unsigned int fidfd_peers_patience(int err)
+/* Asks up to @count idle channels to retire, longest unused first. */
+static void fidfd_peers_shed(struct fidfd_peers *peers, u32 count)
 {
-	switch (err) {
-	case -EBUSY:
-		return FIDFD_BUSY_TICKS;
-	case -ECONNREFUSED:
-	case -ECONNRESET:
-	case -EHOSTUNREACH:
-	case -ENOMEM:
-	case -ENOSPC:
-		return FIDFD_ABSENT_TICKS;
-	default:
-		return 0;
+	struct fidfd_conn *conn;
+
+	list_for_each_entry(conn, &peers->lru, lru_node) {
+		if (!fidfd_conn_is_open(conn) || conn->closing ||
+		    !list_empty(&conn->txs) || !xa_empty(&conn->in_ids) ||
+		    time_before(jiffies, conn->stay_until))
+			continue;
+		fidfd_conn_retire(conn);
+		if (!--count)
+			break;
 	}
+}
+
+static bool fidfd_is_shortage(int err)
+{
+	return err == -ENOMEM || err == -ENOSPC;
+}
+
+/* Each cause has its own clock: a peer that was busy has not been absent. */
+static bool fidfd_peers_may_retry(struct fidfd_conn *conn, int err)
+{
+	unsigned long tick = fidfd_tick();
+
+	if (!conn->attempts++) {
+		conn->first_failure = jiffies;
+		conn->last_busy = jiffies;
+	}
+	if (!time_before(jiffies,
+			 conn->first_failure + FIDFD_BUSY_TICKS * tick))
+		return false;
+	if (err == -EBUSY) {
+		conn->last_busy = jiffies;
+		return true;
+	}
+	return (err == -ECONNREFUSED || err == -ECONNRESET ||
+		err == -EHOSTUNREACH || fidfd_is_shortage(err)) &&
+	       time_before(jiffies,
+			   conn->last_busy + FIDFD_ABSENT_TICKS * tick);
 }
 
 static void fidfd_peers_retry(struct fidfd_conn *conn, int err)
 {
-	unsigned long patience = fidfd_peers_patience(err) * fidfd_tick();
 	u32 pause;
 
-	if (!conn->attempts++)
-		conn->first_attempt = jiffies;
-	if (time_before(jiffies, conn->first_attempt + patience)) {
+	if (fidfd_peers_may_retry(conn, err)) {
 		pause = 2U << min_t(u32, conn->attempts, FIDFD_MAX_PAUSE_SHIFT);
 		pause = pause / 4 + get_random_u32() % (pause / 2);
 		mod_timer(&conn->retry, jiffies + msecs_to_jiffies(pause));
@@ -131,6 +157,16 @@ static void fidfd_peers_retry(struct fidfd_conn *conn, int err)
 	conn->attempts = 0;
 	fidfd_tx_fail_queue(conn, err == -EBUSY ? -ETIMEDOUT : err);
 	fidfd_conn_kick(conn);
+}
+
+int fidfd_peers_up(struct fidfd_conn *conn)
+{
+	conn->attempts = 0;
+	conn->ep->peers.stuck_ticks = 0;
+	if (!conn->outbound)
+		return 0;
+	fidfd_ep_kick(conn->ep);
+	return fidfd_rdm_greeted(conn, &conn->chan->hello, true);
 }
 
 /* @cause is zero if the two sides parted in order. */
@@ -142,6 +178,9 @@ void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 	if (RB_EMPTY_NODE(&conn->tree_node)) {
 		fidfd_tx_fail_queue(conn, chan->error);
 	} else if (!chan->established) {
+		/* The user's or the device's QPs may run out below the cap. */
+		if (fidfd_is_shortage(chan->error))
+			fidfd_peers_shed(&ep->peers, 1);
 		if (conn->outbound)
 			fidfd_peers_retry(conn, chan->error);
 	} else if (cause) {
@@ -155,18 +194,33 @@ void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 	}
 }
 
-static bool fidfd_peers_room(const struct fidfd_ep *ep)
+static bool fidfd_peers_stuck(const struct fidfd_peers *peers)
 {
-	u32 cap = ep->peers.max_channels;
-
-	if (ep->peers.stuck_ticks >= FIDFD_STUCK_TICKS)
-		return ep->channels < cap + FIDFD_OVER_CAP;
-	return ep->channels < cap && ep->opening < FIDFD_MAX_HALF_OPEN;
+	return peers->stuck_ticks >= FIDFD_STUCK_TICKS;
 }
 
-static void fidfd_peers_connect(struct fidfd_conn *conn)
+static bool fidfd_peers_room(const struct fidfd_ep *ep)
 {
-	struct fidfd_ep *ep = conn->ep;
+	u32 extra = fidfd_peers_stuck(&ep->peers) ? FIDFD_OVER_CAP : 0;
+
+	return ep->channels < ep->peers.max_channels + extra;
+}
+
+/* Half the cap is left for answering, or all might call and none accept. */
+static bool fidfd_peers_may_call(const struct fidfd_ep *ep)
+{
+	const struct fidfd_peers *peers = &ep->peers;
+	u32 most =
+		clamp_t(u32, peers->max_channels / 2, 1, FIDFD_MAX_HALF_OPEN);
+
+	return !list_empty(&peers->wanting) && fidfd_peers_room(ep) &&
+	       (peers->calls < most || fidfd_peers_stuck(peers));
+}
+
+static void fidfd_peers_call_next(struct fidfd_ep *ep)
+{
+	struct fidfd_conn *conn = list_first_entry(&ep->peers.wanting,
+						   struct fidfd_conn, lru_node);
 	struct fidfd_hello hello;
 	struct fidfd_chan *chan;
 
@@ -182,6 +236,7 @@ static void fidfd_peers_connect(struct fidfd_conn *conn)
 		return;
 	}
 	conn->outbound = true;
+	ep->peers.our_turn = false;
 	fidfd_conn_attach(conn, chan);
 }
 
@@ -229,7 +284,8 @@ static int fidfd_peers_accept(struct fidfd_ep *ep, struct fidfd_chan *chan)
 		return -EBUSY;
 	/* The calling end of a send to self has its place, and waits for this. */
 	if (!self && !fidfd_peers_room(ep))
-		return -EAGAIN;
+		return chan->silent_ticks < FIDFD_REQUEST_TICKS ? -EAGAIN :
+								  -EBUSY;
 
 	conn = self ? fidfd_conn_create(ep, &chan->peer, lane) :
 		      fidfd_peers_get(ep, &chan->peer, lane);
@@ -237,6 +293,7 @@ static int fidfd_peers_accept(struct fidfd_ep *ep, struct fidfd_chan *chan)
 		return -EBUSY;
 	list_del(&chan->node);
 	conn->outbound = false;
+	ep->peers.our_turn = true;
 	fidfd_rdm_greeted(conn, &chan->hello, false);
 	fidfd_rdm_hello(conn, &hello, true);
 	fidfd_conn_attach(conn, chan);
@@ -295,19 +352,13 @@ static void fidfd_peers_reclaim(struct fidfd_ep *ep)
 	list_for_each(pos, &peers->wanting)
 		if (++needed >= FIDFD_MAX_HALF_OPEN)
 			break;
+	if (needed + ep->channels <= peers->max_channels)
+		return;
+
 	list_for_each_entry(conn, &peers->lru, lru_node)
 		needed += !fidfd_conn_is_leaving(conn);
-
-	list_for_each_entry(conn, &peers->lru, lru_node) {
-		if (needed <= peers->max_channels)
-			break;
-		if (!fidfd_conn_is_open(conn) || conn->closing ||
-		    !list_empty(&conn->txs) || !xa_empty(&conn->in_ids) ||
-		    time_before(jiffies, conn->stay_until))
-			continue;
-		fidfd_conn_retire(conn);
-		needed--;
-	}
+	if (needed > peers->max_channels)
+		fidfd_peers_shed(peers, needed - peers->max_channels);
 }
 
 static bool fidfd_peers_waiting(const struct fidfd_peers *peers)
@@ -319,10 +370,11 @@ void fidfd_peers_run(struct fidfd_ep *ep)
 {
 	struct fidfd_peers *peers = &ep->peers;
 
+	if (peers->our_turn && fidfd_peers_may_call(ep))
+		fidfd_peers_call_next(ep);
 	fidfd_peers_answer(ep);
-	while (!list_empty(&peers->wanting) && fidfd_peers_room(ep))
-		fidfd_peers_connect(list_first_entry(
-			&peers->wanting, struct fidfd_conn, lru_node));
+	while (fidfd_peers_may_call(ep))
+		fidfd_peers_call_next(ep);
 
 	if (!fidfd_peers_waiting(peers)) {
 		peers->stuck_ticks = 0;
@@ -335,6 +387,10 @@ void fidfd_peers_run(struct fidfd_ep *ep)
 
 void fidfd_peers_tick(struct fidfd_ep *ep)
 {
+	struct fidfd_chan *chan;
+
+	list_for_each_entry(chan, &ep->peers.requests, node)
+		chan->silent_ticks++;
 	if (fidfd_peers_waiting(&ep->peers))
 		ep->peers.stuck_ticks++;
 	else if (ep->channels > ep->peers.max_channels)
