@@ -6,15 +6,23 @@
 #include "endpoints/conn.h"
 
 /* No peer gets more than this share of what is free, so some is always left. */
-#define FIDFD_POOL_SHARE 32
+#define FIDFD_POOL_SHARE 16
+#define FIDFD_POOL_RESERVE (FIDFD_MAX_HELD_BYTES / 2)
 #define FIDFD_COUNT_BATCH 1024
 
+/*
+ * Credit cannot be taken back from a peer that has fallen silent. So that the
+ * first few do not get it all, the reserve goes by one eager message a peer.
+ */
 static u32 fidfd_credit_window(const struct fidfd_conn *conn)
 {
 	u32 free = FIDFD_MAX_HELD_BYTES - conn->ep->pool + conn->rx_bytes +
 		   conn->held_bytes;
+	u32 plenty = free - min_t(u32, free, FIDFD_POOL_RESERVE);
+	u32 least = min_t(u32, free / FIDFD_POOL_SHARE, FIDFD_EAGER_MAX);
 
-	return min_t(u32, free / FIDFD_POOL_SHARE, FIDFD_CREDIT_BYTES);
+	return clamp_t(u32, plenty / FIDFD_POOL_SHARE, least,
+		       FIDFD_CREDIT_BYTES);
 }
 
 static u32 fidfd_credit_bytes_due(const struct fidfd_conn *conn, u32 window)
