@@ -6,6 +6,7 @@
 #include "tagged.h"
 
 #define BATCH 4
+#define MODEL_PORTS 400
 
 /* Our own IP address with another port. Nothing is sent to these. */
 static struct sockaddr_in with_port(int port)
@@ -307,6 +308,41 @@ TEST_F(av, a_named_table_is_shared_between_processes)
 	expect_tagged(node, 1, 8);
 	expect_traffic(node);
 	child_reap(&child);
+}
+
+static fi_addr_t index_of(const int ports[MODEL_PORTS], int port)
+{
+	fi_addr_t index = 0;
+
+	while (index < MODEL_PORTS && ports[index] != port)
+		index++;
+	return index;
+}
+
+/* A named table looks each address up, so this covers the reverse index too. */
+TEST_F(av, random_inserts_and_removals_agree_with_a_model)
+{
+	int ports[MODEL_PORTS] = {}; /* by index */
+	uint64_t random = random_seed();
+	struct fid_av *av;
+
+	share(&self->node, getpid(), 0);
+	av = open_av(&self->node);
+	for (unsigned long i = 0; i < 1000 + scaled(9000); i++) {
+		int port = 1 + random_below(&random, MODEL_PORTS);
+		fi_addr_t index = index_of(ports, port);
+
+		if (index == MODEL_PORTS) {
+			index = index_of(ports, 0);
+			ports[index] = port;
+		}
+		ASSERT_EQ(index, insert_port(av, port));
+		if (random_below(&random, 3))
+			continue;
+		ASSERT_EQ(port, port_at(av, index));
+		ASSERT_EQ(0, fi_av_remove(av, &index, 1, 0));
+		ports[index] = 0;
+	}
 }
 
 static bool table_exists(pid_t test)

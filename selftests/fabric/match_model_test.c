@@ -80,12 +80,15 @@ static int find_receive(struct model *model, const struct item *message)
 	return -1;
 }
 
-/* Four bits, far apart, so that tags collide often and hashes are exercised. */
+/*
+ * Few bits, far apart, so that tags collide often; but more than the module can
+ * leave out of its hash, so that some receives are wildcards to it.
+ */
 static uint64_t random_bits(struct model *model)
 {
-	uint64_t bits = roll(model, 16);
+	uint64_t bits = roll(model, roll(model, 4) ? 8 : 64);
 
-	return (bits & 3) | (bits & 4) << 30 | (bits & 8) << 60;
+	return (bits & 0x33) | (bits & 4) << 30 | (bits & 8) << 60;
 }
 
 static struct item random_item(struct model *model)
@@ -104,7 +107,7 @@ static struct item random_receive(struct model *model)
 	struct item item = random_item(model);
 
 	if (roll(model, 2))
-		item.ignore = random_bits(model);
+		item.ignore = roll(model, 6) ? random_bits(model) : ANY_TAG;
 	if (roll(model, 2))
 		item.sender = ANYONE;
 	model->receiver->peer = item.sender == ANYONE ?

@@ -167,6 +167,25 @@ TEST_F(match, a_claimed_message_is_only_for_its_context)
 	cq_drain(b->tx_cq, 3);
 }
 
+TEST_F(match, a_counter_counts_receives_and_not_peeks)
+{
+	struct node *a = &self->a, *b = &self->b;
+	struct fid_cntr *cntr = node_add_cntr(a, FI_RECV);
+	struct fi_context claim;
+
+	node_pair(a, b);
+	TRACED(peek(a, 5, CTX(1), 0, FI_ENOMSG));
+	send_early(b, a, 5, 0);
+	TRACED(peek(a, 5, CTX(1), 0, 0));
+	TRACED(peek(a, 5, &claim, FI_CLAIM, 0));
+	EXPECT_EQ(0, fi_cntr_read(cntr));
+
+	ASSERT_EQ(0, trecv_flags(a, NULL, 0, 5, 0, &claim, FI_CLAIM));
+	EXPECT_EQ(0, fi_cntr_wait(cntr, 1, patience_ms()));
+	EXPECT_EQ(1, fi_cntr_read(cntr));
+	EXPECT_EQ(0, fi_cntr_readerr(cntr));
+}
+
 TEST_F(match, a_claim_of_nothing_fails_alone)
 {
 	struct fi_context claim;

@@ -14,10 +14,16 @@ static void set_minimum(struct node *node, size_t minimum)
 	CHECK_EQ(minimum, read_back);
 }
 
+/* On RDM, a message that has to wait for a page may complete after the next. */
+static char *present_alloc(size_t len)
+{
+	return memset(buffer_alloc(len), 0, len);
+}
+
 /* The buffer is its own context. */
 static char *post_buffer(struct node *node, size_t len)
 {
-	char *buf = buffer_alloc(len);
+	char *buf = present_alloc(len);
 
 	CHECK_EQ(0, recv_flags(node, buf, len, buf,
 			       FI_MULTI_RECV | FI_COMPLETION));
@@ -133,6 +139,7 @@ TEST_F(multi, a_message_longer_than_the_buffer_is_truncated)
 	EXPECT_EQ(40, entry.olen);
 	EXPECT_TRUE(pattern_matches(buf, 60, 100));
 	TRACED(expect_release(&self->a, buf, entry.flags));
+	expect_done(self->b.tx_cq, CTX(1));
 	expect_transfer(&self->b, &self->a, SMALL);
 }
 
@@ -167,7 +174,7 @@ TEST_F(multi, a_tiny_cq_and_a_counter_see_each_message)
 	cntr = node_add_cntr(a, FI_RECV);
 	node_pair(a, &self->b);
 	set_minimum(a, 7);
-	buf = buffer_alloc(count * 7);
+	buf = present_alloc(count * 7);
 	post_recv(a, buf, count * 7, buf);
 	for (size_t i = 0; i < count; i++)
 		send_length(&self->b, 7);

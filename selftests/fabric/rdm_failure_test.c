@@ -95,6 +95,7 @@ TEST_F(failure, a_send_that_waits_to_connect_can_be_cancelled)
 	node_enable(&self->b);
 	expect_error(self->a.tx_cq, CTX(1), FI_ECANCELED);
 	expect_next_tagged(&self->b, 2, SMALL);
+	expect_done(self->a.tx_cq, CTX(2));
 }
 
 static void expect_both_sends_fail(struct node *node)
@@ -121,18 +122,20 @@ TEST_F(failure, peer_killed_before_it_matches_a_large_send)
 /* The message is so long that the kill comes in the middle, however late. */
 TEST_F(failure, peer_killed_during_a_large_send)
 {
+	char *buf = buffer_alloc(GiB);
 	struct child child;
 
 	if (child_fork(&child)) {
 		node_join(&self->b, &child);
-		post_trecv(&self->b, buffer_alloc(GiB), GiB, 1, CTX(1));
-		WAIT_UNTIL(node_stat(&self->b, "zero-copy-bytes"));
+		post_trecv(&self->b, buf, GiB, 1, CTX(1));
+		WAIT_UNTIL(pattern_matches(buf, SMALL, 1));
 		raise(SIGKILL);
 	}
 	node_join(&self->a, &child);
 	tagged_send(&self->a, 3, SMALL);
 	expect_done(self->a.tx_cq, CTX(3));
-	post_tsend(&self->a, buffer_alloc(GiB), GiB, 1, CTX(1));
+	pattern_fill(buf, 8 * MiB, 1);
+	post_tsend(&self->a, buf, GiB, 1, CTX(1));
 	WAIT_UNTIL(process_state(child.pid) == 'Z');
 	child_kill(&child);
 	TRACED(expect_both_sends_fail(&self->a));
@@ -157,11 +160,11 @@ TEST_F(failure, only_receives_directed_at_a_killed_peer_fail)
 	expect_done(a->rx_cq, CTX(2));
 }
 
-TEST_F(failure, a_killed_senders_small_message_survives_and_its_large_one_fails)
+/* Left in place, the large one would fail a receive that is open to anyone. */
+TEST_F(failure, a_killed_senders_small_message_stays_and_its_large_one_goes)
 {
 	struct node *a = &self->a;
 	struct child child;
-	char *in;
 
 	if (child_fork(&child)) {
 		node_join(&self->b, &child);
@@ -176,9 +179,36 @@ TEST_F(failure, a_killed_senders_small_message_survives_and_its_large_one_fails)
 	WAIT_UNTIL(!node_stat(a, "channels"));
 
 	expect_tagged(a, 1, SMALL);
-	in = buffer_alloc(LARGE);
-	post_trecv(a, in, LARGE, 2, CTX(2));
-	expect_error(a->rx_cq, CTX(2), ANY_ERROR);
+	node_learn(&self->c, a);
+	tagged_send(&self->c, 2, SMALL);
+	a->peer = FI_ADDR_UNSPEC;
+	expect_tagged(a, 2, SMALL);
+}
+
+TEST_F(failure, a_killed_senders_claimed_message_fails_its_receive)
+{
+	struct node *a = &self->a;
+	struct fi_context claim;
+	struct child child;
+
+	if (child_fork(&child)) {
+		node_join(&self->b, &child);
+		tagged_send(&self->b, 1, SMALL);
+		tagged_send(&self->b, 2, LARGE);
+		for (;;)
+			pause();
+	}
+	node_join(a, &child);
+	expect_tagged(a, 1, SMALL);
+	wait_until_held(a, 1);
+	ASSERT_EQ(0, trecv_flags(a, NULL, 0, 2, 0, &claim, FI_PEEK | FI_CLAIM));
+	expect_done(a->rx_cq, &claim);
+	child_kill(&child);
+	WAIT_UNTIL(!node_stat(a, "channels"));
+
+	ASSERT_EQ(0, trecv_flags(a, buffer_alloc(LARGE), LARGE, 2, 0, &claim,
+				 FI_CLAIM));
+	expect_error(a->rx_cq, &claim, FI_ECONNRESET);
 }
 
 TEST_F(failure, a_restarted_peer_is_reached_at_its_old_index)

@@ -1,9 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* One RDM endpoint with many peers, which share one domain, AV and CQs. */
+#include <rdma/fi_trigger.h>
+
 #include "pair.h"
 #include "tagged.h"
 
 #define CAP 8
+#define SMALL_CAP 2
+#define RANKS 6
+#define MAX_WAITING 128 /* callers that an endpoint keeps waiting */
 #define ROUNDS 3
 #define MAX_LEN (20 * KiB)
 
@@ -54,6 +59,19 @@ static struct node *end_of(struct crowd *crowd, int peer, bool hub)
 	return hub ? crowd->hub : &crowd->peers[peer];
 }
 
+/* Each receive's context is the tag that it must get. */
+static void expect_arrivals(struct fid_cq *cq, int count)
+{
+	while (count--) {
+		struct fi_cq_err_entry entry = cq_next(cq);
+
+		CHECK_EQ(0, entry.err);
+		CHECK_EQ((uintptr_t)entry.op_context, entry.tag);
+		CHECK_EQ(len_of(entry.tag), entry.len);
+		CHECK(pattern_matches(entry.buf, entry.len, entry.tag));
+	}
+}
+
 /* The receives take any tag, so each gets its own only if order is kept. */
 static void exchange(struct crowd *crowd, int rounds, bool outward)
 {
@@ -73,23 +91,23 @@ static void exchange(struct crowd *crowd, int rounds, bool outward)
 			cq_drain(end_of(crowd, 0, outward)->tx_cq,
 				 crowd->count);
 	}
-	for (int i = 0; i < total; i++) {
-		struct fi_cq_err_entry entry;
+	expect_arrivals(end_of(crowd, 0, !outward)->rx_cq, total);
+}
 
-		entry = cq_next(end_of(crowd, 0, !outward)->rx_cq);
-		CHECK_EQ(0, entry.err);
-		CHECK_EQ((uintptr_t)entry.op_context, entry.tag);
-		CHECK_EQ(len_of(entry.tag), entry.len);
-		CHECK(pattern_matches(entry.buf, entry.len, entry.tag));
-	}
+static void set_channels(struct node *node, size_t cap)
+{
+	CHECK_EQ(0, fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT,
+			      FI_OPT_FIDFD_MAX_CHANNELS, &cap, sizeof(cap)));
 }
 
 static void set_cap(struct node *node)
 {
-	size_t cap = CAP;
+	set_channels(node, CAP);
+}
 
-	CHECK_EQ(0, fi_setopt(&node->ep->fid, FI_OPT_ENDPOINT,
-			      FI_OPT_FIDFD_MAX_CHANNELS, &cap, sizeof(cap)));
+static void set_small_cap(struct node *node)
+{
+	set_channels(node, SMALL_CAP);
 }
 
 TRIO_FIXTURE(scale, FI_MSG | FI_TAGGED | FI_DIRECTED_RECV)
@@ -118,6 +136,58 @@ TEST_F_TIMEOUT(scale, eight_channels_hear_64_peers, 60)
 	dismiss(&crowd);
 }
 
+/* Whoever fills its cap with calls of its own can accept nobody else's. */
+TEST_F_TIMEOUT(scale, all_call_all_at_once_within_the_cap, 60)
+{
+	struct fi_triggered_context go[RANKS][RANKS];
+	struct node *model = &self->b, *ranks;
+	struct fid_cntr *start;
+	struct crowd crowd;
+
+	model->before_enable = set_small_cap;
+	start = node_add_cntr(model, FI_SEND);
+	crowd = gather(model, model, RANKS);
+	ranks = crowd.peers;
+	for (int i = 0; i < RANKS * RANKS; i++) {
+		int from = i % RANKS, to = i / RANKS;
+
+		if (from == to)
+			continue;
+		ranks[to].peer = crowd.addrs[from];
+		post_trecv(&ranks[to], buffer_alloc(MAX_LEN), MAX_LEN, i,
+			   CTX(i));
+		go[from][to] = (struct fi_triggered_context){
+			.event_type = FI_TRIGGER_THRESHOLD,
+			.trigger.threshold = { start, 1 },
+		};
+		ranks[from].peer = crowd.addrs[to];
+		ASSERT_EQ(0,
+			  tsend_flags(&ranks[from], pattern_alloc(len_of(i), i),
+				      len_of(i), i, &go[from][to], FI_TRIGGER));
+	}
+	ASSERT_EQ(0, fi_cntr_add(start, 1));
+
+	TRACED(expect_arrivals(model->rx_cq, RANKS * (RANKS - 1)));
+	cq_drain(model->tx_cq, RANKS * (RANKS - 1));
+	for (int i = 0; i < RANKS; i++) {
+		EXPECT_EQ(RANKS - 1, node_stat(&ranks[i], "received"));
+		EXPECT_LE(node_stat(&ranks[i], "channels-peak"), SMALL_CAP);
+	}
+	dismiss(&crowd);
+}
+
+/* More call than may wait, so some are told to come back. */
+TEST_F_TIMEOUT(scale, callers_that_are_turned_away_get_through, 60)
+{
+	struct crowd crowd;
+
+	self->a.before_enable = set_cap;
+	crowd = gather(&self->a, &self->b, MAX_WAITING + 4 * CAP);
+	TRACED(exchange(&crowd, 1, false));
+	EXPECT_LE(node_stat(&self->a, "channels-peak"), CAP);
+	dismiss(&crowd);
+}
+
 /* Unmatched sends tie every channel up, and the last must come first. */
 TEST_F(scale, the_cap_yields_rather_than_deadlock)
 {
@@ -141,6 +211,12 @@ TEST_F_TIMEOUT(scale, one_endpoint_talks_with_256, 60)
 	TRACED(exchange(&crowd, 1, false));
 	TRACED(exchange(&crowd, 1, true));
 	EXPECT_EQ(crowd.count, node_stat(&self->a, "channels"));
+
+	/* However many came before it, a peer need not wait for a receive. */
+	tagged_send(end_of(&crowd, crowd.count - 1, false), 1, 15 * KiB);
+	wait_until_held(&self->a, 1);
+	EXPECT_EQ(15 * KiB, node_stat(&self->a, "held-bytes"));
+	expect_tagged(&self->a, 1, 15 * KiB);
 
 	/* The table shrinks when they leave, and takes new ones. */
 	dismiss(&crowd);

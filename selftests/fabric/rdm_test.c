@@ -190,6 +190,24 @@ TEST_F(rdm, an_index_that_is_reused_names_the_new_peer)
 	expect_next_tagged(b, 3, SMALL);
 }
 
+TEST_F(rdm, a_peer_with_several_indices_is_named_by_the_oldest)
+{
+	struct node *a = &self->a, *b = &self->b;
+	fi_addr_t indices[3];
+
+	node_learn(b, a);
+	for (size_t i = 0; i < ARRAY_SIZE(indices); i++) {
+		indices[i] = node_learn(a, b);
+		expect_transfer(a, b, SMALL);
+	}
+	EXPECT_EQ(1, node_stat(a, "channels-peak"));
+	for (size_t i = 0; i < ARRAY_SIZE(indices); i++) {
+		tagged_send(b, 1, 0);
+		EXPECT_EQ(indices[i], next_source(a));
+		ASSERT_EQ(0, fi_av_remove(a->av, &indices[i], 1, 0));
+	}
+}
+
 TEST_F(rdm, an_index_that_is_not_in_use_is_refused)
 {
 	struct node *a = &self->a;

@@ -105,6 +105,27 @@ TEST_F(early, a_sender_is_held_back_and_then_all_arrive_in_order)
 	expect_transfer(&self->b, &self->a, SMALL);
 }
 
+TEST_F(early, a_sender_that_is_held_back_learns_of_the_peers_end)
+{
+	struct node *a = &self->a;
+	ssize_t ret;
+
+	a->tx_bind = FI_SELECTIVE_COMPLETION;
+	node_pair(a, &self->b);
+	flood(a);
+	node_close_ep(&self->b);
+	ASSERT_NE(0, poll_fd(fd_of(&a->ep->fid), POLLOUT, patience_ms()));
+
+	WAIT_UNTIL(!node_stat(a, "channels"));
+	ret = tsend_flags(a, NULL, 0, 1, CTX(1), FI_COMPLETION);
+	if (variant->type == FI_EP_MSG) {
+		EXPECT_EQ(-FI_ENOTCONN, ret);
+		return;
+	}
+	ASSERT_EQ(0, ret);
+	expect_error(a->tx_cq, CTX(1), FI_ECONNREFUSED);
+}
+
 TEST_F(early, closing_with_held_messages_ends_their_sends)
 {
 	struct fi_context claim;
