@@ -90,6 +90,7 @@ In QEMU guests, on Debian 12; missing packages are installed
   test         all suites on Linux 6.1 and 6.12
                T=fabric/cq, T='uapi/*', T=fabric/cq:TEST, K=6.1, DEV=siw
   test-debug   the same on a kernel with KASAN, lockdep and kmemleak
+  test-devices the part of "test" that runs on siw, and with lowered limits
   test-mpich   the MPI suite with conda-forge's MPICH; needs micromamba
   bench        count instructions for each message, beside verbs
   run          CMD='shell command' in one guest

@@ -54,7 +54,8 @@ suites = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 	$(foreach s,$1 $1/*,selftests/$s_test.c selftests/$s_test.sh)))))
 pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
-PICKS = $(foreach t,$(subst $(comma), ,$(or $(T),*)),$(call pick,$(subst :, ,$t)))
+picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
+PICKS = $(call picks,$(or $(T),*))
 SUITES = $(foreach p,$(PICKS),$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
@@ -75,7 +76,7 @@ $(Q)$(RIG)/packages build guest
 +$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2
 endef
 
-.PHONY: selftests test test-debug test-local test-mpich run run-cluster demo bench lint format
+.PHONY: selftests test test-debug test-devices test-local test-mpich run run-cluster demo bench lint format
 selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS)
 
 kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
@@ -89,11 +90,29 @@ module-6.1 module-6.12 module-debug: module-%: kernel-%
 	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$*/build \
 		KBUILD_ARGS='$(GUEST_KBUILD) $(if $(filter debug,$*),FIDFD_DEBUG=1)'
 
+CHECKED_DIR = $(O)/kernel-checked-$(firstword $(KERNELS))
+
+module-checked: kernel-$(firstword $(KERNELS))
+	@echo "  MODULE  for $(firstword $(KERNELS)), with its checks"
+	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$(firstword $(KERNELS))/build \
+		MODULE_DIR=$(CHECKED_DIR) KBUILD_ARGS='$(GUEST_KBUILD) FIDFD_DEBUG=1'
+
+# What also runs on siw, and on rxe held to the limits of real adapters.
+DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer unexpected load)
+DEVICE_RUNS = CHECKED_MODULE=$(CHECKED_DIR)/fidfd.ko \
+	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))"
+WHOLE = $(if $(T)$(K)$(DEV)$(MODULE),,1)
+
+test-devices: PICKS = $(call picks,$(or $(T),$(DATA_PATH)))
+test-devices:
+	$(call prepare,$(lastword $(KERNELS)),module-checked $(SUITE_NEEDS))
+	$(Q)$(DEVICE_RUNS) $(RIG)/run-tests "$(KERNELS)"
+
 test-debug: override K := debug
 test-debug: export TIMEOUT ?= 7200
 test test-debug:
-	$(call prepare,$(KERNELS),$(SUITE_NEEDS))
-	$(Q)$(RIG)/run-tests "$(KERNELS)" $(PICKS)
+	$(call prepare,$(KERNELS),$(SUITE_NEEDS) $(if $(WHOLE),module-checked))
+	$(Q)$(if $(WHOLE),$(DEVICE_RUNS)) $(RIG)/run-tests "$(KERNELS)" $(PICKS)
 
 test-local:
 	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)
