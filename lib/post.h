@@ -115,7 +115,9 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 	struct fidfd_rx_ring *ring = load_acquire(&ep->ring);
 	uint32_t tail;
 
-	if (unlikely(!ring || fidfd_object_inherited(&ep->view.obj) ||
+	/* If the call has to be made anyway, it may as well report errors. */
+	if (unlikely(!ring || load_relaxed(&ring->flags) ||
+		     fidfd_object_inherited(&ep->view.obj) ||
 		     __atomic_test_and_set(&ep->ring_busy, __ATOMIC_ACQUIRE)))
 		return false;
 

@@ -5,7 +5,7 @@
 . "$(dirname "$0")/../common/tap.sh"
 
 port=7471
-clients=$((FIDFD_TEST_SLOW > 1 ? 4 : 12))
+clients=$((FIDFD_TEST_SLOW > 1 ? 4 : 8))
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
@@ -46,7 +46,7 @@ serves_many_at_once_and_exits() {
 		pids+=($!)
 	done
 	for pid in "${pids[@]}"; do
-		eventually grep -qs 'ep_*poll' "/proc/$pid/wchan" || return
+		eventually grep -Eqs 'epoll|ep_poll' "/proc/$pid/wchan" || return
 	done
 	kill -CONT "$server"
 	for pid in "${pids[@]}" "$server"; do

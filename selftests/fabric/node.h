@@ -23,7 +23,10 @@
 /* An operation's context: any number but 0 will do. */
 #define CTX(n) ((void *)(uintptr_t)(n))
 
-/* A suite defines this as true if its tests set FI_PROVIDER or FI_LOG_LEVEL. */
+/*
+ * A suite defines this as true if its tests set FI_PROVIDER or FI_LOG_LEVEL, or
+ * use verbs, whose devices do not work across a fork.
+ */
 extern bool fresh_libfabric;
 
 union name {

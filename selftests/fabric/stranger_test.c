@@ -17,6 +17,8 @@ struct hello {
 #define SERVICE_MSG 1
 #define VERDICT_VERSION 3
 
+bool fresh_libfabric = true;
+
 MSG_FIXTURE(stranger);
 
 static struct rdma_cm_event *await_cm(struct rdma_event_channel *channel,
