@@ -431,9 +431,10 @@ static int fidfd_ep_check(const struct fidfd_ep_create *cmd)
 		     cmd->type == FIDFD_EP_SCALABLE;
 
 	if ((cmd->flags & ~FIDFD_EP_FLAGS) || cmd->type == FIDFD_EP_DGRAM ||
+	    cmd->type > FIDFD_EP_SHARED_RX ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
-	if (cmd->type > FIDFD_EP_SHARED_RX || cmd->tx_depth > FIDFD_MAX_DEPTH ||
+	if (cmd->tx_depth > FIDFD_MAX_DEPTH ||
 	    cmd->rx_depth > FIDFD_MAX_DEPTH ||
 	    cmd->auth_key_len > (keyed ? FIDFD_MAX_AUTH_KEY : 0))
 		return -EINVAL;

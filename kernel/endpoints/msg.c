@@ -93,8 +93,6 @@ void fidfd_msg_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 			     bool accept)
 {
-	int err;
-
 	if (ep->type != FIDFD_EP_MSG || !!ep->request != accept)
 		return -EBADFD;
 	if (cmd->len > FIDFD_MAX_CM_DATA || cmd->request)
@@ -103,10 +101,9 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 		return -EOPNOTSUPP;
 	if (!ep->eq)
 		return -ENOLINK;
-	err = fidfd_ep_enable(ep);
-	if (err || accept)
-		return err;
-	return fidfd_addr_is_vague(&cmd->addr) ? -EADDRNOTAVAIL : 0;
+	if (!accept && fidfd_addr_is_vague(&cmd->addr))
+		return -EADDRNOTAVAIL;
+	return fidfd_ep_enable(ep);
 }
 
 static int fidfd_msg_open_chan(struct fidfd_conn *conn,

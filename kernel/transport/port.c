@@ -55,12 +55,37 @@ static int fidfd_port_bind(struct rdma_cm_id *id, const struct fidfd_addr *addr,
 	return err;
 }
 
+static struct rdma_cm_id *fidfd_port_reserve(struct fidfd_port *port,
+					     struct net *net,
+					     const struct fidfd_addr *addr,
+					     struct ib_device *ibdev)
+{
+	struct fidfd_addr host = *addr;
+	struct rdma_cm_id *id;
+	int err;
+
+	id = rdma_create_id(net, fidfd_port_event, port, RDMA_PS_TCP,
+			    IB_QPT_RC);
+	if (IS_ERR(id))
+		return id;
+	err = fidfd_port_bind(id, addr, ibdev);
+	if (!err)
+		return id;
+
+	/* rdma_cm blames the address for a port that clashes with a wildcard. */
+	host.port = 0;
+	if (err == -EADDRNOTAVAIL && addr->port &&
+	    !fidfd_port_bind(id, &host, ibdev))
+		err = -EADDRINUSE;
+	rdma_destroy_id(id);
+	return ERR_PTR(err);
+}
+
 /* With @ibdev, the address must be on that device. */
 int fidfd_port_open(struct fidfd_port *port, struct net *net,
 		    const struct fidfd_addr *addr, struct ib_device *ibdev)
 {
 	struct rdma_cm_id *id;
-	int err;
 
 	if (port->listening)
 		return -EBADFD;
@@ -69,18 +94,14 @@ int fidfd_port_open(struct fidfd_port *port, struct net *net,
 	if (port->id && !memcmp(addr, &port->addr, sizeof(*addr)))
 		return 0;
 
-	id = rdma_create_id(net, fidfd_port_event, port, RDMA_PS_TCP,
-			    IB_QPT_RC);
+	id = fidfd_port_reserve(port, net, addr, ibdev);
+	/* The old name may have the very port that the new one wants. */
+	if (id == ERR_PTR(-EADDRINUSE) && addr->port == port->addr.port) {
+		fidfd_port_close(port);
+		id = fidfd_port_reserve(port, net, addr, ibdev);
+	}
 	if (IS_ERR(id))
 		return PTR_ERR(id);
-	/* The old name may have the very port that the new one wants. */
-	if (addr->port && addr->port == port->addr.port)
-		fidfd_port_close(port);
-	err = fidfd_port_bind(id, addr, ibdev);
-	if (err) {
-		rdma_destroy_id(id);
-		return err;
-	}
 
 	fidfd_port_close(port);
 	port->id = id;
