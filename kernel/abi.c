@@ -59,6 +59,7 @@ SIZE(fidfd_cq_ring, 64);
 SIZE(fidfd_cq_head, 8);
 SIZE(fidfd_cntr_value, 16);
 SIZE(fidfd_cntr_page, 40);
+SIZE(fidfd_set_page, 4);
 SIZE(fidfd_ready, 16);
 SIZE(fidfd_rma_iov, 24);
 SIZE(fidfd_op_extra, 248);

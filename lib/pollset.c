@@ -1,9 +1,34 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Poll sets, and the two module calls that wait sets share with them. */
+/* Poll sets, and what wait sets share with them. */
 #include "queue.h"
 
 #define READY_ON_STACK 64
 #define READY_AT_ONCE 65536
+
+static struct fidfd_set *to_set(void *fid)
+{
+	return fid;
+}
+
+int fidfd_set_create(struct fidfd_set *set, unsigned long request)
+{
+	struct fidfd_object *obj = &set->queue.obj;
+	int ret = fidfd_object_create(obj, obj->parent->fd, request, NULL);
+
+	if (ret)
+		return ret;
+	set->page =
+		fidfd_object_map(obj, sizeof(*set->page), FIDFD_MMAP_KERNEL);
+	return set->page ? 0 : -FI_ENOMEM;
+}
+
+void fidfd_set_release(struct fidfd_object *obj)
+{
+	struct fidfd_set *set = to_set(obj);
+
+	fidfd_queue_stop(&set->queue);
+	fidfd_object_unmap(set->page, sizeof(*set->page));
+}
 
 /* FIDFD_SET_ADD or FIDFD_SET_DEL, with the kernel's own errno. */
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
@@ -20,7 +45,7 @@ int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 }
 
 /* Calls @report for up to @count ready members, and returns how many. */
-int fidfd_set_read(struct fidfd_object *set, int count,
+int fidfd_set_read(struct fidfd_set *set, int count,
 		   void (*report)(void *to, int i, const struct fidfd_ready *),
 		   void *to)
 {
@@ -28,8 +53,10 @@ int fidfd_set_read(struct fidfd_object *set, int count,
 	struct fidfd_set_read cmd = { .size = sizeof(cmd) };
 	int ret;
 
-	if (count <= 0)
-		return count ? -FI_EINVAL : 0;
+	if (count < 0)
+		return -FI_EINVAL;
+	if (!count || fidfd_set_is_idle(set))
+		return 0;
 
 	/* One call, since a second could report a member again. */
 	cmd.count = MIN(count, READY_AT_ONCE);
@@ -39,7 +66,7 @@ int fidfd_set_read(struct fidfd_object *set, int count,
 		return -FI_ENOMEM;
 
 	cmd.ready = (uintptr_t)ready;
-	ret = fidfd_call(set->fd, FIDFD_SET_READ, &cmd);
+	ret = fidfd_call(set->queue.obj.fd, FIDFD_SET_READ, &cmd);
 	for (int i = 0; i < ret; i++)
 		report(to, i, &ready[i]);
 	if (ready != few)
@@ -56,14 +83,15 @@ static void report_context(void *to, int i, const struct fidfd_ready *ready)
 
 static int pollset_poll(struct fid_poll *set, void **contexts, int count)
 {
-	return fidfd_set_read(to_object(set), count, report_context, contexts);
+	return fidfd_set_read(to_set(set), count, report_context, contexts);
 }
 
 static int pollset_change(struct fid_poll *set, unsigned long request,
 			  struct fid *fid, uint64_t flags)
 {
-	struct fidfd_object *member = fidfd_object_of(fid, FI_CLASS_CQ) ?:
-					      fidfd_object_of(fid, FI_CLASS_CNTR);
+	struct fidfd_object *member =
+		fidfd_object_of(fid, FI_CLASS_CQ) ?:
+			fidfd_object_of(fid, FI_CLASS_CNTR);
 	int ret;
 
 	if (!member)
@@ -85,7 +113,9 @@ static int pollset_del(struct fid_poll *set, struct fid *fid, uint64_t flags)
 	return pollset_change(set, FIDFD_SET_DEL, fid, flags);
 }
 
-static const struct fidfd_class pollset_class = {};
+static const struct fidfd_class pollset_class = {
+	.release = fidfd_set_release,
+};
 
 static struct fi_ops_poll pollset_ops = {
 	.size = sizeof(struct fi_ops_poll),
@@ -97,7 +127,7 @@ static struct fi_ops_poll pollset_ops = {
 int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 		       struct fid_poll **fid)
 {
-	struct fidfd_object *set;
+	struct fidfd_set *set;
 	int ret;
 
 	if (attr && attr->flags)
@@ -108,12 +138,11 @@ int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 	if (!set)
 		return -FI_ENOMEM;
 
-	set->poll.ops = &pollset_ops;
-	ret = fidfd_object_create(set, set->parent->fd, FIDFD_POLLSET_CREATE,
-				  NULL);
+	set->queue.obj.poll.ops = &pollset_ops;
+	ret = fidfd_set_create(set, FIDFD_POLLSET_CREATE);
 	if (ret)
-		return fidfd_object_abandon(set, ret);
+		return fidfd_object_abandon(&set->queue.obj, ret);
 
-	*fid = &set->poll;
+	*fid = &set->queue.obj.poll;
 	return 0;
 }

@@ -20,6 +20,12 @@ struct fidfd_queue {
 	struct fidfd_notifier *notifier; /* with FI_WAIT_MUTEX_COND */
 };
 
+/* A wait set or a poll set. */
+struct fidfd_set {
+	struct fidfd_queue queue;
+	const struct fidfd_set_page *page;
+};
+
 /* One time-out, over however many sleeps a call takes. */
 struct fidfd_deadline {
 	int timeout_ms;
@@ -29,6 +35,12 @@ struct fidfd_deadline {
 static inline struct fidfd_queue *to_queue(void *fid)
 {
 	return fid;
+}
+
+/* If true, the module has nothing to report. */
+static inline bool fidfd_set_is_idle(const struct fidfd_set *set)
+{
+	return !load_acquire(&set->page->busy);
 }
 
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set);
@@ -46,9 +58,11 @@ void fidfd_notifier_stop(struct fidfd_notifier *notifier, bool inherited);
 void fidfd_notifier_get(struct fidfd_notifier *notifier,
 			struct fi_mutex_cond *pair);
 
+int fidfd_set_create(struct fidfd_set *set, unsigned long request);
+void fidfd_set_release(struct fidfd_object *obj);
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member);
-int fidfd_set_read(struct fidfd_object *set, int count,
+int fidfd_set_read(struct fidfd_set *set, int count,
 		   void (*report)(void *to, int i, const struct fidfd_ready *),
 		   void *to);
 

@@ -18,7 +18,7 @@ struct foreign {
 };
 
 struct fidfd_waitset {
-	struct fidfd_queue queue;
+	struct fidfd_set own;
 	int epoll_fd; /* -1 without FI_FIDFD_WAIT_FOREIGN */
 	pthread_mutex_t lock; /* guards foreigners */
 	LIST_HEAD(, foreign) foreigners;
@@ -157,7 +157,8 @@ static int foreign_ready(struct fidfd_waitset *set,
 /* poll() rather than epoll_wait(), which would swallow a member's edge. */
 static int poll_set(struct fidfd_waitset *set, int64_t timeout_ns)
 {
-	struct pollfd pollfd = { .fd = set->queue.wait_fd, .events = POLLIN };
+	struct pollfd pollfd = { .fd = set->own.queue.wait_fd,
+				 .events = POLLIN };
 	struct timespec timeout = { timeout_ns / NSEC_PER_SEC,
 				    timeout_ns % NSEC_PER_SEC };
 	int ret = ppoll(&pollfd, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
@@ -179,7 +180,7 @@ static int sleep_with_foreigners(struct fidfd_waitset *set,
 	ret = poll_set(set, fidfd_deadline_left(deadline));
 	/* Only the module's own wait uses up the set's signal. */
 	if (!ret)
-		fidfd_queue_sleep(&set->queue, &at_once, 0, 0);
+		fidfd_queue_sleep(&set->own.queue, &at_once, 0, 0);
 	return ret;
 }
 
@@ -191,7 +192,8 @@ static int waitset_wait(struct fid_wait *fid, int timeout)
 
 	do {
 		if (set->epoll_fd < 0)
-			ret = fidfd_queue_sleep(&set->queue, &deadline, 0, 0);
+			ret = fidfd_queue_sleep(&set->own.queue, &deadline, 0,
+						0);
 		else
 			ret = sleep_with_foreigners(set, &deadline);
 	} while (ret == -EINTR);
@@ -203,7 +205,7 @@ static int waitset_trywait(struct fidfd_object *obj)
 	struct fidfd_waitset *set = to_waitset(obj);
 	int ret = foreign_check(set);
 
-	if (ret)
+	if (ret || (set->epoll_fd < 0 && fidfd_set_is_idle(&set->own)))
 		return ret;
 	return poll_set(set, 0) == -ETIMEDOUT ? 0 : -FI_EAGAIN;
 }
@@ -232,7 +234,7 @@ static int waitset_ready(struct fidfd_waitset *set,
 
 	if (!list)
 		return -FI_EINVAL;
-	ret = fidfd_set_read(&set->queue.obj, list->count, report_member,
+	ret = fidfd_set_read(&set->own, list->count, report_member,
 			     list->ready);
 	return ret < 0 ? ret : foreign_ready(set, list, ret);
 }
@@ -257,7 +259,7 @@ static void waitset_release(struct fidfd_object *obj)
 	struct fidfd_waitset *set = to_waitset(obj);
 	struct foreign *foreign, *next;
 
-	fidfd_queue_stop(&set->queue);
+	fidfd_set_release(obj);
 	for (foreign = LIST_FIRST(&set->foreigners); foreign; foreign = next) {
 		next = LIST_NEXT(foreign, link);
 		free(foreign);
@@ -281,16 +283,15 @@ static struct fi_ops_wait waitset_ops = {
 static int waitset_init(struct fidfd_waitset *set,
 			const struct fi_wait_attr *attr)
 {
-	struct fidfd_object *obj = &set->queue.obj;
+	struct fidfd_object *obj = &set->own.queue.obj;
 	int ret;
 
-	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_WAITSET_CREATE,
-				  NULL);
+	ret = fidfd_set_create(&set->own, FIDFD_WAITSET_CREATE);
 	if (ret)
 		return ret;
 	if (!(attr->flags & FI_FIDFD_WAIT_FOREIGN))
-		return fidfd_queue_start(&set->queue, obj->fd, attr->wait_obj,
-					 NULL);
+		return fidfd_queue_start(&set->own.queue, obj->fd,
+					 attr->wait_obj, NULL);
 
 	set->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if (set->epoll_fd < 0)
@@ -298,7 +299,7 @@ static int waitset_init(struct fidfd_waitset *set,
 	ret = watch(set, obj->fd, EPOLLIN, own_mark(set));
 	if (ret)
 		return ret;
-	return fidfd_queue_start(&set->queue, set->epoll_fd, attr->wait_obj,
+	return fidfd_queue_start(&set->own.queue, set->epoll_fd, attr->wait_obj,
 				 NULL);
 }
 
@@ -318,13 +319,13 @@ int fidfd_waitset_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
 	if (!set)
 		return -FI_ENOMEM;
 
-	set->queue.obj.wait.ops = &waitset_ops;
+	set->own.queue.obj.wait.ops = &waitset_ops;
 	set->epoll_fd = -1;
 	pthread_mutex_init(&set->lock, NULL);
 	ret = waitset_init(set, attr);
 	if (ret)
-		return fidfd_object_abandon(&set->queue.obj, ret);
+		return fidfd_object_abandon(&set->own.queue.obj, ret);
 
-	*fid = &set->queue.obj.wait;
+	*fid = &set->own.queue.obj.wait;
 	return 0;
 }

@@ -33,18 +33,14 @@ static unsigned long fidfd_link_count(const struct fidfd_link *link)
 
 static __poll_t fidfd_link_events(const struct fidfd_link *link)
 {
-	int status = fidfd_queue_status(link->member);
 	__poll_t events;
 
-	if (!link->counts)
-		events = fidfd_queue_events(link->member);
-	else if (fidfd_link_count(link) != link->counted)
-		events = EPOLLIN;
-	else
-		events = fidfd_queue_mask(status, 0);
-	/* A poll set dies with its members, and then speaks for them all. */
-	if (link->set->queue.status)
-		return events & EPOLLIN;
+	if (link->counts)
+		return fidfd_link_count(link) != link->counted ? EPOLLIN : 0;
+	events = fidfd_queue_events(link->member);
+	/* A poll set dies with its members, and speaks for them all. */
+	if ((events & EPOLLHUP) && fidfd_is_pollset(link->set))
+		return 0;
 	return events & ~EPOLLRDNORM;
 }
 
@@ -64,12 +60,28 @@ static struct fidfd_link *fidfd_set_first(struct fidfd_set *set,
 	return NULL;
 }
 
+/* Before anybody is woken, who might look only at the page. */
+void fidfd_set_mark_busy(struct fidfd_queue *queue)
+{
+	WRITE_ONCE(to_set(&queue->obj)->page->busy, 1);
+}
+
+static void fidfd_set_mark_if_idle(struct fidfd_set *set)
+{
+	lockdep_assert_held(&set->queue.lock);
+	if (list_empty(&set->ready) && !set->queue.signalled &&
+	    !set->queue.status)
+		WRITE_ONCE(set->page->busy, 0);
+}
+
 __poll_t fidfd_set_pending(struct fidfd_queue *queue)
 {
+	struct fidfd_set *set = to_set(&queue->obj);
 	__poll_t events;
 
-	if (queue->signalled || fidfd_set_first(to_set(&queue->obj), &events))
+	if (queue->signalled || fidfd_set_first(set, &events))
 		return FIDFD_READABLE;
+	fidfd_set_mark_if_idle(set);
 	return 0;
 }
 
@@ -86,6 +98,7 @@ void fidfd_link_offer(struct fidfd_link *link)
 		return;
 	if (list_empty(&link->ready_node))
 		list_add_tail(&link->ready_node, &set->ready);
+	fidfd_set_mark_busy(&set->queue);
 	fidfd_queue_notify(&set->queue, true);
 }
 
@@ -155,6 +168,7 @@ static void fidfd_batch_gather(struct fidfd_batch *batch, struct fidfd_set *set,
 		list_move_tail(&link->ready_node, &reported);
 	}
 	list_splice_tail(&reported, &set->ready);
+	fidfd_set_mark_if_idle(set);
 	spin_unlock(&set->queue.lock);
 }
 

@@ -2,11 +2,6 @@
 /* Wait sets and poll sets: their fds, and who belongs to them. */
 #include "set.h"
 
-static bool fidfd_is_pollset(const struct fidfd_set *set)
-{
-	return set->queue.obj.class->kind == FIDFD_KIND_POLLSET;
-}
-
 static struct fidfd_link *fidfd_link_find(struct fidfd_queue *member,
 					  const struct fidfd_set *set,
 					  unsigned int *others)
@@ -218,9 +213,19 @@ static long fidfd_waitset_signal(struct fidfd_obj *obj, void *arg)
 
 	spin_lock(&queue->lock);
 	queue->signalled = true;
+	fidfd_set_mark_busy(queue);
 	fidfd_queue_notify(queue, true);
 	spin_unlock(&queue->lock);
 	return 0;
+}
+
+static int fidfd_set_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
+{
+	struct fidfd_set *set = to_set(obj);
+
+	if (fidfd_mmap_offset(vma) != FIDFD_MMAP_KERNEL)
+		return -EINVAL;
+	return fidfd_area_map(vma, set->page, sizeof(*set->page), false);
 }
 
 static void fidfd_set_show(struct fidfd_obj *obj, struct seq_file *m)
@@ -231,7 +236,10 @@ static void fidfd_set_show(struct fidfd_obj *obj, struct seq_file *m)
 
 static void fidfd_set_free(struct fidfd_obj *obj)
 {
-	kfree(to_set(obj));
+	struct fidfd_set *set = to_set(obj);
+
+	fidfd_area_free(set->page, sizeof(*set->page));
+	kfree(set);
 }
 
 /* clang-format off */
@@ -241,6 +249,7 @@ static void fidfd_set_free(struct fidfd_obj *obj)
 	.class.ioctls = _ioctls,			\
 	.class.poll = fidfd_queue_poll,			\
 	.class.read = fidfd_queue_read,			\
+	.class.mmap = fidfd_set_mmap,			\
 	.class.show = fidfd_set_show,			\
 	.class.retire = fidfd_queue_retire,		\
 	.class.release = fidfd_set_release,		\
@@ -248,6 +257,7 @@ static void fidfd_set_free(struct fidfd_obj *obj)
 	.class.free = fidfd_set_free,			\
 	.pending = fidfd_set_pending,			\
 	.take = fidfd_set_take,				\
+	.mark_dead = fidfd_set_mark_busy,		\
 }
 
 /* clang-format on */
@@ -287,7 +297,8 @@ static long fidfd_set_create(const struct fidfd_queue_ops *ops,
 	set = to_set(&queue->obj);
 	INIT_LIST_HEAD(&set->members);
 	INIT_LIST_HEAD(&set->ready);
-	return fidfd_queue_publish(queue, 0);
+	set->page = fidfd_area_alloc(sizeof(*set->page));
+	return fidfd_queue_publish(queue, set->page ? 0 : -ENOMEM);
 }
 
 long fidfd_waitset_create(struct fidfd_obj *fabric, void *arg)

@@ -14,6 +14,7 @@
  * @count: their number
  * @ready: the links of all members that are ready, and of some that were
  * @reads: numbers the reads
+ * @page: what user space maps
  */
 struct fidfd_set {
 	struct fidfd_queue queue;
@@ -21,6 +22,7 @@ struct fidfd_set {
 	unsigned int count;
 	struct list_head ready;
 	u64 reads;
+	struct fidfd_set_page *page;
 };
 
 /**
@@ -54,12 +56,18 @@ static inline struct fidfd_set *to_set(struct fidfd_obj *obj)
 	return container_of(obj, struct fidfd_set, queue.obj);
 }
 
+static inline bool fidfd_is_pollset(const struct fidfd_set *set)
+{
+	return set->queue.obj.class->kind == FIDFD_KIND_POLLSET;
+}
+
 static inline void fidfd_link_put(struct fidfd_link *link)
 {
 	if (refcount_dec_and_test(&link->refs))
 		kfree(link);
 }
 
+void fidfd_set_mark_busy(struct fidfd_queue *queue);
 void fidfd_link_offer(struct fidfd_link *link);
 __poll_t fidfd_set_pending(struct fidfd_queue *queue);
 ssize_t fidfd_set_take(struct fidfd_queue *queue, struct iov_iter *to);

@@ -97,12 +97,9 @@ void fidfd_queue_notify(struct fidfd_queue *queue, bool edge)
 
 static void fidfd_queue_end(struct fidfd_queue *queue, int status)
 {
-	const struct fidfd_queue_ops *ops = fidfd_queue_ops(queue);
-
 	spin_lock(&queue->lock);
 	if (queue->status != -EBADFD) {
-		if (ops->mark_dead)
-			ops->mark_dead(queue);
+		fidfd_queue_ops(queue)->mark_dead(queue);
 		/* Pairs with fidfd_queue_status(). */
 		smp_store_release(&queue->status, status);
 		fidfd_queue_notify(queue, true);

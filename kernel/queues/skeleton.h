@@ -23,8 +23,8 @@ struct fidfd_queue;
  * @pending: FIDFD_READABLE, EPOLLERR or 0. A set is asked under its lock. Any
  *	other queue is also asked with no lock, or with only a set's.
  * @take: read() that never blocks; -EAGAIN if there is nothing
- * @mark_dead: optional: sets FIDFD_RING_DEAD, under the lock and before anybody
- *	is woken who might look only at the mapping
+ * @mark_dead: shows the end in the mapping, under the lock and before anybody
+ *	is woken who might look only there
  * @assist: optional: does what a summons asks of the owner's calling thread
  */
 struct fidfd_queue_ops {

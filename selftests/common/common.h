@@ -73,7 +73,9 @@ void buffer_free(void *buf, size_t len);
 /* Processes; a @pid of 0 is the caller */
 
 void become_nobody(void); /* with a lock limit of 8 MiB */
+void forbid_system_calls(void); /* any but exit ends the process with SIGSYS */
 int count_fds(pid_t pid);
+int count_mappings(void); /* of our fds, in the caller */
 long long proc_status(pid_t pid, const char *key);
 int count_threads(pid_t pid);
 long long count_switches(pid_t pid); /* voluntary ones, of the main thread */

@@ -84,6 +84,25 @@ TEST_F(cntr, values_start_at_zero_and_are_independent)
 	TRACED(expect_count(cntr, 2, 1));
 }
 
+TEST_F(cntr, reading_makes_no_system_call)
+{
+	struct fid_cntr *cntr = self->cntr;
+	struct fid *fid = &cntr->fid;
+	struct child child;
+
+	ASSERT_EQ(0, fi_cntr_add(cntr, 2));
+	if (child_fork(&child)) {
+		forbid_system_calls();
+		CHECK_EQ(-FI_EAGAIN, fi_trywait(self->node.fabric, &fid, 1));
+		CHECK_EQ(0, fi_cntr_wait(cntr, 2, -1));
+		CHECK_EQ(2, fi_cntr_read(cntr));
+		CHECK_EQ(0, fi_cntr_readerr(cntr));
+		CHECK_EQ(0, fi_trywait(self->node.fabric, &fid, 1));
+		child_exit();
+	}
+	child_reap(&child);
+}
+
 static int add_many(void *cntr)
 {
 	for (unsigned long i = 0; i < scaled(2000); i++)

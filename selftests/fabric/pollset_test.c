@@ -79,6 +79,21 @@ TEST_F(pollset, names_exactly_the_cqs_that_are_not_empty)
 	EXPECT_EQ(0, ready());
 }
 
+TEST_F(pollset, polling_an_idle_set_makes_no_system_call)
+{
+	struct child child;
+
+	source_fill(&self->members[0]);
+	ASSERT_TRUE(source_take(&self->members[0]));
+	EXPECT_EQ(0, ready());
+	if (child_fork(&child)) {
+		forbid_system_calls();
+		CHECK_EQ(0, ready());
+		child_exit();
+	}
+	child_reap(&child);
+}
+
 TEST_F(pollset, a_short_array_starves_nobody)
 {
 	unsigned int seen = 0;

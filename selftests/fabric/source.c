@@ -80,6 +80,9 @@ void source_fill(struct source *source)
 {
 	source_raise(source);
 	CHECK_EQ(POLLIN, poll_fd(fd_of(source->fid), POLLIN, patience_ms()));
+	/* Sets hear at the end of the batch, which this waits for. */
+	if (source->ep)
+		fdinfo_value(0, fd_of(&source->ep->fid), "fidfd-sent");
 }
 
 /* A @timeout of 0 picks the calls that never block. */

@@ -277,6 +277,21 @@ TEST_F(plain, read_names_the_ready_member)
 	source_close(&busy);
 }
 
+TEST_F(plain, trywait_on_an_idle_set_makes_no_system_call)
+{
+	struct child child;
+
+	ASSERT_EQ(0, fi_fidfd_wait_signal(self->set));
+	ASSERT_EQ(0, fi_wait(self->set, 0));
+	ASSERT_EQ(0, trywait(&self->node, self->set));
+	if (child_fork(&child)) {
+		forbid_system_calls();
+		CHECK_EQ(0, trywait(&self->node, self->set));
+		child_exit();
+	}
+	child_reap(&child);
+}
+
 TEST_F(plain, takes_no_other_descriptor)
 {
 	int fd = eventfd(1, EFD_CLOEXEC);

@@ -380,7 +380,7 @@ static int map_errno(int fd, size_t len, int prot, int flags, uint64_t offset)
 
 TEST_F(abi, kernel_pages_cannot_be_made_writable)
 {
-	const enum kind kinds[] = { EQ, CQ };
+	const enum kind kinds[] = { EQ, CQ, WAITSET, POLLSET };
 
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
 		int fd = self->world.fd[kinds[i]];
@@ -397,8 +397,8 @@ TEST_F(abi, only_documented_mappings_exist)
 {
 	const uint64_t offsets[] = { FIDFD_MMAP_KERNEL, FIDFD_MMAP_USER,
 				     getpagesize() };
-	const unsigned int mappable[] = { ON(EQ) | ON(CQ), ON(CQ) | ON(CNTR),
-					  0 };
+	const unsigned int mappable[] = { ON(EQ) | ON(CQ) | SETS,
+					  ON(CQ) | ON(CNTR), 0 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(offsets); i++) {
 		for (enum kind kind = 0; kind < KINDS; kind++) {

@@ -97,7 +97,8 @@ TEST_F(set, read_names_exactly_the_ready_members)
 
 	for (int i = 0; i < MANY; i++)
 		join_counter(set, self->fd[DOMAIN], i, i % 2);
-	ASSERT_EQ(MANY / 2 * READY, read(set, self->ready, sizeof(self->ready)));
+	ASSERT_EQ(MANY / 2 * READY,
+		  read(set, self->ready, sizeof(self->ready)));
 	for (int i = 0; i < MANY / 2; i++)
 		ASSERT_EQ(2 * i + 1, self->ready[i].context);
 }
@@ -172,6 +173,33 @@ TEST_F(set, each_poll_set_reports_a_count_once)
 	expect_only(two, 2, FIDFD_READY_CNTR);
 }
 
+TEST_F(set, page_is_busy_from_any_news_until_a_look_finds_none)
+{
+	int set = self->fd[WAITSET], cntr = self->fd[CNTR];
+	const struct fidfd_set_page *page = map(set, 1, FIDFD_MMAP_KERNEL);
+	struct fidfd_cntr_value now;
+
+	must(set_add(set, cntr, 1));
+	ASSERT_FALSE(page->busy);
+	must(cntr_update(cntr, FIDFD_CNTR_ADD, 1));
+	expect_only(set, 1, FIDFD_READY_CNTR);
+	ASSERT_TRUE(page->busy);
+	must(read_now(cntr, &now, sizeof(now)));
+	ASSERT_EQ(0, readiness(set));
+	ASSERT_FALSE(page->busy);
+
+	must(plain(set, FIDFD_SIGNAL));
+	ASSERT_TRUE(page->busy);
+	ASSERT_EQ(1, set_read(set, self->ready, MANY));
+	ASSERT_EQ(0, set_read(set, self->ready, MANY));
+	ASSERT_FALSE(page->busy);
+
+	must(set_del(set, cntr));
+	must(plain(set, FIDFD_CLOSE));
+	ASSERT_EQ(HUNG_UP, readiness(set));
+	ASSERT_TRUE(page->busy);
+}
+
 TEST_F(set, sets_of_one_member_have_a_limit)
 {
 	int set, eq = self->fd[EQ];
@@ -212,7 +240,8 @@ struct storm {
 	unsigned long reported;
 };
 
-static const enum kind set_kinds[SLOTS] = { WAITSET, WAITSET, WAITSET, POLLSET };
+static const enum kind set_kinds[SLOTS] = { WAITSET, WAITSET, WAITSET,
+					    POLLSET };
 static const enum kind member_kinds[SLOTS] = { EQ, CQ, CNTR, CNTR };
 
 static void replace(struct storm *storm, int fd, enum kind kind)
@@ -239,12 +268,14 @@ static long storm_step(struct storm *storm, uint64_t *state)
 	case 4:
 		return set_del(set, member);
 	case 5:
-		return plain(random_below(state, 2) ? set : member, FIDFD_SIGNAL);
+		return plain(random_below(state, 2) ? set : member,
+			     FIDFD_SIGNAL);
 	case 6:
 		return wait_for(random_below(state, 2) ? set : member, 0, 1);
 	case 7:
-		return member_kinds[m] == EQ ? eq_write(member, 0) :
-					       cntr_update(member, FIDFD_CNTR_ADD, 1);
+		return member_kinds[m] == EQ ?
+			       eq_write(member, 0) :
+			       cntr_update(member, FIDFD_CNTR_ADD, 1);
 	case 8:
 		return cntr_defer(member, FIDFD_CNTR_ADD, 1, storm->members[s],
 				  random_below(state, 4), 0);
@@ -272,7 +303,8 @@ static long storm_step(struct storm *storm, uint64_t *state)
 static void *storm_main(void *arg)
 {
 	struct storm *storm = arg;
-	uint64_t state = __atomic_add_fetch(&storm->next_seed, 1, __ATOMIC_RELAXED);
+	uint64_t state =
+		__atomic_add_fetch(&storm->next_seed, 1, __ATOMIC_RELAXED);
 
 	/* Not scaled: the debug kernel is what this is for. */
 	for (int i = 0; i < 2500; i++) {
@@ -305,10 +337,12 @@ TEST_F(set, threads_add_remove_signal_wait_and_close_at_once)
 
 	for (int i = 0; i < SLOTS; i++) {
 		storm.sets[i] = must(world_create(storm.world, set_kinds[i]));
-		storm.members[i] = must(world_create(storm.world, member_kinds[i]));
+		storm.members[i] =
+			must(world_create(storm.world, member_kinds[i]));
 	}
 	for (int i = 0; i < THREADS; i++)
-		ASSERT_EQ(0, pthread_create(&threads[i], NULL, storm_main, &storm));
+		ASSERT_EQ(0, pthread_create(&threads[i], NULL, storm_main,
+					    &storm));
 	for (int i = 0; i < THREADS; i++)
 		ASSERT_EQ(0, pthread_join(threads[i], NULL));
 	ASSERT_LT(100, storm.joined);

@@ -585,8 +585,19 @@ struct fidfd_work_cancel {
 
 /* Wait sets and poll sets */
 
-#define FIDFD_WAITSET_CREATE FIDFD_IO(0x1a) /* struct fidfd_plain, on a fabric */
-#define FIDFD_POLLSET_CREATE FIDFD_IO(0x1b) /* struct fidfd_plain, on a domain */
+#define FIDFD_WAITSET_CREATE \
+	FIDFD_IO(0x1a) /* struct fidfd_plain, on a fabric */
+#define FIDFD_POLLSET_CREATE \
+	FIDFD_IO(0x1b) /* struct fidfd_plain, on a domain */
+
+/**
+ * struct fidfd_set_page - a set's read-only page, at FIDFD_MMAP_KERNEL
+ * @busy: zero while reading the set is sure to give nothing. Members are
+ *	emptied behind the kernel's back, so only a call tells what one means.
+ */
+struct fidfd_set_page {
+	__u32 busy;
+};
 
 /**
  * struct fidfd_set_member - ioctl(set, FIDFD_SET_ADD or FIDFD_SET_DEL)
@@ -1120,7 +1131,8 @@ struct fidfd_op {
 /**
  * struct fidfd_post - ioctl(endpoint, FIDFD_EP_POST)
  * @size: size of this struct
- * @count: length of @ops; 0 only makes the kernel read the receive ring
+ * @count: length of @ops, of which one call takes at most 1024; 0 only makes
+ *	the kernel read the receive ring
  * @ops: points to an array of struct fidfd_op
  *
  * Returns how many were accepted, each of which ends exactly once; or, if none
@@ -1166,7 +1178,9 @@ struct fidfd_cancel {
  *
  * Entries are plain receives: no vector, trigger, peek or claim. They are
  * ordered with those posted by ioctl, and count against the depth once the
- * kernel has read them. A bad entry completes with an error.
+ * kernel has read them. A bad entry completes with EOPNOTSUPP or EINVAL. While
+ * tail is more than a ring's length ahead of head, or behind it, the kernel
+ * reads no entry.
  */
 
 #define FIDFD_RX_RING_OPS 32
