@@ -136,8 +136,10 @@ uint32_t cq_consume(struct cq *cq, struct fidfd_cqe *cqes, uint32_t max)
 	const struct fidfd_cq_ring *ring = cq->ring;
 
 	for (;;) {
-		uint32_t flags = __atomic_load_n(&ring->flags, __ATOMIC_ACQUIRE);
-		uint32_t head = __atomic_load_n(&cq->user->head, __ATOMIC_ACQUIRE);
+		uint32_t flags =
+			__atomic_load_n(&ring->flags, __ATOMIC_ACQUIRE);
+		uint32_t head =
+			__atomic_load_n(&cq->user->head, __ATOMIC_ACQUIRE);
 		uint32_t count = cq_tail(cq) - head;
 
 		if (!count && !(flags & FIDFD_RING_ENTER))
@@ -149,10 +151,9 @@ uint32_t cq_consume(struct cq *cq, struct fidfd_cqe *cqes, uint32_t max)
 		count = count < max ? count : max;
 		for (uint32_t i = 0; i < count; i++)
 			cqes[i] = ring->cqes[(head + i) & (ring->entries - 1)];
-		if (__atomic_compare_exchange_n(&cq->user->head, &head,
-						head + count, false,
-						__ATOMIC_RELEASE,
-						__ATOMIC_RELAXED))
+		if (__atomic_compare_exchange_n(
+			    &cq->user->head, &head, head + count, false,
+			    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
 			return count;
 	}
 }
@@ -202,7 +203,8 @@ long cntr_defer(int cntr, uint32_t op, uint64_t value, int trigger,
 
 uint64_t cntr_value(int cntr)
 {
-	struct fidfd_cntr_page *page = map(cntr, sizeof(*page), FIDFD_MMAP_USER);
+	struct fidfd_cntr_page *page =
+		map(cntr, sizeof(*page), FIDFD_MMAP_USER);
 	uint64_t value = __atomic_load_n(&page->now.value, __ATOMIC_ACQUIRE);
 
 	CHECK(!munmap(page, sizeof(*page)));
@@ -271,8 +273,8 @@ void sleeper_start(struct sleeper *sleeper, long (*block)(struct sleeper *),
 		.fd = fd,
 		.threshold = threshold,
 	};
-	CHECK_EQ(0, pthread_create(&sleeper->thread, NULL, sleeper_main,
-				   sleeper));
+	CHECK_EQ(0,
+		 pthread_create(&sleeper->thread, NULL, sleeper_main, sleeper));
 	WAIT_UNTIL(__atomic_load_n(&sleeper->tid, __ATOMIC_ACQUIRE));
 	wait_until_asleep(sleeper->tid);
 	sleeper->switches = count_switches(sleeper->tid);
@@ -292,10 +294,27 @@ long sleeper_join(struct sleeper *sleeper)
 	return sleeper->result;
 }
 
+int av_open(int domain)
+{
+	return must(CALL(domain, FIDFD_AV_CREATE, fidfd_av_create));
+}
+
+long av_io(int domain, unsigned long cmd, uint32_t av, uint32_t count,
+	   struct fidfd_addr *addrs, int64_t *indices)
+{
+	return CALL(domain, cmd, fidfd_av_io, .av = av, .count = count,
+		    .addrs = PTR(addrs), .indices = PTR(indices));
+}
+
+int ep_open_as(int domain, enum fidfd_ep_type type, uint32_t flags)
+{
+	return must(CALL(domain, FIDFD_EP_CREATE, fidfd_ep_create, .type = type,
+			 .flags = flags, .parent_fd = -1));
+}
+
 int ep_open(int domain)
 {
-	return must(CALL(domain, FIDFD_EP_CREATE, fidfd_ep_create,
-			 .type = FIDFD_EP_MSG, .parent_fd = -1));
+	return ep_open_as(domain, FIDFD_EP_MSG, 0);
 }
 
 long ep_bind(int ep, int fd, uint32_t flags)
@@ -303,16 +322,32 @@ long ep_bind(int ep, int fd, uint32_t flags)
 	return CALL(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = fd, .flags = flags);
 }
 
+long ep_bind_av(int ep, uint32_t av)
+{
+	return CALL(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = -1, .av = av);
+}
+
+long ep_set_name(int ep, struct fidfd_addr addr)
+{
+	return CALL(ep, FIDFD_EP_SETNAME, fidfd_ep_name, .addr = addr);
+}
+
+struct fidfd_addr ep_name(int ep)
+{
+	struct fidfd_ep_name cmd = {};
+
+	must(call(ep, FIDFD_EP_GETNAME, &cmd, sizeof(cmd)));
+	return cmd.addr;
+}
+
 int pep_listen(const struct node *node, int eq, struct fidfd_addr *name)
 {
 	int pep = must(CALL(node->fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
-	struct fidfd_ep_name cmd = { .addr = node->addr };
 
 	must(ep_bind(pep, eq, 0));
-	must(call(pep, FIDFD_EP_SETNAME, &cmd, sizeof(cmd)));
+	must(ep_set_name(pep, node->addr));
 	must(CALL(pep, FIDFD_PEP_LISTEN, fidfd_pep_listen));
-	must(call(pep, FIDFD_EP_GETNAME, &cmd, sizeof(cmd)));
-	*name = cmd.addr;
+	*name = ep_name(pep);
 	return pep;
 }
 
@@ -366,10 +401,10 @@ void conn_open(struct conn *conn, const struct node *node, int send_queue,
 
 	eq_next(conn->eq, &request);
 	CHECK_EQ(FIDFD_EVENT_CONNREQ, request.head.type);
-	conn->receiver = must(CALL(node->domain, FIDFD_EP_CREATE,
-				   fidfd_ep_create, .type = FIDFD_EP_MSG,
-				   .parent_fd = conn->pep,
-				   .index = request.head.value));
+	conn->receiver =
+		must(CALL(node->domain, FIDFD_EP_CREATE, fidfd_ep_create,
+			  .type = FIDFD_EP_MSG, .parent_fd = conn->pep,
+			  .index = request.head.value));
 	conn_bind(conn, conn->receiver, recv_queue, FIDFD_BIND_RECV);
 	must(CALL(conn->receiver, FIDFD_EP_ACCEPT, fidfd_cm));
 	eq_expect(conn->eq, FIDFD_EVENT_CONNECTED, 0);

@@ -102,10 +102,18 @@ void sleeper_start(struct sleeper *sleeper, long (*block)(struct sleeper *),
 bool sleeper_undisturbed(struct sleeper *sleeper); /* it has never run since */
 long sleeper_join(struct sleeper *sleeper);
 
-/* Endpoints */
+/* Address vectors and endpoints */
 
-int ep_open(int domain);
+int av_open(int domain);
+long av_io(int domain, unsigned long cmd, uint32_t av, uint32_t count,
+	   struct fidfd_addr *addrs, int64_t *indices);
+
+int ep_open_as(int domain, enum fidfd_ep_type type, uint32_t flags);
+int ep_open(int domain); /* a connected one */
 long ep_bind(int ep, int fd, uint32_t flags);
+long ep_bind_av(int ep, uint32_t av);
+long ep_set_name(int ep, struct fidfd_addr addr);
+struct fidfd_addr ep_name(int ep);
 int pep_listen(const struct node *node, int eq, struct fidfd_addr *name);
 long post(int ep, const struct fidfd_op *ops, uint32_t count);
 long post_send(int ep, const void *buf, size_t len, uint64_t context);
