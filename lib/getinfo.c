@@ -82,7 +82,8 @@ static int path_route(struct path *path)
 	if (!path->has_dest)
 		return 0;
 	path->listen_any = false;
-	if (!fidfd_addr_is_placeholder(&path->src) || fidfd_addr_is_placeholder(&path->dest))
+	if (!fidfd_addr_is_placeholder(&path->src) ||
+	    fidfd_addr_is_placeholder(&path->dest))
 		return 0;
 
 	ret = fidfd_route_source(&path->dest, &from);
@@ -212,14 +213,16 @@ static void explain_path(const struct path *path, bool served)
 
 	if (!served && !fidfd_addr_is_placeholder(&path->src)) {
 		fidfd_addr_print(&path->src, text, sizeof(text));
-		fidfd_warn(FI_LOG_CORE,
-			   "the source %s is on no RDMA device: use the addresses of an interface that \"rdma link\" lists\n",
-			   text);
+		fidfd_warn(
+			FI_LOG_CORE,
+			"the source %s is on no RDMA device: use the addresses of an interface that \"rdma link\" lists\n",
+			text);
 	}
 	if (served && (fidfd_addr_is_loopback(&path->src) ||
 		       (path->has_dest && fidfd_addr_is_loopback(&path->dest))))
-		fidfd_warn(FI_LOG_CORE,
-			   "no RDMA device has a loopback address: using a device's own, which other nodes can reach\n");
+		fidfd_warn(
+			FI_LOG_CORE,
+			"no RDMA device has a loopback address: using a device's own, which other nodes can reach\n");
 }
 
 static bool has_family(const struct search *s, int family)
@@ -241,8 +244,9 @@ static int add_family(struct search *s, int family)
 	if ((wanted && wanted != family) || !has_family(s, family))
 		return 0;
 
-	ret = path_read_source(&path, s, family) ?:
-		      path_read_dest(&path, s, family) ?: path_route(&path);
+	ret = path_read_source(&path, s, family)       ?:
+		      path_read_dest(&path, s, family) ?:
+							 path_route(&path);
 	if (ret)
 		return ret == -FI_ENOMEM ? ret : 0;
 
@@ -258,6 +262,21 @@ static int add_family(struct search *s, int family)
 	}
 	explain_path(&path, served);
 	return ret;
+}
+
+static bool type_is_offered(const struct search *s)
+{
+	const struct fi_ep_attr *attr = s->hints ? s->hints->ep_attr : NULL;
+	struct fidfd_offer offer;
+	char text[64];
+
+	if (!attr || !attr->type ||
+	    fidfd_offer_init(&offer, attr->type, &s->query, NULL))
+		return true;
+	fidfd_info(FI_LOG_CORE, "the module has no endpoints of type %s\n",
+		   fi_tostr_r(text, sizeof(text), &attr->type,
+			      FI_TYPE_EP_TYPE));
+	return false;
 }
 
 /* Turns most misfits away before the costly look at the devices. */
@@ -276,7 +295,7 @@ static bool hints_can_fit(struct search *s)
 			fidfd_offer_meets(&offer, s->hints);
 		any |= s->type_fits[i];
 	}
-	return any && fabric_fits(s->hints);
+	return type_is_offered(s) && any && fabric_fits(s->hints);
 }
 
 static void explain_no_locals(int fabric_fd)
@@ -284,12 +303,14 @@ static void explain_no_locals(int fabric_fd)
 	struct fidfd_device_find device;
 
 	if (fidfd_device_next(fabric_fd, 0, &device))
-		fidfd_warn(FI_LOG_CORE,
-			   "there is no RDMA device: load the card's driver, or add Soft-RoCE with \"rdma link add rxe0 type rxe netdev NETDEV\"\n");
+		fidfd_warn(
+			FI_LOG_CORE,
+			"there is no RDMA device: load the card's driver, or add Soft-RoCE with \"rdma link add rxe0 type rxe netdev NETDEV\"\n");
 	else
-		fidfd_warn(FI_LOG_CORE,
-			   "no RDMA device has an IP address: give one to the interface of %s, and bring it up\n",
-			   device.out_name);
+		fidfd_warn(
+			FI_LOG_CORE,
+			"no RDMA device has an IP address: give one to the interface of %s, and bring it up\n",
+			device.out_name);
 }
 
 static int search_locals(struct search *s, int fabric_fd)
