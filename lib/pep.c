@@ -109,6 +109,21 @@ static struct fid *request_handle(struct fidfd_pep *pep, uint64_t request)
 	return handle->fid;
 }
 
+/* If fi_dupinfo() runs out of memory, it frees the original's NIC. */
+static struct fi_info *info_dup(const struct fi_info *info)
+{
+	struct fi_info bare = *info, *dup;
+
+	bare.nic = NULL;
+	dup = fi_dupinfo(&bare);
+	if (dup && info->nic &&
+	    fi_control(&info->nic->fid, FI_DUP, &dup->nic)) {
+		fi_freeinfo(dup);
+		return NULL;
+	}
+	return dup;
+}
+
 /* A wildcard listener's request may come from another device than its info's. */
 static int info_set_device(struct fi_info *info, int fabric_fd, uint32_t index)
 {
@@ -136,7 +151,8 @@ static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 	int ret;
 
 	info->addr_format = fidfd_addr_format(&event->local);
-	ret = fidfd_addr_dup(&event->local, &info->src_addr, &info->src_addrlen);
+	ret = fidfd_addr_dup(&event->local, &info->src_addr,
+			     &info->src_addrlen);
 	if (ret)
 		return ret;
 	ret = fidfd_addr_dup(&event->peer, &info->dest_addr,
@@ -156,7 +172,7 @@ static int describe_request(struct fidfd_pep *pep,
 			    struct fi_info **result)
 {
 	struct fidfd_cm refusal = { .request = event->value };
-	struct fi_info *info = fi_dupinfo(pep->info);
+	struct fi_info *info = info_dup(pep->info);
 	int ret = info ? info_set_request(info, pep, event) : -FI_ENOMEM;
 
 	if (ret) {
@@ -196,7 +212,8 @@ int fidfd_pep_hand_over(struct fid *fid, struct fidfd_object *heir,
 	if (handle) {
 		cmd->parent_fd = handle->pep->obj.fd;
 		cmd->index = handle->request;
-		ret = fidfd_object_create(heir, domain_fd, FIDFD_EP_CREATE, cmd);
+		ret = fidfd_object_create(heir, domain_fd, FIDFD_EP_CREATE,
+					  cmd);
 		if (!ret && handle->request)
 			handle_drop(handle);
 	}
@@ -223,7 +240,7 @@ static int pep_setname(fid_t fid, void *buf, size_t len)
 	struct fidfd_addr addr;
 
 	return fidfd_addr_import(&addr, buf, len) ?:
-		       pep_name(to_pep(fid), &addr);
+						    pep_name(to_pep(fid), &addr);
 }
 
 /* With no name by now, it takes any port on all devices. */
@@ -359,7 +376,7 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 	};
 	int ret;
 
-	pep->info = fi_dupinfo(info);
+	pep->info = info_dup(info);
 	if (!pep->info)
 		return -FI_ENOMEM;
 	ret = fidfd_object_create(&pep->obj, fabric->obj.fd, FIDFD_PEP_CREATE,

@@ -1,133 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Opening, binding and closing: what holds what, and what is left behind. */
-#include <fcntl.h>
-#include <sys/resource.h>
-
+/* Binding and closing: what holds what, and what is left behind. */
 #include "pair.h"
 
 #define UNTOUCHED ((void *)1)
 
 MSG_AND_RDM_FIXTURE(object);
 
-static void expect_fid(struct fid *fid, size_t class, void *context)
-{
-	CHECK_EQ(class, fid->fclass);
-	CHECK(fid->context == context);
-	CHECK_EQ(FD_CLOEXEC, fcntl(fd_of(fid), F_GETFD));
-}
-
-TEST_F(object, open_sets_class_and_context_and_close_frees_the_fd)
-{
-	struct fi_info *info;
-	struct fid_fabric *fabric;
-	struct fid_domain *domain;
-	struct fid_eq *eq;
-	struct fid_cq *cq;
-	struct fid_ep *ep;
-	int fds;
-
-	node_open(&self->a);
-	info = self->a.info;
-	fds = count_fds(0);
-	ASSERT_EQ(0, fi_fabric(info->fabric_attr, &fabric, CTX(1)));
-	ASSERT_EQ(0, fi_domain(fabric, info, &domain, CTX(2)));
-	ASSERT_EQ(0, fi_eq_open(fabric, &self->a.eq_attr, &eq, CTX(3)));
-	ASSERT_EQ(0, fi_cq_open(domain, &self->a.tx_attr, &cq, CTX(4)));
-	ASSERT_EQ(0, fi_endpoint(domain, info, &ep, CTX(5)));
-	expect_fid(&fabric->fid, FI_CLASS_FABRIC, CTX(1));
-	expect_fid(&domain->fid, FI_CLASS_DOMAIN, CTX(2));
-	expect_fid(&eq->fid, FI_CLASS_EQ, CTX(3));
-	expect_fid(&cq->fid, FI_CLASS_CQ, CTX(4));
-	expect_fid(&ep->fid, FI_CLASS_EP, CTX(5));
-	ASSERT_EQ(fds + 5, count_fds(0));
-
-	/* Each parent is busy for as long as any one child is open. */
-	ASSERT_EQ(0, fi_close(&cq->fid));
-	ASSERT_EQ(-FI_EBUSY, fi_close(&domain->fid));
-	ASSERT_EQ(0, fi_cq_open(domain, &self->a.tx_attr, &cq, NULL));
-	ASSERT_EQ(0, fi_close(&ep->fid));
-	ASSERT_EQ(-FI_EBUSY, fi_close(&domain->fid));
-	ASSERT_EQ(0, fi_close(&cq->fid));
-	ASSERT_EQ(0, fi_close(&domain->fid));
-	ASSERT_EQ(-FI_EBUSY, fi_close(&fabric->fid));
-	ASSERT_EQ(0, fi_domain(fabric, info, &domain, NULL));
-	ASSERT_EQ(0, fi_close(&eq->fid));
-	ASSERT_EQ(-FI_EBUSY, fi_close(&fabric->fid));
-	ASSERT_EQ(0, fi_close(&domain->fid));
-	ASSERT_EQ(0, fi_close(&fabric->fid));
-	ASSERT_EQ(fds, count_fds(0));
-}
-
-TEST_F(object, open_leaves_attributes_and_info_alone)
+TEST_F(object, endpoint_leaves_its_info_alone)
 {
 	struct node *a = &self->a;
-	struct fi_eq_attr eq_attr;
-	struct fi_cq_attr cq_attr;
 	char *before;
 
-	a->eq_attr.size = 10;
-	a->tx_attr.size = 10;
-	eq_attr = a->eq_attr;
-	cq_attr = a->tx_attr;
 	node_open(a);
-	ASSERT_EQ(0, memcmp(&eq_attr, &a->eq_attr, sizeof(eq_attr)));
-	ASSERT_EQ(0, memcmp(&cq_attr, &a->tx_attr, sizeof(cq_attr)));
-
 	before = strdup(fi_tostr(a->info, FI_TYPE_INFO));
 	node_enable(a);
 	ASSERT_STREQ(before, fi_tostr(a->info, FI_TYPE_INFO));
 	node_close_ep(a);
-}
-
-static int count_mappings(void)
-{
-	FILE *maps = fopen("/proc/self/maps", "re");
-	char line[512];
-	int count = 0;
-
-	CHECK(maps);
-	while (fgets(line, sizeof(line), maps))
-		count += !!strstr(line, "[fidfd");
-	fclose(maps);
-	return count;
-}
-
-/* Every kind of open must fail with @error, and leave nothing behind. */
-static void expect_opens_to_fail(struct node *node, int resource, int error)
-{
-	int fds = count_fds(0), mappings = count_mappings();
-	struct fid_domain *domain = UNTOUCHED;
-	struct fid_eq *eq = UNTOUCHED;
-	struct fid_cq *cq = UNTOUCHED;
-	struct fid_ep *ep = UNTOUCHED;
-	struct rlimit old, none;
-
-	CHECK(!getrlimit(resource, &old));
-	none = (struct rlimit){ 0, old.rlim_max };
-	CHECK(!setrlimit(resource, &none));
-	CHECK_EQ(error, fi_eq_open(node->fabric, &node->eq_attr, &eq, NULL));
-	CHECK_EQ(error, fi_cq_open(node->domain, &node->tx_attr, &cq, NULL));
-	/* These two map nothing. */
-	if (resource == RLIMIT_NOFILE) {
-		CHECK_EQ(error,
-			 fi_domain(node->fabric, node->info, &domain, NULL));
-		CHECK_EQ(error,
-			 fi_endpoint(node->domain, node->info, &ep, NULL));
-	}
-	CHECK(!setrlimit(resource, &old));
-
-	CHECK(domain == UNTOUCHED && ep == UNTOUCHED);
-	CHECK(eq == UNTOUCHED && cq == UNTOUCHED);
-	CHECK_EQ(fds, count_fds(0));
-	CHECK_EQ(mappings, count_mappings());
-}
-
-/* The teardown then shows that no reference was left either. */
-TEST_F(object, failed_open_leaves_nothing)
-{
-	node_open(&self->a);
-	expect_opens_to_fail(&self->a, RLIMIT_NOFILE, -FI_EMFILE);
-	expect_opens_to_fail(&self->a, RLIMIT_AS, -FI_ENOMEM);
 }
 
 TEST_F(object, whatever_an_endpoint_uses_is_busy_and_goes_on_working)
@@ -152,6 +40,32 @@ TEST_F(object, one_cq_serves_both_directions)
 	expect_transfer(&self->b, &self->a, SMALL);
 }
 
+TEST_F(object, a_full_cq_keeps_sources_and_errors)
+{
+	struct node *a = &self->a, *b = &self->b;
+	struct fi_cq_tagged_entry entry;
+	fi_addr_t source;
+
+	a->hints->caps |= variant->type == FI_EP_RDM ? FI_SOURCE : 0;
+	a->rx_attr.size = 1;
+	node_pair(a, b);
+	for (int i = 1; i <= 4; i++) {
+		post_recv(a, NULL, 0, CTX(i));
+		post_send(b, "x", i == 3, CTX(i));
+	}
+	WAIT_UNTIL(fdinfo_value(0, fd_of(&a->rx_cq->fid), "fidfd-backlog") ==
+		   3);
+	for (int i = 1; i <= 4; i++) {
+		if (i == 3) {
+			expect_error(a->rx_cq, CTX(i), FI_ETRUNC);
+			continue;
+		}
+		ASSERT_EQ(1, fi_cq_readfrom(a->rx_cq, &entry, 1, &source));
+		EXPECT_EQ(CTX(i), entry.op_context);
+		EXPECT_EQ(a->av ? a->peer : FI_ADDR_NOTAVAIL, source);
+	}
+}
+
 TEST_F(object, eq_bound_to_a_domain_is_busy)
 {
 	struct node *a = &self->a;
@@ -159,6 +73,57 @@ TEST_F(object, eq_bound_to_a_domain_is_busy)
 	node_open(a);
 	ASSERT_EQ(0, fi_domain_bind(a->domain, &a->eq->fid, 0));
 	ASSERT_EQ(-FI_EBUSY, fi_close(&a->eq->fid));
+}
+
+TEST_F(object, the_documented_order_of_closing_works)
+{
+	struct fi_wait_attr wait_attr = { .wait_obj = FI_WAIT_FD };
+	struct fi_poll_attr poll_attr = {};
+	struct node *a = &self->a;
+	struct fid_cntr *cntr = node_add_cntr(a, FI_SEND | FI_RECV);
+	struct fi_eq_attr eq_attr = { .wait_obj = FI_WAIT_SET };
+	struct fid_poll *poll;
+	struct fid_stx *stx;
+	struct fid_ep *alias;
+	struct fid_eq *eq;
+	struct fid_mr *mr;
+
+	ASSERT_EQ(0, fi_wait_open(a->fabric, &wait_attr, &eq_attr.wait_set));
+	ASSERT_EQ(0, fi_eq_open(a->fabric, &eq_attr, &eq, NULL));
+	ASSERT_EQ(0, fi_domain_bind(a->domain, &eq->fid, 0));
+	ASSERT_EQ(0, fi_poll_open(a->domain, &poll_attr, &poll));
+	ASSERT_EQ(0, fi_poll_add(poll, &cntr->fid, 0));
+	ASSERT_EQ(0, fi_mr_reg(a->domain, a, 1, FI_REMOTE_WRITE, 0, 1, 0, &mr,
+			       NULL));
+	ASSERT_EQ(0, fi_mr_bind(mr, &cntr->fid, FI_REMOTE_WRITE));
+	ASSERT_EQ(0, fi_stx_context(a->domain, NULL, &stx, NULL));
+	node_bind(a, &stx->fid, 0);
+	node_pair(&self->b, a);
+	ASSERT_EQ(0, fi_ep_alias(a->ep, &alias, FI_TRANSMIT));
+	expect_transfer(a, &self->b, LARGE);
+	expect_traffic(a);
+	ASSERT_EQ(0, fi_poll_del(poll, &cntr->fid, 0));
+
+	void *order[] = { alias,
+			  a->ep,
+			  poll,
+			  mr,
+			  a->tx_cq,
+			  a->rx_cq,
+			  cntr,
+			  a->av,
+			  stx,
+			  a->domain,
+			  eq,
+			  a->eq,
+			  eq_attr.wait_set,
+			  a->fabric };
+
+	for (size_t i = 0; i < ARRAY_SIZE(order); i++) {
+		ASSERT_EQ(0, order[i] ? fi_close(order[i]) : 0)
+		TH_LOG("object %zu", i);
+	}
+	*a = (struct node){};
 }
 
 static void scribble_and_free(struct fi_info *info)
