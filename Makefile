@@ -91,6 +91,10 @@ In QEMU guests, on Debian 12; missing packages are installed
                T=fabric/cq, T='uapi/*', T=fabric/cq:TEST, K=6.1, DEV=siw
   test-debug   the same on a kernel with KASAN, lockdep and kmemleak
   test-devices the part of "test" that runs on siw, and with lowered limits
+  fuzz         the long runs of the ioctl and frame fuzzers; SEED=, SIZES=
+  stress       failed allocations, kills, floods and bad links; T=, SIZES=
+  scale        2,000 connections and 10,000 CQs
+  coverage     the module's lines that test-debug, fuzz and stress reach
   test-mpich   the MPI suite with conda-forge's MPICH; needs micromamba
   bench        count instructions for each message, beside verbs
   run          CMD='shell command' in one guest

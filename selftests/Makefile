@@ -23,8 +23,9 @@ $(KSELFTEST_DIR)/kselftest_harness.h:
 
 $(call objects,selftests/*/*.c): | $(KSELFTEST_DIR)/kselftest_harness.h
 # The harness's macros have unused parameters and compare mixed types.
-$(O)/selftests/%.o: LOCAL_FLAGS := -O1 -isystem $(KSELFTEST_DIR) -Iselftests \
-	-Iselftests/common -Wno-unused-parameter -Wno-sign-compare
+TEST_FLAGS := -O1 -isystem $(KSELFTEST_DIR) -Iselftests -Iselftests/common \
+	-Wno-unused-parameter -Wno-sign-compare
+$(O)/selftests/%.o: LOCAL_FLAGS := $(TEST_FLAGS)
 
 .SECONDEXPANSION:
 $(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
@@ -55,13 +56,14 @@ suites = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
 picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
-PICKS = $(call picks,$(or $(T),*))
+QUICK_SUITES = $(filter-out stress/%,$(call suites,*))
+PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
 SUITES = $(foreach p,$(PICKS),$(firstword $(subst :, ,$p)))
-SCRIPTS = $(filter-out $(RIG)/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
+SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
 SUITE_NEEDS = $(filter $(TEST_PROGRAMS),$(SUITES:%=$(O)/selftests/%_test)) \
-	$(if $(filter-out uapi/% rig/%,$(SUITES)),lib) \
+	$(if $(filter-out uapi/% rig/% robust/% stress/%,$(SUITES)),lib) \
 	$(if $(SCRIPTS),tools $(MPI_PROGRAMS))
 
 # Guests
@@ -144,6 +146,8 @@ bench:
 		ICOUNT=1 $(RIG)/boot bench-$$k $$k \
 			"tools/bench/run $(foreach a,$(value ARGS),'$a')"; \
 	done
+
+include selftests/robust/Makefile
 
 lint:
 	$(Q)$(RIG)/packages build guest lint

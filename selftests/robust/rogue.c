@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <arpa/inet.h>
+#include <stddef.h>
+#include <string.h>
+
+#include "rogue.h"
+#include "system.h"
+
+#define RECEIVES FIDFD_MAX_BUFFERS
+#define SENDS 16
+#define SEND_ID RECEIVES
+
+/* What slub_debug fills fresh and freed memory with. */
+#define POISON_IN_USE 0x5a5a5a5a5a5a5a5a
+#define POISON_FREE 0x6b6b6b6b6b6b6b6b
+
+struct fidfd_hello rogue_hello(bool rdm, uint16_t port)
+{
+	static uint64_t incarnations;
+	const struct fidfd_rdm_hello part = {
+		.incarnation = ++incarnations,
+		.count = FIDFD_CREDIT_COUNT,
+		.bytes = FIDFD_CREDIT_BYTES,
+	};
+	struct fidfd_hello hello = {
+		.magic = FIDFD_WIRE_MAGIC,
+		.version_min = FIDFD_WIRE_VERSION,
+		.version_max = FIDFD_WIRE_VERSION,
+		.code = rdm ? FIDFD_SERVICE_RDM : FIDFD_SERVICE_MSG,
+		.uid = geteuid(),
+	};
+
+	if (rdm) {
+		hello.port = htons(port);
+		hello.len = sizeof(part);
+		memcpy(hello.data, &part, sizeof(part));
+	}
+	return hello;
+}
+
+struct fidfd_addr rogue_reserve_name(void)
+{
+	struct fidfd_ep_name name;
+	struct node node;
+	int pep;
+
+	node_open(&node);
+	name = (struct fidfd_ep_name){ .addr = node.addr };
+	pep = must(CALL(node.fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
+	must(call(pep, FIDFD_EP_SETNAME, &name, sizeof(name)));
+	must(call(pep, FIDFD_EP_GETNAME, &name, sizeof(name)));
+	return name.addr;
+}
+
+static struct rdma_cm_event *next_event(struct rdma_event_channel *events)
+{
+	struct rdma_cm_event *event;
+
+	CHECK(poll_fd(events->fd, POLLIN, patience_ms()));
+	CHECK(!rdma_get_cm_event(events, &event));
+	return event;
+}
+
+static void expect_event(struct rdma_event_channel *events,
+			 enum rdma_cm_event_type type)
+{
+	struct rdma_cm_event *event = next_event(events);
+
+	CHECK_EQ(type, event->event);
+	rdma_ack_cm_event(event);
+}
+
+struct rdma_cm_id *rogue_resolve(struct rdma_event_channel *events,
+				 const struct fidfd_addr *name)
+{
+	struct sockaddr_in sin = { AF_INET, name->port, {}, {} };
+	struct rdma_cm_id *id;
+
+	memcpy(&sin.sin_addr, &name->ip[12], sizeof(sin.sin_addr));
+	CHECK(!rdma_create_id(events, &id, NULL, RDMA_PS_TCP));
+	CHECK(!rdma_resolve_addr(id, NULL, (void *)&sin, patience_ms()));
+	expect_event(events, RDMA_CM_EVENT_ADDR_RESOLVED);
+	CHECK(!rdma_resolve_route(id, patience_ms()));
+	expect_event(events, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	return id;
+}
+
+static struct ibv_mr *register_new(struct ibv_pd *pd, size_t len, int access)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, buffer_alloc(len), len,
+				       IBV_ACCESS_LOCAL_WRITE | access);
+
+	CHECK(mr);
+	return mr;
+}
+
+static void rogue_equip(struct rogue *rogue)
+{
+	struct ibv_context *verbs = rogue->id->verbs;
+	struct ibv_pd *pd = ibv_alloc_pd(verbs);
+
+	rogue->completions = ibv_create_comp_channel(verbs);
+	CHECK(pd && rogue->completions);
+	rogue->cq = ibv_create_cq(verbs, 2 * (RECEIVES + SENDS), NULL,
+				  rogue->completions, 0);
+	CHECK(rogue->cq && !ibv_req_notify_cq(rogue->cq, 0));
+	rogue->buffers =
+		register_new(pd, (RECEIVES + SENDS) * sizeof(struct frame), 0);
+	rogue->memory =
+		register_new(pd, ROGUE_MEMORY,
+			     IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+}
+
+static struct frame *rogue_buffer(struct rogue *rogue, uint32_t index)
+{
+	return (struct frame *)rogue->buffers->addr + index;
+}
+
+static void rogue_receive(struct rogue *rogue, uint32_t index)
+{
+	struct ibv_sge sge = { PTR(rogue_buffer(rogue, index)),
+			       FIDFD_FRAME_SIZE, rogue->buffers->lkey };
+	struct ibv_recv_wr wr = { index, NULL, &sge, 1 }, *bad;
+
+	rogue->owed += !ibv_post_recv(rogue->id->qp, &wr, &bad);
+}
+
+void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
+		const struct fidfd_hello *hello)
+{
+	struct ibv_qp_init_attr attr = {
+		.cap = { SENDS, RECEIVES, 1, 1 },
+		.qp_type = IBV_QPT_RC,
+		.sq_sig_all = true,
+	};
+	struct rdma_conn_param param = {
+		.private_data = hello,
+		.private_data_len = sizeof(*hello),
+		.responder_resources = 16,
+		.initiator_depth = 16,
+		.retry_count = 6,
+	};
+
+	rogue->events = rogue->events ?: rdma_create_event_channel();
+	CHECK(rogue->events);
+	rogue->id = rogue_resolve(rogue->events, name);
+	if (!rogue->cq)
+		rogue_equip(rogue);
+	attr.send_cq = rogue->cq;
+	attr.recv_cq = rogue->cq;
+	CHECK(!rdma_create_qp(rogue->id, rogue->buffers->pd, &attr));
+
+	memset(&rogue->up, 0, sizeof(*rogue) - offsetof(struct rogue, up));
+	for (int i = 0; i < RECEIVES; i++)
+		rogue_receive(rogue, i);
+	rogue->owed -= FIDFD_MIN_BUFFERS;
+	rogue->credits = FIDFD_MIN_BUFFERS;
+	rogue->peak = rogue->credits;
+	CHECK(!rdma_connect(rogue->id, &param));
+}
+
+bool rogue_answered(struct rogue *rogue)
+{
+	static const struct frame first = {
+		.hdr.credits = FIDFD_MIN_BUFFERS,
+		.len = sizeof(first.hdr),
+	};
+	struct rdma_cm_event *event = next_event(rogue->events);
+	const struct fidfd_hello *hello = event->param.conn.private_data;
+	struct fidfd_rdm_hello rdm = {
+		.count = FIDFD_CREDIT_COUNT,
+		.bytes = FIDFD_CREDIT_BYTES,
+	};
+
+	rogue->up = event->event == RDMA_CM_EVENT_ESTABLISHED;
+	if (rogue->up) {
+		CHECK_EQ(FIDFD_WIRE_MAGIC, hello->magic);
+		if (hello->len >= sizeof(rdm))
+			memcpy(&rdm, hello->data, sizeof(rdm));
+		rogue->count = rdm.count;
+		rogue->bytes = rdm.bytes;
+	}
+	rdma_ack_cm_event(event);
+	/* There, the side that accepts has no credit until it is sent some. */
+	if (rogue->up &&
+	    rogue->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+		rogue_send(rogue, &first);
+	return rogue->up;
+}
+
+void rogue_connect(struct rogue *rogue, struct flow *flow)
+{
+	struct fidfd_hello hello = rogue_hello(false, 0);
+
+	rogue_call(rogue, &flow->name, &hello);
+	FLOWS_UNTIL(flow, 1, flow->linked);
+	CHECK(rogue_answered(rogue));
+	FLOWS_UNTIL(flow, 1, flow->up);
+}
+
+void rogue_disconnect(struct rogue *rogue)
+{
+	struct ibv_wc wc;
+
+	rdma_disconnect(rogue->id);
+	rdma_destroy_qp(rogue->id);
+	CHECK(!rdma_destroy_id(rogue->id));
+	while (ibv_poll_cq(rogue->cq, 1, &wc) > 0)
+		;
+	rogue->up = false;
+}
+
+/* A payload may look like an address by chance, but hardly like poison. */
+static void check_leaks(const struct fidfd_rec *rec)
+{
+	bool payload = rec->type <= FIDFD_REC_FETCH ?
+			       rec->flags & FIDFD_REC_F_EAGER :
+			       rec->type != FIDFD_REC_OFFER;
+	const uint64_t *words = (const void *)rec;
+
+	CHECK(all_bytes_are((const void *)rec + rec->len, -rec->len & 7, 0));
+	for (uint32_t i = 0; i < rec->len / sizeof(*words); i++)
+		if (words[i] == POISON_IN_USE || words[i] == POISON_FREE ||
+		    (!payload && is_kernel_address(words[i])))
+			FAIL("record %u has %#lx in word %u", rec->type,
+			     words[i], i);
+}
+
+static void rogue_record(struct rogue *rogue, const struct fidfd_rec *rec)
+{
+	const struct fidfd_rec_credit *credit = (const void *)rec;
+
+	CHECK(rec->type >= FIDFD_REC_SEND && rec->type <= FIDFD_REC_CLOSE);
+	check_leaks(rec);
+	if (rec->type == FIDFD_REC_CREDIT) {
+		rogue->count += credit->count;
+		rogue->bytes += credit->bytes;
+	}
+	if (rogue->heard)
+		rogue->heard(rogue, rec);
+}
+
+static void rogue_frame(struct rogue *rogue, const struct frame *frame,
+			uint32_t len)
+{
+	CHECK(len >= sizeof(frame->hdr) && !(len % FIDFD_RECORD_ALIGN));
+	CHECK_EQ(rogue->peer_seq++, frame->hdr.seq);
+	rogue->credits += frame->hdr.credits;
+	if (rogue->credits > rogue->peak)
+		rogue->peak = rogue->credits;
+
+	for (uint32_t pos = sizeof(frame->hdr); pos < len;) {
+		const struct fidfd_rec *rec = (const void *)frame + pos;
+
+		CHECK(rec->len >= sizeof(*rec) && rec->len <= len - pos);
+		rogue_record(rogue, rec);
+		pos += (rec->len + 7) & ~7;
+	}
+}
+
+static bool rogue_reap(struct rogue *rogue)
+{
+	struct ibv_wc wc;
+	bool any = false;
+
+	for (; ibv_poll_cq(rogue->cq, 1, &wc) > 0; any = true) {
+		if (wc.status) {
+			rogue->status = rogue->status ?: wc.status;
+			rogue->up = false;
+		} else if (wc.wr_id == SEND_ID) {
+			rogue->sending--;
+		} else {
+			rogue_frame(rogue, rogue_buffer(rogue, wc.wr_id),
+				    wc.byte_len);
+			rogue_receive(rogue, wc.wr_id);
+		}
+	}
+	return any;
+}
+
+bool rogue_poll(struct rogue *rogue, int timeout_ms)
+{
+	struct pollfd fds[] = { { rogue->completions->fd, POLLIN, 0 },
+				{ rogue->events->fd, POLLIN, 0 } };
+	struct ibv_cq *cq;
+	void *context;
+
+	if (rogue_reap(rogue))
+		return true;
+	if (TEMP_FAILURE_RETRY(poll(fds, 2, timeout_ms)) <= 0)
+		return false;
+	if (fds[0].revents) {
+		CHECK(!ibv_get_cq_event(rogue->completions, &cq, &context));
+		ibv_ack_cq_events(cq, 1);
+		CHECK(!ibv_req_notify_cq(cq, 0));
+	}
+	rogue_reap(rogue);
+	if (fds[1].revents) {
+		rdma_ack_cm_event(next_event(rogue->events));
+		rogue->up = false;
+	}
+	return true;
+}
+
+bool rogue_begin(struct rogue *rogue, struct frame *frame, int timeout_ms)
+{
+	rogue_reap(rogue);
+	while (rogue->up && (rogue->credits < 2 || rogue->sending == SENDS))
+		if (!rogue_poll(rogue, timeout_ms))
+			return false;
+	frame->hdr = (struct fidfd_frame_hdr){ rogue->owed, 0, rogue->seq };
+	frame->len = sizeof(frame->hdr);
+	rogue->owed = 0;
+	return rogue->up;
+}
+
+static void rogue_post(struct rogue *rogue, struct ibv_send_wr *wr,
+		       struct ibv_sge sge)
+{
+	struct ibv_send_wr *bad;
+
+	wr->wr_id = SEND_ID;
+	wr->sg_list = &sge;
+	wr->num_sge = !!sge.length;
+	if (ibv_post_send(rogue->id->qp, wr, &bad))
+		rogue->up = false;
+	else
+		rogue->sending++;
+	wr->sg_list = NULL;
+}
+
+void rogue_send(struct rogue *rogue, const struct frame *frame)
+{
+	struct frame *copy = rogue_buffer(rogue, RECEIVES + rogue->seq % SENDS);
+	struct ibv_send_wr wr = { .opcode = IBV_WR_SEND };
+
+	while (rogue->up && rogue->sending == SENDS)
+		CHECK(rogue_poll(rogue, patience_ms()));
+	memcpy(copy, frame, frame->len);
+	rogue_post(rogue, &wr,
+		   (struct ibv_sge){ PTR(copy), frame->len,
+				     rogue->buffers->lkey });
+	rogue->seq++;
+	rogue->credits -= !!rogue->credits;
+}
+
+enum ibv_wc_status rogue_rdma(struct rogue *rogue, enum ibv_wr_opcode opcode,
+			      const struct fidfd_wire_offer *offer,
+			      uint32_t len)
+{
+	struct ibv_send_wr wr = {
+		.opcode = opcode,
+		.wr.rdma = { offer->addr, offer->rkey },
+	};
+
+	rogue_post(rogue, &wr,
+		   (struct ibv_sge){ PTR(rogue->memory->addr), len,
+				     rogue->memory->lkey });
+	while (rogue->sending && !rogue->status)
+		CHECK(rogue_poll(rogue, patience_ms()));
+	return rogue->status;
+}
+
+uint32_t frame_room(const struct frame *frame)
+{
+	return FIDFD_FRAME_SIZE - frame->len;
+}
+
+void *frame_add(struct frame *frame, uint8_t type, uint8_t flags, uint32_t id,
+		uint32_t len)
+{
+	struct fidfd_rec *rec = (void *)frame + frame->len;
+	uint32_t padded = (len + 7) & ~7;
+
+	CHECK(padded <= frame_room(frame));
+	memset(rec, 0, padded);
+	*rec = (struct fidfd_rec){ type, flags, len, id };
+	frame->len += padded;
+	return rec;
+}

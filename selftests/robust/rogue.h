@@ -1,0 +1,99 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * A peer on rdma-core that speaks the wire protocol by hand, and so can break
+ * its rules. It checks the form of every frame that the module sends it.
+ */
+#ifndef FIDFD_TEST_ROGUE_H
+#define FIDFD_TEST_ROGUE_H
+
+#include <rdma/rdma_cma.h>
+
+#include "flow.h"
+
+#include "../../kernel/endpoints/records.h"
+#include "../../kernel/transport/wire.h"
+
+#define ROGUE_MEMORY (256 * KiB)
+
+/* The structs of the wire are used as they are, so this is for little-endian. */
+struct frame {
+	struct fidfd_frame_hdr hdr;
+	uint8_t records[FIDFD_FRAME_PAYLOAD + FIDFD_RECORD_ALIGN];
+	uint32_t len; /* with the header */
+};
+
+/**
+ * struct rogue - the peer
+ * @events: of @id
+ * @id: the connection
+ * @completions: of @cq
+ * @cq: for both directions
+ * @buffers: frames to receive in, then frames to send from
+ * @memory: ROGUE_MEMORY bytes that it may offer
+ * @heard: gets each record of the module's, unless it is NULL
+ * @up: connected
+ * @status: the first failure of a work request
+ * @sending: work requests that have not completed
+ * @seq: frames sent
+ * @peer_seq: frames received
+ * @credits: the module's buffers that it may fill
+ * @peak: the most of those that it has had
+ * @owed: its own buffers that the module has not been told of
+ * @count: message credit that the module has given
+ * @bytes: likewise
+ */
+struct rogue {
+	struct rdma_event_channel *events;
+	struct rdma_cm_id *id;
+	struct ibv_comp_channel *completions;
+	struct ibv_cq *cq;
+	struct ibv_mr *buffers;
+	struct ibv_mr *memory;
+	void (*heard)(struct rogue *rogue, const struct fidfd_rec *rec);
+	bool up;
+	enum ibv_wc_status status;
+	uint32_t sending;
+	uint32_t seq;
+	uint32_t peer_seq;
+	uint32_t credits;
+	uint32_t peak;
+	uint32_t owed;
+	uint32_t count;
+	uint32_t bytes;
+};
+
+/* A good hello. For RDM it comes from the name with @port. */
+struct fidfd_hello rogue_hello(bool rdm, uint16_t port);
+
+/* A name of ours that takes no calls, should an RDM endpoint call back. */
+struct fidfd_addr rogue_reserve_name(void);
+
+/* An id whose route to @name is known. */
+struct rdma_cm_id *rogue_resolve(struct rdma_event_channel *events,
+				 const struct fidfd_addr *name);
+
+/* A zeroed rogue can connect, and again after each disconnect. */
+void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
+		const struct fidfd_hello *hello);
+bool rogue_answered(struct rogue *rogue); /* waits; false if refused */
+void rogue_connect(struct rogue *rogue, struct flow *flow); /* which listens */
+void rogue_disconnect(struct rogue *rogue);
+
+/* Takes in what has come. False if nothing did within the time. */
+bool rogue_poll(struct rogue *rogue, int timeout_ms);
+
+/* Waits for credit. False if the connection ends or none comes in time. */
+bool rogue_begin(struct rogue *rogue, struct frame *frame, int timeout_ms);
+void rogue_send(struct rogue *rogue, const struct frame *frame);
+
+/* Appends a record of @len bytes, zero after its head. */
+void *frame_add(struct frame *frame, uint8_t type, uint8_t flags, uint32_t id,
+		uint32_t len);
+uint32_t frame_room(const struct frame *frame);
+
+/* Moves @len bytes between its @memory and a key of the module's. */
+enum ibv_wc_status rogue_rdma(struct rogue *rogue, enum ibv_wr_opcode opcode,
+			      const struct fidfd_wire_offer *offer,
+			      uint32_t len);
+
+#endif

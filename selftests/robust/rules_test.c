@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A peer that breaks a rule of the protocol loses its channel, with EPROTO. */
+#include "harness.h"
+
+#include "rogue.h"
+
+#define ASKING (FIDFD_REC_F_ANSWER | FIDFD_REC_F_TAGGED)
+#define EAGER (FIDFD_REC_F_EAGER | FIDFD_REC_F_TAGGED)
+
+static struct rogue rogue;
+
+/* Tagged, so that no receive of the flow takes it. */
+static struct fidfd_rec_op *add_message(struct frame *frame, uint8_t flags,
+					uint32_t size, uint32_t payload)
+{
+	struct fidfd_rec_op *op = frame_add(frame, FIDFD_REC_SEND, flags, 0,
+					    sizeof(*op) + 8 + payload);
+
+	op->size = size;
+	return op;
+}
+
+static void add_bare(struct frame *frame, uint8_t type, uint8_t flags)
+{
+	frame_add(frame, type, flags, 0, sizeof(struct fidfd_rec));
+}
+
+static void next_frame(struct frame *frame)
+{
+	rogue_send(&rogue, frame);
+	CHECK(rogue_begin(&rogue, frame, patience_ms()));
+	frame->hdr.flags = FIDFD_FRAME_HUNGRY;
+}
+
+static void replayed_frame(struct frame *frame)
+{
+	add_message(frame, EAGER, 0, 0);
+	rogue_send(&rogue, frame);
+	frame->hdr.credits = 0;
+}
+
+static void frame_shorter_than_its_header(struct frame *frame)
+{
+	frame->len--;
+}
+
+static void unknown_frame_flag(struct frame *frame)
+{
+	frame->hdr.flags = 0x8000;
+}
+
+static void too_much_buffer_credit(struct frame *frame)
+{
+	frame->hdr.credits = FIDFD_MAX_BUFFERS + 1;
+}
+
+static void record_longer_than_its_frame(struct frame *frame)
+{
+	add_message(frame, EAGER, 8, 0)->rec.len += 8;
+}
+
+static void record_of_no_length(struct frame *frame)
+{
+	add_message(frame, EAGER, 0, 0)->rec.len = 0;
+}
+
+static void unknown_record(struct frame *frame)
+{
+	add_bare(frame, 0xff, 0);
+}
+
+static void payload_longer_than_its_message(struct frame *frame)
+{
+	add_message(frame, EAGER, 8, 16);
+}
+
+static void payload_with_no_message(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_MORE, 0);
+}
+
+static void message_inside_a_message(struct frame *frame)
+{
+	add_message(frame, EAGER, 16, 8);
+	add_message(frame, EAGER, 0, 0);
+}
+
+static void id_in_use(struct frame *frame)
+{
+	add_message(frame, ASKING, MiB, 0);
+	add_message(frame, ASKING, MiB, 0);
+}
+
+static void offer_that_was_not_granted(struct frame *frame)
+{
+	struct fidfd_rec_offer *offer;
+
+	add_message(frame, ASKING, MiB, 0);
+	offer = frame_add(frame, FIDFD_REC_OFFER, 0, 0, sizeof(*offer));
+	offer->offer.len = 1;
+}
+
+static void answer_to_no_question(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_DONE, 0);
+}
+
+static void too_much_message_credit(struct frame *frame)
+{
+	struct fidfd_rec_credit *credit =
+		frame_add(frame, FIDFD_REC_CREDIT, 0, 0, sizeof(*credit));
+
+	credit->count = 1;
+}
+
+static void more_bytes_than_credit(struct frame *frame)
+{
+	const uint32_t size = 8000;
+
+	for (uint32_t i = 0; i < FIDFD_CREDIT_BYTES / size; i++) {
+		add_message(frame, EAGER, size, size);
+		next_frame(frame);
+	}
+	add_message(frame, EAGER, size, size);
+}
+
+static void more_messages_than_credit(struct frame *frame)
+{
+	for (uint32_t i = 0; i <= FIDFD_CREDIT_COUNT; i++) {
+		if (frame_room(frame) < 32)
+			next_frame(frame);
+		add_message(frame, EAGER, 0, 0);
+	}
+}
+
+static void retiring_a_connected_endpoint(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_RETIRE);
+}
+
+static void staying_unasked(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_STAY);
+}
+
+/* @offend leaves in the frame what is to be the peer's last. */
+static int cause_of_end(void (*offend)(struct frame *frame))
+{
+	struct frame frame;
+	struct event event;
+	struct flow flow;
+
+	flow_open(&flow, test_env("ADDR"), false, 1);
+	flow_listen(&flow);
+	rogue_connect(&rogue, &flow);
+	CHECK(rogue_begin(&rogue, &frame, patience_ms()));
+	offend(&frame);
+	rogue_send(&rogue, &frame);
+
+	eq_next(flow.eq, &event);
+	CHECK_EQ(FIDFD_EVENT_SHUTDOWN, event.head.type);
+	rogue_disconnect(&rogue);
+	flow_close(&flow);
+	return event.head.value;
+}
+
+TEST(frames)
+{
+	EXPECT_EQ(EPROTO, cause_of_end(replayed_frame));
+	EXPECT_EQ(EPROTO, cause_of_end(frame_shorter_than_its_header));
+	EXPECT_EQ(EPROTO, cause_of_end(unknown_frame_flag));
+}
+
+TEST(records)
+{
+	EXPECT_EQ(EPROTO, cause_of_end(record_longer_than_its_frame));
+	EXPECT_EQ(EPROTO, cause_of_end(record_of_no_length));
+	EXPECT_EQ(EPROTO, cause_of_end(unknown_record));
+	EXPECT_EQ(EPROTO, cause_of_end(payload_longer_than_its_message));
+}
+
+TEST(states)
+{
+	EXPECT_EQ(EPROTO, cause_of_end(payload_with_no_message));
+	EXPECT_EQ(EPROTO, cause_of_end(message_inside_a_message));
+	EXPECT_EQ(EPROTO, cause_of_end(id_in_use));
+	EXPECT_EQ(EPROTO, cause_of_end(offer_that_was_not_granted));
+	EXPECT_EQ(EPROTO, cause_of_end(answer_to_no_question));
+	EXPECT_EQ(EPROTO, cause_of_end(retiring_a_connected_endpoint));
+	EXPECT_EQ(EPROTO, cause_of_end(staying_unasked));
+}
+
+TEST(credit)
+{
+	EXPECT_EQ(EPROTO, cause_of_end(too_much_buffer_credit));
+	EXPECT_EQ(EPROTO, cause_of_end(too_much_message_credit));
+	EXPECT_EQ(EPROTO, cause_of_end(more_bytes_than_credit));
+	EXPECT_EQ(EPROTO, cause_of_end(more_messages_than_credit));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,163 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* One peer floods an endpoint. Its memory stays bounded, and others are served. */
+#include "robust/guest.h"
+#include "robust/rogue.h"
+
+#define BOUND (24 * MiB)
+#define ROOM 32 /* the backlog, or the user's channels */
+#define BURST 16
+
+static struct child victim, bystander;
+static struct fidfd_addr name;
+static long long at_rest, peak;
+
+/* Reports its fdinfo when asked, and shows that its other endpoints work. */
+static _Noreturn void victim_main(bool rdm)
+{
+	struct flow flooded, duo[2];
+	long long value;
+	char key[32];
+
+	cgroup_enter();
+	become_nobody();
+	duo_open(duo, test_env("ADDR"), false, 1);
+	duo_connect(duo);
+	duo_exchange(duo, 1);
+	flow_open(&flooded, test_env("ADDR"), rdm, 1);
+	flow_listen(&flooded);
+	if (!rdm)
+		must(CALL(flooded.pep, FIDFD_PEP_LISTEN, fidfd_pep_listen,
+			  .backlog = ROOM));
+	child_send(&victim, &flooded.name, sizeof(flooded.name));
+	for (;;) {
+		child_recv(&victim, key, sizeof(key));
+		duo_exchange(duo, 1);
+		value = fdinfo_value(0, rdm ? flooded.ep : flooded.pep, key);
+		child_send(&victim, &value, sizeof(value));
+	}
+}
+
+static void begin(bool rdm)
+{
+	cgroup_create();
+	bystander_start(&bystander);
+	if (child_fork(&victim))
+		victim_main(rdm);
+	child_recv(&victim, &name, sizeof(name));
+	at_rest = cgroup_kernel_bytes();
+}
+
+static long long ask(const char *what)
+{
+	long long value, grown;
+	char key[32] = "";
+
+	snprintf(key, sizeof(key), "fidfd-%s", what);
+	child_send(&victim, key, sizeof(key));
+	child_recv(&victim, &value, sizeof(value));
+	grown = cgroup_kernel_bytes() - at_rest;
+	peak = grown > peak ? grown : peak;
+	return value;
+}
+
+static void end(unsigned long count, const char *what)
+{
+	printf("# %lu %s cost the victim's cgroup %lld KiB at most\n", count,
+	       what, peak / KiB);
+	CHECK(peak < BOUND);
+	child_kill(&victim);
+	bystander_stop(&bystander);
+}
+
+/* Requests with no QP behind them, whose handshake is never finished. */
+static unsigned long flood_with_requests(bool rdm, unsigned long count,
+					 const char *gauge)
+{
+	struct fidfd_addr ours = rogue_reserve_name();
+	struct rdma_event_channel *events = rdma_create_event_channel();
+	struct rdma_event_channel *answers = rdma_create_event_channel();
+	struct rdma_cm_event *event;
+	unsigned long refused = 0;
+
+	CHECK(events && answers);
+	for (unsigned long i = 1; i <= count; i++) {
+		struct fidfd_hello hello = rogue_hello(rdm, 0);
+		struct rdma_cm_id *id = rogue_resolve(events, &name);
+		struct rdma_conn_param param = {
+			.private_data = &hello,
+			.private_data_len = sizeof(hello),
+			.responder_resources = 1,
+			.initiator_depth = 1,
+			.qp_num = 0x800000 + i,
+		};
+
+		hello.port = ours.port;
+		CHECK(!rdma_migrate_id(id, answers) && !rdma_connect(id, &param));
+		if (!(i % (4 * BURST)))
+			CHECK(ask(gauge) <= 256);
+		while (poll_fd(answers->fd, POLLIN, 0)) {
+			CHECK(!rdma_get_cm_event(answers, &event));
+			refused += event->event == RDMA_CM_EVENT_REJECTED;
+			rdma_ack_cm_event(event);
+		}
+	}
+	return refused;
+}
+
+TEST_SIZED(requests_at_a_listener)
+{
+	unsigned long count = test_size("requests", 500);
+
+	if (strcmp(test_env("DRIVER"), "rxe"))
+		SKIP(return, "iWARP sends no request without a QP");
+	begin(false);
+	EXPECT_GT(flood_with_requests(false, count, "requests"), count / 2);
+	EXPECT_EQ(ROOM, ask("requests"));
+	end(count, "requests");
+}
+
+TEST_SIZED(half_open_channels_at_an_rdm_endpoint)
+{
+	unsigned long count = test_size("requests", 500);
+
+	if (strcmp(test_env("DRIVER"), "rxe"))
+		SKIP(return, "iWARP sends no request without a QP");
+	file_write(PARAMETERS "user_channels", "%d", ROOM);
+	begin(true);
+	EXPECT_GT(flood_with_requests(true, count, "channels"), count / 2);
+	EXPECT_GT(ask("channels-peak"), BURST);
+	end(count, "requests");
+}
+
+TEST_SIZED(unexpected_messages)
+{
+	static char message[KiB];
+	struct fidfd_op ops[256];
+	unsigned long sent = 0;
+	struct flow flooder;
+	long posted;
+
+	begin(true);
+	flow_open(&flooder, test_env("ADDR"), true, 1);
+	flow_connect(&flooder, &name);
+	flow_start(&flooder, FLOW_SEND, 0);
+	flows_settle(&flooder, 1);
+	for (size_t i = 0; i < ARRAY_SIZE(ops); i++)
+		ops[i] = (struct fidfd_op){
+			.flags = FIDFD_OP_SILENT,
+			.buf = { PTR(message), sizeof(message) },
+		};
+	while ((posted = post(flooder.ep, ops, ARRAY_SIZE(ops))) > 0) {
+		sent += posted;
+		ASSERT_LT(sent, FIDFD_CREDIT_COUNT);
+		if (!(sent % 2048))
+			ask("held");
+	}
+	EXPECT_EQ(-EAGAIN, posted);
+	WAIT_UNTIL(ask("held") == sent + 1);
+	EXPECT_LE(ask("held-bytes"), FIDFD_CREDIT_BYTES);
+	EXPECT_EQ(-EAGAIN, post(flooder.ep, ops, 1));
+	end(sent, "messages");
+}
+
+TEST_HARNESS_MAIN
