@@ -285,8 +285,8 @@ void fidfd_chan_tick(struct fidfd_chan *chan)
 		fidfd_chan_shrink(chan);
 }
 
-static int fidfd_chan_parse(struct fidfd_chan *chan,
-			    const struct fidfd_frame_hdr *hdr, u32 len)
+int fidfd_chan_parse(struct fidfd_chan *chan, const struct fidfd_frame_hdr *hdr,
+		     u32 len)
 {
 	if (len < sizeof(*hdr) || len > FIDFD_FRAME_SIZE ||
 	    le32_to_cpu(hdr->seq) != chan->frames_received++ ||

@@ -269,6 +269,8 @@ int fidfd_chan_create_qp(struct fidfd_chan *chan);
 void fidfd_chan_destroy_qp(struct fidfd_chan *chan);
 void fidfd_chan_free_frames(struct fidfd_chan *chan);
 void fidfd_chan_poll_job(struct fidfd_job *job);
+int fidfd_chan_parse(struct fidfd_chan *chan, const struct fidfd_frame_hdr *hdr,
+		     u32 len);
 int fidfd_chan_post(struct fidfd_chan *chan, struct ib_send_wr *wr);
 
 void *fidfd_chan_open_frame(struct fidfd_chan *chan);

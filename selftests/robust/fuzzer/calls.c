@@ -233,6 +233,7 @@ static void use_av(void)
 		.name = { ONE_OF(0, 'a', 'b') },
 	};
 	int domain = pick(DOMAINS);
+	bool removes = one_in(4); /* and spares the table that is in use */
 
 	if (one_in(30))
 		issue(domain, FIDFD_AV_CREATE, &create, sizeof(create));
@@ -242,8 +243,9 @@ static void use_av(void)
 	else if (one_in(10))
 		insert_names();
 	else
-		ISSUE(domain, one_in(4) ? FIDFD_AV_REMOVE : FIDFD_AV_LOOKUP,
-		      fidfd_av_io, .av = below(HANDLES), .count = below(3),
+		ISSUE(domain, removes ? FIDFD_AV_REMOVE : FIDFD_AV_LOOKUP,
+		      fidfd_av_io, .av = 2 * removes + below(HANDLES),
+		      .count = below(3),
 		      .addrs = PTR(arena_pick(64)), .indices = PTR(indices));
 }
 

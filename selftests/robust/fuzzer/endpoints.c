@@ -65,17 +65,24 @@ void insert_names(void)
 /* The first table's lowest indices are kept for the newest endpoints. */
 static void advertise(int ep)
 {
-	struct fidfd_addr names[HANDLES] = {};
+	struct fidfd_addr names[HANDLES];
 	struct fidfd_ep_name name = {};
 	int64_t index = below(HANDLES);
 
 	if (call(ep, FIDFD_EP_GETNAME, &name, sizeof(name)))
 		return;
-	names[0] = name_of_node();
-	names[0].port = name.addr.port;
+	for (int i = 0; i < HANDLES; i++) {
+		names[i] = name_of_node();
+		names[i].port = name.addr.port;
+	}
 	ISSUE(pick(DOMAINS), FIDFD_AV_REMOVE, fidfd_av_io, .av = 1, .count = 1,
 	      .indices = PTR(&index));
-	insert(1, names, 1);
+	index = HANDLES - 1;
+	insert(1, names,
+	       CALL(pick(DOMAINS), FIDFD_AV_LOOKUP, fidfd_av_io, .av = 1,
+		    .count = 1, .addrs = PTR(&name), .indices = PTR(&index)) ?
+		       HANDLES :
+		       1);
 }
 
 void make_ep(void)

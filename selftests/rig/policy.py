@@ -1,0 +1,40 @@
+#!/usr/bin/env python3
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""Print where the module breaks a rule that no other checker knows.
+
+The manual's table must have each limit of kernel/limits.h with its value, and
+nothing may write to the kernel's log without a limit on the rate.
+"""
+
+import pathlib
+import re
+
+UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+UNLIMITED_LOG = re.compile(
+    r"\b(printk|WARN|WARN_ON|(pr|dev|ibdev)_(alert|crit|err|warn|notice|info))\(")
+
+
+def number(text: str) -> int:
+    """Reads "(1 << 20)", "SZ_4K", "65,536" and "4 KiB"."""
+    if shift := re.fullmatch(r"\(1 << (\d+)\)", text):
+        return 1 << int(shift[1])
+    digits = int(re.sub(r"\D", "", text))
+    return digits * UNITS.get(text.removesuffix("iB")[-1], 1)
+
+
+def limits(path: str, pattern: str) -> set[tuple[str, int]]:
+    found = re.findall(pattern, pathlib.Path(path).read_text(), re.MULTILINE)
+    return {(name, number(value)) for name, value in found}
+
+
+defined = limits("kernel/limits.h", r"^#define FIDFD_(\w+)\t+(.+)$")
+documented = limits("Documentation/limits.rst",
+                    r"^``((?:MAX|DEF)_\w+)`` +([\d,]+(?: [KMG]iB)?)")
+for name, value in sorted(defined ^ documented):
+    where = "kernel/limits.h" if (name, value) in defined else "the manual"
+    print(f"only {where} has {name} as {value}")
+
+for source in sorted(pathlib.Path("kernel").rglob("*.[ch]")):
+    for row, line in enumerate(source.read_text().splitlines(), 1):
+        if UNLIMITED_LOG.search(line):
+            print(f"{source}:{row}: logs without a rate limit")
