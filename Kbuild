@@ -1,12 +1,16 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
-fidfd-dirs := kernel $(addprefix kernel/,queues endpoints transport memory)
+# The release. The Makefile and the packages take it from here.
+fidfd-version := 0.1.0
+
+fidfd-dirs := kernel $(addprefix kernel/,queues endpoints transport memory monitor)
 fidfd-sources := $(sort $(wildcard $(fidfd-dirs:%=$(src)/%/*.c)))
 
 obj-m := fidfd.o
 fidfd-y := $(fidfd-sources:$(src)/%.c=%.o)
 
 ccflags-y := -I$(src)/kernel -I$(src)/uapi
+CFLAGS_kernel/main.o := -DFIDFD_VERSION='"$(fidfd-version)"'
 ifeq ($(FIDFD_DEBUG),1)
 ccflags-y += -DFIDFD_DEBUG
 endif
@@ -15,8 +19,10 @@ GCOV_PROFILE := y
 endif
 
 # A vendor's OFED replaces ib_core, so its headers and symbol versions must win.
-OFA_DIR ?= $(firstword $(wildcard /usr/src/ofa_kernel/default /usr/src/ofa_kernel))
+OFA_DIR ?= $(patsubst %/Module.symvers,%,$(firstword $(wildcard \
+	$(foreach d,*/$(KERNELRELEASE) default .,/usr/src/ofa_kernel/$d/Module.symvers))))
 ifneq ($(OFA_DIR),)
+$(if $(wildcard $(OFA_DIR)/Module.symvers),,$(error OFA_DIR=$(OFA_DIR) has no Module.symvers))
 LINUXINCLUDE := -I$(OFA_DIR)/include -I$(OFA_DIR)/include/uapi $(LINUXINCLUDE) \
 	$(addprefix -include ,$(wildcard $(OFA_DIR)/include/linux/compat-2.6.h))
 KBUILD_EXTRA_SYMBOLS += $(OFA_DIR)/Module.symvers

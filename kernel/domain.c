@@ -185,15 +185,18 @@ static const struct fidfd_ioctl fidfd_domain_ioctls[] = {
 	{}
 };
 
-static void fidfd_domain_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_domain_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_domain *domain = to_domain(obj);
 	struct fidfd_domain_stats stats = {};
 
 	fidfd_mem_stats(domain->mem, &stats);
-	seq_printf(m, "fidfd-dead:\t%d\n", READ_ONCE(domain->dead));
-	seq_printf(m, "fidfd-pinned-bytes:\t%llu\n", stats.out_pinned_bytes);
-	seq_printf(m, "fidfd-cache-entries:\t%llu\n", stats.out_cache_entries);
+	fidfd_show(r, DEAD, READ_ONCE(domain->dead));
+	fidfd_show(r, PINNED_BYTES, stats.out_pinned_bytes);
+	fidfd_show(r, CACHE_ENTRIES, stats.out_cache_entries);
+	fidfd_show(r, FAULTS, stats.out_faults);
+	fidfd_show(r, WORKER_NS, fidfd_mem_worker_ns(domain->mem));
+	fidfd_totals_show(domain, r);
 }
 
 /* Handles can only be closed through this fd, so they go with it. */
@@ -224,6 +227,7 @@ static const struct fidfd_class fidfd_domain_class = {
 	.name = "[fidfd-domain]",
 	.ioctls = fidfd_domain_ioctls,
 	.show = fidfd_domain_show,
+	.show_parts = fidfd_av_show_all,
 	.retire = fidfd_domain_shutdown,
 	.release = fidfd_domain_release,
 	.free = fidfd_domain_free,
@@ -283,6 +287,9 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	mmgrab(domain->mm);
 	domain->uid = current_euid();
 	domain->pid = get_task_pid(current, PIDTYPE_TGID);
+	domain->device = cmd->device;
+	mutex_init(&domain->totals.lock);
+	INIT_LIST_HEAD(&domain->totals.endpoints);
 	mutex_init(&domain->lock);
 	INIT_LIST_HEAD(&domain->objects);
 	INIT_WORK(&domain->shutdown_work, fidfd_domain_shutdown_work);

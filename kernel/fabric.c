@@ -51,10 +51,19 @@ static const struct fidfd_ioctl fidfd_fabric_ioctls[] = {
 	{}
 };
 
+static void fidfd_fabric_show(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	const atomic_t *used = obj->fabric->user->used;
+
+	fidfd_show(r, USER_OBJECTS, atomic_read(&used[FIDFD_RES_OBJECTS]));
+	fidfd_show(r, USER_CHANNELS, atomic_read(&used[FIDFD_RES_CHANNELS]));
+}
+
 static void fidfd_fabric_free(struct fidfd_obj *obj)
 {
 	struct fidfd_fabric *fabric = obj->fabric;
 
+	put_pid(fabric->pid);
 	put_net(fabric->net);
 	fidfd_user_put(fabric->user);
 	kfree(fabric);
@@ -63,6 +72,7 @@ static void fidfd_fabric_free(struct fidfd_obj *obj)
 static const struct fidfd_class fidfd_fabric_class = {
 	.kind = FIDFD_KIND_FABRIC,
 	.ioctls = fidfd_fabric_ioctls,
+	.show = fidfd_fabric_show,
 	.free = fidfd_fabric_free,
 };
 
@@ -83,6 +93,8 @@ int fidfd_fabric_open(struct inode *inode, struct file *file)
 		goto err_put_user;
 
 	fabric->net = get_net(current->nsproxy->net_ns);
+	fabric->pid = get_task_pid(current, PIDTYPE_TGID);
+	fidfd_id_list(&fabric->obj);
 	file->private_data = &fabric->obj;
 	return stream_open(inode, file);
 

@@ -57,11 +57,27 @@ void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res);
  * @obj: its head
  * @net: the opener's network namespace
  * @user: the opener
+ * @pid: its process
  */
 struct fidfd_fabric {
 	struct fidfd_obj obj;
 	struct net *net;
 	struct fidfd_user *user;
+	struct pid *pid;
+};
+
+#define FIDFD_TRAFFIC_COUNTS 10
+
+/**
+ * struct fidfd_totals - a domain's traffic, which closing an endpoint keeps
+ * @lock: guards the rest; no other lock is taken under it
+ * @endpoints: those that have not been freed
+ * @past: the sums over those that have
+ */
+struct fidfd_totals {
+	struct mutex lock; /* see above */
+	struct list_head endpoints;
+	u64 past[FIDFD_TRAFFIC_COUNTS];
 };
 
 /**
@@ -78,6 +94,8 @@ struct fidfd_fabric {
  * @attachment: its hold on the device, given up once @dead
  * @shutdown_work: shuts it down when the device or the address space goes
  * @avs: its address vectors, by handle
+ * @device: index of its device
+ * @totals: of its endpoints
  */
 struct fidfd_domain {
 	struct fidfd_obj obj;
@@ -92,6 +110,8 @@ struct fidfd_domain {
 	struct fidfd_attachment attachment;
 	struct work_struct shutdown_work;
 	struct xarray avs;
+	u32 device;
+	struct fidfd_totals totals;
 };
 
 static inline struct fidfd_domain *to_domain(struct fidfd_obj *obj)

@@ -64,11 +64,16 @@ static int __init fidfd_init(void)
 	err = fidfd_device_init();
 	if (err)
 		goto err_endpoints;
-	err = misc_register(&fidfd_misc);
+	err = fidfd_monitor_init();
 	if (err)
 		goto err_device;
+	err = misc_register(&fidfd_misc);
+	if (err)
+		goto err_monitor;
 	return 0;
 
+err_monitor:
+	fidfd_monitor_exit();
 err_device:
 	fidfd_device_exit();
 err_endpoints:
@@ -83,6 +88,7 @@ err_workqueues:
 static void __exit fidfd_exit(void)
 {
 	misc_deregister(&fidfd_misc);
+	fidfd_monitor_exit();
 	/* No fd is open, so this has only lingering endpoints to abort. */
 	fidfd_device_exit();
 	fidfd_endpoints_exit();
@@ -95,4 +101,5 @@ static void __exit fidfd_exit(void)
 module_init(fidfd_init);
 module_exit(fidfd_exit);
 MODULE_DESCRIPTION("libfabric queues and endpoints as file descriptors");
+MODULE_VERSION(FIDFD_VERSION);
 MODULE_LICENSE("Dual BSD/GPL");

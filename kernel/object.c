@@ -32,12 +32,13 @@ int fidfd_obj_init(struct fidfd_obj *obj, const struct fidfd_class *class,
 	err = fidfd_user_charge(obj->fabric->user, FIDFD_RES_OBJECTS);
 	if (err)
 		return err;
+	err = fidfd_id_reserve(obj);
+	if (err)
+		goto err_uncharge;
 	if (parent) {
-		if (!fidfd_obj_use(parent)) {
-			fidfd_user_uncharge(obj->fabric->user,
-					    FIDFD_RES_OBJECTS);
-			return -EBADFD;
-		}
+		err = -EBADFD;
+		if (!fidfd_obj_use(parent))
+			goto err_release_id;
 		fidfd_obj_get(parent);
 	}
 
@@ -48,6 +49,12 @@ int fidfd_obj_init(struct fidfd_obj *obj, const struct fidfd_class *class,
 	obj->file_use = true;
 	INIT_LIST_HEAD(&obj->node);
 	return 0;
+
+err_release_id:
+	fidfd_id_release(obj);
+err_uncharge:
+	fidfd_user_uncharge(obj->fabric->user, FIDFD_RES_OBJECTS);
+	return err;
 }
 
 void fidfd_obj_put(struct fidfd_obj *obj)
@@ -56,6 +63,7 @@ void fidfd_obj_put(struct fidfd_obj *obj)
 		struct fidfd_obj *parent = fidfd_obj_parent(obj);
 
 		fidfd_user_uncharge(obj->fabric->user, FIDFD_RES_OBJECTS);
+		fidfd_id_release(obj);
 		obj->class->free(obj);
 		obj = parent;
 	}
@@ -139,6 +147,7 @@ int fidfd_obj_publish(struct fidfd_obj *obj)
 	}
 	stream_open(file_inode(file), file);
 	file->f_mode |= FMODE_NOWAIT;
+	fidfd_id_list(obj);
 	fd_install(fd, file);
 	return fd;
 
@@ -264,13 +273,20 @@ static int fidfd_mmap(struct file *file, struct vm_area_struct *vma)
 	return obj->class->mmap ? obj->class->mmap(obj, vma) : -ENODEV;
 }
 
+void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	fidfd_show(r, USES, refcount_read(&obj->uses));
+	if (obj->class->show)
+		obj->class->show(obj, r);
+}
+
 static void fidfd_show_fdinfo(struct seq_file *m, struct file *file)
 {
 	struct fidfd_obj *obj = file->private_data;
+	struct fidfd_report r = { .seq = m };
 
-	seq_printf(m, "fidfd-uses:\t%u\n", refcount_read(&obj->uses));
-	if (obj->class->show)
-		obj->class->show(obj, m);
+	fidfd_show(&r, ID, obj->id);
+	fidfd_obj_show(obj, &r);
 }
 
 static int fidfd_release(struct inode *inode, struct file *file)

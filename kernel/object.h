@@ -12,6 +12,7 @@
 #include <linux/seq_file.h>
 
 #include "limits.h"
+#include "monitor/report.h"
 
 struct fidfd_domain;
 struct fidfd_fabric;
@@ -61,7 +62,9 @@ struct fidfd_ioctl {
  * @poll: as in file_operations
  * @read: as read_iter; @nonblock covers O_NONBLOCK and IOCB_NOWAIT
  * @mmap: as in file_operations
- * @show: adds lines to fdinfo
+ * @show: describes it, to fdinfo or netlink. May sleep, and may come after
+ *	@retire and @release.
+ * @show_parts: likewise its parts that are no fds, to netlink
  * @retire: ends the object's work, once: at FIDFD_CLOSE, or when the fd and all
  *	dependants are gone. May sleep. Calls may still be running on the fd.
  * @release: the fd is gone, though dependants may remain. May sleep.
@@ -79,7 +82,8 @@ struct fidfd_class {
 	ssize_t (*read)(struct fidfd_obj *obj, struct iov_iter *to,
 			bool nonblock);
 	int (*mmap)(struct fidfd_obj *obj, struct vm_area_struct *vma);
-	void (*show)(struct fidfd_obj *obj, struct seq_file *m);
+	void (*show)(struct fidfd_obj *obj, struct fidfd_report *r);
+	void (*show_parts)(struct fidfd_obj *obj, struct fidfd_report *r);
 	void (*retire)(struct fidfd_obj *obj);
 	void (*release)(struct fidfd_obj *obj);
 	void (*hangup)(struct fidfd_obj *obj);
@@ -89,6 +93,7 @@ struct fidfd_class {
 /**
  * struct fidfd_obj - head of every object
  * @class: what it is
+ * @id: names it in netlink, fdinfo and tracepoints
  * @refs: keeps the memory, and that of @domain and @fabric
  * @uses: keeps it working: one for the fd and one for each dependant. Zero once
  *	it is retired. While not zero it holds a reference, and a use of the
@@ -103,6 +108,7 @@ struct fidfd_class {
  */
 struct fidfd_obj {
 	const struct fidfd_class *class;
+	u32 id;
 	refcount_t refs;
 	refcount_t uses;
 	bool file_use;
@@ -133,6 +139,7 @@ static inline void fidfd_obj_get(struct fidfd_obj *obj)
 }
 
 void fidfd_obj_put(struct fidfd_obj *obj);
+void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r);
 
 /* Becomes a dependant, which makes FIDFD_CLOSE give EBUSY. False if retired. */
 static inline bool __must_check fidfd_obj_use(struct fidfd_obj *obj)

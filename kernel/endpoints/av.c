@@ -227,6 +227,25 @@ void fidfd_av_close_all(struct fidfd_domain *domain)
 	}
 }
 
+void fidfd_av_show_all(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	struct xarray *avs = &to_domain(obj)->avs;
+	unsigned long handle;
+	struct fidfd_av *av;
+
+	/* The lock is held for one skb's worth at most. */
+	xa_lock(avs);
+	xa_for_each_start(avs, handle, av, r->next_part) {
+		fidfd_part_begin(r, obj, FIDFD_NL_AV);
+		fidfd_show(r, HANDLE, handle);
+		fidfd_show_name(r, FIDFD_A_NAME, av->share->name);
+		fidfd_show(r, ADDRESSES, READ_ONCE(av->share->table.count));
+		if (!fidfd_part_end(r, handle))
+			break;
+	}
+	xa_unlock(avs);
+}
+
 static struct fidfd_av *fidfd_av_get(struct fidfd_domain *domain, u32 handle,
 				     bool bind)
 {

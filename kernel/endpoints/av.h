@@ -14,6 +14,8 @@ long fidfd_av_remove(struct fidfd_obj *domain, void *arg);
 long fidfd_av_lookup(struct fidfd_obj *domain, void *arg);
 long fidfd_av_close(struct fidfd_obj *domain, void *arg);
 
+void fidfd_av_show_all(struct fidfd_obj *domain, struct fidfd_report *r);
+
 /* Closes the handles that are left when the domain's fd goes. */
 void fidfd_av_close_all(struct fidfd_domain *domain);
 

@@ -169,6 +169,7 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
 	conn->lane = lane;
 	conn->stay_until = jiffies;
 	fidfd_source_init(&conn->source, addr);
+	conn->serial = ep->conns_made++;
 	list_add_tail(&conn->node, &ep->conns);
 	fidfd_conn_kick(conn);
 	return conn;
@@ -325,6 +326,7 @@ static int fidfd_conn_up(struct fidfd_chan *chan)
 	struct fidfd_conn *conn = chan->owner;
 
 	conn->ep->peers.calls -= conn->outbound;
+	fidfd_conn_event(&conn->ep->obj, FIDFD_NL_CONNECTED, &conn->addr, 0);
 	if (conn->ep->type == FIDFD_EP_MSG)
 		return fidfd_msg_up(conn);
 	return fidfd_peers_up(conn);
@@ -344,6 +346,7 @@ static void fidfd_conn_down(struct fidfd_chan *chan)
 
 	if ((conn->heard | conn->said) & BIT(FIDFD_CLOSE_BYE))
 		cause = 0;
+	fidfd_conn_report_down(conn, cause);
 	fidfd_conn_detach(conn);
 	fidfd_tx_lost(conn, chan->error);
 	fidfd_in_lost(conn, chan->error);

@@ -19,6 +19,7 @@ struct fidfd_recv;
  * @ep: whose it is
  * @chan: its channel, or NULL
  * @node: among the endpoint's connections
+ * @serial: rises along that list
  * @job: pumps it, and frees it when nothing is left
  * @runnable: tasks that can take a step
  * @txs: our operations that have not finished, in posting order
@@ -64,6 +65,7 @@ struct fidfd_conn {
 	struct fidfd_ep *ep;
 	struct fidfd_chan *chan;
 	struct list_head node;
+	u64 serial;
 	struct fidfd_job job;
 	struct list_head runnable;
 
@@ -281,6 +283,7 @@ struct fidfd_tx_remote {
  * @pos: the next byte that we send in frames
  * @end: and where to stop
  * @frame: the frame whose completion is ours
+ * @since: when it joined its connection
  * @buf: the local buffer
  */
 struct fidfd_tx {
@@ -308,6 +311,7 @@ struct fidfd_tx {
 	u32 pos;
 	u32 end;
 	u32 frame;
+	unsigned long since;
 	struct fidfd_ubuf buf;
 };
 

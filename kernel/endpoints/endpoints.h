@@ -9,6 +9,8 @@
 long fidfd_pep_create(struct fidfd_obj *fabric, void *arg);
 long fidfd_ep_create(struct fidfd_obj *domain, void *arg);
 
+void fidfd_totals_show(struct fidfd_domain *domain, struct fidfd_report *r);
+
 int fidfd_endpoints_init(void);
 void fidfd_endpoints_exit(void);
 

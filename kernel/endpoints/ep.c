@@ -259,48 +259,11 @@ static int fidfd_ep_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
 			      true);
 }
 
-static void fidfd_show(struct seq_file *m, const char *name, u64 value)
-{
-	seq_printf(m, "fidfd-%s:\t%llu\n", name, value);
-}
-
-static void fidfd_ep_show(struct fidfd_obj *obj, struct seq_file *m)
-{
-	struct fidfd_ep *ep = to_ep(obj);
-	struct fidfd_conn *conn;
-	struct fidfd_rx *rx;
-	u64 held_bytes = 0;
-
-	if (!fidfd_ep_enabled(ep))
-		return;
-	fidfd_engine_lock(ep->hub.engine);
-	rx = ep->own_rx;
-	if (rx)
-		fidfd_rx_read_ring(rx);
-	list_for_each_entry(conn, &ep->conns, node)
-		held_bytes += conn->held_bytes;
-	fidfd_show(m, "sent", ep->stats.sent);
-	fidfd_show(m, "sent-bytes", ep->stats.sent_bytes);
-	fidfd_show(m, "received", ep->stats.received);
-	fidfd_show(m, "received-bytes", ep->stats.received_bytes);
-	fidfd_show(m, "rma", ep->stats.rma);
-	fidfd_show(m, "rma-served", ep->stats.rma_served);
-	fidfd_show(m, "zero-copy-bytes", ep->stats.zero_copy_bytes);
-	fidfd_show(m, "channels", ep->channels);
-	fidfd_show(m, "channels-peak", ep->stats.channels_peak);
-	fidfd_show(m, "held", rx ? rx->matcher.held_count : 0);
-	fidfd_show(m, "held-bytes", held_bytes);
-	fidfd_show(m, "posted", rx ? rx->matcher.posted_count : 0);
-	fidfd_show(m, "buffer-bytes", (u64)ep->hub.buffers * FIDFD_FRAME_SIZE);
-	seq_printf(m, "fidfd-worker-cpu:\t%d\n",
-		   READ_ONCE(ep->hub.engine->worker_cpu));
-	fidfd_engine_unlock(ep->hub.engine);
-}
-
 static void fidfd_ep_free(struct fidfd_obj *obj)
 {
 	struct fidfd_ep *ep = to_ep(obj);
 
+	fidfd_totals_leave(ep);
 	if (ep->own_rx)
 		fidfd_rx_destroy(ep->own_rx);
 	if (ep->spare_tx)
@@ -344,6 +307,7 @@ static const struct fidfd_class fidfd_ep_class = {
 	.poll = fidfd_ep_poll,
 	.mmap = fidfd_ep_mmap,
 	.show = fidfd_ep_show,
+	.show_parts = fidfd_ep_show_peers,
 	.retire = fidfd_ep_retire,
 	.hangup = fidfd_ep_hangup,
 	.free = fidfd_ep_free,
@@ -422,6 +386,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	INIT_LIST_HEAD(&ep->rx_order);
 	fidfd_peers_init(&ep->peers);
 	fidfd_ep_init_jobs(ep);
+	fidfd_totals_join(ep);
 	atomic_inc(&fidfd_ep_count);
 }
 

@@ -77,9 +77,19 @@ struct fidfd_ep_stats {
 	u64 received;
 	u64 received_bytes;
 	u64 rma;
+	u64 rma_bytes;
 	u64 rma_served;
 	u64 zero_copy_bytes;
+	u64 unexpected;
+	u64 failed;
 	u32 channels_peak;
+};
+
+/* A connection that failed, or could not be made. */
+struct fidfd_failure {
+	struct fidfd_addr peer;
+	int error;
+	unsigned long when;
 };
 
 /**
@@ -148,7 +158,10 @@ struct fidfd_ep_stats {
  * @held: peers' operations that it holds
  * @unpaid: completions that no receive has paid for; lowered without the lock
  * @withheld: a connection's credit waits for @unpaid to fall
- * @stats: for fdinfo
+ * @stats: its traffic
+ * @failure: the last, if there was one
+ * @conns_made: numbers its connections
+ * @totals_node: in its domain's totals, under their lock
  * @last_zero_copy: @stats at the last tick
  */
 struct fidfd_ep {
@@ -221,6 +234,9 @@ struct fidfd_ep {
 	atomic_t unpaid;
 	bool withheld;
 	struct fidfd_ep_stats stats;
+	struct fidfd_failure failure;
+	u64 conns_made;
+	struct list_head totals_node;
 	u64 last_zero_copy;
 };
 
@@ -304,6 +320,13 @@ int fidfd_msg_up(struct fidfd_conn *conn);
 void fidfd_msg_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 		    int cause);
 void fidfd_msg_notify(struct fidfd_ep *ep, int cause);
+
+/* show.c; only the first needs the engine */
+void fidfd_conn_report_down(struct fidfd_conn *conn, int cause);
+void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r);
+void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r);
+void fidfd_totals_join(struct fidfd_ep *ep);
+void fidfd_totals_leave(struct fidfd_ep *ep);
 
 /* pep.c; no lock */
 int fidfd_pep_take(struct fidfd_ep *ep, int fd, u64 request);

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/hash.h>
 #include <linux/jhash.h>
+#include <linux/jiffies.h>
 #include <linux/random.h>
 #include <linux/slab.h>
 
@@ -143,6 +144,7 @@ void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted)
 	fidfd_loosen(m, posted);
 	m->directed += !!posted->source.hash;
 	posted->seq = m->seq++;
+	posted->since = jiffies;
 	list_add_tail(&posted->all, &m->posted);
 	fidfd_chain_posted(m, posted);
 }
@@ -158,6 +160,7 @@ void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted)
 void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held)
 {
 	fidfd_grow(m, m->held_count++);
+	held->since = jiffies;
 	list_add_tail(&held->all, &m->held);
 	fidfd_chain_held(m, held);
 }

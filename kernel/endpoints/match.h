@@ -31,6 +31,7 @@ struct fidfd_posted {
 	u64 seq;
 	u64 tag;
 	u64 ignore;
+	unsigned long since;
 	struct fidfd_source source;
 	bool tagged;
 };
@@ -41,6 +42,7 @@ struct fidfd_held {
 	struct list_head by_tag;
 	struct list_head by_source;
 	struct fidfd_label label;
+	unsigned long since;
 };
 
 struct fidfd_bucket {

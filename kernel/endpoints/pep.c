@@ -297,9 +297,21 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 		fidfd_obj_unuse(fidfd_queue_obj(eq));
 }
 
-static void fidfd_pep_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_pep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
-	seq_printf(m, "fidfd-requests:\t%u\n", READ_ONCE(to_pep(obj)->pending));
+	enum fidfd_nl_state state = FIDFD_STATE_IDLE;
+	struct fidfd_pep *pep = to_pep(obj);
+
+	mutex_lock(&pep->setup);
+	if (fidfd_obj_retired(obj))
+		state = FIDFD_STATE_CLOSED;
+	else if (pep->port.id && pep->port.listening)
+		state = FIDFD_STATE_LISTENING;
+	if (pep->port.id)
+		fidfd_show_addr(r, LOCAL, &pep->port.addr);
+	mutex_unlock(&pep->setup);
+	fidfd_show(r, STATE, state);
+	fidfd_show(r, REQUESTS, READ_ONCE(pep->pending));
 }
 
 static void fidfd_pep_free(struct fidfd_obj *obj)

@@ -6,6 +6,7 @@
 
 #include "endpoints/av.h"
 #include "endpoints/recv.h"
+#include "monitor/trace.h"
 
 #define FIDFD_WAIT_FLAGS (FIDFD_OP_TRIGGER | FIDFD_OP_DEFERRED)
 #define FIDFD_LEVEL_FLAGS                                        \
@@ -439,6 +440,7 @@ long fidfd_ep_post(struct fidfd_obj *obj, void *arg)
 			break;
 		if (done + 1 < count)
 			op.flags |= FIDFD_OP_MORE;
+		trace_fidfd_post(ep->obj.id, &op);
 		err = fidfd_post_op(ep, &op);
 		if (err)
 			break;

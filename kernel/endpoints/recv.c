@@ -4,6 +4,7 @@
 
 #include "endpoints/av.h"
 #include "endpoints/recv.h"
+#include "monitor/trace.h"
 
 struct kmem_cache *fidfd_recv_cache;
 
@@ -164,6 +165,8 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 	} else if (recv->req.flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD)) {
 		recv->req.role = FIDFD_ROLE_NONE;
 	} else {
+		trace_fidfd_match(ep->obj.id, cqe->context, hdr->tag, hdr->size,
+				  source->ip, source->port);
 		cqe->len = min(hdr->size, recv->buf.len);
 		cqe->overflow = hdr->size - cqe->len;
 		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
@@ -266,6 +269,14 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
 	return recv;
 }
 
+static void fidfd_rx_note_unexpected(struct fidfd_conn *conn,
+				     const struct fidfd_header *hdr)
+{
+	conn->ep->stats.unexpected++;
+	trace_fidfd_unexpected(conn->ep->obj.id, 0, hdr->tag, hdr->size,
+			       conn->source.ip, conn->source.port);
+}
+
 void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
 {
 	in->state = FIDFD_IN_HELD;
@@ -273,6 +284,7 @@ void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
 	in->held.label.tag = in->hdr.tag;
 	in->held.label.tagged = in->hdr.flags & FIDFD_REC_F_TAGGED;
 	fidfd_match_hold(&rx->matcher, &in->held);
+	fidfd_rx_note_unexpected(in->task.conn, &in->hdr);
 	if (rx->matcher.held_count == 1) {
 		fidfd_rx_update_ring(rx);
 		fidfd_rx_read_ring(rx);

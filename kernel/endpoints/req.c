@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* How an operation's end reaches its CQ and its counters, exactly once. */
 #include "endpoints/ep.h"
+#include "monitor/trace.h"
 
 static bool fidfd_req_is_rx(const struct fidfd_req *req)
 {
@@ -31,6 +32,17 @@ void fidfd_req_drop(struct fidfd_req *req)
 	req->comp.release(&req->comp);
 }
 
+static noinline void fidfd_req_note_error(struct fidfd_req *req)
+{
+	const struct fidfd_cqe *cqe = &req->comp.cqe;
+
+	/* These two are answers that the program has asked for. */
+	if (cqe->error == ECANCELED || cqe->error == ENOMSG)
+		return;
+	req->ep->stats.failed++;
+	fidfd_error_event(&req->ep->obj, cqe);
+}
+
 static void fidfd_req_deliver(struct fidfd_req *req)
 {
 	struct fidfd_ep *ep = req->ep;
@@ -39,6 +51,10 @@ static void fidfd_req_deliver(struct fidfd_req *req)
 	bool error = req->comp.cqe.error;
 	bool rx = fidfd_req_is_rx(req);
 	struct fidfd_cq *cq = rx ? ep->rx_cq : ep->tx_cq;
+
+	trace_fidfd_complete(ep->obj.id, &req->comp.cqe);
+	if (unlikely(error))
+		fidfd_req_note_error(req);
 
 	/* A shared context's buffer outlives the endpoint that took it. */
 	if (unlikely(ep->closed) && !(rx && ep->shared_rx)) {

@@ -3,6 +3,7 @@
 #include <linux/slab.h>
 
 #include "endpoints/recv.h"
+#include "monitor/trace.h"
 
 static int fidfd_ring_op_check(const struct fidfd_op *op)
 {
@@ -25,6 +26,7 @@ static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
 	recv = fidfd_recv_alloc(rx, &op);
 	if (!recv)
 		return false;
+	trace_fidfd_post(rx->owner->obj.id, &op);
 	fidfd_ubuf_set(&recv->buf, op.buf.addr, op.buf.len);
 	err = fidfd_ring_op_check(&op) ?: fidfd_recv_prepare(recv, &op);
 	if (likely(!err)) {

@@ -60,6 +60,7 @@ void fidfd_tx_admit(struct fidfd_tx *tx)
 void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
 	tx->task.conn = conn;
+	tx->since = jiffies;
 	list_add_tail(&tx->all, &conn->txs);
 	list_add_tail(&tx->node, &conn->queue);
 	conn->queued++;
@@ -112,6 +113,7 @@ void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 		ep->stats.sent_bytes += tx->hdr.size;
 	} else if (!err) {
 		ep->stats.rma++;
+		ep->stats.rma_bytes += tx->hdr.size;
 	}
 	fidfd_tx_discard(tx);
 	fidfd_req_finish(&tx->req, err);

@@ -166,9 +166,11 @@ static void fidfd_fault_drain(struct fidfd_fault_worker *worker)
 	spin_lock(&pool->lock);
 	worker->task = current;
 	while (!list_empty(&pool->queue)) {
+		struct fidfd_stopwatch watch;
 		struct mm_struct *mm;
 		int err = -EFAULT;
 
+		fidfd_stopwatch_start(&watch);
 		worker->fault = list_first_entry(&pool->queue,
 						 struct fidfd_fault, node);
 		list_del_init(&worker->fault->node);
@@ -178,6 +180,8 @@ static void fidfd_fault_drain(struct fidfd_fault_worker *worker)
 			err = fidfd_fault_serve(worker, mm);
 			spin_lock(&pool->lock);
 		}
+		if (worker->fault)
+			fidfd_mem_bill(worker->fault->mem, &watch);
 		fidfd_fault_finish(worker, err);
 	}
 	worker->busy = false;

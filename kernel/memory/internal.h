@@ -78,6 +78,7 @@ struct fidfd_cache {
  * @fault_pool: the owner's fault workers
  * @faults: faults started
  * @faults_done: faults carried out
+ * @worker_ns: CPU time that workers have spent for the owner
  * @region_lock: guards the next three
  * @regions: by key
  * @region_count: regions in @regions
@@ -103,6 +104,7 @@ struct fidfd_mem {
 	struct fidfd_fault_pool *fault_pool;
 	atomic64_t faults;
 	atomic_t faults_done;
+	atomic64_t worker_ns;
 
 	spinlock_t region_lock; /* see above */
 	struct rb_root regions;

@@ -146,6 +146,7 @@ struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem)
 
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
+	fidfd_stopwatch_start(&scope->watch);
 	scope->old_memcg = fidfd_mem_charge_to(mem);
 	scope->has_mm = !current->mm && (current->flags & PF_KTHREAD) &&
 			mmget_not_zero(mem->mm);
@@ -161,6 +162,17 @@ void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 		mmput_async(mem->mm);
 	}
 	set_active_memcg(scope->old_memcg);
+	fidfd_mem_bill(mem, &scope->watch);
+}
+
+void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch)
+{
+	atomic64_add(fidfd_stopwatch_read(watch), &mem->worker_ns);
+}
+
+u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem)
+{
+	return atomic64_read(&mem->worker_ns);
 }
 
 void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)

@@ -11,6 +11,7 @@
 #include <linux/scatterlist.h>
 
 #include "fidfd.h"
+#include "monitor/stopwatch.h"
 
 struct fidfd_mr;
 struct fidfd_pin;
@@ -53,6 +54,7 @@ void fidfd_mem_destroy(struct fidfd_mem *mem);
 struct fidfd_mem_scope {
 	struct mem_cgroup *old_memcg;
 	bool has_mm;
+	struct fidfd_stopwatch watch;
 };
 
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
@@ -60,6 +62,10 @@ void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
 
 /* Only the cgroup: returns what to give to set_active_memcg() afterwards. */
 struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem);
+
+/* Counts a worker's time as the owner's, as leaving a scope does. */
+void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch);
+u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem);
 
 void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats);
 

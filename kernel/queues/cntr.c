@@ -235,16 +235,16 @@ static int fidfd_cntr_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
 	return fidfd_area_map(vma, cntr->page, sizeof(*cntr->page), true);
 }
 
-static void fidfd_cntr_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_cntr_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_cntr *cntr = fidfd_to_cntr(obj);
 
-	fidfd_queue_show(obj, m);
+	fidfd_queue_show(obj, r);
 	spin_lock(&cntr->queue.lock);
-	seq_printf(m, "fidfd-value:\t%llu\n", cntr->now.value);
-	seq_printf(m, "fidfd-errors:\t%llu\n", cntr->now.errors);
-	seq_printf(m, "fidfd-threshold:\t%llu\n", cntr->threshold);
-	seq_printf(m, "fidfd-triggers:\t%u\n", cntr->triggers);
+	fidfd_show(r, VALUE, cntr->now.value);
+	fidfd_show(r, ERRORS, cntr->now.errors);
+	fidfd_show(r, THRESHOLD, cntr->threshold);
+	fidfd_triggers_show(cntr, r);
 	spin_unlock(&cntr->queue.lock);
 }
 

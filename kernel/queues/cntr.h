@@ -49,6 +49,7 @@ static inline unsigned long fidfd_cntr_counted(const struct fidfd_cntr *cntr)
 bool fidfd_cntr_apply(struct fidfd_cntr *cntr, u32 op, u64 operand);
 
 void fidfd_triggers_init(struct fidfd_cntr *cntr);
+void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r);
 bool fidfd_triggers_collect(struct fidfd_cntr *cntr);
 void fidfd_triggers_schedule(struct fidfd_cntr *cntr);
 void fidfd_triggers_drop_all(struct fidfd_cntr *cntr);

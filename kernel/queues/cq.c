@@ -5,6 +5,7 @@
 #include <linux/slab.h>
 
 #include "cq.h"
+#include "monitor/trace.h"
 
 /* Indices start just short of wrapping, so that a mistake there shows early. */
 #define FIDFD_CQ_FIRST_INDEX ((u32)-8)
@@ -192,6 +193,8 @@ static void fidfd_cq_wake(struct fidfd_cq *cq)
 
 	spin_lock_irq(&pollers->lock);
 	events = fidfd_cq_events(cq);
+	if (events)
+		trace_fidfd_wake(cq->queue.obj.id, events);
 	if (likely(events == FIDFD_READABLE))
 		__wake_up_locked_key(pollers, TASK_NORMAL, poll_to_key(events));
 	spin_unlock_irq(&pollers->lock);
@@ -383,15 +386,15 @@ static int fidfd_cq_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
 	}
 }
 
-static void fidfd_cq_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_cq_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_cq *cq = fidfd_to_cq(obj);
 	u32 head;
 
-	fidfd_queue_show(obj, m);
-	seq_printf(m, "fidfd-entries:\t%u\n", cq->entries);
-	seq_printf(m, "fidfd-pending:\t%u\n", fidfd_cq_peek(cq, &head));
-	seq_printf(m, "fidfd-backlog:\t%lu\n", READ_ONCE(cq->backlog_len));
+	fidfd_queue_show(obj, r);
+	fidfd_show(r, ENTRIES, cq->entries);
+	fidfd_show(r, PENDING, fidfd_cq_peek(cq, &head));
+	fidfd_show(r, BACKLOG, READ_ONCE(cq->backlog_len));
 }
 
 /* With a backlog more is still to come, and its end sets the flag. */

@@ -262,11 +262,11 @@ static int fidfd_eq_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
 	return fidfd_area_map(vma, eq->page, sizeof(*eq->page), false);
 }
 
-static void fidfd_eq_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_eq_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
-	fidfd_queue_show(obj, m);
-	seq_printf(m, "fidfd-pending:\t%u\n",
-		   READ_ONCE(fidfd_to_eq(obj)->count));
+	fidfd_queue_show(obj, r);
+	fidfd_show(r, ENTRIES, fidfd_to_eq(obj)->limit);
+	fidfd_show(r, PENDING, READ_ONCE(fidfd_to_eq(obj)->count));
 }
 
 static void fidfd_eq_mark_dead(struct fidfd_queue *queue)

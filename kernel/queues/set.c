@@ -228,10 +228,10 @@ static int fidfd_set_mmap(struct fidfd_obj *obj, struct vm_area_struct *vma)
 	return fidfd_area_map(vma, set->page, sizeof(*set->page), false);
 }
 
-static void fidfd_set_show(struct fidfd_obj *obj, struct seq_file *m)
+static void fidfd_set_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
-	fidfd_queue_show(obj, m);
-	seq_printf(m, "fidfd-members:\t%u\n", READ_ONCE(to_set(obj)->count));
+	fidfd_queue_show(obj, r);
+	fidfd_show(r, MEMBERS, READ_ONCE(to_set(obj)->count));
 }
 
 static void fidfd_set_free(struct fidfd_obj *obj)

@@ -3,6 +3,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
+#include "monitor/trace.h"
 #include "skeleton.h"
 
 /* A set's lock nests inside its members', so each kind is a class of lock. */
@@ -67,6 +68,8 @@ static void fidfd_waiter_finish(struct fidfd_waiter *waiter, int result)
  */
 static void fidfd_queue_wake(struct fidfd_queue *queue, __poll_t events)
 {
+	if (events)
+		trace_fidfd_wake(queue->obj.id, events);
 	if (likely(events == FIDFD_READABLE))
 		wake_up_poll(&queue->pollers, FIDFD_READABLE);
 	else if (events)
@@ -85,8 +88,10 @@ void fidfd_queue_notify(struct fidfd_queue *queue, bool edge)
 	list_for_each_entry_safe(waiter, next, &queue->waiters, node) {
 		int result = waiter->check(queue, waiter);
 
-		if (result != -EAGAIN)
-			fidfd_waiter_finish(waiter, result);
+		if (result == -EAGAIN)
+			continue;
+		trace_fidfd_wake(queue->obj.id, result ? EPOLLERR : EPOLLIN);
+		fidfd_waiter_finish(waiter, result);
 	}
 	/* Pairs with the barrier in fidfd_cq_poll(), which takes no lock. */
 	if (edge && wq_has_sleeper(&queue->pollers))
@@ -317,16 +322,46 @@ ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
 	return ret;
 }
 
-void fidfd_queue_show(struct fidfd_obj *obj, struct seq_file *m)
+static bool fidfd_queue_polled(struct fidfd_queue *queue)
+{
+	struct wait_queue_entry *entry;
+	bool polled = false;
+
+	spin_lock_irq(&queue->pollers.lock);
+	list_for_each_entry(entry, &queue->pollers.head, entry) {
+		polled = entry->func != fidfd_waiter_summon;
+		if (polled)
+			break;
+	}
+	spin_unlock_irq(&queue->pollers.lock);
+	return polled;
+}
+
+static void fidfd_waiter_show(const struct fidfd_waiter *waiter,
+			      struct fidfd_report *r)
+{
+	struct nlattr *nest = fidfd_nest_begin(r, FIDFD_A_WAITER);
+
+	if (!nest)
+		return;
+	fidfd_show_thread(r, waiter->task);
+	if (waiter->threshold)
+		fidfd_show(r, THRESHOLD, waiter->threshold);
+	fidfd_nest_end(r, nest);
+}
+
+void fidfd_queue_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_queue *queue = to_queue(obj);
+	struct fidfd_waiter *waiter;
 	unsigned int waiters = 0;
-	struct list_head *node;
 
 	spin_lock(&queue->lock);
-	list_for_each(node, &queue->waiters)
-		waiters++;
+	list_for_each_entry(waiter, &queue->waiters, node)
+		if (waiters++ < FIDFD_NL_LIST_MAX && r->lists)
+			fidfd_waiter_show(waiter, r);
 	spin_unlock(&queue->lock);
-	seq_printf(m, "fidfd-waiters:\t%u\n", waiters);
-	seq_printf(m, "fidfd-dead:\t%d\n", !!fidfd_queue_status(queue));
+	fidfd_show(r, WAITERS, waiters);
+	fidfd_show(r, POLLED, fidfd_queue_polled(queue));
+	fidfd_show(r, DEAD, !!fidfd_queue_status(queue));
 }

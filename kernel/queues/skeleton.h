@@ -138,7 +138,7 @@ __poll_t fidfd_queue_poll(struct fidfd_obj *obj, struct file *file,
 			  poll_table *pt);
 ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
 			 bool nonblock);
-void fidfd_queue_show(struct fidfd_obj *obj, struct seq_file *m);
+void fidfd_queue_show(struct fidfd_obj *obj, struct fidfd_report *r);
 void fidfd_queue_hangup(struct fidfd_obj *obj);
 void fidfd_queue_retire(struct fidfd_obj *obj);
 

@@ -8,6 +8,7 @@
 #include <linux/sched/task.h>
 
 #include "cq.h"
+#include "monitor/trace.h"
 
 /* How often one caller runs an assist that was left while it ran the last. */
 #define FIDFD_ASSIST_ROUNDS 4
@@ -86,6 +87,7 @@ static bool fidfd_cq_nudge(struct fidfd_cq *cq)
 	/* Under the waitqueue's own lock, so the answer is exact. */
 	if (!waitqueue_active(&cq->queue.pollers))
 		return false;
+	trace_fidfd_wake(cq->queue.obj.id, 0);
 	wake_up_locked(&cq->queue.pollers);
 	return true;
 }

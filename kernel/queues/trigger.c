@@ -7,6 +7,7 @@
 #include <linux/slab.h>
 
 #include "cntr.h"
+#include "memory/memory.h"
 
 /* Triggers fired before the rest go to the back of the workqueue. */
 #define FIDFD_TRIGGER_BUDGET 64
@@ -134,9 +135,25 @@ void fidfd_trigger_run(struct fidfd_cntr *cntr)
 static void fidfd_triggers_work(struct work_struct *work)
 {
 	struct fidfd_cntr *cntr = container_of(work, struct fidfd_cntr, work);
+	struct fidfd_stopwatch watch;
 
+	fidfd_stopwatch_start(&watch);
 	fidfd_trigger_run(cntr);
+	fidfd_mem_bill(cntr->queue.obj.domain->mem, &watch);
 	fidfd_obj_put(&cntr->queue.obj);
+}
+
+void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r)
+{
+	struct rb_node *node = rb_first_cached(&cntr->armed[false]);
+	struct rb_node *other = rb_first_cached(&cntr->armed[true]);
+
+	lockdep_assert_held(&cntr->queue.lock);
+	if (!node || (other && fidfd_trigger_less(other, node)))
+		node = other;
+	fidfd_show(r, TRIGGERS, cntr->triggers);
+	if (node)
+		fidfd_show(r, NEXT_TRIGGER, to_trigger(node)->threshold);
 }
 
 void fidfd_triggers_init(struct fidfd_cntr *cntr)
