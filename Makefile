@@ -5,6 +5,8 @@ O ?= build
 override O := $(abspath $(O))
 export O
 
+VERSION := $(shell sed -n 's/^fidfd-version := //p' Kbuild)
+
 KDIR ?= /lib/modules/$(shell uname -r)/build
 KRELEASE = $(shell sed -n 's/.*UTS_RELEASE "\(.*\)"/\1/p' \
 	$(KDIR)/include/generated/utsrelease.h 2>/dev/null)
@@ -32,7 +34,7 @@ $(call announce,LD)
 $(Q)$(CC) $(LDFLAGS) -pthread -o $@ $(filter %.o,$^) -Wl,--as-needed $1
 endef
 
-.PHONY: all module install uninstall clean help
+.PHONY: all module clean help
 all: module lib tools
 
 $(O)/%.o: %.c
@@ -47,34 +49,14 @@ module:
 	$(Q)find $(MODULE_DIR) -xtype l -delete
 	$(Q)flock $(MODULE_DIR) $(MAKE) -C $(KDIR) M=$(MODULE_DIR) $(KBUILD_ARGS) modules
 
-include lib/Makefile tools/Makefile selftests/Makefile
+include lib/Makefile tools/Makefile selftests/Makefile tools/packaging/Makefile
+include Documentation/Makefile
 -include $(wildcard $(addprefix $(O)/,lib/*.d tools/*/*.d selftests/*/*.d))
-
-# Pairs of FILE:DESTINATION.
-MAN_PAGES = $(wildcard Documentation/man/*.[1-8])
-INSTALLED = \
-	$(MODULE_DIR)/fidfd.ko:/lib/modules/$(KRELEASE)/extra/fidfd.ko \
-	$(PROVIDER):$(LIBDIR)/libfabric/libfidfd-fi.so \
-	$(foreach f,$(COMMAND),$f:$(PREFIX)/bin/fidfd) \
-	$(foreach f,$(wildcard uapi/linux/*.h),$f:$(f:uapi/%=$(PREFIX)/include/%)) \
-	$(foreach f,$(wildcard lib/include/rdma/*.h),$f:$(f:lib/%=$(PREFIX)/%)) \
-	$(foreach f,$(MAN_PAGES),$f:$(PREFIX)/share/man/man$(subst .,,$(suffix $f))/$(notdir $f))
-
-install: module lib $(COMMAND)
-	$(Q)set -e; for pair in $(INSTALLED); do \
-		from=$${pair%%:*} to="$(DESTDIR)$${pair#*:}"; \
-		echo "  INSTALL $$to"; \
-		install -D -m $$(test -x $$from && echo 755 || echo 644) $$from "$$to"; \
-	done
-	$(if $(DESTDIR),,depmod $(KRELEASE))
-
-uninstall:
-	$(Q)for pair in $(INSTALLED); do rm -fv "$(DESTDIR)$${pair#*:}"; done
-	$(if $(DESTDIR),,depmod $(KRELEASE))
 
 clean:
 	$(if $(wildcard $(O)/Kbuild),$(error O=$(O) is a source tree))
-	rm -rf $(addprefix $(O)/,kernel-* bin lib tools selftests logs lint)
+	rm -rf $(addprefix $(O)/,kernel-* bin lib tools selftests logs lint \
+		docs packaging packages package-check other-builds)
 
 define HELP
 Building
@@ -83,6 +65,8 @@ Building
                OFA_DIR= a vendor's OFED, FIDFD_DEBUG=1 extra checks, GCOV=1
   lib, tools   libfidfd-fi.so; the commands and examples
   install      with DESTDIR=, PREFIX=, LIBDIR=, KDIR=; uninstall undoes it
+  deb, rpm     packages, in build/packages
+  htmldocs     the manual, in build/docs/html
   clean        remove what was built under O= (default: build)
 
 In QEMU guests, on Debian 12; missing packages are installed
@@ -96,6 +80,7 @@ In QEMU guests, on Debian 12; missing packages are installed
   scale        2,000 connections and 10,000 CQs
   coverage     the module's lines that test-debug, fuzz and stress reach
   test-mpich   the MPI suite with conda-forge's MPICH; needs micromamba
+  test-packages  install, use and remove the packages of a clone; URL=
   bench        count instructions for each message, beside verbs
   run          CMD='shell command' in one guest
                K=6.1|6.12|debug, MEM=, CPUS=, ICOUNT=1, DEV=siw
@@ -103,6 +88,7 @@ In QEMU guests, on Debian 12; missing packages are installed
 
 On this machine
   test-local   the suites, on a node that has the module loaded
+  test-builds  compile for arm64 and for a stand-in OFED; rpmbuild; install
   lint         checkpatch, clang-format, shellcheck, sparse, kernel-doc
   format       apply clang-format
 

@@ -5,7 +5,8 @@ EXAMPLES := $(patsubst tools/examples/%.c,$(O)/bin/%,$(wildcard tools/examples/*
 BENCH := $(if $(wildcard tools/bench/*.c),$(O)/bin/fidfd-bench)
 COMMAND := $(if $(wildcard tools/fidfd/*.c),$(O)/bin/fidfd)
 
-.PHONY: tools
+.PHONY: tools command
+command: $(COMMAND)
 tools: $(EXAMPLES) $(BENCH) $(COMMAND)
 
 $(EXAMPLES): $(O)/bin/%: $(O)/tools/examples/%.o
@@ -19,5 +20,7 @@ $(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c $(O)/tools/bench/fdinfo.o
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(WARNINGS) $(CFLAGS) -o $@ $^
 
+$(call objects,tools/fidfd/*.c): Kbuild
+$(O)/tools/fidfd/%.o: LOCAL_FLAGS := -DFIDFD_VERSION='"$(VERSION)"'
 $(O)/bin/fidfd: $(call objects,tools/fidfd/*.c)
-	$(call link,-lmnl -lfabric)
+	$(call link,-lmnl -ldl)

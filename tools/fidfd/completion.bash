@@ -1,0 +1,42 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# shellcheck shell=bash
+# Bash completion for fidfd(8).
+
+_fidfd_pids() {
+	fidfd show fabrics 2>/dev/null | awk 'NR > 1 { print $4 }' | sort -u
+}
+
+_fidfd() {
+	local commands='show why stat top monitor doctor' command='' word words=''
+	local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
+
+	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+		[[ $command || " $commands " != *" $word "* ]] || command=$word
+	done
+
+	case $previous in
+	-p | --pid) words=$(_fidfd_pids) ;;
+	-d | --device)
+		# compgen would expand what a name holds.
+		words=$(fidfd show devices 2>/dev/null |
+			awk 'NR > 1 && $1 ~ /^[[:alnum:]_.-]+$/ { print $1 }')
+		;;
+	-i | --interval | -n | --count | -P | --port) ;;
+	*)
+		case $command,$current in
+		show,-*) words='--pid' ;;&
+		stat,-*) words='--pid --prometheus' ;;&
+		top,-*) words='--pid --interval --count' ;;&
+		monitor,-*) words='--pid --count' ;;&
+		doctor,-*) words='--listen --port' ;;&
+		*,-*) words+=' --json --device --help --version' ;;
+		show,*) words='devices fabrics domains endpoints peers queues avs' ;;
+		why,*) words=$(_fidfd_pids) ;;
+		,*) words=$commands ;;
+		esac
+		;;
+	esac
+	mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+}
+
+complete -F _fidfd fidfd

@@ -1,0 +1,87 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* fidfd doctor: checks in order, each with a cure for its failure. */
+#include <stdio.h>
+
+#include "doctor.h"
+
+enum step {
+	STACK,
+	MODULE,
+	NODE,
+	LINK,
+	ADDRESS,
+	PROVIDER,
+	VERSIONS,
+	LOOPBACK,
+	PEER
+};
+
+/* clang-format off */
+static const struct check {
+	const char *name;
+	struct verdict (*run)(struct patient *patient);
+	unsigned int needs; /* the steps that must not have failed */
+} checks[] = {
+	[STACK]		= { "rdma-stack", check_stack, 0 },
+	[MODULE]	= { "module", check_module, 1 << STACK },
+	[NODE]		= { "device-node", check_node, 1 << MODULE },
+	[LINK]		= { "link", check_link, 1 << NODE },
+	[ADDRESS]	= { "address", check_address, 1 << LINK },
+	[PROVIDER]	= { "provider", check_provider, 0 },
+	[VERSIONS]	= { "versions", check_versions, 1 << NODE },
+	[LOOPBACK]	= { "loopback", check_loopback,
+			    1 << ADDRESS | 1 << PROVIDER | 1 << VERSIONS },
+	[PEER]		= { "peer", check_peer, 1 << LOOPBACK },
+};
+
+/* clang-format on */
+
+static void print_verdict(enum step step, struct verdict verdict)
+{
+	static const char *const results[] = { "ok", "warning", "failed",
+					       "skipped" };
+	const char *result = results[verdict.result];
+
+	if (!options.json) {
+		printf("%-7s  %-11s  %s\n", result, checks[step].name,
+		       printable(verdict.finding));
+		if (verdict.cure)
+			printf("%22scure: %s\n", "", printable(verdict.cure));
+		flush_output();
+		return;
+	}
+	printf("%c{\"check\":\"%s\",\"result\":\"%s\",\"finding\":",
+	       step ? ',' : '[', checks[step].name, result);
+	print_json_string(verdict.finding);
+	if (verdict.cure) {
+		fputs(",\"cure\":", stdout);
+		print_json_string(verdict.cure);
+	}
+	putchar('}');
+}
+
+int cmd_doctor(void)
+{
+	enum step last = options.operand || options.listen ? PEER : LOOPBACK;
+	struct patient patient = {};
+	unsigned int missing = 0;
+
+	if (options.operand && options.listen)
+		die(EXIT_USAGE, "give either --listen or an address");
+	for (enum step step = 0; step <= last; step++) {
+		unsigned int lacks = checks[step].needs & missing;
+		struct verdict verdict = { .result = SKIPPED };
+
+		if (lacks)
+			verdict.finding = format(
+				"needs %s", checks[__builtin_ctz(lacks)].name);
+		else
+			verdict = checks[step].run(&patient);
+		if (verdict.result >= FAILED)
+			missing |= 1 << step;
+		print_verdict(step, verdict);
+	}
+	if (options.json)
+		puts("]");
+	return !!missing;
+}

@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The fidfd command: see fidfd(8). A function that cannot go on exits. */
+#ifndef FIDFD_COMMAND_H
+#define FIDFD_COMMAND_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include <libmnl/libmnl.h>
+#include <linux/fidfd_netlink.h>
+
+#define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
+#define PRINTF(n) __attribute__((format(printf, n, n + 1)))
+
+#define EXIT_USAGE 2
+
+struct options {
+	bool json;
+	bool prometheus;
+	bool listen;
+	unsigned long pid; /* or 0 */
+	const char *device;
+	unsigned long count; /* or 0 for no end */
+	double interval;
+	unsigned long port;
+	const char *operand;
+};
+
+extern struct options options;
+
+/* main.c */
+_Noreturn void die(int status, const char *fmt, ...) PRINTF(2);
+void *grow(void *array, size_t count, size_t size);
+char *format(const char *fmt, ...) PRINTF(1); /* for the caller to free */
+void flush_output(void);
+
+/* The commands, which return the exit status */
+int cmd_show(void);
+int cmd_why(void);
+int cmd_stat(void);
+int cmd_top(void);
+int cmd_monitor(void);
+int cmd_doctor(void);
+
+/* record.c: the attributes of one message, or of one nest */
+
+struct record {
+	const void *attrs;
+	size_t len;
+};
+
+struct records {
+	struct record *at;
+	size_t count;
+};
+
+#define for_each_attr(attr, rec)                                     \
+	for (const struct nlattr *attr = attr_next(rec, NULL); attr; \
+	     attr = attr_next(rec, attr))
+
+#define for_each_record(rec, list)                                            \
+	for (struct record *rec = (list).at; rec != (list).at + (list).count; \
+	     rec++)
+
+const struct nlattr *attr_next(struct record rec, const struct nlattr *attr);
+struct record attr_nest(const struct nlattr *attr); /* empty for NULL */
+const struct nlattr *find(struct record rec, int type);
+uint64_t number(struct record rec, int type); /* 0 if it is absent */
+const char *name_in(struct record rec, int type); /* "" if it is absent */
+struct records nests(struct record rec, int type); /* free .at alone */
+
+/* An attribute for people, or "-". The caller frees it. */
+char *describe(struct record rec, int type);
+char *describe_bytes(uint64_t bytes);
+const char *attr_name(int type);
+void print_json(struct record rec);
+
+/* netlink.c */
+
+bool module_loaded(void);
+struct records dump(enum fidfd_nl_cmd cmd, bool lists); /* under the filters */
+void records_free(struct records *list);
+void subscribe(bool (*handle)(struct record event)); /* until that is false */
+const char *device_name(uint64_t index);
+
+/* text.c: names may hold any byte */
+
+char *printable(const char *text);
+void print_json_string(const char *text);
+void print_label_value(const char *text);
+
+/* A table has the columns that its first row, the heading, has. */
+struct table {
+	char **cells;
+	size_t count;
+	size_t columns;
+};
+
+void table_heading(struct table *table, const char *words);
+void table_cell(struct table *table, char *text); /* takes @text over */
+void table_print(struct table *table, const char *indent); /* and frees it */
+
+#endif

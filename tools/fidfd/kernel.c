@@ -1,0 +1,335 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The doctor's checks of the module, its device node and the RDMA devices. */
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "doctor.h"
+
+/* Only constant text goes to the shell. Users seldom have sbin in their path. */
+#define KMOD(command) \
+	popen("PATH=$PATH:/usr/sbin:/sbin; exec 2>/dev/null; " command, "re")
+
+#define REBUILD                                               \
+	"rebuild it: dkms build --force fidfd/" FIDFD_VERSION \
+	" && dkms install --force fidfd/" FIDFD_VERSION ", or make install"
+#define RELOAD "when no job uses it: rmmod fidfd && modprobe fidfd"
+
+/* "" if there is none. */
+static char *first_line(FILE *file, int (*close)(FILE *file))
+{
+	char line[4096] = "";
+
+	if (file) {
+		if (!fgets(line, sizeof(line), file))
+			line[0] = 0;
+		close(file);
+	}
+	return format("%.*s", (int)strcspn(line, "\n"), line);
+}
+
+static char *read_line(const char *path)
+{
+	return first_line(fopen(path, "re"), fclose);
+}
+
+#define MODINFO(arguments) first_line(KMOD("modinfo " arguments), pclose)
+
+static const char *release(void)
+{
+	static struct utsname name;
+
+	uname(&name);
+	return name.release;
+}
+
+/* In the order in which Kbuild looks. */
+static const char *ofa_symbols(void)
+{
+	const char *dirs[] = {
+		getenv("OFA_DIR") ?: "",
+		format("/usr/src/ofa_kernel/*/%s", release()),
+		"/usr/src/ofa_kernel/default",
+		"/usr/src/ofa_kernel",
+	};
+	glob_t found;
+
+	for (size_t i = 0; i < ARRAY_SIZE(dirs); i++)
+		if (*dirs[i] && !glob(format("%s/Module.symvers", dirs[i]), 0,
+				      NULL, &found))
+			return found.gl_pathv[0];
+	return NULL;
+}
+
+struct symbol {
+	unsigned long version;
+	char name[128];
+};
+
+/* Module.symvers and modprobe both begin each line with these two fields. */
+static bool next_symbol(FILE *file, struct symbol *symbol)
+{
+	char line[512];
+
+	return file && fgets(line, sizeof(line), file) &&
+	       sscanf(line, "%lx %127s", &symbol->version, symbol->name) == 2;
+}
+
+/* An RDMA symbol that the installed module expects in another version. */
+static char *stale_symbol(const char *path)
+{
+	FILE *file =
+		KMOD("modprobe --dump-modversions \"$(modinfo -n fidfd)\"");
+	struct symbol symbol, *wanted = NULL;
+	char *stale = NULL;
+	size_t count = 0;
+
+	while (next_symbol(file, &symbol)) {
+		if (!strstr(symbol.name, "ib_") &&
+		    !strstr(symbol.name, "rdma_"))
+			continue;
+		wanted = grow(wanted, count, sizeof(symbol));
+		wanted[count++] = symbol;
+	}
+	if (file)
+		pclose(file);
+
+	file = count ? fopen(path, "re") : NULL;
+	while (!stale && next_symbol(file, &symbol))
+		for (size_t i = 0; i < count; i++)
+			if (!strcmp(wanted[i].name, symbol.name) &&
+			    wanted[i].version != symbol.version)
+				stale = format("%s", symbol.name);
+	if (file)
+		fclose(file);
+	free(wanted);
+	return stale;
+}
+
+struct verdict check_stack(struct patient *patient)
+{
+	const char *core = MODINFO("-n ib_core"), *symbols, *stale;
+	bool vendor = *core == '/' && !strstr(core, "/kernel/drivers/");
+	struct verdict verdict;
+
+	(void)patient;
+	symbols = vendor ? ofa_symbols() :
+			   format("/lib/modules/%s/build/Module.symvers",
+				  release());
+	stale = symbols ? stale_symbol(symbols) : NULL;
+	if (!symbols)
+		return WARN(
+			"install the vendor's kernel headers, or name them in OFA_DIR; then " REBUILD,
+			"ib_core is a vendor's, %s, with no /usr/src/ofa_kernel",
+			core);
+	if (!stale)
+		return PASS("ib_core is %s",
+			    vendor ? core : "the kernel's own");
+
+	verdict = FAIL(
+		REBUILD,
+		"the installed module was built for another ib_core: %s differs in %s",
+		stale, symbols);
+	/* It is the next load that will fail. */
+	if (module_loaded())
+		verdict.result = WARNED;
+	return verdict;
+}
+
+static bool needs_signature(void)
+{
+	const char *lockdown = read_line("/sys/kernel/security/lockdown");
+
+	return *read_line("/sys/module/module/parameters/sig_enforce") == 'Y' ||
+	       (*lockdown && !strstr(lockdown, "[none]"));
+}
+
+struct verdict check_module(struct patient *patient)
+{
+	const char *path;
+
+	(void)patient;
+	if (module_loaded())
+		return PASS("fidfd is loaded");
+	path = MODINFO("-n fidfd");
+	if (!*path)
+		return FAIL(
+			"install this kernel's headers and fidfd-dkms, or run make install",
+			"fidfd is not installed for Linux %s", release());
+	if (!needs_signature())
+		return FAIL("as root: modprobe fidfd", "%s is not loaded",
+			    path);
+	if (!*MODINFO("-F signer fidfd"))
+		return FAIL(
+			"sign it with a key that mokutil --import has enrolled",
+			"%s is unsigned, and this kernel loads only signed modules",
+			path);
+	return FAIL(
+		"as root: modprobe fidfd; if the key is rejected, enrol it with mokutil --import",
+		"%s is not loaded", path);
+}
+
+struct verdict check_node(struct patient *patient)
+{
+	const char *number = read_line("/sys/class/misc/fidfd/dev");
+	const char *create = format(
+		"as root: rm -f " FIDFD_DEVICE_PATH
+		"; mknod -m 666 " FIDFD_DEVICE_PATH
+		" c %.*s %s; a container needs --device " FIDFD_DEVICE_PATH,
+		(int)strcspn(number, ":"), number,
+		strchr(number, ':') ? strchr(number, ':') + 1 : "");
+	const char *allow = "as root: chmod 666 " FIDFD_DEVICE_PATH
+			    "; a container needs --device " FIDFD_DEVICE_PATH;
+	struct stat st;
+
+	if (stat(FIDFD_DEVICE_PATH, &st))
+		return FAIL(create, FIDFD_DEVICE_PATH ": %m");
+	if (!S_ISCHR(st.st_mode) ||
+	    (*number && strcmp(number, format("%u:%u", major(st.st_rdev),
+					      minor(st.st_rdev)))))
+		return FAIL(create,
+			    FIDFD_DEVICE_PATH " is not the module's device");
+	patient->fabric = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	patient->query.size = sizeof(patient->query);
+	if (patient->fabric < 0 ||
+	    ioctl(patient->fabric, FIDFD_QUERY, &patient->query))
+		return FAIL(allow, FIDFD_DEVICE_PATH ": %m");
+	if ((st.st_mode & 0666) != 0666)
+		return WARN(allow,
+			    FIDFD_DEVICE_PATH
+			    " has mode %o, which keeps some users out",
+			    st.st_mode & 0777);
+	return PASS(FIDFD_DEVICE_PATH " is open to all users");
+}
+
+static bool find_device(const struct patient *patient,
+			struct fidfd_device_find *find)
+{
+	find->size = sizeof(*find);
+	return !ioctl(patient->fabric, FIDFD_DEVICE_FIND, find);
+}
+
+static bool chosen(const struct fidfd_device_find *find)
+{
+	return !options.device || !strcmp(find->out_name, options.device);
+}
+
+/* With @port "*", any will do. A container may have no sysfs to say. */
+static bool port_active(const char *device, const char *port)
+{
+	char *pattern =
+		format("/sys/class/infiniband/%s/ports/%s/state", device, port);
+	bool active = false;
+	glob_t found;
+
+	if (glob(pattern, 0, NULL, &found))
+		return true;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		active |= !!strstr(read_line(found.gl_pathv[i]), "ACTIVE");
+	globfree(&found);
+	return active;
+}
+
+struct verdict check_link(struct patient *patient)
+{
+	struct fidfd_device_find find = {};
+	const char *down = NULL;
+	glob_t all;
+
+	for (; find_device(patient, &find); find.index = find.out_index + 1) {
+		if (!chosen(&find))
+			continue;
+		if (port_active(find.out_name, "*"))
+			return PASS("%s is active", find.out_name);
+		down = format("%s", find.out_name);
+	}
+	if (down)
+		return FAIL(
+			"check the cable, ip link set NETDEV up, and on InfiniBand the subnet manager",
+			"no port of %s is active", down);
+	if (options.device)
+		return FAIL("choose one that fidfd show devices lists",
+			    "no usable RDMA device is called %s",
+			    options.device);
+	if (!glob("/sys/class/infiniband/*", 0, NULL, &all))
+		return FAIL(
+			"fidfd needs a device with fast memory registration, in this network namespace",
+			"%s is not usable", all.gl_pathv[0]);
+	return FAIL(
+		"load the adapter's driver; without one: rdma link add rxe0 type rxe netdev NETDEV",
+		"there is no RDMA device");
+}
+
+/* False for what cannot name this node to another one. */
+static bool to_fidfd_addr(const struct sockaddr *sa, struct fidfd_addr *addr)
+{
+	const struct sockaddr_in6 *sin6 = (const void *)sa;
+	const struct sockaddr_in *sin = (const void *)sa;
+
+	if (sa && sa->sa_family == AF_INET) {
+		memset(&addr->ip[10], 0xff, 2);
+		memcpy(&addr->ip[12], &sin->sin_addr, 4);
+		return true;
+	}
+	if (!sa || sa->sa_family != AF_INET6)
+		return false;
+	memcpy(addr->ip, &sin6->sin6_addr, sizeof(addr->ip));
+	return !IN6_IS_ADDR_LINKLOCAL(&sin6->sin6_addr);
+}
+
+struct verdict check_address(struct patient *patient)
+{
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all))
+		die(1, "cannot list this node's addresses: %m");
+	for (struct ifaddrs *ifa = all; ifa; ifa = ifa->ifa_next) {
+		struct fidfd_device_find find = {};
+
+		if (!to_fidfd_addr(ifa->ifa_addr, &find.addr) ||
+		    !find_device(patient, &find) || !chosen(&find) ||
+		    !port_active(find.out_name, format("%u", find.out_port)) ||
+		    getnameinfo(ifa->ifa_addr, sizeof(struct sockaddr_in6),
+				patient->address, sizeof(patient->address),
+				NULL, 0, NI_NUMERICHOST))
+			continue;
+		return PASS("%s on %s belongs to %s", patient->address,
+			    ifa->ifa_name, find.out_name);
+	}
+	return FAIL(
+		"ip address add ADDRESS dev NETDEV; on InfiniBand that is the IPoIB link (modprobe ib_ipoib)",
+		"no active RDMA port has an IP address");
+}
+
+struct verdict check_versions(struct patient *patient)
+{
+	const char *loaded = read_line("/sys/module/fidfd/version");
+	const char *source = read_line("/sys/module/fidfd/srcversion");
+	const char *installed = MODINFO("-F srcversion fidfd");
+	const struct fidfd_query *query = &patient->query;
+
+	if (query->out_abi_version != FIDFD_ABI_VERSION)
+		return FAIL(
+			"install one release of all packages; then, " RELOAD,
+			"the module has ABI %u, and this release needs %u",
+			query->out_abi_version, FIDFD_ABI_VERSION);
+	if (*loaded && strcmp(loaded, FIDFD_VERSION))
+		return WARN(
+			RELOAD,
+			"the loaded module is %s, and this command " FIDFD_VERSION,
+			loaded);
+	if (*source && *installed && strcmp(source, installed))
+		return WARN(RELOAD,
+			    "the loaded module is not the installed one");
+	return PASS("release " FIDFD_VERSION ", ABI %u, wire protocol %u",
+		    query->out_abi_version, query->out_wire_version);
+}
