@@ -20,6 +20,7 @@ struct foreign {
 struct fidfd_waitset {
 	struct fidfd_set own;
 	int epoll_fd; /* -1 without FI_FIDFD_WAIT_FOREIGN */
+	unsigned int reads; /* atomic; decides which kind is named first */
 	pthread_mutex_t lock; /* guards foreigners */
 	LIST_HEAD(, foreign) foreigners;
 };
@@ -230,13 +231,20 @@ static void report_member(void *to, int i, const struct fidfd_ready *ready)
 static int waitset_ready(struct fidfd_waitset *set,
 			 struct fi_fidfd_ready_list *list)
 {
-	int ret;
+	bool foreign_first =
+		__atomic_fetch_add(&set->reads, 1, __ATOMIC_RELAXED) & 1;
+	int used, ret;
 
-	if (!list)
+	if (!list || list->count < 0 || (list->count && !list->ready))
 		return -FI_EINVAL;
-	ret = fidfd_set_read(&set->own, list->count, report_member,
-			     list->ready);
-	return ret < 0 ? ret : foreign_ready(set, list, ret);
+
+	/* Neither kind may keep a short list to itself. */
+	used = foreign_first ? foreign_ready(set, list, 0) : 0;
+	ret = fidfd_set_read(&set->own, list->count - used, report_member,
+			     list->ready + used);
+	if (ret < 0)
+		return used ?: ret;
+	return foreign_first ? used + ret : foreign_ready(set, list, ret);
 }
 
 static int waitset_control(struct fidfd_object *obj, int command, void *arg)

@@ -343,6 +343,27 @@ TEST_F(foreign, a_descriptor_wakes_the_set)
 	TRACED(expect_quiet(&self->node, self->set));
 }
 
+TEST_F(foreign, it_takes_turns_with_a_member)
+{
+	struct fi_fidfd_ready ready;
+	struct source member;
+	unsigned int seen = 0;
+
+	source_open(&member, &self->node, FI_FIDFD_READY_EQ, FI_WAIT_SET,
+		    self->set);
+	source_fill(&member);
+	ASSERT_EQ(0, eventfd_write(self->fd, 1));
+	ASSERT_EQ(0, add_input(self->set, self->fd));
+	EXPECT_EQ(-FI_EINVAL, fi_fidfd_wait_ready(self->set, NULL, 1));
+	EXPECT_EQ(-FI_EINVAL, fi_fidfd_wait_ready(self->set, &ready, -1));
+	for (int i = 0; i < 4; i++) {
+		ASSERT_EQ(1, fi_fidfd_wait_ready(self->set, &ready, 1));
+		seen |= 1 << ready.kind;
+	}
+	EXPECT_EQ(1 << FI_FIDFD_READY_EQ | 1 << FI_FIDFD_READY_FOREIGN, seen);
+	source_close(&member);
+}
+
 TEST_F(foreign, added_twice_it_goes_at_the_second_removal)
 {
 	ASSERT_EQ(0, eventfd_write(self->fd, 1));

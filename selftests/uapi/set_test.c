@@ -228,13 +228,15 @@ TEST_F_TIMEOUT(set, members_of_one_set_have_a_limit, 60)
 }
 
 #define SLOTS 4
+#define MEMBERS (SLOTS + 2) /* the last two are fed by a connection, and stay */
 #define THREADS 4
 
 /* An fd that a thread closes is replaced at once, so each slot stays valid. */
 struct storm {
 	struct world *world;
 	int sets[SLOTS];
-	int members[SLOTS];
+	int members[MEMBERS];
+	struct conn conn;
 	uint64_t next_seed;
 	unsigned long joined;
 	unsigned long reported;
@@ -242,7 +244,7 @@ struct storm {
 
 static const enum kind set_kinds[SLOTS] = { WAITSET, WAITSET, WAITSET,
 					    POLLSET };
-static const enum kind member_kinds[SLOTS] = { EQ, CQ, CNTR, CNTR };
+static const enum kind member_kinds[MEMBERS] = { EQ, CQ, CNTR, CNTR, CQ, CNTR };
 
 static void replace(struct storm *storm, int fd, enum kind kind)
 {
@@ -254,9 +256,9 @@ static void replace(struct storm *storm, int fd, enum kind kind)
 
 static long storm_step(struct storm *storm, uint64_t *state)
 {
-	int s = random_below(state, SLOTS), m = random_below(state, SLOTS);
+	int s = random_below(state, SLOTS), m = random_below(state, MEMBERS);
 	int set = storm->sets[s], member = storm->members[m];
-	struct fidfd_ready ready[SLOTS];
+	struct fidfd_ready ready[MEMBERS];
 	struct fidfd_event event;
 	long ret;
 
@@ -273,6 +275,10 @@ static long storm_step(struct storm *storm, uint64_t *state)
 	case 6:
 		return wait_for(random_below(state, 2) ? set : member, 0, 1);
 	case 7:
+		if (m >= SLOTS) {
+			conn_deliver(&storm->conn, 0);
+			return 0;
+		}
 		return member_kinds[m] == EQ ?
 			       eq_write(member, 0) :
 			       cntr_update(member, FIDFD_CNTR_ADD, 1);
@@ -288,13 +294,15 @@ static long storm_step(struct storm *storm, uint64_t *state)
 		replace(storm, set, set_kinds[s]);
 		return ret;
 	case 12:
+		if (m >= SLOTS)
+			return plain(member, FIDFD_CLOSE);
 		ret = random_below(state, 2) ? plain(member, FIDFD_CLOSE) : 0;
 		replace(storm, member, member_kinds[m]);
 		return ret;
 	default:
-		ret = set_read(set, ready, SLOTS);
+		ret = set_read(set, ready, MEMBERS);
 		for (long i = 0; i < ret; i++)
-			CHECK(ready[i].context < SLOTS && ready[i].events);
+			CHECK(ready[i].context < MEMBERS && ready[i].events);
 		__atomic_add_fetch(&storm->reported, ret > 0, __ATOMIC_RELAXED);
 		return ret;
 	}
@@ -335,11 +343,13 @@ TEST_F(set, threads_add_remove_signal_wait_and_close_at_once)
 	struct storm storm = { &self->world, .next_seed = random_seed() };
 	pthread_t threads[THREADS];
 
-	for (int i = 0; i < SLOTS; i++) {
+	for (int i = 0; i < SLOTS; i++)
 		storm.sets[i] = must(world_create(storm.world, set_kinds[i]));
+	for (int i = 0; i < MEMBERS; i++)
 		storm.members[i] =
 			must(world_create(storm.world, member_kinds[i]));
-	}
+	conn_open(&storm.conn, &self->world.node, storm.members[SLOTS + 1],
+		  storm.members[SLOTS]);
 	for (int i = 0; i < THREADS; i++)
 		ASSERT_EQ(0, pthread_create(&threads[i], NULL, storm_main,
 					    &storm));
@@ -347,14 +357,10 @@ TEST_F(set, threads_add_remove_signal_wait_and_close_at_once)
 		ASSERT_EQ(0, pthread_join(threads[i], NULL));
 	ASSERT_LT(100, storm.joined);
 	ASSERT_LT(100, storm.reported);
+	ASSERT_LT(100, fdinfo_value(0, storm.conn.sender, "fidfd-sent"));
 
 	/* Any use that was leaked would keep the fabric busy. */
-	for (int i = 0; i < SLOTS; i++) {
-		close(storm.sets[i]);
-		close(storm.members[i]);
-	}
-	for (enum kind kind = DOMAIN; kind < KINDS; kind++)
-		close(self->fd[kind]);
+	ASSERT_EQ(0, close_range(self->fd[FABRIC] + 1, ~0U, 0));
 	WAIT_UNTIL(!plain(self->fd[FABRIC], FIDFD_CLOSE));
 }
 
