@@ -16,8 +16,8 @@ static long fidfd_query(struct fidfd_obj *obj, void *arg)
 	u32 type;
 
 	cmd->out_abi_version = FIDFD_ABI_VERSION;
-	cmd->out_features = FIDFD_FEAT_MSG | FIDFD_FEAT_RDM | FIDFD_FEAT_RMA |
-			    FIDFD_FEAT_ATOMIC;
+	cmd->out_features = FIDFD_FEAT_MSG | FIDFD_FEAT_RDM | FIDFD_FEAT_DGRAM |
+			    FIDFD_FEAT_RMA | FIDFD_FEAT_ATOMIC;
 	cmd->out_wire_version = FIDFD_WIRE_VERSION;
 	cmd->out_max_msg_size = FIDFD_MAX_MSG_SIZE;
 	cmd->out_max_inject = FIDFD_MAX_INJECT;

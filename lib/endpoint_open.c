@@ -5,6 +5,11 @@
 
 #define DSCP_SHIFT 2
 
+static uint8_t tos_of(uint32_t tclass)
+{
+	return fi_tc_dscp_get(tclass) << DSCP_SHIFT;
+}
+
 /*
  * The first DSCP named, else FI_FIDFD_TOS, else -1. A label names none: a guess
  * could take RoCE traffic out of the site's lossless class.
@@ -16,7 +21,7 @@ int fidfd_pick_tos(struct fidfd_fabric *fabric, uint32_t tclass,
 		tclass = fallback;
 	if (!(tclass & FI_TC_DSCP))
 		return fabric->params.tos;
-	return (uint8_t)(fi_tc_dscp_get(tclass) << DSCP_SHIFT);
+	return tos_of(tclass);
 }
 
 /* A size is a minimum, and the module's largest depth costs nothing unused. */
@@ -55,6 +60,16 @@ static struct fidfd_ep_create describe(const struct fidfd_ep *ep)
 		.tx_depth = depth(ep, ep->tx_size),
 		.rx_depth = depth(ep, ep->rx_size),
 	};
+}
+
+/* A transmit context that names no DSCP leaves that to its endpoint. */
+static void describe_tclass(struct fidfd_ep_create *cmd,
+			    const struct fi_tx_attr *attr)
+{
+	if (!attr || !(attr->tclass & FI_TC_DSCP))
+		return;
+	cmd->flags |= FIDFD_EP_TOS;
+	cmd->tos = tos_of(attr->tclass);
 }
 
 static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
@@ -108,12 +123,14 @@ static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
 	struct fidfd_offer offer;
 
 	if (!fidfd_offer_init(&offer, info->ep_attr->type,
-			      &domain->fabric->query, &domain->device) ||
+			      &domain->fabric->query, &domain->device, info) ||
 	    !fidfd_offer_meets(&offer, info))
 		return -FI_EINVAL;
 
 	ep->caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
 	ep->flags = flags_for_caps(ep->caps);
+	if (ep->type == FIDFD_EP_DGRAM && offer.caps & FI_TAGGED)
+		ep->flags |= FIDFD_EP_TAGGED;
 	ep->max_msg_size = offer.ep.max_msg_size;
 	ep->inject_size = offer.tx.inject_size;
 	ep->tx_contexts = info->ep_attr->tx_ctx_cnt ?: 1;
@@ -174,7 +191,7 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 		return create(ep, &cmd, info->handle);
 
 	ret = create(ep, &cmd, NULL) ?: fidfd_ep_take_name(ep);
-	if (ret || !channels || !has_channel_table(ep))
+	if (ret || !channels)
 		return ret;
 	return fi_setopt(&ep->view.obj.fid, FI_OPT_ENDPOINT,
 			 FI_OPT_FIDFD_MAX_CHANNELS, &channels, sizeof(channels));
@@ -250,6 +267,7 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 	take_rx_attr(ep, tx ? NULL : attr);
 
 	cmd = describe(ep);
+	describe_tclass(&cmd, tx ? attr : NULL);
 	cmd.parent_fd = parent->view.fd;
 	cmd.index = index;
 	return finish(ep, create(ep, &cmd, NULL), fid);
@@ -285,6 +303,7 @@ int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 
 	take_tx_attr(ep, attr);
 	cmd = describe(ep);
+	describe_tclass(&cmd, attr);
 	ret = create(ep, &cmd, NULL);
 	if (ret)
 		return fidfd_object_abandon(&ep->view.obj, ret);

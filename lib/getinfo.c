@@ -197,7 +197,7 @@ static int add_local(struct search *s, const struct path *path,
 		if (!s->type_fits[i])
 			continue;
 		if (!fidfd_offer_init(&offer, types[i], &s->query,
-				      &local->device))
+				      &local->device, s->hints))
 			fidfd_info(FI_LOG_CORE, "%s has no datagrams\n",
 				   local->device.out_name);
 		else if (fidfd_offer_meets(&offer, s->hints))
@@ -271,7 +271,7 @@ static bool type_is_offered(const struct search *s)
 	char text[64];
 
 	if (!attr || !attr->type ||
-	    fidfd_offer_init(&offer, attr->type, &s->query, NULL))
+	    fidfd_offer_init(&offer, attr->type, &s->query, NULL, NULL))
 		return true;
 	fidfd_info(FI_LOG_CORE, "the module has no endpoints of type %s\n",
 		   fi_tostr_r(text, sizeof(text), &attr->type,
@@ -291,7 +291,8 @@ static bool hints_can_fit(struct search *s)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
 		s->type_fits[i] =
-			fidfd_offer_init(&offer, types[i], &s->query, NULL) &&
+			fidfd_offer_init(&offer, types[i], &s->query, NULL,
+					 s->hints) &&
 			fidfd_offer_meets(&offer, s->hints);
 		any |= s->type_fits[i];
 	}

@@ -146,8 +146,23 @@ static void offer_rdm(struct fidfd_offer *offer,
 	offer->domain.max_ep_rx_ctx = query->out_max_contexts;
 }
 
-static void offer_dgram(struct fidfd_offer *offer, size_t mtu)
+/* Whatever is asked for in any of the four places. */
+static uint64_t caps_named(const struct fi_info *hints)
 {
+	return hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
+	       (hints->rx_attr ? hints->rx_attr->caps : 0) |
+	       (hints->domain_attr ? hints->domain_attr->caps : 0);
+}
+
+/* Tags take room from every datagram, so they are only for those who ask. */
+static void offer_dgram(struct fidfd_offer *offer, size_t mtu,
+			const struct fi_info *hints)
+{
+	if (hints && caps_named(hints) & FI_TAGGED) {
+		offer->caps |= FI_TAGGED;
+		offer->ep.mem_tag_format = ANY_TAG_FORMAT;
+		mtu -= MIN(mtu, FIDFD_TAG_PREFIX);
+	}
 	offer->ep.max_msg_size = mtu;
 	offer->tx.inject_size = MIN(offer->tx.inject_size, mtu);
 	offer->domain.cq_data_size = sizeof(uint32_t);
@@ -156,7 +171,8 @@ static void offer_dgram(struct fidfd_offer *offer, size_t mtu)
 /* False if there is no such endpoint. A NULL @device stands for the best. */
 bool fidfd_offer_init(struct fidfd_offer *offer, enum fi_ep_type type,
 		      const struct fidfd_query *query,
-		      const struct fidfd_device_find *device)
+		      const struct fidfd_device_find *device,
+		      const struct fi_info *hints)
 {
 	offer_common(offer, type, query);
 	switch (type) {
@@ -168,7 +184,8 @@ bool fidfd_offer_init(struct fidfd_offer *offer, enum fi_ep_type type,
 		offer_rdm(offer, query);
 		return query->out_features & FIDFD_FEAT_RDM;
 	case FI_EP_DGRAM:
-		offer_dgram(offer, device ? device->out_mtu : LARGEST_MTU);
+		offer_dgram(offer, device ? device->out_mtu : LARGEST_MTU,
+			    hints);
 		return query->out_features & FIDFD_FEAT_DGRAM &&
 		       (!device || device->out_flags & FIDFD_DEVICE_UD);
 	default:
@@ -223,14 +240,6 @@ static bool subset(const struct fidfd_offer *offer, const char *name,
 	return !excess;
 }
 
-/* Whatever is asked for in any of the four places. */
-static uint64_t caps_named(const struct fi_info *hints)
-{
-	return hints->caps | (hints->tx_attr ? hints->tx_attr->caps : 0) |
-	       (hints->rx_attr ? hints->rx_attr->caps : 0) |
-	       (hints->domain_attr ? hints->domain_attr->caps : 0);
-}
-
 static uint64_t caps_granted(const struct fidfd_offer *offer,
 			     const struct fi_info *hints)
 {
@@ -276,8 +285,11 @@ static bool context_met(const struct fidfd_offer *offer,
 			const struct fi_info *hints, uint64_t op_flags,
 			uint64_t msg_order, uint64_t wanted_comp_order)
 {
-	return subset(offer, "op_flags", op_flags, FIDFD_DEFAULT_FLAGS,
-		      FI_TYPE_OP_FLAGS) &&
+	uint64_t flags = FIDFD_DEFAULT_FLAGS;
+
+	if (offer->ep.type == FI_EP_DGRAM)
+		flags &= ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE);
+	return subset(offer, "op_flags", op_flags, flags, FI_TYPE_OP_FLAGS) &&
 	       subset(offer, "msg_order", msg_order, offer->tx.msg_order,
 		      FI_TYPE_MSG_ORDER) &&
 	       subset(offer, "comp_order", wanted_comp_order,

@@ -28,7 +28,8 @@ struct fidfd_offer {
 
 bool fidfd_offer_init(struct fidfd_offer *offer, enum fi_ep_type type,
 		      const struct fidfd_query *query,
-		      const struct fidfd_device_find *device);
+		      const struct fidfd_device_find *device,
+		      const struct fi_info *hints);
 bool fidfd_offer_meets(const struct fidfd_offer *offer,
 		       const struct fi_info *hints);
 int fidfd_offer_fill(const struct fidfd_offer *offer, uint32_t version,

@@ -396,7 +396,7 @@ int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	int ret;
 
 	if (!info || !info->domain_attr ||
-	    !fidfd_offer_init(&offer, FI_EP_MSG, query, NULL) ||
+	    !fidfd_offer_init(&offer, FI_EP_MSG, query, NULL, NULL) ||
 	    !fidfd_offer_meets(&offer, info))
 		return -FI_EINVAL;
 

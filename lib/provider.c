@@ -64,7 +64,7 @@ int fidfd_module_open(struct fidfd_query *query)
 static void params_define(void)
 {
 	fi_param_define(&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
-			"Queue pairs at which an RDM endpoint reclaims an idle one (default: the module's)");
+			"Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)");
 	fi_param_define(&fidfd_provider, "cache_entries", FI_PARAM_SIZE_T,
 			"Most entries in a domain's pin cache; 0 turns it off (default: %d)",
 			DEFAULT_CACHE_ENTRIES);

@@ -68,6 +68,8 @@ static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared)
 		return -EEXIST;
 	fidfd_use_again(&shared->obj);
 	*slot = shared;
+	if (slot == &ep->shared_tx && shared->hub.tos >= 0)
+		ep->hub.tos = shared->hub.tos;
 	return 0;
 }
 

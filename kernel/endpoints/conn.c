@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <linux/slab.h>
 
-#include "endpoints/conn.h"
+#include "endpoints/dgram.h"
 
 int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id)
 {
@@ -86,8 +86,12 @@ void fidfd_conn_pump(struct fidfd_conn *conn, bool more)
 		/* Two that close at once must not wait for each other. */
 		if (unlikely(conn->closing && conn->heard))
 			fidfd_tx_fail_queue(conn, -ECONNRESET);
-		if (!fidfd_conn_run_tasks(conn) && conn->queued)
-			fidfd_tx_pump(conn);
+		if (!fidfd_conn_run_tasks(conn) && conn->queued) {
+			if (ep->dgram)
+				fidfd_dgram_pump(conn);
+			else
+				fidfd_tx_pump(conn);
+		}
 	}
 
 	if (likely(fidfd_conn_is_up(conn))) {
@@ -128,7 +132,7 @@ static void fidfd_conn_job(struct fidfd_job *job)
 	struct fidfd_conn *conn = container_of(job, struct fidfd_conn, job);
 
 	fidfd_conn_pump(conn, false);
-	if (conn->chan)
+	if (conn->chan || conn->route)
 		return;
 	if (conn->queued)
 		fidfd_peers_want(conn);

@@ -13,11 +13,13 @@
 struct fidfd_in;
 struct fidfd_park;
 struct fidfd_recv;
+struct fidfd_route;
 
 /**
  * struct fidfd_conn - see above
  * @ep: whose it is
  * @chan: its channel, or NULL
+ * @route: what a datagram endpoint's has instead, or NULL
  * @node: among the endpoint's connections
  * @serial: rises along that list
  * @job: pumps it, and frees it when nothing is left
@@ -64,6 +66,7 @@ struct fidfd_recv;
 struct fidfd_conn {
 	struct fidfd_ep *ep;
 	struct fidfd_chan *chan;
+	struct fidfd_route *route;
 	struct list_head node;
 	u64 serial;
 	struct fidfd_job job;
@@ -321,6 +324,14 @@ static inline bool fidfd_tx_pulls_in(const struct fidfd_tx *tx)
 	       tx->hdr.type == FIDFD_REC_FETCH;
 }
 
+static inline bool fidfd_tx_ends_when_copied(const struct fidfd_tx *tx)
+{
+	const u32 levels = FIDFD_OP_INJECT_COMPLETE |
+			   FIDFD_OP_TRANSMIT_COMPLETE;
+
+	return (tx->req.flags & levels) == FIDFD_OP_INJECT_COMPLETE;
+}
+
 /* tx.c */
 extern struct kmem_cache *fidfd_tx_cache;
 
@@ -330,6 +341,7 @@ void fidfd_tx_admit(struct fidfd_tx *tx);
 void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx);
 void fidfd_tx_discard(struct fidfd_tx *tx);
 void fidfd_tx_finish(struct fidfd_tx *tx, int err);
+int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload);
 bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
 		     const void __user *data);
 void fidfd_tx_pump(struct fidfd_conn *conn);
@@ -416,6 +428,8 @@ extern struct kmem_cache *fidfd_in_cache;
 
 int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		    u32 len);
+int fidfd_in_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
+		      const struct fidfd_arrival *op);
 int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		       u32 len);
 void fidfd_in_start(struct fidfd_in *in, struct fidfd_recv *recv);

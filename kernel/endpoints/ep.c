@@ -3,10 +3,11 @@
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
+#include "endpoints/dgram.h"
 #include "endpoints/endpoints.h"
 #include "endpoints/recv.h"
 
-#define FIDFD_EP_FLAGS (2 * FIDFD_EP_TOS - 1)
+#define FIDFD_EP_FLAGS (2 * FIDFD_EP_TAGGED - 1)
 #define FIDFD_DEF_MIN_MULTI_RECV 64
 
 /* Endpoints outlive their fds, and the module must outlive them. */
@@ -14,7 +15,8 @@ static atomic_t fidfd_ep_count;
 
 static bool fidfd_ep_listens(const struct fidfd_ep *ep)
 {
-	return ep->type == FIDFD_EP_RDM || ep->type == FIDFD_EP_SCALABLE;
+	return ep->type == FIDFD_EP_RDM || ep->type == FIDFD_EP_SCALABLE ||
+	       ep->dgram;
 }
 
 int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr)
@@ -74,7 +76,8 @@ static int fidfd_ep_bring_up(struct fidfd_ep *ep)
 
 	fidfd_engine_lock(engine);
 	if (fidfd_ep_has_conns(ep))
-		err = fidfd_hub_open(&ep->hub);
+		err = ep->dgram ? fidfd_dgram_open(ep->dgram) :
+				  fidfd_hub_open(&ep->hub);
 	if (err) {
 		fidfd_engine_cancel(engine, &ep->job);
 		goto out;
@@ -266,6 +269,8 @@ static void fidfd_ep_free(struct fidfd_obj *obj)
 	fidfd_totals_leave(ep);
 	if (ep->own_rx)
 		fidfd_rx_destroy(ep->own_rx);
+	if (ep->dgram)
+		fidfd_dgram_destroy(ep->dgram);
 	if (ep->spare_tx)
 		kmem_cache_free(fidfd_tx_cache, ep->spare_tx);
 	if (ep->root != ep)
@@ -356,7 +361,7 @@ static int fidfd_ep_relate(struct fidfd_ep *ep,
 		return -EINVAL;
 	if (ep->type == FIDFD_EP_SHARED_TX || ep->type == FIDFD_EP_SHARED_RX)
 		return fidfd_ep_enable_ioctl(&ep->obj, NULL);
-	return 0;
+	return ep->type == FIDFD_EP_DGRAM ? fidfd_dgram_create(ep) : 0;
 }
 
 static void fidfd_ep_init(struct fidfd_ep *ep,
@@ -395,8 +400,7 @@ static int fidfd_ep_check(const struct fidfd_ep_create *cmd)
 	bool keyed = cmd->type == FIDFD_EP_RDM ||
 		     cmd->type == FIDFD_EP_SCALABLE;
 
-	if ((cmd->flags & ~FIDFD_EP_FLAGS) || cmd->type == FIDFD_EP_DGRAM ||
-	    cmd->type > FIDFD_EP_SHARED_RX ||
+	if ((cmd->flags & ~FIDFD_EP_FLAGS) || cmd->type > FIDFD_EP_SHARED_RX ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
 	if (cmd->tx_depth > FIDFD_MAX_DEPTH ||
@@ -444,6 +448,7 @@ err_free:
 void fidfd_endpoints_exit(void)
 {
 	wait_var_event(&fidfd_ep_count, !atomic_read(&fidfd_ep_count));
+	fidfd_ud_cache_exit();
 	kmem_cache_destroy(fidfd_in_cache);
 	kmem_cache_destroy(fidfd_recv_cache);
 	kmem_cache_destroy(fidfd_tx_cache);
@@ -454,7 +459,8 @@ int fidfd_endpoints_init(void)
 	fidfd_tx_cache = KMEM_CACHE(fidfd_tx, SLAB_ACCOUNT);
 	fidfd_recv_cache = KMEM_CACHE(fidfd_recv, SLAB_ACCOUNT);
 	fidfd_in_cache = KMEM_CACHE(fidfd_in, SLAB_ACCOUNT);
-	if (fidfd_tx_cache && fidfd_recv_cache && fidfd_in_cache)
+	if (fidfd_tx_cache && fidfd_recv_cache && fidfd_in_cache &&
+	    !fidfd_ud_cache_init())
 		return 0;
 	fidfd_endpoints_exit();
 	return -ENOMEM;

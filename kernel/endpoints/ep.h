@@ -15,6 +15,7 @@
 
 struct fidfd_av;
 struct fidfd_conn;
+struct fidfd_dgram;
 struct fidfd_rx;
 struct fidfd_tx;
 
@@ -100,6 +101,7 @@ struct fidfd_failure {
  * @context: the source of its events
  * @root: its scalable endpoint, with a use and a reference; or itself
  * @lane: which context of @root it is
+ * @dgram: NULL unless it is a datagram endpoint
  * @tx_depth: bounds @tx_used
  * @rx_depth: for its own receive context
  * @setup: guards what follows, down to @request. Once @enabled, changing a
@@ -145,7 +147,7 @@ struct fidfd_failure {
  * @peer: and its peer
  * @connected: and its events, allocated beforehand
  * @shutdown: likewise
- * @peers: an RDM endpoint's table
+ * @peers: a connectionless endpoint's table
  * @channels: that exist
  * @deferrals: requests that wait for a trigger
  * @tx_order: requests that must complete in order
@@ -171,6 +173,7 @@ struct fidfd_ep {
 	u64 context;
 	struct fidfd_ep *root;
 	u16 lane;
+	struct fidfd_dgram *dgram;
 	u32 tx_depth;
 	u32 rx_depth;
 
@@ -276,12 +279,21 @@ static inline unsigned int fidfd_lane_bit(u16 lane)
 static inline bool fidfd_ep_has_conns(const struct fidfd_ep *ep)
 {
 	return ep->type == FIDFD_EP_MSG || ep->type == FIDFD_EP_RDM ||
-	       ep->root != ep;
+	       ep->dgram || ep->root != ep;
 }
 
 static inline void fidfd_ep_kick(struct fidfd_ep *ep)
 {
 	fidfd_engine_kick(ep->hub.engine, &ep->job);
+}
+
+/* An injected message has gone with no request. */
+static inline void fidfd_ep_count_inject(struct fidfd_ep *ep, u32 size)
+{
+	ep->stats.sent++;
+	ep->stats.sent_bytes += size;
+	if (ep->cntr[FIDFD_ROLE_SEND])
+		fidfd_cntr_count(ep->cntr[FIDFD_ROLE_SEND], false);
 }
 
 /* Wakes the readers of what has been reported. */
@@ -345,6 +357,9 @@ void fidfd_rdm_answer_lane(struct fidfd_ep *ep, bool on); /* no engine needed */
 void fidfd_peers_init(struct fidfd_peers *peers);
 struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
 				   const struct fidfd_addr *addr, u16 lane);
+struct fidfd_conn *fidfd_peers_find(struct fidfd_ep *ep,
+				    const struct fidfd_addr *addr, u16 lane);
+void fidfd_peers_retry(struct fidfd_conn *conn, int err);
 void fidfd_peers_forget(struct fidfd_conn *conn);
 void fidfd_peers_want(struct fidfd_conn *conn);
 int fidfd_peers_up(struct fidfd_conn *conn);

@@ -6,6 +6,7 @@
  */
 #include <linux/moduleparam.h>
 
+#include "endpoints/dgram.h"
 #include "endpoints/recv.h"
 
 /* For how long halting waits for transfers to stop, before it cuts them off. */
@@ -58,6 +59,8 @@ static void fidfd_ep_cut(struct fidfd_ep *ep, int err)
 	list_for_each_entry(conn, &ep->conns, node)
 		if (conn->chan || conn->queued)
 			fidfd_conn_cut(conn, err);
+	if (ep->dgram)
+		fidfd_dgram_cut(ep->dgram, err);
 }
 
 /* May be repeated: a close after a shutdown has more to let go of. */
@@ -86,6 +89,8 @@ static void fidfd_ep_cut_awaited(struct fidfd_ep *ep)
 		    (!list_empty(&conn->txs) || !list_empty(&conn->runnable) ||
 		     conn->chan->keys))
 			fidfd_conn_cut(conn, -ECANCELED);
+	if (ep->dgram)
+		fidfd_ep_cut(ep, -ECANCELED);
 }
 
 void fidfd_ep_halt(struct fidfd_ep *ep, int err)
@@ -162,7 +167,9 @@ static void fidfd_ep_job(struct fidfd_job *job)
 			if (fidfd_credit_low(conn))
 				fidfd_conn_kick(conn);
 	}
-	if (ep->type != FIDFD_EP_MSG)
+	if (ep->dgram)
+		fidfd_dgram_run(ep->dgram);
+	else if (ep->type != FIDFD_EP_MSG)
 		fidfd_peers_run(ep);
 	if (ep->state == FIDFD_EP_HALTED)
 		fidfd_ep_wind_down(ep);
@@ -178,7 +185,10 @@ static void fidfd_ep_tick_job(struct fidfd_job *job)
 		fidfd_ep_cut(ep, -ETIMEDOUT);
 	list_for_each_entry(conn, &ep->peers.lru, lru_node)
 		fidfd_chan_tick(conn->chan);
-	fidfd_peers_tick(ep);
+	if (ep->dgram)
+		fidfd_dgram_tick(ep->dgram);
+	else
+		fidfd_peers_tick(ep);
 
 	/* So that a bad entry gets its error though no message comes. */
 	if (ep->rx)

@@ -61,8 +61,8 @@ static bool fidfd_peer_less(struct rb_node *a, const struct rb_node *b)
 	return fidfd_peer_cmp(&key, b) < 0;
 }
 
-static struct fidfd_conn *
-fidfd_peers_find(struct fidfd_ep *ep, const struct fidfd_addr *addr, u16 lane)
+struct fidfd_conn *fidfd_peers_find(struct fidfd_ep *ep,
+				    const struct fidfd_addr *addr, u16 lane)
 {
 	const struct fidfd_peer_key key = { addr, lane };
 
@@ -144,7 +144,7 @@ static bool fidfd_peers_may_retry(struct fidfd_conn *conn, int err)
 			   conn->last_busy + FIDFD_ABSENT_TICKS * tick);
 }
 
-static void fidfd_peers_retry(struct fidfd_conn *conn, int err)
+void fidfd_peers_retry(struct fidfd_conn *conn, int err)
 {
 	u32 pause;
 

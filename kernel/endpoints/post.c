@@ -5,6 +5,7 @@
 #include <linux/uaccess.h>
 
 #include "endpoints/av.h"
+#include "endpoints/dgram.h"
 #include "endpoints/recv.h"
 #include "monitor/trace.h"
 
@@ -250,7 +251,8 @@ static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer)
 		return ERR_PTR(ep->error);
 	if (ep->type == FIDFD_EP_MSG)
 		return ep->conn;
-	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_TX_CONTEXT)
+	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_TX_CONTEXT &&
+	    !ep->dgram)
 		return ERR_PTR(-EBADFD);
 
 	av = fidfd_ep_av(ep);
@@ -296,8 +298,10 @@ static bool fidfd_post_inject(struct fidfd_ep *ep, const struct fidfd_op *op)
 	fidfd_engine_lock(ep->hub.engine);
 	conn = fidfd_ep_conn(ep, op->peer);
 	if (!IS_ERR(conn)) {
-		sent = fidfd_tx_inject(conn, &hdr,
-				       u64_to_user_ptr(op->buf.addr));
+		const void __user *data = u64_to_user_ptr(op->buf.addr);
+
+		sent = ep->dgram ? fidfd_dgram_inject(conn, &hdr, data) :
+				   fidfd_tx_inject(conn, &hdr, data);
 		fidfd_post_done(conn, sent ? op->flags : FIDFD_OP_MORE);
 	}
 	fidfd_engine_unlock(ep->hub.engine);
@@ -314,6 +318,9 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 	conn = fidfd_ep_conn(ep, op->peer);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
+	err = ep->dgram ? fidfd_dgram_check(tx) : 0;
+	if (err)
+		return err;
 	if (atomic_read(&ep->tx_used) >= ep->tx_depth)
 		return -EAGAIN;
 	if (tx->injected && ep->injected > FIDFD_MAX_INJECTED) {

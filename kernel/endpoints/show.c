@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What an endpoint tells fdinfo and netlink, and its domain's totals. */
+#include "endpoints/dgram.h"
 #include "endpoints/endpoints.h"
 #include "endpoints/recv.h"
 #include "monitor/report.h"
@@ -213,7 +214,13 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show_traffic(r, sums);
 	fidfd_show(r, CHANNELS, ep->channels);
 	fidfd_show(r, CHANNELS_PEAK, ep->stats.channels_peak);
-	fidfd_show(r, BUFFER_BYTES, (u64)ep->hub.buffers * FIDFD_FRAME_SIZE);
+	fidfd_show(r, BUFFER_BYTES,
+		   ep->dgram ? ep->dgram->ud.buffer_bytes :
+			       (u64)ep->hub.buffers * FIDFD_FRAME_SIZE);
+	if (ep->dgram) {
+		fidfd_show(r, ROUTES, ep->dgram->routes);
+		fidfd_show(r, DROPPED, ep->dgram->dropped);
+	}
 	cpu = READ_ONCE(ep->hub.engine->worker_cpu);
 	if (cpu >= 0)
 		fidfd_show(r, WORKER_CPU, cpu);
@@ -233,6 +240,9 @@ static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_conn *conn)
 	}
 	if (conn->attempts)
 		return FIDFD_STATE_UNREACHABLE;
+	if (conn->route)
+		return conn->route->path ? FIDFD_STATE_READY :
+					   FIDFD_STATE_CONNECTING;
 	if (chan && chan->state != FIDFD_CHAN_DOWN)
 		return FIDFD_STATE_CONNECTING;
 	return conn->queued ? FIDFD_STATE_WAITING : FIDFD_STATE_SHUT_DOWN;

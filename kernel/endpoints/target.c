@@ -416,6 +416,35 @@ int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 	return 0;
 }
 
+/* Only a datagram that cannot be placed at once needs a connection. */
+int fidfd_in_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
+		      const struct fidfd_arrival *op)
+{
+	struct fidfd_source source;
+	struct fidfd_recv *recv;
+	struct fidfd_conn *conn;
+	struct fidfd_in *in;
+
+	fidfd_source_init(&source, from);
+	recv = fidfd_rx_take(ep, &op->hdr, &source);
+	if (recv && fidfd_in_deliver(ep, recv, op->payload))
+		return 0;
+
+	conn = fidfd_peers_get(ep, from, 0);
+	in = conn ? fidfd_in_create(conn, op, op->payload_len) : NULL;
+	if (IS_ERR_OR_NULL(in)) {
+		if (recv)
+			fidfd_recv_finish(recv, -ENOMEM);
+		return -ENOMEM;
+	}
+	if (recv)
+		fidfd_in_start(in, recv);
+	else
+		fidfd_in_admit(in);
+	fidfd_conn_kick(conn);
+	return 0;
+}
+
 /* A later record from an operation's initiator. */
 int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		       u32 len)

@@ -131,7 +131,7 @@ static int fidfd_tx_read(struct fidfd_tx *tx, const struct fidfd_ubuf *ubuf,
 }
 
 /* Puts the whole payload at @to; non-zero if the task is parked or has failed. */
-static int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
+int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 {
 	int err;
 
@@ -249,15 +249,12 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 /* Its record and eager payload are in frames: what does it wait for now? */
 static void fidfd_tx_written(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
-	const u32 levels = FIDFD_OP_INJECT_COMPLETE |
-			   FIDFD_OP_TRANSMIT_COMPLETE;
-
 	conn->queued--;
 	list_del_init(&tx->node);
 	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
 		if (tx->answered || tx->task.err)
 			fidfd_task_wake(&tx->task);
-	} else if ((tx->req.flags & levels) == FIDFD_OP_INJECT_COMPLETE) {
+	} else if (fidfd_tx_ends_when_copied(tx)) {
 		fidfd_tx_finish(tx, 0);
 	} else {
 		tx->frame = fidfd_chan_signal(conn->chan);
@@ -299,7 +296,6 @@ void fidfd_tx_pump(struct fidfd_conn *conn)
 bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
 		     const void __user *data)
 {
-	struct fidfd_cntr *cntr = conn->ep->cntr[FIDFD_ROLE_SEND];
 	u32 head = fidfd_header_len(hdr);
 	struct fidfd_rec *rec;
 	unsigned long missed;
@@ -319,10 +315,7 @@ bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
 	hdr->flags |= FIDFD_REC_F_EAGER;
 	fidfd_header_encode(rec, hdr, NULL, NULL);
 	fidfd_tx_commit(conn, rec, hdr, head + hdr->size, hdr->size);
-	conn->ep->stats.sent++;
-	conn->ep->stats.sent_bytes += hdr->size;
-	if (cntr)
-		fidfd_cntr_count(cntr, false);
+	fidfd_ep_count_inject(conn->ep, hdr->size);
 	return true;
 }
 

@@ -462,11 +462,9 @@ static void fidfd_chan_first_credit(struct fidfd_chan *chan)
 int fidfd_chan_create_qp(struct fidfd_chan *chan)
 {
 	struct ib_device *ibdev = fidfd_chan_dev(chan);
-	int cpu = READ_ONCE(chan->hub->engine->cpu);
-	u32 vector = cpu < 0 ? chan->hub->vector : cpu;
 	struct ib_cq_init_attr cq_attr = {
 		.cqe = FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS,
-		.comp_vector = vector % ibdev->num_comp_vectors,
+		.comp_vector = fidfd_hub_vector(chan->hub),
 	};
 	struct ib_qp_init_attr qp_attr = {
 		.event_handler = fidfd_chan_async_event,

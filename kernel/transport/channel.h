@@ -70,6 +70,14 @@ struct fidfd_hub {
 	u32 buffers;
 };
 
+static inline u32 fidfd_hub_vector(const struct fidfd_hub *hub)
+{
+	int cpu = READ_ONCE(hub->engine->cpu);
+
+	return (cpu < 0 ? hub->vector : cpu) %
+	       hub->attachment.ibdev->num_comp_vectors;
+}
+
 enum fidfd_chan_state {
 	FIDFD_CHAN_REQUESTED,
 	FIDFD_CHAN_RESOLVING_ADDR,
@@ -204,6 +212,9 @@ static inline bool fidfd_seq_before(u32 a, u32 b)
 /* cm.c */
 
 unsigned long fidfd_tick(void);
+void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max);
+int fidfd_hello_parse(struct fidfd_hello *hello,
+		      const struct rdma_conn_param *param);
 
 /**
  * struct fidfd_port - a reserved address, which may listen
@@ -211,6 +222,8 @@ unsigned long fidfd_tick(void);
  *	with us. Returns FIDFD_VERDICT_ACCEPTED to keep the request, until
  *	fidfd_chan_accept() or fidfd_chan_reject(). Called from the cm's handler:
  *	may take spinlocks only.
+ * @lookup: in place of @request for datagrams: answers a peer's lookup, whose
+ *	id is then destroyed. Likewise.
  * @lost: the device is going, and the port must be closed soon. Likewise.
  * @service: what it listens for
  * @id: NULL while it is closed
@@ -221,6 +234,8 @@ unsigned long fidfd_tick(void);
 struct fidfd_port {
 	enum fidfd_verdict (*request)(struct fidfd_port *port,
 				      struct fidfd_chan *chan);
+	void (*lookup)(struct fidfd_port *port, struct rdma_cm_id *id,
+		       const struct rdma_conn_param *request);
 	void (*lost)(struct fidfd_port *port);
 	enum fidfd_service service;
 	struct rdma_cm_id *id;
@@ -262,6 +277,11 @@ bool fidfd_chan_answered(struct fidfd_chan *chan);
 
 /* Disconnects; ->down() follows, never from within this call. */
 void fidfd_chan_fail(struct fidfd_chan *chan, int err);
+
+/* tclass.c */
+
+int fidfd_accept_in_class(struct rdma_cm_id *id, struct rdma_conn_param *param,
+			  int tos);
 
 /* channel.c */
 

@@ -11,7 +11,6 @@
 #include "transport/addr.h"
 #include "transport/channel.h"
 
-#define FIDFD_HELLO_HEAD offsetof(struct fidfd_hello, data)
 #define FIDFD_MAX_READS 16
 #define FIDFD_RETRY_COUNT 6 /* rxe takes 7 to mean for ever */
 
@@ -50,7 +49,7 @@ static u8 fidfd_ack_timeout(void)
 	return ilog2(READ_ONCE(peer_timeout) * (USEC_PER_SEC / 64));
 }
 
-static void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max)
+void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max)
 {
 	hello->magic = cpu_to_le32(FIDFD_WIRE_MAGIC);
 	hello->version_min = min;
@@ -58,8 +57,8 @@ static void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max)
 }
 
 /* Leaves @hello zero unless the private data is one. */
-static int fidfd_hello_parse(struct fidfd_hello *hello,
-			     const struct rdma_conn_param *param)
+int fidfd_hello_parse(struct fidfd_hello *hello,
+		      const struct rdma_conn_param *param)
 {
 	size_t len = min_t(size_t, param->private_data_len, sizeof(*hello));
 
@@ -500,15 +499,13 @@ void fidfd_chan_accept(struct fidfd_chan *chan, struct fidfd_hub *hub,
 	}
 	fidfd_hello_stamp(&hello, version, version);
 	hello.code = FIDFD_VERDICT_ACCEPTED;
-	if (hub->tos >= 0)
-		rdma_set_service_type(id, hub->tos);
 
 	fidfd_cm_describe(chan, &hello, &param);
 	err = fidfd_cm_make_qp(chan);
 	rdma_lock_handler(id);
 	if (err)
 		fidfd_cm_refuse(id, FIDFD_VERDICT_BUSY, NULL, 0);
-	else if (rdma_accept(id, &param))
+	else if (fidfd_accept_in_class(id, &param, hub->tos))
 		err = -ECONNRESET;
 	rdma_unlock_handler(id);
 	if (err)

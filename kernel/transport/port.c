@@ -10,16 +10,16 @@
 static int fidfd_port_request(struct fidfd_port *port, struct rdma_cm_id *id,
 			      const struct rdma_conn_param *param)
 {
-	struct mem_cgroup *old_memcg = set_active_memcg(port->memcg);
-	unsigned int nth = fidfd_inject_begin();
 	enum fidfd_verdict verdict;
 	struct fidfd_chan *chan;
 
+	if (port->lookup) {
+		port->lookup(port, id, param);
+		return -EALREADY;
+	}
 	chan = fidfd_chan_request(id, param, port->service, &verdict);
 	if (chan)
 		verdict = port->request(port, chan);
-	fidfd_inject_end(nth);
-	set_active_memcg(old_memcg);
 	if (verdict == FIDFD_VERDICT_ACCEPTED)
 		return 0;
 	fidfd_cm_refuse(id, verdict, NULL, 0);
@@ -27,16 +27,25 @@ static int fidfd_port_request(struct fidfd_port *port, struct rdma_cm_id *id,
 	return -ECONNREFUSED;
 }
 
-/* A non-zero return has the cm destroy @id, and is only for refused requests. */
+/* A non-zero return has the cm destroy @id, and is only for answered requests. */
 static int fidfd_port_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct fidfd_port *port = id->context;
+	struct mem_cgroup *old_memcg;
+	unsigned int nth;
+	int ret;
 
-	if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST)
-		return fidfd_port_request(port, id, &event->param.conn);
 	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && port->lost)
 		port->lost(port);
-	return 0;
+	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
+		return 0;
+
+	old_memcg = set_active_memcg(port->memcg);
+	nth = fidfd_inject_begin();
+	ret = fidfd_port_request(port, id, &event->param.conn);
+	fidfd_inject_end(nth);
+	set_active_memcg(old_memcg);
+	return ret;
 }
 
 static int fidfd_port_bind(struct rdma_cm_id *id, const struct fidfd_addr *addr,
@@ -52,6 +61,9 @@ static int fidfd_port_bind(struct rdma_cm_id *id, const struct fidfd_addr *addr,
 	err = rdma_bind_addr(id, (struct sockaddr *)&sa);
 	if (err == -ENODEV || (!err && ibdev && id->device != ibdev))
 		return -EADDRNOTAVAIL;
+	if (!err && id->qp_type == IB_QPT_UD &&
+	    !rdma_cap_ib_cm(id->device, id->port_num))
+		return -EOPNOTSUPP;
 	return err;
 }
 
@@ -64,8 +76,9 @@ static struct rdma_cm_id *fidfd_port_reserve(struct fidfd_port *port,
 	struct rdma_cm_id *id;
 	int err;
 
-	id = rdma_create_id(net, fidfd_port_event, port, RDMA_PS_TCP,
-			    IB_QPT_RC);
+	id = rdma_create_id(net, fidfd_port_event, port,
+			    port->lookup ? RDMA_PS_UDP : RDMA_PS_TCP,
+			    port->lookup ? IB_QPT_UD : IB_QPT_RC);
 	if (IS_ERR(id))
 		return id;
 	err = fidfd_port_bind(id, addr, ibdev);

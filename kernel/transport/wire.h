@@ -16,6 +16,7 @@
 enum fidfd_service {
 	FIDFD_SERVICE_MSG = 1,
 	FIDFD_SERVICE_RDM,
+	FIDFD_SERVICE_DGRAM,
 };
 
 enum fidfd_verdict {
@@ -38,6 +39,28 @@ struct fidfd_hello {
 	__be16 port; /* the sender's name; zero for the connection's own port */
 	__le32 uid;
 	__u8 data[FIDFD_MAX_CM_DATA];
+};
+
+#define FIDFD_HELLO_HEAD offsetof(struct fidfd_hello, data)
+
+/* The data of a datagram endpoint's lookup: how its datagrams will arrive. */
+struct fidfd_ud_hello {
+	__le32 qpn;
+	__le32 qkey;
+	__u8 origin[16]; /* source GID; without a GRH, the LID, big-endian */
+};
+
+/* The one byte of its answer's data: what datagrams to that QP are like. */
+enum fidfd_ud_format {
+	FIDFD_UD_BARE,
+	FIDFD_UD_PREFIXED,
+};
+
+#define FIDFD_UD_TAGGED 1ULL
+
+struct fidfd_ud_prefix {
+	__le64 flags; /* FIDFD_UD_TAGGED */
+	__le64 tag;
 };
 
 #define FIDFD_FRAME_SIZE 8192

@@ -67,7 +67,8 @@ void node_open(struct node *node)
 		return;
 	CHECK_EQ(0, fi_getinfo(NODE_API, node->host, node->service, FI_SOURCE,
 			       node->hints, &node->info));
-	CHECK(!strcmp(node->info->fabric_attr->prov_name, "fidfd"));
+	CHECK(!strcmp(node->info->fabric_attr->prov_name,
+		      node->hints->fabric_attr->prov_name));
 	CHECK_EQ(0, fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
 	CHECK_EQ(0, fi_eq_open(node->fabric, &node->eq_attr, &node->eq, NULL));
 	CHECK_EQ(0, fi_domain(node->fabric, node->info, &domain, NULL));

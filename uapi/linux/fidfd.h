@@ -784,6 +784,9 @@ enum fidfd_ep_type {
 	FIDFD_EP_SHARED_RX,
 };
 
+/* Of the MTU, a datagram endpoint with FIDFD_EP_TAGGED cannot use this much. */
+#define FIDFD_TAG_PREFIX 16
+
 enum fidfd_ep_flags {
 	FIDFD_EP_DIRECTED = 1 << 0, /* a receive's peer is honoured */
 	FIDFD_EP_SOURCE = 1 << 1, /* completions name the sender */
@@ -793,6 +796,7 @@ enum fidfd_ep_flags {
 	FIDFD_EP_ORDER_RMA = 1 << 5, /* RMA and atomics act in posting order */
 	FIDFD_EP_ORDER_SEND = 1 << 6, /* a send arrives after earlier RMA */
 	FIDFD_EP_TOS = 1 << 7, /* tos is valid */
+	FIDFD_EP_TAGGED = 1 << 8, /* datagrams have tags, and a smaller limit */
 };
 
 /**
@@ -808,7 +812,8 @@ enum fidfd_ep_flags {
  * @tx_depth: outstanding transmits at which posting gives EAGAIN; 0 is the
  *	maximum. An operation is outstanding until its completion is in the ring.
  * @rx_depth: the same for receives
- * @tos: IP traffic class: DSCP in the top six bits
+ * @tos: IP traffic class: DSCP in the top six bits. That of a transmit context,
+ *	shared or not, overrides its endpoint's.
  * @auth_key_len: bytes in @auth_key, for RDM and scalable endpoints
  * @reserved: zero
  * @auth_key: only endpoints with equal keys can talk to each other
@@ -899,8 +904,9 @@ struct fidfd_ep_bind {
  * Setting a name reserves its port until close, and replaces an earlier name;
  * port 0 picks a free one. It gives EADDRINUSE, EACCES for a privileged port,
  * or EADDRNOTAVAIL for an address that is not on the domain's device. Only a
- * passive endpoint may have a wildcard address. Get gives EADDRNOTAVAIL if
- * there is no name, or ENOTCONN if there is no peer.
+ * passive endpoint may have a wildcard address. Datagram endpoints have ports
+ * of their own, and get EOPNOTSUPP without FIDFD_DEVICE_UD. Get gives
+ * EADDRNOTAVAIL if there is no name, or ENOTCONN if there is no peer.
  */
 struct fidfd_ep_name {
 	__u32 size;
@@ -960,7 +966,7 @@ struct fidfd_cm {
 
 enum fidfd_ep_option {
 	FIDFD_OPT_MIN_MULTI_RECV, /* applies to buffers posted afterwards */
-	FIDFD_OPT_MAX_CHANNELS, /* QPs at which an RDM endpoint reclaims one */
+	FIDFD_OPT_MAX_CHANNELS, /* QPs or routes at which one is reclaimed */
 };
 
 /**

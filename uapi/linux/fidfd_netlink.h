@@ -164,6 +164,8 @@ enum fidfd_nl_attr {
 	FIDFD_A_CHANNELS,
 	FIDFD_A_CHANNELS_PEAK,
 	FIDFD_A_BUFFER_BYTES,
+	FIDFD_A_ROUTES, /* of a datagram endpoint */
+	FIDFD_A_DROPPED, /* datagrams that it had no room for */
 	FIDFD_A_WORKER_CPU, /* where a worker last ran for it */
 	FIDFD_A_RECEIVE, /* nest, repeated: TAG, IGNORE, PEER, SIZE, AGE_MS */
 	FIDFD_A_MESSAGE, /* nest, repeated: TAG, PEER, SIZE, AGE_MS */
