@@ -2,8 +2,8 @@
 /*
  * The fault workers: the only code that waits for a page. A fault on FUSE or NFS
  * may never end, so each user has workers of its own, and a worker in a fault
- * holds only the address space and the module. Cancelling kills the wait, as it
- * would a process's; if the file system ignores that, nobody waits for it.
+ * holds only memory and the module. Cancelling kills the wait, as it would a
+ * process's; if the file system ignores that, nobody waits for it.
  */
 #include <linux/kthread.h>
 #include <linux/module.h>
@@ -15,6 +15,7 @@
 #include "internal.h"
 
 #define FIDFD_FAULT_BATCH 32
+#define FIDFD_VIGIL_PERIOD (HZ / 4)
 
 /**
  * struct fidfd_fault_worker - one of a user's workers; under the pool's lock
@@ -23,6 +24,8 @@
  * @busy: @work is queued or running
  * @task: who runs it
  * @fault: what it is working for, unless that has been cancelled
+ * @mem: whose address space it has borrowed; not under the lock
+ * @vigil: meanwhile, notices the owner's end
  */
 struct fidfd_fault_worker {
 	struct work_struct work;
@@ -30,6 +33,8 @@ struct fidfd_fault_worker {
 	bool busy;
 	struct task_struct *task;
 	struct fidfd_fault *fault;
+	struct fidfd_mem *mem;
+	struct delayed_work vigil;
 };
 
 /**
@@ -129,18 +134,34 @@ static bool fidfd_fault_next_run(struct fidfd_fault_worker *worker,
 	return run->len;
 }
 
+static void fidfd_fault_vigil(struct work_struct *work)
+{
+	struct fidfd_fault_worker *worker =
+		container_of(work, struct fidfd_fault_worker, vigil.work);
+
+	fidfd_mm_check_owner(worker->mem);
+	queue_delayed_work(fidfd_wq, &worker->vigil, FIDFD_VIGIL_PERIOD);
+}
+
 static int fidfd_fault_serve(struct fidfd_fault_worker *worker,
-			     struct mm_struct *mm)
+			     struct fidfd_mem *mem)
 {
 	struct fidfd_run run;
 	int err = 0;
 	bool write;
 
-	kthread_use_mm(mm);
+	if (!fidfd_mm_borrow(mem))
+		return -EFAULT;
+	worker->mem = mem;
+	queue_delayed_work(fidfd_wq, &worker->vigil, FIDFD_VIGIL_PERIOD);
+
+	kthread_use_mm(mem->mm);
 	while (!err && fidfd_fault_next_run(worker, &run, &write))
 		err = fidfd_fault_in(&run, write);
-	kthread_unuse_mm(mm);
-	mmput_async(mm);
+	kthread_unuse_mm(mem->mm);
+
+	cancel_delayed_work_sync(&worker->vigil);
+	fidfd_mm_return(mem);
 	return err;
 }
 
@@ -167,21 +188,22 @@ static void fidfd_fault_drain(struct fidfd_fault_worker *worker)
 	worker->task = current;
 	while (!list_empty(&pool->queue)) {
 		struct fidfd_stopwatch watch;
-		struct mm_struct *mm;
-		int err = -EFAULT;
+		struct fidfd_mem *mem;
+		int err;
 
 		fidfd_stopwatch_start(&watch);
 		worker->fault = list_first_entry(&pool->queue,
 						 struct fidfd_fault, node);
 		list_del_init(&worker->fault->node);
-		mm = worker->fault->mem->mm;
-		if (mmget_not_zero(mm)) {
-			spin_unlock(&pool->lock);
-			err = fidfd_fault_serve(worker, mm);
-			spin_lock(&pool->lock);
-		}
-		if (worker->fault)
-			fidfd_mem_bill(worker->fault->mem, &watch);
+		mem = worker->fault->mem;
+		refcount_inc(&mem->refs);
+		spin_unlock(&pool->lock);
+
+		err = fidfd_fault_serve(worker, mem);
+		fidfd_mem_bill(mem, &watch);
+		fidfd_mem_put(mem);
+
+		spin_lock(&pool->lock);
 		fidfd_fault_finish(worker, err);
 	}
 	worker->busy = false;
@@ -270,6 +292,7 @@ static struct fidfd_fault_pool *fidfd_fault_pool_alloc(kuid_t uid)
 	INIT_LIST_HEAD(&pool->queue);
 	for (i = 0; i < FIDFD_MAX_FAULT_WORKERS; i++) {
 		INIT_WORK(&pool->workers[i].work, fidfd_fault_work);
+		INIT_DELAYED_WORK(&pool->workers[i].vigil, fidfd_fault_vigil);
 		pool->workers[i].pool = pool;
 	}
 	return pool;

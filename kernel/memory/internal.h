@@ -19,12 +19,14 @@ struct fidfd_fault_pool;
  * @lock: guards @mems
  * @mems: those not yet detached
  * @offered: pinned pages that wait on a peer
+ * @borrowers: workers that use it; between them they are one user of the mm
  */
 struct fidfd_space {
 	struct mmu_notifier notifier;
 	spinlock_t lock; /* see above */
 	struct list_head mems;
 	atomic64_t offered;
+	atomic_t borrowers;
 };
 
 /**
@@ -60,10 +62,11 @@ struct fidfd_cache {
 
 /**
  * struct fidfd_mem - a domain's access to its owner's memory
+ * @refs: the domain, and each fault worker that is serving it
  * @mm: the owner, held by mmgrab()
  * @memcg: the owner's memory cgroup, if there are any
  * @budget: the owner's lock limit, in pages
- * @ibdev: the device; NULL once detached, like @space
+ * @ibdev: the device; NULL once detached
  * @space: the owner's address space
  * @space_node: in @space, under its lock
  * @orphaned: as in struct fidfd_mem_attr
@@ -85,6 +88,7 @@ struct fidfd_cache {
  * @regions_closed: the domain's fd is gone
  */
 struct fidfd_mem {
+	refcount_t refs;
 	struct mm_struct *mm;
 	struct mem_cgroup *memcg;
 	s64 budget;
@@ -111,6 +115,15 @@ struct fidfd_mem {
 	u32 region_count;
 	bool regions_closed;
 };
+
+void fidfd_mem_put(struct fidfd_mem *mem);
+
+/* Keeps the owner's mappings in place for a worker; false if they are gone. */
+bool fidfd_mm_borrow(struct fidfd_mem *mem);
+void fidfd_mm_return(struct fidfd_mem *mem);
+
+/* While it is borrowed: ends the domains if only workers still use it. */
+void fidfd_mm_check_owner(struct fidfd_mem *mem);
 
 /**
  * struct fidfd_dma_pages - pinned pages as a device sees them

@@ -89,6 +89,7 @@ struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 		goto put_pool;
 	}
 
+	refcount_set(&mem->refs, 1);
 	mem->mm = current->mm;
 	mmgrab(mem->mm);
 	mem->memcg = get_mem_cgroup_from_mm(mem->mm);
@@ -117,7 +118,7 @@ void fidfd_mem_detach(struct fidfd_mem *mem)
 {
 	struct fidfd_space *space = mem->space;
 
-	if (!space)
+	if (!mem->ibdev)
 		return;
 	spin_lock(&space->lock);
 	list_del(&mem->space_node);
@@ -125,18 +126,54 @@ void fidfd_mem_detach(struct fidfd_mem *mem)
 
 	fidfd_pins_detach(mem);
 	mem->ibdev = NULL;
-	mem->space = NULL;
-	mmu_notifier_put(&space->notifier);
 }
 
-void fidfd_mem_destroy(struct fidfd_mem *mem)
+void fidfd_mem_put(struct fidfd_mem *mem)
 {
-	WARN_ON_ONCE(mem->space || mem->region_count);
+	if (!refcount_dec_and_test(&mem->refs))
+		return;
+	mmu_notifier_put(&mem->space->notifier);
 	xa_destroy(&mem->misses);
 	fidfd_fault_pool_put(mem->fault_pool);
 	mem_cgroup_put(mem->memcg);
 	mmdrop(mem->mm);
 	kfree(mem);
+}
+
+void fidfd_mem_destroy(struct fidfd_mem *mem)
+{
+	WARN_ON_ONCE(mem->ibdev || mem->region_count);
+	fidfd_mem_put(mem);
+}
+
+/*
+ * A worker that is stuck in a fault, or workers that take turns for a busy
+ * peer, would keep a dead owner's address space from ending. Its mappings of
+ * our rings would in turn keep the endpoints open.
+ */
+void fidfd_mm_check_owner(struct fidfd_mem *mem)
+{
+	if (atomic_read(&mem->mm->mm_users) == 1)
+		fidfd_space_end(&mem->space->notifier, mem->mm);
+}
+
+bool fidfd_mm_borrow(struct fidfd_mem *mem)
+{
+	if (!mmget_not_zero(mem->mm))
+		return false;
+	if (atomic_fetch_inc(&mem->space->borrowers)) {
+		/* Not the last: the first borrower's use now covers us. */
+		mmput_async(mem->mm);
+		fidfd_mm_check_owner(mem);
+	}
+	return true;
+}
+
+void fidfd_mm_return(struct fidfd_mem *mem)
+{
+	/* The last user tears down the mappings, which can take long. */
+	if (atomic_dec_and_test(&mem->space->borrowers))
+		mmput_async(mem->mm);
 }
 
 struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem)
@@ -149,7 +186,7 @@ void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 	fidfd_stopwatch_start(&scope->watch);
 	scope->old_memcg = fidfd_mem_charge_to(mem);
 	scope->has_mm = !current->mm && (current->flags & PF_KTHREAD) &&
-			mmget_not_zero(mem->mm);
+			fidfd_mm_borrow(mem);
 	if (scope->has_mm)
 		kthread_use_mm(mem->mm);
 }
@@ -158,8 +195,7 @@ void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
 	if (scope->has_mm) {
 		kthread_unuse_mm(mem->mm);
-		/* The last user tears down the mappings, which can take long. */
-		mmput_async(mem->mm);
+		fidfd_mm_return(mem);
 	}
 	set_active_memcg(scope->old_memcg);
 	fidfd_mem_bill(mem, &scope->watch);
