@@ -296,18 +296,22 @@ TEST_F(cache, limit_of_zero_copies)
 	ASSERT_EQ(0, node_stat(ORIGIN, "zero-copy-bytes"));
 }
 
-TEST_F(cache, unmatched_sends_leave_room_for_others)
+TEST_F(cache, unmatched_sends_give_their_pins_back)
 {
 	char *buf;
 
+	/* What is pinned without the cache is in use. */
+	setenv("FI_FIDFD_CACHE_ENTRIES", "0", 1);
 	limit_locked(MiB);
 	node_pair(TARGET, ORIGIN);
 	buf = region_alloc(TARGET, UNIT);
 	for (int i = 0; i < 16; i++)
 		post_send(ORIGIN, pattern_alloc(UNIT, i), UNIT, NULL);
 	WAIT_UNTIL(node_stat(TARGET, "held") == 16);
-	ASSERT_LE(pinned_bytes(0), MiB / 2);
+	ASSERT_GT(domain_stats(ORIGIN).pinned_total, 0);
+	WAIT_UNTIL(!pinned_bytes(0));
 	expect_write(ORIGIN, 0, buf, UNIT);
+	ASSERT_EQ(UNIT, node_stat(ORIGIN, "zero-copy-bytes"));
 }
 
 TEST_F(cache, idle_pins_yield_to_another_domain)

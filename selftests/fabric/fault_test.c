@@ -146,6 +146,34 @@ TEST_F(mapped, region_closes_while_a_write_waits)
 	expect_transfer(ORIGIN, TARGET, SMALL);
 }
 
+TEST_F(mapped, waiting_on_a_peer_takes_half_the_lock_limit)
+{
+	const size_t len = 512 * KiB;
+	const int writes = 12;
+	struct fusefile *file;
+	char *map;
+
+	START_FILE(file, map);
+	become_nobody();
+	file->hold = true;
+	ORIGIN->hints->tx_attr->msg_order = FI_ORDER_WAW;
+	node_pair(TARGET, ORIGIN);
+	region_open(TARGET, map, FUSEFILE_SIZE, REMOTE_ACCESS, KEY);
+	/* The small write waits for its page, and the others wait behind it. */
+	rma_post(ORIGIN, WRITE_OP(&file, sizeof(file), 0), NULL);
+	for (int i = 0; i < writes; i++)
+		rma_post(ORIGIN, WRITE_OP(pattern_alloc(len, 1), len, 0), NULL);
+	WAIT_UNTIL(file->held && pinned_bytes(0) >= 4 * MiB);
+	sleep_ms(quiet_ms());
+	ASSERT_EQ(4 * MiB, pinned_bytes(0));
+	check_bystanders(variant->type);
+
+	file->hold = false;
+	for (int i = 0; i <= writes; i++)
+		expect_done(ORIGIN->tx_cq, NULL);
+	ASSERT_TRUE(pattern_matches(map, len, 1));
+}
+
 TEST_F(mapped, close_does_not_wait_and_frees_the_worker)
 {
 	struct fusefile *file;
