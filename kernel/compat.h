@@ -3,6 +3,7 @@
 #ifndef FIDFD_COMPAT_H
 #define FIDFD_COMPAT_H
 
+#include <linux/hrtimer.h>
 #include <linux/mm.h>
 #include <linux/timer.h>
 #include <linux/uaccess.h>
@@ -21,6 +22,16 @@ static inline void vm_flags_clear(struct vm_area_struct *vma, vm_flags_t flags)
 
 #ifndef FIDFD_HAVE_TIMER_DELETE_SYNC
 #define timer_delete_sync del_timer_sync
+#endif
+
+#ifndef FIDFD_HAVE_HRTIMER_SETUP
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*run)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = run;
+}
 #endif
 
 #ifdef FIDFD_HAVE_PIN_USER_PAGES_VMAS

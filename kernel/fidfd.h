@@ -66,7 +66,7 @@ struct fidfd_fabric {
 	struct pid *pid;
 };
 
-#define FIDFD_TRAFFIC_COUNTS 10
+#define FIDFD_TRAFFIC_COUNTS 11
 
 /**
  * struct fidfd_totals - a domain's traffic, which closing an endpoint keeps

@@ -147,8 +147,9 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 }
 
 /*
- * An event loop ends each round with one empty read and then sleeps. Only a
- * second in a row shows a caller who spins, and will answer FIDFD_RING_ENTER.
+ * An event loop ends each round with one empty read and then sleeps. If the CQ
+ * allows that, only a second in a row shows a caller who spins, and will answer
+ * FIDFD_RING_ENTER.
  */
 static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
 				       size_t count, fi_addr_t *sources,
@@ -156,7 +157,8 @@ static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
 {
 	ssize_t ret = cq_take(cq, buf, count, sources, size);
 
-	if (ret == -FI_EAGAIN && load_relaxed(&cq->was_empty))
+	if (ret == -FI_EAGAIN && (load_relaxed(&cq->was_empty) ||
+				  cq->queue.wait_obj == FI_WAIT_NONE))
 		store_relaxed(&cq->user->idle_reads,
 			      load_relaxed(&cq->user->idle_reads) + 1);
 	else
@@ -264,26 +266,26 @@ static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 }
 
 /* The two reads of each format are compiled with its size as a constant. */
-#define DEFINE_FORMAT(name, entry)                                            \
-	static ssize_t name##_read(struct fid_cq *fid, void *buf,             \
-				   size_t count)                              \
-	{                                                                     \
-		return cq_poll(to_cq(fid), buf, count, NULL, sizeof(entry));  \
-	}                                                                     \
-	static ssize_t name##_readfrom(struct fid_cq *fid, void *buf,         \
-				       size_t count, fi_addr_t *from)         \
-	{                                                                     \
-		return cq_poll(to_cq(fid), buf, count, from, sizeof(entry));  \
-	}                                                                     \
-	static struct fi_ops_cq name##_ops = {                                \
-		.size = sizeof(struct fi_ops_cq),                             \
-		.read = name##_read,                                          \
-		.readfrom = name##_readfrom,                                  \
-		.readerr = cq_readerr,                                        \
-		.sread = cq_sread,                                            \
-		.sreadfrom = cq_sreadfrom,                                    \
-		.signal = cq_signal,                                          \
-		.strerror = cq_strerror,                                      \
+#define DEFINE_FORMAT(name, entry)                                           \
+	static ssize_t name##_read(struct fid_cq *fid, void *buf,            \
+				   size_t count)                             \
+	{                                                                    \
+		return cq_poll(to_cq(fid), buf, count, NULL, sizeof(entry)); \
+	}                                                                    \
+	static ssize_t name##_readfrom(struct fid_cq *fid, void *buf,        \
+				       size_t count, fi_addr_t *from)        \
+	{                                                                    \
+		return cq_poll(to_cq(fid), buf, count, from, sizeof(entry)); \
+	}                                                                    \
+	static struct fi_ops_cq name##_ops = {                               \
+		.size = sizeof(struct fi_ops_cq),                            \
+		.read = name##_read,                                         \
+		.readfrom = name##_readfrom,                                 \
+		.readerr = cq_readerr,                                       \
+		.sread = cq_sread,                                           \
+		.sreadfrom = cq_sreadfrom,                                   \
+		.signal = cq_signal,                                         \
+		.strerror = cq_strerror,                                     \
 	}
 
 DEFINE_FORMAT(context, struct fi_cq_entry);

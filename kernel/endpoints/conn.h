@@ -170,6 +170,9 @@ static inline void fidfd_rec_commit(struct fidfd_conn *conn,
 /* A record that is only its head. */
 int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id);
 
+/* burst.c: pumps the connection after a post of @size bytes without FI_MORE. */
+void fidfd_burst_pump(struct fidfd_conn *conn, u32 size);
+
 /* credit.c */
 void fidfd_credit_open(struct fidfd_conn *conn);
 void fidfd_credit_close(struct fidfd_conn *conn);

@@ -72,6 +72,20 @@ struct fidfd_peers {
 	bool our_turn;
 };
 
+/**
+ * struct fidfd_burst - the latest run of posts to one peer
+ * @conn: their connection; only ever compared
+ * @posts: how many, up to FIDFD_BURST_FREE
+ * @mark: what the owner had seen when it began
+ * @last: when the last of them returned, once there are that many
+ */
+struct fidfd_burst {
+	const struct fidfd_conn *conn;
+	u32 posts;
+	u32 mark;
+	u64 last;
+};
+
 struct fidfd_ep_stats {
 	u64 sent;
 	u64 sent_bytes;
@@ -81,6 +95,7 @@ struct fidfd_ep_stats {
 	u64 rma_bytes;
 	u64 rma_served;
 	u64 zero_copy_bytes;
+	u64 batched;
 	u64 unexpected;
 	u64 failed;
 	u32 channels_peak;
@@ -154,6 +169,7 @@ struct fidfd_failure {
  * @rx_order: likewise
  * @tx_used: transmits accepted and not yet in the ring; lowered without the lock
  * @spare_tx: a freed transmit, exchanged without the lock
+ * @burst: its latest posts
  * @starved: a post was refused for want of credit or of @injected
  * @injected: bytes of injected data that it holds
  * @pool: bytes of message credit that are granted or in use
@@ -230,6 +246,7 @@ struct fidfd_ep {
 	struct list_head rx_order;
 	atomic_t tx_used;
 	struct fidfd_tx *spare_tx;
+	struct fidfd_burst burst;
 	bool starved;
 	u32 injected;
 	u32 pool;

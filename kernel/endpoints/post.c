@@ -264,17 +264,20 @@ static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer)
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
-static void fidfd_post_done(struct fidfd_conn *conn, u32 flags)
+static void fidfd_post_done(struct fidfd_conn *conn, u32 flags, u32 size)
 {
 	struct fidfd_engine *engine = conn->ep->hub.engine;
 
 	fidfd_engine_warm(engine);
-	if (likely(conn->chan))
-		fidfd_conn_pump(conn, flags & FIDFD_OP_MORE);
-	else
+	if (unlikely(!conn->chan)) {
 		fidfd_conn_kick(conn);
-	if (!(flags & FIDFD_OP_MORE))
-		fidfd_engine_hurry(engine);
+		if (!(flags & FIDFD_OP_MORE))
+			fidfd_engine_hurry(engine);
+	} else if (flags & FIDFD_OP_MORE) {
+		fidfd_conn_pump(conn, true);
+	} else {
+		fidfd_burst_pump(conn, size);
+	}
 }
 
 static bool fidfd_op_is_plain_inject(const struct fidfd_op *op)
@@ -302,7 +305,8 @@ static bool fidfd_post_inject(struct fidfd_ep *ep, const struct fidfd_op *op)
 
 		sent = ep->dgram ? fidfd_dgram_inject(conn, &hdr, data) :
 				   fidfd_tx_inject(conn, &hdr, data);
-		fidfd_post_done(conn, sent ? op->flags : FIDFD_OP_MORE);
+		fidfd_post_done(conn, sent ? op->flags : FIDFD_OP_MORE,
+				hdr.size);
 	}
 	fidfd_engine_unlock(ep->hub.engine);
 	return sent;
@@ -335,7 +339,7 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 	fidfd_tx_admit(tx);
 	if (!d) {
 		fidfd_tx_enqueue(conn, tx);
-		fidfd_post_done(conn, op->flags);
+		fidfd_post_done(conn, op->flags, tx->hdr.size);
 	}
 	return 0;
 }

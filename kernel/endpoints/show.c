@@ -26,6 +26,7 @@ static const struct {
 	TRAFFIC(RMA_BYTES, rma_bytes),
 	TRAFFIC(RMA_SERVED, rma_served),
 	TRAFFIC(ZERO_COPY_BYTES, zero_copy_bytes),
+	TRAFFIC(BATCHED, batched),
 	TRAFFIC(UNEXPECTED, unexpected),
 	TRAFFIC(FAILED, failed),
 };

@@ -91,6 +91,12 @@ struct fidfd_assist {
  */
 bool fidfd_cq_summon(struct fidfd_cq *cq, struct fidfd_assist *assist);
 
+/* Any context. Has ->run() called if the owner looks at the CQ, and no sooner. */
+void fidfd_cq_invite(struct fidfd_cq *cq, struct fidfd_assist *assist);
+
+/* Changes as entries are read; 0 for NULL. Only a hint: user space writes it. */
+u32 fidfd_cq_consumed(const struct fidfd_cq *cq);
+
 /* The CPU that was asked for, one of the domain's; or -1, also for NULL. */
 int fidfd_cq_cpu(const struct fidfd_cq *cq);
 

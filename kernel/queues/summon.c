@@ -92,6 +92,14 @@ static bool fidfd_cq_nudge(struct fidfd_cq *cq)
 	return true;
 }
 
+/* The next look at the ring enters the kernel, and the next epoll polls the fd. */
+static void fidfd_cq_beckon(struct fidfd_cq *cq)
+{
+	fidfd_cq_nudge(cq);
+	cq->spinning = true;
+	fidfd_cq_publish_flags(cq);
+}
+
 static bool fidfd_cq_find_helper(struct fidfd_cq *cq, bool again)
 {
 	u32 idle_reads = READ_ONCE(cq->user->idle_reads);
@@ -103,11 +111,7 @@ static bool fidfd_cq_find_helper(struct fidfd_cq *cq, bool again)
 		return fidfd_cq_nudge(cq) && !fidfd_cq_reader_asleep(cq);
 	if (!spun)
 		return again;
-
-	/* Should the spinner block in epoll next, that polls the fd first. */
-	fidfd_cq_nudge(cq);
-	cq->spinning = true;
-	fidfd_cq_publish_flags(cq);
+	fidfd_cq_beckon(cq);
 	return true;
 }
 
@@ -130,6 +134,25 @@ bool fidfd_cq_summon(struct fidfd_cq *cq, struct fidfd_assist *assist)
 		fidfd_cq_take_assist(cq);
 	spin_unlock_irqrestore(&cq->queue.pollers.lock, irq);
 	return coming;
+}
+
+void fidfd_cq_invite(struct fidfd_cq *cq, struct fidfd_assist *assist)
+{
+	unsigned long irq;
+
+	spin_lock_irqsave(&cq->queue.pollers.lock, irq);
+	if (!cq->assist && !fidfd_cq_reader_asleep(cq)) {
+		WRITE_ONCE(cq->assist, assist);
+		/* A summons must not think that somebody is on the way. */
+		cq->summoned_at = jiffies - 2;
+		fidfd_cq_beckon(cq);
+	}
+	spin_unlock_irqrestore(&cq->queue.pollers.lock, irq);
+}
+
+u32 fidfd_cq_consumed(const struct fidfd_cq *cq)
+{
+	return cq ? READ_ONCE(cq->user->head) : 0;
 }
 
 void fidfd_cq_dismiss(struct fidfd_cq *cq, struct fidfd_assist *assist)

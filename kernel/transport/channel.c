@@ -7,7 +7,6 @@
 #define FIDFD_RECV_WR_ID U64_MAX
 /* Plus its place in the queue. bnxt_re swallows one id of 32 bits as its own. */
 #define FIDFD_SEND_WR_ID BIT_ULL(32)
-#define FIDFD_POLL_BATCH 8
 #define FIDFD_SIGNAL_EVERY (FIDFD_CHAN_FRAMES / 2)
 #define FIDFD_PROBE_TICKS 3
 #define FIDFD_SHRINK_TICKS 2
@@ -397,15 +396,15 @@ static void fidfd_chan_complete(struct fidfd_chan *chan, const struct ib_wc *wc)
 /* One batch of completions; true if there may be more. */
 static bool fidfd_chan_poll(struct fidfd_chan *chan)
 {
-	struct ib_wc wcs[FIDFD_POLL_BATCH];
+	struct ib_wc *wcs = chan->hub->wcs;
 	int i, n;
 
-	n = ib_poll_cq(chan->cq, ARRAY_SIZE(wcs), wcs);
+	n = ib_poll_cq(chan->cq, FIDFD_POLL_BATCH, wcs);
 	if (n < 0)
 		fidfd_chan_fail(chan, -ECONNRESET);
 	for (i = 0; i < n && chan->state == FIDFD_CHAN_UP; i++)
 		fidfd_chan_complete(chan, &wcs[i]);
-	return n == ARRAY_SIZE(wcs) && chan->state == FIDFD_CHAN_UP;
+	return n == FIDFD_POLL_BATCH && chan->state == FIDFD_CHAN_UP;
 }
 
 void fidfd_chan_poll_job(struct fidfd_job *job)

@@ -22,6 +22,8 @@
 #define FIDFD_SQ_DEPTH \
 	(FIDFD_CHAN_FRAMES + FIDFD_CHAN_KEYS * FIDFD_WRS_PER_KEY + 1)
 
+#define FIDFD_POLL_BATCH 8
+
 /* Time is counted in ticks, so that a stall of this node blames no peer. */
 #define FIDFD_TIMEOUT_TICKS 10
 
@@ -55,6 +57,7 @@ struct fidfd_chan_ops {
  * @key_size: bytes that one can cover
  * @key_page_size: in pages of this size
  * @buffers: frame buffers in all
+ * @wcs: for polling; on the stack they would be zeroed each time
  */
 struct fidfd_hub {
 	struct fidfd_engine *engine;
@@ -68,6 +71,7 @@ struct fidfd_hub {
 	u32 key_size;
 	u32 key_page_size;
 	u32 buffers;
+	struct ib_wc wcs[FIDFD_POLL_BATCH];
 };
 
 static inline u32 fidfd_hub_vector(const struct fidfd_hub *hub)

@@ -68,6 +68,22 @@ void fidfd_engine_defer(struct fidfd_engine *engine, struct fidfd_job *job)
 	spin_unlock_irq(&engine->ready_lock);
 }
 
+void fidfd_engine_hasten(struct fidfd_engine *engine, u64 ns)
+{
+	unsigned int i;
+
+	lockdep_assert_held(&engine->lock);
+	if (hrtimer_is_queued(&engine->prompt))
+		return;
+	hrtimer_start(&engine->prompt, ns, HRTIMER_MODE_REL);
+
+	spin_lock_irq(&engine->ready_lock);
+	for (i = 0; i < ARRAY_SIZE(engine->cqs); i++)
+		if (engine->cqs[i])
+			fidfd_cq_invite(engine->cqs[i], &engine->assist);
+	spin_unlock_irq(&engine->ready_lock);
+}
+
 void fidfd_engine_cancel(struct fidfd_engine *engine, struct fidfd_job *job)
 {
 	lockdep_assert_held(&engine->lock);
@@ -145,13 +161,21 @@ static void fidfd_engine_rescue(struct fidfd_engine *engine)
 
 void fidfd_engine_hurry(struct fidfd_engine *engine)
 {
-	if (!list_empty(&engine->later))
-		fidfd_engine_rescue(engine);
+	if (likely(list_empty(&engine->later)))
+		return;
+	hrtimer_try_to_cancel(&engine->prompt);
+	fidfd_engine_rescue(engine);
 }
 
 static void fidfd_engine_backstop(struct timer_list *timer)
 {
 	fidfd_engine_rescue(container_of(timer, struct fidfd_engine, backstop));
+}
+
+static enum hrtimer_restart fidfd_engine_prompt(struct hrtimer *timer)
+{
+	fidfd_engine_rescue(container_of(timer, struct fidfd_engine, prompt));
+	return HRTIMER_NORESTART;
 }
 
 static void fidfd_engine_assist(struct fidfd_assist *assist)
@@ -164,6 +188,7 @@ static void fidfd_engine_assist(struct fidfd_assist *assist)
 		return;
 	}
 	WRITE_ONCE(engine->held, true);
+	fidfd_engine_hurry(engine);
 	fidfd_engine_leave(engine, FIDFD_ENGINE_BUDGET);
 }
 
@@ -206,6 +231,8 @@ struct fidfd_engine *fidfd_engine_create(struct fidfd_domain *domain)
 	engine->assist.run = fidfd_engine_assist;
 	INIT_WORK(&engine->work, fidfd_engine_work);
 	timer_setup(&engine->backstop, fidfd_engine_backstop, 0);
+	hrtimer_setup(&engine->prompt, fidfd_engine_prompt, CLOCK_MONOTONIC,
+		      HRTIMER_MODE_REL);
 	return engine;
 }
 
@@ -214,6 +241,7 @@ void fidfd_engine_put(struct fidfd_engine *engine)
 	if (!refcount_dec_and_test(&engine->refs))
 		return;
 	timer_delete_sync(&engine->backstop);
+	hrtimer_cancel(&engine->prompt);
 	fidfd_obj_put(&engine->domain->obj);
 	kfree(engine);
 }

@@ -7,6 +7,7 @@
 #ifndef FIDFD_ENGINE_H
 #define FIDFD_ENGINE_H
 
+#include <linux/hrtimer.h>
 #include <linux/timer.h>
 
 #include "compat.h"
@@ -26,7 +27,7 @@ struct fidfd_job {
  * @lock: guards the endpoints' data path, and is held while a job runs
  * @ready_lock: guards the rest; taken in interrupts
  * @ready: jobs to run
- * @later: jobs that become ready at the next @backstop
+ * @later: jobs that become ready at the next @backstop, @prompt or @assist
  * @held: the holder of @lock will look at @ready again
  * @queued: @work is queued
  * @hot_until: until then, a reader of @cqs is expecting what arrives
@@ -36,6 +37,7 @@ struct fidfd_job {
  * @worker_cpu: where it last did, or -1
  * @work: runs the jobs when nobody else does
  * @backstop: queues @work, should a summoned reader not come
+ * @prompt: the same, for what cannot wait a jiffy
  */
 struct fidfd_engine {
 	refcount_t refs;
@@ -53,6 +55,7 @@ struct fidfd_engine {
 	int worker_cpu;
 	struct work_struct work;
 	struct timer_list backstop;
+	struct hrtimer prompt;
 };
 
 struct fidfd_engine *fidfd_engine_create(struct fidfd_domain *domain);
@@ -92,6 +95,9 @@ static inline void fidfd_engine_kick(struct fidfd_engine *engine,
 
 /* Runs @job within a jiffy or so, unless it is kicked or cancelled before. */
 void fidfd_engine_defer(struct fidfd_engine *engine, struct fidfd_job *job);
+
+/* Under the lock: what was deferred runs within @ns, or when a CQ is looked at. */
+void fidfd_engine_hasten(struct fidfd_engine *engine, u64 ns);
 
 /* Under the lock: what was deferred runs before the lock is let go. */
 void fidfd_engine_hurry(struct fidfd_engine *engine);

@@ -24,6 +24,7 @@ static const struct metric {
 	{ FIDFD_A_RMA_BYTES, ">BYTES", true, false, "Bytes of reads, writes and atomics" },
 	{ FIDFD_A_RMA_SERVED, ">SERVED", false, false, "Peers' reads, writes and atomics" },
 	{ FIDFD_A_ZERO_COPY_BYTES, NULL, true, false, "Bytes moved between pinned pages" },
+	{ FIDFD_A_BATCHED, NULL, false, false, "Posts of a burst that waited for company" },
 	{ FIDFD_A_UNEXPECTED, NULL, false, false, "Messages that came before their receive" },
 	{ FIDFD_A_FAILED, ">FAILED", false, false, "Operations that failed" },
 	{ FIDFD_A_FAULTS, NULL, false, false, "Operations that waited for a page" },

@@ -145,6 +145,7 @@ enum fidfd_nl_attr {
 	FIDFD_A_RMA_BYTES,
 	FIDFD_A_RMA_SERVED, /* and that peers began */
 	FIDFD_A_ZERO_COPY_BYTES,
+	FIDFD_A_BATCHED, /* posts of a burst that waited for company */
 	FIDFD_A_UNEXPECTED, /* messages that came before their receive */
 	FIDFD_A_FAILED, /* see FIDFD_NL_OP_FAILED */
 

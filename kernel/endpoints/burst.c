@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * An owner that posts small operations to one peer, back to back and without
+ * looking at any result, is streaming. Those may share frames as if they had
+ * FI_MORE, until it looks at a CQ or a short time has passed.
+ */
+#include <linux/moduleparam.h>
+#include <linux/sched/clock.h>
+
+#include "endpoints/conn.h"
+
+/* The first posts of a run never wait, so a short one is as quick as can be. */
+#define FIDFD_BURST_FREE 8
+/* Larger operations would not fit several to a frame. */
+#define FIDFD_BURST_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
+/* Posts come back to back if this many more would be in time for the frame. */
+#define FIDFD_BURST_GAPS 3
+
+static unsigned int burst_us = 50;
+module_param(burst_us, uint, 0644);
+MODULE_PARM_DESC(burst_us,
+		 "microseconds that a burst's sends may wait for each other");
+
+/* Changes when the owner has seen something that it may have waited for. */
+static u32 fidfd_burst_mark(const struct fidfd_ep *ep)
+{
+	return fidfd_cq_consumed(ep->tx_cq) + fidfd_cq_consumed(ep->rx_cq) +
+	       ep->stats.rma_served;
+}
+
+/* How long the next post may wait, in ns; 0 if the run has ended. */
+static u64 fidfd_burst_patience(const struct fidfd_ep *ep, u32 size)
+{
+	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
+
+	if (size > FIDFD_BURST_MAX_SIZE ||
+	    ep->burst.mark != fidfd_burst_mark(ep) ||
+	    local_clock() - ep->burst.last >= div_u64(limit, FIDFD_BURST_GAPS))
+		return 0;
+	/* We cannot tell when the owner turns to waiting for a counter. */
+	return memchr_inv(ep->cntr, 0, sizeof(ep->cntr)) ? 0 : limit;
+}
+
+void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
+{
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_burst *burst = &ep->burst;
+	u64 patience = 0;
+
+	if (burst->conn == conn && burst->posts < FIDFD_BURST_FREE) {
+		burst->posts++;
+	} else {
+		if (burst->conn == conn)
+			patience = fidfd_burst_patience(ep, size);
+		if (!patience) {
+			burst->conn = conn;
+			burst->posts = 1;
+			burst->mark = fidfd_burst_mark(ep);
+		}
+	}
+
+	fidfd_conn_pump(conn, patience);
+	if (patience) {
+		ep->stats.batched++;
+		fidfd_engine_hasten(ep->hub.engine, patience);
+	} else {
+		fidfd_engine_hurry(ep->hub.engine);
+	}
+	if (burst->posts == FIDFD_BURST_FREE)
+		burst->last = local_clock();
+}
