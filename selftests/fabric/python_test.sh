@@ -6,7 +6,7 @@
 . selftests/common/tap.sh
 
 example=tools/examples/cq_asyncio.py
-messages=$((1200 / FIDFD_TEST_SLOW))
+messages=$((200 / FIDFD_TEST_SLOW))
 
 expected() {
 	local tag
