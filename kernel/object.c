@@ -212,6 +212,20 @@ static const struct fidfd_ioctl *fidfd_ioctl_find(const struct fidfd_obj *obj,
 	return cmd == FIDFD_CLOSE ? &fidfd_close_ioctl : NULL;
 }
 
+/* A copy of constant size needs no check by CONFIG_HARDENED_USERCOPY. */
+static int fidfd_command_get(union fidfd_command *buf, u32 known,
+			     const void __user *uarg, u32 size)
+{
+	if (size == known && size == sizeof(struct fidfd_post))
+		return copy_from_user(buf, uarg, sizeof(struct fidfd_post)) ?
+			       -EFAULT :
+			       0;
+	if (size == known && size == sizeof(buf->plain))
+		return copy_from_user(buf, uarg, sizeof(buf->plain)) ? -EFAULT :
+								       0;
+	return copy_struct_from_user(buf, known, uarg, size);
+}
+
 static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 {
 	struct fidfd_obj *obj = file->private_data;
@@ -230,7 +244,7 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return -EINVAL;
 	if (size > PAGE_SIZE || ioctl->size > sizeof(buf))
 		return -E2BIG;
-	ret = copy_struct_from_user(&buf, ioctl->size, uarg, size);
+	ret = fidfd_command_get(&buf, ioctl->size, uarg, size);
 	if (ret)
 		return ret;
 	if ((ioctl->flags & FIDFD_IOCTL_PLAIN) && buf.plain.flags)

@@ -28,36 +28,46 @@ static u32 fidfd_burst_mark(const struct fidfd_ep *ep)
 	       ep->stats.rma_served;
 }
 
-/* How long the next post may wait, in ns; 0 if the run has ended. */
+/* How long a post of a long run may wait, in ns. */
 static u64 fidfd_burst_patience(const struct fidfd_ep *ep, u32 size)
 {
 	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
 
 	if (size > FIDFD_BURST_MAX_SIZE ||
-	    ep->burst.mark != fidfd_burst_mark(ep) ||
 	    local_clock() - ep->burst.last >= div_u64(limit, FIDFD_BURST_GAPS))
 		return 0;
 	/* We cannot tell when the owner turns to waiting for a counter. */
 	return memchr_inv(ep->cntr, 0, sizeof(ep->cntr)) ? 0 : limit;
 }
 
-void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
+/* Counts a post, and returns how long it may wait. */
+static u64 fidfd_burst_post(struct fidfd_conn *conn, u32 size)
 {
-	struct fidfd_ep *ep = conn->ep;
-	struct fidfd_burst *burst = &ep->burst;
-	u64 patience = 0;
+	struct fidfd_burst *burst = &conn->ep->burst;
+	bool waited = burst->waited;
+	u64 patience;
+	u32 mark;
 
 	if (burst->conn == conn && burst->posts < FIDFD_BURST_FREE) {
 		burst->posts++;
-	} else {
-		if (burst->conn == conn)
-			patience = fidfd_burst_patience(ep, size);
-		if (!patience) {
-			burst->conn = conn;
-			burst->posts = 1;
-			burst->mark = fidfd_burst_mark(ep);
-		}
+		return 0;
 	}
+	mark = fidfd_burst_mark(conn->ep);
+	if (burst->conn == conn && burst->mark == mark) {
+		patience = fidfd_burst_patience(conn->ep, size);
+		burst->waited = patience;
+		/* Sending what had waited may be what made the owner pause. */
+		if (patience || waited)
+			return patience;
+	}
+	*burst = (struct fidfd_burst){ .conn = conn, .posts = 1, .mark = mark };
+	return 0;
+}
+
+void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
+{
+	u64 patience = fidfd_burst_post(conn, size);
+	struct fidfd_ep *ep = conn->ep;
 
 	fidfd_conn_pump(conn, patience);
 	if (patience) {
@@ -66,6 +76,6 @@ void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
 	} else {
 		fidfd_engine_hurry(ep->hub.engine);
 	}
-	if (burst->posts == FIDFD_BURST_FREE)
-		burst->last = local_clock();
+	if (ep->burst.posts == FIDFD_BURST_FREE)
+		ep->burst.last = local_clock();
 }
