@@ -10,7 +10,7 @@
 #include "endpoints/conn.h"
 
 /* The first posts of a run never wait, so a short one is as quick as can be. */
-#define FIDFD_BURST_FREE 8
+#define FIDFD_BURST_FREE 3
 /* Larger operations would not fit several to a frame. */
 #define FIDFD_BURST_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
 /* Posts come back to back if this many more would be in time for the frame. */
@@ -28,39 +28,37 @@ static u32 fidfd_burst_mark(const struct fidfd_ep *ep)
 	       ep->stats.rma_served;
 }
 
-/* How long a post of a long run may wait, in ns. */
-static u64 fidfd_burst_patience(const struct fidfd_ep *ep, u32 size)
+/* A thread that was only preempted has not paused of its own accord. */
+static bool fidfd_burst_paused(const struct fidfd_burst *burst, u64 limit)
 {
-	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
-
-	if (size > FIDFD_BURST_MAX_SIZE ||
-	    local_clock() - ep->burst.last >= div_u64(limit, FIDFD_BURST_GAPS))
-		return 0;
-	/* We cannot tell when the owner turns to waiting for a counter. */
-	return memchr_inv(ep->cntr, 0, sizeof(ep->cntr)) ? 0 : limit;
+	if (current->nvcsw != burst->sleeps)
+		return true;
+	return current->nivcsw == burst->preemptions &&
+	       local_clock() - burst->last >= div_u64(limit, FIDFD_BURST_GAPS);
 }
 
-/* Counts a post, and returns how long it may wait. */
+/* Counts a post, and returns how long it may wait, in ns. */
 static u64 fidfd_burst_post(struct fidfd_conn *conn, u32 size)
 {
-	struct fidfd_burst *burst = &conn->ep->burst;
-	bool waited = burst->waited;
-	u64 patience;
-	u32 mark;
+	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_burst *burst = &ep->burst;
+	u32 mark = fidfd_burst_mark(ep);
 
-	if (burst->conn == conn && burst->posts < FIDFD_BURST_FREE) {
-		burst->posts++;
-		return 0;
-	}
-	mark = fidfd_burst_mark(conn->ep);
 	if (burst->conn == conn && burst->mark == mark) {
-		patience = fidfd_burst_patience(conn->ep, size);
-		burst->waited = patience;
-		/* Sending what had waited may be what made the owner pause. */
-		if (patience || waited)
-			return patience;
+		if (burst->posts < FIDFD_BURST_FREE) {
+			burst->posts++;
+			return 0;
+		}
+		/* We cannot tell when the owner turns to waiting for a counter. */
+		if (size <= FIDFD_BURST_MAX_SIZE &&
+		    !fidfd_burst_paused(burst, limit) &&
+		    !memchr_inv(ep->cntr, 0, sizeof(ep->cntr)))
+			return limit;
 	}
-	*burst = (struct fidfd_burst){ .conn = conn, .posts = 1, .mark = mark };
+	burst->conn = conn;
+	burst->mark = mark;
+	burst->posts = 1;
 	return 0;
 }
 
@@ -76,6 +74,9 @@ void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
 	} else {
 		fidfd_engine_hurry(ep->hub.engine);
 	}
-	if (ep->burst.posts == FIDFD_BURST_FREE)
+	if (ep->burst.posts == FIDFD_BURST_FREE) {
 		ep->burst.last = local_clock();
+		ep->burst.sleeps = current->nvcsw;
+		ep->burst.preemptions = current->nivcsw;
+	}
 }

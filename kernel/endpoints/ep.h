@@ -78,14 +78,16 @@ struct fidfd_peers {
  * @posts: how many, up to FIDFD_BURST_FREE
  * @mark: what the owner had seen when it began
  * @last: when the last of them returned, once there are that many
- * @waited: that one was left to wait for more
+ * @sleeps: its thread's voluntary switches until then
+ * @preemptions: and the others
  */
 struct fidfd_burst {
 	const struct fidfd_conn *conn;
 	u32 posts;
 	u32 mark;
 	u64 last;
-	bool waited;
+	unsigned long sleeps;
+	unsigned long preemptions;
 };
 
 struct fidfd_ep_stats {

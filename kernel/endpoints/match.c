@@ -195,6 +195,10 @@ struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 	struct fidfd_bucket *bucket;
 	struct fidfd_posted *best;
 
+	best = list_first_entry_or_null(&m->posted, struct fidfd_posted, all);
+	if (!best || fidfd_matches(best, label))
+		return best;
+
 	bucket = fidfd_bucket(m, label->tagged, label->tag, 0);
 	best = fidfd_older(&bucket->posted, label, NULL);
 	if (m->directed) {
