@@ -134,7 +134,8 @@ int fidfd_port_listen(struct fidfd_port *port, int tos)
 		rdma_set_service_type(port->id, tos);
 	if (!port->memcg)
 		port->memcg = get_mem_cgroup_from_mm(current->mm);
-	err = rdma_listen(port->id, FIDFD_MAX_BACKLOG);
+	/* iWARP's cm allocates its backlog at once, and charges nobody. */
+	err = rdma_listen(port->id, 0);
 	port->listening = !err;
 	return err;
 }
