@@ -273,7 +273,10 @@ static int fidfd_peers_accept(struct fidfd_ep *ep, struct fidfd_chan *chan)
 	const struct fidfd_rdm_hello *rdm = (const void *)chan->hello.data;
 	u64 incarnation = le64_to_cpu(rdm->incarnation);
 	u16 lane = le16_to_cpu(rdm->from_lane);
-	bool self = incarnation == ep->self.incarnation && lane == ep->lane;
+	/* Every peer knows our incarnation, so that alone proves nothing. */
+	bool self = incarnation == ep->self.incarnation && lane == ep->lane &&
+		    !memcmp(&chan->peer, &ep->self.addr,
+			    offsetofend(struct fidfd_addr, port));
 	struct fidfd_hello hello;
 	struct fidfd_conn *conn;
 
