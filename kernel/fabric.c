@@ -2,6 +2,7 @@
 #include <linux/cred.h>
 #include <linux/nsproxy.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 #include <net/net_namespace.h>
 
 #include "endpoints/endpoints.h"
@@ -9,6 +10,14 @@
 #include "memory/memory.h"
 #include "queues/queues.h"
 #include "transport/wire.h"
+
+/* Objects outlive their fds, and each keeps its fabric. */
+static atomic_t fidfd_fabrics;
+
+void fidfd_fabrics_await(void)
+{
+	wait_var_event(&fidfd_fabrics, !atomic_read(&fidfd_fabrics));
+}
 
 static long fidfd_query(struct fidfd_obj *obj, void *arg)
 {
@@ -67,6 +76,8 @@ static void fidfd_fabric_free(struct fidfd_obj *obj)
 	put_net(fabric->net);
 	fidfd_user_put(fabric->user);
 	kfree(fabric);
+	if (atomic_dec_and_test(&fidfd_fabrics))
+		wake_up_var(&fidfd_fabrics);
 }
 
 static const struct fidfd_class fidfd_fabric_class = {
@@ -92,6 +103,7 @@ int fidfd_fabric_open(struct inode *inode, struct file *file)
 	if (err)
 		goto err_put_user;
 
+	atomic_inc(&fidfd_fabrics);
 	fabric->net = get_net(current->nsproxy->net_ns);
 	fabric->pid = get_task_pid(current, PIDTYPE_TGID);
 	fidfd_id_list(&fabric->obj);

@@ -154,5 +154,7 @@ void fidfd_domain_delist(struct fidfd_obj *obj);
 
 long fidfd_domain_create(struct fidfd_obj *fabric, void *arg);
 int fidfd_fabric_open(struct inode *inode, struct file *file);
+/* Returns once no object is left, and so no work that could queue more. */
+void fidfd_fabrics_await(void);
 
 #endif

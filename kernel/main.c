@@ -39,15 +39,6 @@ static int fidfd_workqueues_init(void)
 	return -ENOMEM;
 }
 
-/* Work on each queue can drop a last reference that queues work on another. */
-static void fidfd_workqueues_settle(void)
-{
-	flush_workqueue(fidfd_cm_wq);
-	flush_workqueue(fidfd_wq);
-	drain_workqueue(fidfd_close_wq);
-	flush_workqueue(fidfd_wq);
-}
-
 static int __init fidfd_init(void)
 {
 	int err;
@@ -91,8 +82,8 @@ static void __exit fidfd_exit(void)
 	fidfd_monitor_exit();
 	/* No fd is open, so this has only lingering endpoints to abort. */
 	fidfd_device_exit();
+	fidfd_fabrics_await();
 	fidfd_endpoints_exit();
-	fidfd_workqueues_settle();
 	fidfd_memory_exit();
 	fidfd_workqueues_exit();
 	rcu_barrier();

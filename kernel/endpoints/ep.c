@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Making, naming and enabling an endpoint, and its fd. */
 #include <linux/slab.h>
-#include <linux/wait_bit.h>
 
 #include "endpoints/dgram.h"
 #include "endpoints/endpoints.h"
@@ -9,9 +8,6 @@
 
 #define FIDFD_EP_FLAGS (2 * FIDFD_EP_TAGGED - 1)
 #define FIDFD_DEF_MIN_MULTI_RECV 64
-
-/* Endpoints outlive their fds, and the module must outlive them. */
-static atomic_t fidfd_ep_count;
 
 static bool fidfd_ep_listens(const struct fidfd_ep *ep)
 {
@@ -279,8 +275,6 @@ static void fidfd_ep_free(struct fidfd_obj *obj)
 	kfree(ep->connected);
 	kfree(ep->shutdown);
 	kfree_sensitive(ep);
-	if (atomic_dec_and_test(&fidfd_ep_count))
-		wake_up_var(&fidfd_ep_count);
 }
 
 #define OWNED(cmd, type, run) FIDFD_IOCTL(cmd, type, FIDFD_IOCTL_OWNER, run)
@@ -392,7 +386,6 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	fidfd_peers_init(&ep->peers);
 	fidfd_ep_init_jobs(ep);
 	fidfd_totals_join(ep);
-	atomic_inc(&fidfd_ep_count);
 }
 
 static int fidfd_ep_check(const struct fidfd_ep_create *cmd)
@@ -447,7 +440,6 @@ err_free:
 
 void fidfd_endpoints_exit(void)
 {
-	wait_var_event(&fidfd_ep_count, !atomic_read(&fidfd_ep_count));
 	fidfd_ud_cache_exit();
 	kmem_cache_destroy(fidfd_in_cache);
 	kmem_cache_destroy(fidfd_recv_cache);
