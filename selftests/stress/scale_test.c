@@ -167,6 +167,21 @@ struct cost {
 	long long kib;
 };
 
+/* Free pages that wait in a CPU's own list do not count as available. */
+static long long free_kib(void)
+{
+	long long kib = file_number("/proc/meminfo", "MemAvailable:"), pages;
+	FILE *zones = fopen("/proc/zoneinfo", "re");
+	char line[256];
+
+	CHECK(zones);
+	while (fgets(line, sizeof(line), zones))
+		if (sscanf(line, " count: %lld", &pages) == 1)
+			kib += pages * getpagesize() / KiB;
+	fclose(zones);
+	return kib;
+}
+
 /* Of the whole guest, so that the workers and the RDMA stack count too. */
 static struct cost cost_so_far(void)
 {
@@ -177,7 +192,7 @@ static struct cost cost_so_far(void)
 	fclose(uptime);
 	return (struct cost){
 		.ms = 1000 * (elapsed * sysconf(_SC_NPROCESSORS_ONLN) - idle),
-		.kib = -file_number("/proc/meminfo", "MemAvailable:"),
+		.kib = -free_kib(),
 	};
 }
 
@@ -219,6 +234,8 @@ TEST_SIZED(cost_is_in_proportion_and_all_reconnect)
 	cqs = buffer_alloc(CQS_EACH * count * sizeof(*cqs));
 	words = buffer_alloc(fds.rlim_max * sizeof(*words));
 
+	/* A first run pays for things that are set up once. */
+	measure(1, false);
 	tenth = measure(count / 10, false);
 	/* The RDMA stack frees some of it late. */
 	sleep_ms(10000);
