@@ -9,6 +9,8 @@
 #define FIDFD_POOL_SHARE 16
 #define FIDFD_POOL_RESERVE (FIDFD_MAX_HELD_BYTES / 2)
 #define FIDFD_COUNT_BATCH 1024
+#define FIDFD_COUNT_RATION 512U
+#define FIDFD_FEW_CHANNELS (FIDFD_MAX_HELD / FIDFD_CREDIT_COUNT)
 
 /*
  * Credit cannot be taken back from a peer that has fallen silent. So that the
@@ -30,6 +32,25 @@ static u32 fidfd_credit_bytes_due(const struct fidfd_conn *conn, u32 window)
 	return window - min(window, conn->rx_bytes + conn->held_bytes);
 }
 
+/*
+ * The full count for each of many channels would let one host make us hold
+ * gigabytes. So they get it a ration at a time, and once the endpoint is full,
+ * only while they hold less than one.
+ */
+static u32 fidfd_credit_count_due(const struct fidfd_conn *conn)
+{
+	u32 most = FIDFD_CREDIT_COUNT - conn->held;
+	struct fidfd_ep *ep = conn->ep;
+
+	if (unlikely(ep->held >= FIDFD_MAX_HELD)) {
+		WRITE_ONCE(ep->withheld, true);
+		most = FIDFD_COUNT_RATION - min(FIDFD_COUNT_RATION, conn->held);
+	} else if (ep->channels > FIDFD_FEW_CHANNELS) {
+		most = min(most, FIDFD_COUNT_RATION);
+	}
+	return most - min(most, conn->rx_count);
+}
+
 static void fidfd_credit_give(struct fidfd_conn *conn, u32 count, u32 bytes)
 {
 	conn->rx_count += count;
@@ -41,7 +62,7 @@ static void fidfd_credit_give(struct fidfd_conn *conn, u32 count, u32 bytes)
 void fidfd_credit_open(struct fidfd_conn *conn)
 {
 	conn->window = fidfd_credit_window(conn);
-	fidfd_credit_give(conn, FIDFD_CREDIT_COUNT - conn->held,
+	fidfd_credit_give(conn, fidfd_credit_count_due(conn),
 			  fidfd_credit_bytes_due(conn, conn->window));
 }
 
@@ -67,7 +88,7 @@ static bool fidfd_credit_withheld(struct fidfd_ep *ep)
 
 void fidfd_credit_return(struct fidfd_conn *conn)
 {
-	u32 count = FIDFD_CREDIT_COUNT - conn->held - conn->rx_count;
+	u32 count = fidfd_credit_count_due(conn);
 	u32 window = fidfd_credit_window(conn);
 	u32 bytes = fidfd_credit_bytes_due(conn, window);
 	struct fidfd_rec_credit *credit;
@@ -75,7 +96,7 @@ void fidfd_credit_return(struct fidfd_conn *conn)
 	if (count && fidfd_credit_withheld(conn->ep))
 		count = 0;
 	/* A peer that has run out may need just one more to get unstuck. */
-	if (count < (conn->rx_count ? FIDFD_COUNT_BATCH : 1) &&
+	if (count < clamp_t(u32, conn->rx_count, 1, FIDFD_COUNT_BATCH) &&
 	    bytes <= window / 4)
 		return;
 

@@ -189,6 +189,8 @@ static void fidfd_ep_tick_job(struct fidfd_job *job)
 		fidfd_dgram_tick(ep->dgram);
 	else
 		fidfd_peers_tick(ep);
+	if (ep->withheld)
+		fidfd_ep_kick(ep);
 
 	/* So that a bad entry gets its error though no message comes. */
 	if (ep->rx)
