@@ -14,6 +14,12 @@ CFLAGS_kernel/main.o := -DFIDFD_VERSION='"$(fidfd-version)"'
 ifeq ($(FIDFD_DEBUG),1)
 ccflags-y += -DFIDFD_DEBUG
 endif
+# The KUnit tests are a module of their own, so that fidfd.ko needs no kunit.ko.
+ifeq ($(FIDFD_DEBUG)$(if $(CONFIG_KUNIT),1),11)
+obj-m += fidfd_kunit.o
+fidfd_kunit-y := $(patsubst $(src)/%.c,%.o,$(wildcard $(src)/kernel/kunit/*_test.c))
+fidfd-y += kernel/kunit/exports.o
+endif
 ifeq ($(GCOV),1)
 GCOV_PROFILE := y
 endif
@@ -47,8 +53,9 @@ filechk_fidfd_probes = cat /dev/null $(sort $(filter %.probe,$^))
 $(obj)/probes.h: $(addprefix $(obj)/,$(fidfd-probes)) FORCE
 	$(call filechk,fidfd_probes)
 
-$(addprefix $(obj)/,$(fidfd-y)): $(obj)/probes.h
-$(addprefix $(obj)/,$(fidfd-y)): private ccflags-y += -include $(obj)/probes.h
+fidfd-objects := $(addprefix $(obj)/,$(fidfd-y) $(fidfd_kunit-y))
+$(fidfd-objects): $(obj)/probes.h
+$(fidfd-objects): private ccflags-y += -include $(obj)/probes.h
 
 targets += $(fidfd-probes)
 clean-files := probes.h kernel/probes/*.probe*

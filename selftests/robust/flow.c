@@ -45,17 +45,12 @@ static bool flow_make_ep(struct flow *flow, int pep, uint64_t request)
 
 static void flow_open_rdm(struct flow *flow)
 {
-	struct fidfd_ep_name name = { .addr = flow->node.addr };
-
-	flow->av = must(
-		CALL(flow->node.domain, FIDFD_AV_CREATE, fidfd_av_create));
+	flow->av = av_open(flow->node.domain);
 	CHECK(flow_make_ep(flow, -1, 0));
-	must(CALL(flow->ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = -1,
-		  .av = flow->av));
-	must(call(flow->ep, FIDFD_EP_SETNAME, &name, sizeof(name)));
+	must(ep_bind_av(flow->ep, flow->av));
+	must(ep_set_name(flow->ep, flow->node.addr));
 	must(plain(flow->ep, FIDFD_EP_ENABLE));
-	must(call(flow->ep, FIDFD_EP_GETNAME, &name, sizeof(name)));
-	flow->name = name.addr;
+	flow->name = ep_name(flow->ep);
 }
 
 void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)

@@ -40,16 +40,13 @@ struct fidfd_hello rogue_hello(bool rdm, uint16_t port)
 
 struct fidfd_addr rogue_reserve_name(void)
 {
-	struct fidfd_ep_name name;
 	struct node node;
 	int pep;
 
 	node_open(&node);
-	name = (struct fidfd_ep_name){ .addr = node.addr };
 	pep = must(CALL(node.fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
-	must(call(pep, FIDFD_EP_SETNAME, &name, sizeof(name)));
-	must(call(pep, FIDFD_EP_GETNAME, &name, sizeof(name)));
-	return name.addr;
+	must(ep_set_name(pep, node.addr));
+	return ep_name(pep);
 }
 
 static struct rdma_cm_event *next_event(struct rdma_event_channel *events)

@@ -4,6 +4,7 @@
  * then the workers'. A call that is refused for it must work when repeated.
  */
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include "robust/guest.h"
 
@@ -250,6 +251,40 @@ TEST_SIZED(connecting)
 	use_rdm = true;
 	sweep((struct scene){ "an RDM channel", open_duo, connect_duo,
 			      close_duo, true });
+}
+
+/* To itself. Only the send must end: the datagram may be dropped. */
+static void send_datagram(void)
+{
+	struct node *node = &duo[0].node;
+	int ep = ep_open_as(node->domain, FIDFD_EP_DGRAM, FIDFD_EP_SOURCE);
+	struct fidfd_op send = { .context = 1 };
+	int av = av_open(node->domain);
+	struct fidfd_addr name;
+	int64_t index;
+	struct cq cq;
+
+	cq_open(&cq, node->domain, 4);
+	must(ep_bind(ep, cq.fd, FIDFD_BIND_SEND));
+	must(ep_bind_av(ep, av));
+	must(ep_set_name(ep, node->addr));
+	must(plain(ep, FIDFD_EP_ENABLE));
+	name = ep_name(ep);
+	CHECK_EQ(1, av_io(node->domain, FIDFD_AV_INSERT, av, 1, &name, &index));
+	CHECK_EQ(1, post(ep, &send, 1));
+	CHECK_EQ(1, cq_next(&cq).context);
+	CHECK_EQ(0, readiness(cq.fd));
+	munmap((void *)cq.ring, 1);
+	munmap(cq.user, 1);
+}
+
+TEST_SIZED(datagrams)
+{
+	PREPARE();
+	if (strcmp(test_env("DRIVER"), "rxe"))
+		SKIP(return, "iWARP has none");
+	sweep((struct scene){ "a datagram", open_node, send_datagram,
+			      close_the_rest, true });
 }
 
 static const struct posting {

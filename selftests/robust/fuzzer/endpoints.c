@@ -8,9 +8,13 @@
 /* The fd is the caller's to keep. */
 static int new_ep(uint32_t type, int parent, uint64_t index)
 {
+	uint32_t flags = some_bits(0xff, 2) | (one_in(4) ? 0 : RMA_TARGET);
+
+	if (type == FIDFD_EP_DGRAM)
+		flags |= some_bits(FIDFD_EP_TAGGED, 2);
 	return ISSUE(pick(DOMAINS), FIDFD_EP_CREATE, fidfd_ep_create,
 		     .type = type, .parent_fd = parent, .index = index,
-		     .flags = some_bits(0xff, 2) | (one_in(4) ? 0 : RMA_TARGET),
+		     .flags = flags,
 		     .tx_depth = ONE_OF(2, 16, 64),
 		     .rx_depth = ONE_OF(2, 16, 64),
 		     .auth_key_len = type == FIDFD_EP_RDM && one_in(8));

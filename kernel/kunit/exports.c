@@ -1,0 +1,25 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What a debug build of fidfd.ko lets fidfd_kunit.ko call. */
+#include <linux/export.h>
+
+#include "endpoints/conn.h"
+
+EXPORT_SYMBOL_GPL(fidfd_chan_parse);
+EXPORT_SYMBOL_GPL(fidfd_cq_post);
+EXPORT_SYMBOL_GPL(fidfd_credit_close);
+EXPORT_SYMBOL_GPL(fidfd_credit_open);
+EXPORT_SYMBOL_GPL(fidfd_credit_received);
+EXPORT_SYMBOL_GPL(fidfd_credit_return);
+EXPORT_SYMBOL_GPL(fidfd_header_decode);
+EXPORT_SYMBOL_GPL(fidfd_header_encode);
+EXPORT_SYMBOL_GPL(fidfd_match_held);
+EXPORT_SYMBOL_GPL(fidfd_match_hold);
+EXPORT_SYMBOL_GPL(fidfd_match_post);
+EXPORT_SYMBOL_GPL(fidfd_match_posted);
+EXPORT_SYMBOL_GPL(fidfd_match_unhold);
+EXPORT_SYMBOL_GPL(fidfd_match_unpost);
+EXPORT_SYMBOL_GPL(fidfd_matcher_destroy);
+EXPORT_SYMBOL_GPL(fidfd_matcher_init);
+EXPORT_SYMBOL_GPL(fidfd_source_init);
+EXPORT_SYMBOL_GPL(fidfd_status_decode);
+EXPORT_SYMBOL_GPL(fidfd_status_encode);
