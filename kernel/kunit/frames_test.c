@@ -99,9 +99,10 @@ static void a_record_decodes_to_what_was_encoded(struct kunit *test)
 		memset(&seen, 0, sizeof(seen));
 		KUNIT_ASSERT_EQ(test, 0, fidfd_header_decode(&seen, rec, len));
 		KUNIT_ASSERT_EQ(test, 0, seen.payload_len);
-		KUNIT_ASSERT_EQ(test, 0,
-				memcmp(&sent, &seen,
-				       offsetof(struct fidfd_arrival, payload)));
+		KUNIT_ASSERT_EQ(
+			test, 0,
+			memcmp(&sent, &seen,
+			       offsetof(struct fidfd_arrival, payload)));
 	}
 }
 

@@ -10,7 +10,8 @@ static bool agree(const struct fidfd_posted *posted,
 		  const struct fidfd_label *label)
 {
 	return posted->tagged == label->tagged &&
-	       (posted->tag | posted->ignore) == (label->tag | posted->ignore) &&
+	       (posted->tag | posted->ignore) ==
+		       (label->tag | posted->ignore) &&
 	       (!posted->source.hash ||
 		posted->source.port == label->source->port);
 }

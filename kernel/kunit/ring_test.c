@@ -48,8 +48,9 @@ static void entries_keep_their_order_through_the_backlog(struct kunit *test)
 		KUNIT_ASSERT_EQ(test, !!cq->backlog_len,
 				!!(cq->ring->flags & FIDFD_RING_ENTER));
 		while (*head != cq->ring->tail && test_below(test, 5) < 3) {
-			KUNIT_ASSERT_EQ(test, taken,
-					cq->ring->cqes[*head % ENTRIES].context);
+			KUNIT_ASSERT_EQ(
+				test, taken,
+				cq->ring->cqes[*head % ENTRIES].context);
 			++*head;
 			taken++;
 		}

@@ -11,7 +11,8 @@ import re
 
 UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
 UNLIMITED_LOG = re.compile(
-    r"\b(printk|WARN|WARN_ON|(pr|dev|ibdev)_(alert|crit|err|warn|notice|info))\(")
+    r"\b(printk|WARN|WARN_ON"
+    r"|(pr|dev|ibdev)_(alert|crit|err|warn|notice|info))\(")
 
 
 def number(text: str) -> int:
@@ -27,7 +28,8 @@ def limits(path: str, pattern: str) -> set[tuple[str, int]]:
     return {(name, number(value)) for name, value in found}
 
 
-defined = limits("kernel/limits.h", r"^#define FIDFD_(\w+)\t+(.+)$")
+defined = limits("kernel/limits.h",
+                 r"^#define FIDFD_((?:MAX|DEF)_\w+)\s+(\S.*)$")
 documented = limits("Documentation/limits.rst",
                     r"^``((?:MAX|DEF)_\w+)`` +([\d,]+(?: [KMG]iB)?)")
 for name, value in sorted(defined ^ documented):

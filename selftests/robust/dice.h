@@ -17,8 +17,8 @@ static inline bool one_in(uint32_t chances)
 	return !below(chances);
 }
 
-#define ONE_OF(...)                                            \
-	((const uint64_t[]){ __VA_ARGS__ })[below(             \
+#define ONE_OF(...)                                \
+	((const uint64_t[]){ __VA_ARGS__ })[below( \
 		sizeof((const uint64_t[]){ __VA_ARGS__ }) / 8)]
 
 uint32_t some_bits(uint32_t mask, uint32_t one_of); /* each with that chance */

@@ -36,11 +36,11 @@ static bool flow_make_ep(struct flow *flow, int pep, uint64_t request)
 	if (!flow_called(flow, ep, "making an endpoint"))
 		return false;
 	flow->ep = ep;
-	return flow_called(
-		flow,
-		ep_bind(ep, flow->eq, 0) ?:
-			ep_bind(ep, flow->cq, FIDFD_BIND_SEND | FIDFD_BIND_RECV),
-		"binding");
+	return flow_called(flow,
+			   ep_bind(ep, flow->eq, 0) ?:
+						      ep_bind(ep, flow->cq,
+							      FIDFD_BIND_SEND | FIDFD_BIND_RECV),
+			   "binding");
 }
 
 static void flow_open_rdm(struct flow *flow)
@@ -119,7 +119,10 @@ static void flow_event(struct flow *flow, const struct fidfd_event *event)
 	} else {
 		CHECK(flow->linked);
 		flow->linked = false;
-		flow_fail(flow, event->error ?: event->value ?: ESHUTDOWN,
+		flow_fail(flow,
+			  event->error	       ?:
+				  event->value ?:
+						 ESHUTDOWN,
 			  "the connection");
 	}
 }
@@ -410,7 +413,8 @@ static _Noreturn void bystander_main(struct child *child)
 		duo_connect(duos[rdm]);
 	}
 	while (!stop) {
-		bool asked = poll_fd(child->fd, POLLIN, 1500 + 400 * slowdown());
+		bool asked =
+			poll_fd(child->fd, POLLIN, 1500 + 400 * slowdown());
 
 		duo_exchange(duos[0], 1);
 		duo_exchange(duos[1], 1);

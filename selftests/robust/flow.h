@@ -13,7 +13,13 @@
 #define FLOW_MAX_LEN (128 * KiB)
 #define FLOW_KEY 1
 
-enum flow_op { FLOW_SEND, FLOW_INJECT, FLOW_WRITE, FLOW_ADD, FLOW_READ };
+enum flow_op {
+	FLOW_SEND,
+	FLOW_INJECT,
+	FLOW_WRITE,
+	FLOW_ADD,
+	FLOW_READ
+};
 
 struct flow_slot {
 	uint64_t context; /* zero while the slot is free */
@@ -87,12 +93,12 @@ bool flow_busy(const struct flow *flow); /* a transmit is outstanding */
 /* Waits up to @timeout_ms for any of the flows, and serves them all. */
 void flows_step(struct flow *flows, int count, int timeout_ms);
 
-#define FLOWS_UNTIL(flows, count, cond)                         \
-	do {                                                    \
-		for (int64_t start_ = now_ms(); !(cond);) {     \
+#define FLOWS_UNTIL(flows, count, cond)                           \
+	do {                                                      \
+		for (int64_t start_ = now_ms(); !(cond);) {       \
 			CHECK(now_ms() - start_ < patience_ms()); \
-			flows_step(flows, count, 100);          \
-		}                                               \
+			flows_step(flows, count, 100);            \
+		}                                                 \
 	} while (0)
 
 /* Starts nothing more, and sees every transmit end. */

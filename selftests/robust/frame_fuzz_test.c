@@ -13,7 +13,12 @@
 
 /* The open region, the buffers, and the read-only region; guards around each. */
 #define PART (SCRIPT_REGION + GUARD)
-enum { OPEN_PART, BUFFER_PART, READ_ONLY_PART, PARTS };
+enum {
+	OPEN_PART,
+	BUFFER_PART,
+	READ_ONLY_PART,
+	PARTS
+};
 
 static struct rogue rogue = { .heard = script_heard };
 static struct fidfd_addr rogue_name;
@@ -101,7 +106,8 @@ static bool all_have_ended(void)
 			     .context = slot + 1);
 	while (readiness(victim.cq))
 		take_completions();
-	return cut_off && all_bytes_are(outstanding, sizeof(outstanding), false);
+	return cut_off &&
+	       all_bytes_are(outstanding, sizeof(outstanding), false);
 }
 
 /* Most of these end the connection, so they have to be rare. */
@@ -125,8 +131,7 @@ static void spoil(struct frame *frame)
 		break;
 	case 3 ... 5:
 		if (frame_room(frame) >= 32)
-			frame_add(frame,
-				  FIDFD_REC_MORE + below(9), below(5),
+			frame_add(frame, FIDFD_REC_MORE + below(9), below(5),
 				  below(8), 8 + 8 * below(3));
 		break;
 	case 6:
@@ -151,7 +156,8 @@ static bool connect_rogue(bool rdm)
 	rogue_call(&rogue, &victim.name, &hello);
 	if (!rdm)
 		FLOWS_UNTIL(&victim, 1,
-			    victim.linked || poll_fd(rogue.events->fd, POLLIN, 0));
+			    victim.linked ||
+				    poll_fd(rogue.events->fd, POLLIN, 0));
 	else
 		flow_connect(&victim, &rogue_name);
 	return rogue_answered(&rogue);
@@ -169,8 +175,8 @@ static void talk(unsigned long most, unsigned int odds)
 			script_add(&rogue, &frame);
 		} while (one_in(3));
 		if (one_in(20))
-			frame.hdr.flags = ONE_OF(FIDFD_FRAME_HUNGRY,
-						 FIDFD_FRAME_SHRINK);
+			frame.hdr.flags =
+				ONE_OF(FIDFD_FRAME_HUNGRY, FIDFD_FRAME_SHRINK);
 		if (one_in(odds))
 			spoil(&frame);
 		rogue_send(&rogue, &frame);

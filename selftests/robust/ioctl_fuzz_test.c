@@ -4,7 +4,14 @@
 
 #define LONGEST_RUN 25000
 
-enum { CALLS, SUCCEEDED, SCRIBBLES, COMPLETIONS, CONNECTIONS, FIGURES };
+enum {
+	CALLS,
+	SUCCEEDED,
+	SCRIBBLES,
+	COMPLETIONS,
+	CONNECTIONS,
+	FIGURES
+};
 
 static void run_fuzzer(uint64_t seed, unsigned long calls,
 		       unsigned long total[FIGURES])

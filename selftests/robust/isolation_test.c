@@ -141,7 +141,11 @@ static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
 	       sizeof(last_offer.offer));
 }
 
-enum misuse { READ_BEYOND, WRITE_TO_IT, READ_AFTERWARDS };
+enum misuse {
+	READ_BEYOND,
+	WRITE_TO_IT,
+	READ_AFTERWARDS
+};
 
 static void misuse_key(struct rogue *rogue, enum misuse misuse)
 {

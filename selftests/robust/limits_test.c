@@ -7,7 +7,11 @@
 #include "rogue.h"
 
 /* Users of their own, so that nothing of an earlier test still counts. */
-enum { OBJECTS_UID = 60010, CHANNELS_UID, LINGERING_UID };
+enum {
+	OBJECTS_UID = 60010,
+	CHANNELS_UID,
+	LINGERING_UID
+};
 
 static struct flow duo[2];
 
@@ -36,7 +40,8 @@ TEST_F(guest, objects_are_counted_for_each_user_across_fabrics)
 
 	EXPECT_EQ(-ENOSPC, try_cq(second.domain, 1));
 	EXPECT_EQ(-ENOSPC, try_ep(first.domain));
-	EXPECT_EQ(-ENOSPC, CALL(first.domain, FIDFD_AV_CREATE, fidfd_av_create));
+	EXPECT_EQ(-ENOSPC,
+		  CALL(first.domain, FIDFD_AV_CREATE, fidfd_av_create));
 	EXPECT_EQ(-1, open(FIDFD_DEVICE_PATH, O_RDWR));
 	EXPECT_EQ(ENOSPC, errno);
 	close(cq);
@@ -111,7 +116,8 @@ TEST_F(guest, rdma_cgroup_counts_domains_and_endpoints)
 
 	scratch_link_add();
 	cgroup_create();
-	file_write(CGROUP "rdma.max", SCRATCH_DEVICE " hca_handle=1 hca_object=2");
+	file_write(CGROUP "rdma.max",
+		   SCRATCH_DEVICE " hca_handle=1 hca_object=2");
 	cgroup_enter();
 	node_open_at(&node, SCRATCH_ADDR);
 	EXPECT_EQ(-ENOSPC, domain_open(node.fabric, &node.addr));
@@ -233,12 +239,12 @@ TEST(sizes_beyond_the_advertised_are_refused)
 
 	node_open(&node);
 	must(call(node.fabric, FIDFD_QUERY, &max, sizeof(max)));
-	EXPECT_EQ(-EINVAL, CALL(node.domain, FIDFD_EP_CREATE, fidfd_ep_create,
-				.parent_fd = -1,
-				.tx_depth = max.out_max_depth + 1));
-	EXPECT_EQ(-EINVAL, CALL(node.domain, FIDFD_EP_CREATE, fidfd_ep_create,
-				.parent_fd = -1,
-				.rx_depth = max.out_max_depth + 1));
+	EXPECT_EQ(-EINVAL,
+		  CALL(node.domain, FIDFD_EP_CREATE, fidfd_ep_create,
+		       .parent_fd = -1, .tx_depth = max.out_max_depth + 1));
+	EXPECT_EQ(-EINVAL,
+		  CALL(node.domain, FIDFD_EP_CREATE, fidfd_ep_create,
+		       .parent_fd = -1, .rx_depth = max.out_max_depth + 1));
 
 	conn_open(&conn, &node, -1, -1);
 	op.buf.len = max.out_max_msg_size + 1;

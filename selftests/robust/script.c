@@ -140,13 +140,15 @@ static void *put_ranges(struct fidfd_rec_op *op, struct fidfd_wire_range *range)
 
 	op->remote_count = one_in(4) ? 1 + below(FIDFD_MAX_IOV) : 1;
 	for (int i = 1; i <= op->remote_count; i++, range++) {
-		range->len = i < op->remote_count ? below(left + 1) & ~15 : left;
+		range->len = i < op->remote_count ? below(left + 1) & ~15 :
+						    left;
 		range->key = one_in(4) ? SCRIPT_OPEN_KEY + below(3) :
 					 SCRIPT_OPEN_KEY;
 		range->addr = below(SCRIPT_REGION - SCRIPT_MAX_LEN) & ~15;
 		if (one_in(6))
 			range->addr = ONE_OF(SCRIPT_REGION - range->len, 0,
-					     -range->len) + below(3) - 1;
+					     -range->len) +
+				      below(3) - 1;
 		left -= range->len;
 	}
 	return range;

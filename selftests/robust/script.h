@@ -12,10 +12,14 @@
 
 /* The module's regions, each as long as this. */
 #define SCRIPT_REGION (128 * KiB)
-enum { SCRIPT_OPEN_KEY = 2, SCRIPT_READ_ONLY_KEY };
+enum {
+	SCRIPT_OPEN_KEY = 2,
+	SCRIPT_READ_ONLY_KEY
+};
 
 void script_reset(void); /* for a new connection */
 void script_heard(struct rogue *rogue, const struct fidfd_rec *rec);
-void script_add(struct rogue *rogue, struct frame *frame); /* a record, or none */
+void script_add(struct rogue *rogue,
+		struct frame *frame); /* a record, or none */
 
 #endif

@@ -5,6 +5,7 @@
  */
 #include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "robust/guest.h"
 
@@ -14,7 +15,10 @@ static unsigned long countdown; /* for our own calls */
 static int nth_fd;
 static struct flow duo[2];
 
-int __real_ioctl(int fd, unsigned long cmd, void *arg);
+static int real_ioctl(int fd, unsigned long cmd, void *arg)
+{
+	return syscall(SYS_ioctl, fd, cmd, arg);
+}
 
 /* Reading and clearing the count copy too, and may be what it fails. */
 static unsigned long disarm(void)
@@ -27,20 +31,21 @@ static unsigned long disarm(void)
 	return len < 0 ? 1 : strtoul(text, NULL, 10);
 }
 
+/* The linker sends every ioctl() of this program here. */
 int __wrap_ioctl(int fd, unsigned long cmd, void *arg)
 {
 	char text[24];
 	int result;
 
 	if (!countdown)
-		return __real_ioctl(fd, cmd, arg);
+		return real_ioctl(fd, cmd, arg);
 	result = snprintf(text, sizeof(text), "%lu", countdown);
 	CHECK_EQ(result, pwrite(nth_fd, text, result, 0));
-	result = __real_ioctl(fd, cmd, arg);
+	result = real_ioctl(fd, cmd, arg);
 	result = result < 0 ? -errno : result;
 	countdown = disarm();
 	if (result < 0 && !countdown)
-		return __real_ioctl(fd, cmd, arg);
+		return real_ioctl(fd, cmd, arg);
 	errno = -result;
 	return result < 0 ? -1 : result;
 }
@@ -70,9 +75,9 @@ static bool prepare(void)
 	return true;
 }
 
-#define PREPARE()                                              \
-	do {                                                   \
-		if (!prepare())                                \
+#define PREPARE()                                               \
+	do {                                                    \
+		if (!prepare())                                 \
 			SKIP(return, "needs the debug kernel"); \
 	} while (0)
 
@@ -247,7 +252,8 @@ TEST_SIZED(connecting)
 	PREPARE();
 	sweep((struct scene){ "connecting", open_duo, connect_duo, close_duo,
 			      true });
-	sweep((struct scene){ "an RDM endpoint", NULL, open_rdm, close_rdm, false });
+	sweep((struct scene){ "an RDM endpoint", NULL, open_rdm, close_rdm,
+			      false });
 	use_rdm = true;
 	sweep((struct scene){ "an RDM channel", open_duo, connect_duo,
 			      close_duo, true });
@@ -315,7 +321,8 @@ static void post_one(void)
 
 	flow_start(&duo[1], posting->op, posting->len);
 	flows_settle(duo, 2);
-	FLOWS_UNTIL(duo, 2, duo[0].done >= done || duo[0].error || duo[1].error);
+	FLOWS_UNTIL(duo, 2,
+		    duo[0].done >= done || duo[0].error || duo[1].error);
 }
 
 TEST_SIZED(posting_operations)

@@ -92,7 +92,8 @@ static unsigned long flood_with_requests(bool rdm, unsigned long count,
 		};
 
 		hello.port = ours.port;
-		CHECK(!rdma_migrate_id(id, answers) && !rdma_connect(id, &param));
+		CHECK(!rdma_migrate_id(id, answers) &&
+		      !rdma_connect(id, &param));
 		if (!(i % (4 * BURST)))
 			CHECK(ask(gauge) <= 256);
 		while (poll_fd(answers->fd, POLLIN, 0)) {

@@ -47,8 +47,8 @@ static void kill_once(struct flow *flow, bool rdm, bool server)
 		FLOWS_UNTIL(flow, 1, flow->error);
 	else
 		FLOWS_UNTIL(flow, 1,
-			    !flow->linked &&
-				    flow->done + flow->failed == flow->contexts);
+			    !flow->linked && flow->done + flow->failed ==
+						     flow->contexts);
 	flow_close(flow);
 }
 
@@ -81,8 +81,8 @@ TEST_SIZED(either_side_is_killed)
 
 static void start_sleepers(struct sleeper sleepers[3], int domain)
 {
-	int cq = must(CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
-			   .entries = 1));
+	int cq = must(
+		CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create, .entries = 1));
 
 	sleeper_start(&sleepers[0], block_in_wait, cntr_open(domain), 1);
 	sleeper_start(&sleepers[1], block_in_read, cq, 0);

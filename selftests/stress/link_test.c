@@ -85,7 +85,8 @@ static FILE *start(bool rdm, bool may_fail, uint64_t bytes)
 	FILE *program;
 
 	CHECK(!setsockopt(listener, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)));
-	CHECK(!bind(listener, (void *)&sin, sizeof(sin)) && !listen(listener, 1));
+	CHECK(!bind(listener, (void *)&sin, sizeof(sin)) &&
+	      !listen(listener, 1));
 	program = popen(
 		"on-peer \"$FIDFD_TEST_BUILD/selftests/stress/link_test\" serve",
 		"we");
@@ -122,6 +123,16 @@ static void set_link(const char *state)
 	CHECK_EQ(0, shell("ip link set %s %s", test_env("NETDEV"), state));
 }
 
+/* rxe never revives the QP that carries the cm, once a send on it has failed. */
+static void replace_device_if_dead(void)
+{
+	if (shell("rdma resource show qp | grep -q 'type GSI state ERR'"))
+		return;
+	printf("# rxe has lost its management QP, and is replaced\n");
+	CHECK_EQ(0, shell("rdma link delete rxe0"));
+	CHECK_EQ(0, shell("rdma link add rxe0 type rxe netdev eth0"));
+}
+
 static void set_frozen(bool frozen)
 {
 	CHECK_EQ(0, shell("%s \"$FIDFD_TEST_OUT/freeze-peer\"",
@@ -141,12 +152,11 @@ TEST_SIZED(a_lossy_link_spoils_nothing)
 		       rdm ? "RDM" : "MSG", flow.bytes / MiB, flow.done);
 		stop(program);
 	}
-	EXPECT_EQ(0, shell("tc -s qdisc show dev eth0 | "
-			   "sed -n 's/^ *Sent/# netem sent/p' | grep -v 'dropped 0,'"));
+	EXPECT_EQ(0, shell("tc -s qdisc show dev eth0 | sed -n '%s' | grep .",
+			   "/dropped [1-9]/s/^ *Sent/# netem sent/p"));
 	on_both("tc qdisc del dev eth0 root");
 }
 
-/* The clock starts once the fault is in place, so it can only flatter by that. */
 static void expect_report(const char *what)
 {
 	long long limit = 1000 * file_number(PARAMETERS "peer_timeout", "");
@@ -155,8 +165,8 @@ static void expect_report(const char *what)
 	FLOWS_UNTIL(&flow, 1, flow.error);
 	flows_settle(&flow, 1);
 	took = now_ms() - begun;
-	printf("# %s, %s: \"%s\" after %ld ms\n", what, flow.rdm ? "RDM" : "MSG",
-	       strerror(flow.error), took);
+	printf("# %s, %s: \"%s\" after %ld ms\n", what,
+	       flow.rdm ? "RDM" : "MSG", strerror(flow.error), took);
 	CHECK(took <= limit);
 }
 
@@ -177,6 +187,7 @@ TEST_SIZED(a_link_that_goes_down_is_reported_and_works_again)
 		expect_report("link down");
 		set_link("up");
 		stop(program);
+		replace_device_if_dead();
 		expect_recovery(rdm);
 	}
 }

@@ -16,12 +16,12 @@ __thread unsigned int mutation_odds = 100;
 static bool is_documented(int error)
 {
 	static const int errors[] = {
-		ENOTTY,	   E2BIG,    EINVAL,	   EOPNOTSUPP,	  EFAULT,
-		EBADF,	   EXDEV,    EBADFD,	   EPERM,	  EBUSY,
-		EAGAIN,	   ENOSPC,   ENODEV,	   ENOMEM,	  ETIMEDOUT,
-		EINTR,	   EIO,	     ECANCELED,	   EMSGSIZE,	  ENOMSG,
-		EACCES,	   EUCLEAN,  ENOENT,	   EEXIST,	  ENOLINK,
-		ENOTCONN,  EADDRINUSE, EDESTADDRREQ, EADDRNOTAVAIL,
+		ENOTTY,	  E2BIG,      EINVAL,	    EOPNOTSUPP,	   EFAULT,
+		EBADF,	  EXDEV,      EBADFD,	    EPERM,	   EBUSY,
+		EAGAIN,	  ENOSPC,     ENODEV,	    ENOMEM,	   ETIMEDOUT,
+		EINTR,	  EIO,	      ECANCELED,    EMSGSIZE,	   ENOMSG,
+		EACCES,	  EUCLEAN,    ENOENT,	    EEXIST,	   ENOLINK,
+		ENOTCONN, EADDRINUSE, EDESTADDRREQ, EADDRNOTAVAIL,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++)
@@ -87,10 +87,10 @@ static void make_domain(void)
 	if (one_in(4))
 		find.addr = name_of_node();
 	issue(pick(FABRICS), FIDFD_DEVICE_FIND, &find, sizeof(find));
-	keep(DOMAINS, ISSUE(pick(FABRICS), FIDFD_DOMAIN_CREATE,
-			    fidfd_domain_create, .device = find.out_index,
-			    .cache_entries = below(4),
-			    .cache_bytes = some_length(MiB)));
+	keep(DOMAINS,
+	     ISSUE(pick(FABRICS), FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+		   .device = find.out_index, .cache_entries = below(4),
+		   .cache_bytes = some_length(MiB)));
 }
 
 static void make_queue(void)
@@ -127,8 +127,8 @@ static void close_something(void)
 static void stray_call(void)
 {
 	static const unsigned long makers[] = {
-		FIDFD_DOMAIN_CREATE,  FIDFD_EQ_CREATE,	FIDFD_CQ_CREATE,
-		FIDFD_CNTR_CREATE,    FIDFD_EP_CREATE,	FIDFD_PEP_CREATE,
+		FIDFD_DOMAIN_CREATE,  FIDFD_EQ_CREATE,	    FIDFD_CQ_CREATE,
+		FIDFD_CNTR_CREATE,    FIDFD_EP_CREATE,	    FIDFD_PEP_CREATE,
 		FIDFD_WAITSET_CREATE, FIDFD_POLLSET_CREATE,
 	};
 	unsigned long cmd = FIDFD_IO(1 + below(0x41));
@@ -245,8 +245,8 @@ static void use_av(void)
 	else
 		ISSUE(domain, removes ? FIDFD_AV_REMOVE : FIDFD_AV_LOOKUP,
 		      fidfd_av_io, .av = 2 * removes + below(HANDLES),
-		      .count = below(3),
-		      .addrs = PTR(arena_pick(64)), .indices = PTR(indices));
+		      .count = below(3), .addrs = PTR(arena_pick(64)),
+		      .indices = PTR(indices));
 }
 
 static void use_region(void)
@@ -311,17 +311,17 @@ static const struct step {
 	unsigned int weight;
 	void (*run)(void);
 } steps[] = {
-	{ 3, build_connection }, { 2, build_rdm },
-	{ 1, build_scalable },	 { 3, make_domain },
-	{ 3, close_something },	 { 10, drop_pages },
-	{ 10, make_ep },	 { 15, make_queue },
+	{ 3, build_connection },   { 2, build_rdm },
+	{ 1, build_scalable },	   { 3, make_domain },
+	{ 3, close_something },	   { 10, drop_pages },
+	{ 10, make_ep },	   { 15, make_queue },
 	{ 150, scribble_rx_ring }, { 100, scribble },
-	{ 200, use_file },	 { 300, ask },
-	{ 300, use_region },	 { 500, use_eq },
-	{ 500, use_cq },	 { 700, use_av },
-	{ 700, wait_or_signal }, { 800, use_cntr },
-	{ 800, use_set },	 { 900, post_ops },
-	{ 1000, misuse_ep },	 { 1500, stray_call },
+	{ 200, use_file },	   { 300, ask },
+	{ 300, use_region },	   { 500, use_eq },
+	{ 500, use_cq },	   { 700, use_av },
+	{ 700, wait_or_signal },   { 800, use_cntr },
+	{ 800, use_set },	   { 900, post_ops },
+	{ 1000, misuse_ep },	   { 1500, stray_call },
 };
 
 void fuzz_step(void)

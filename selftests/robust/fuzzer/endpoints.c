@@ -14,8 +14,7 @@ static int new_ep(uint32_t type, int parent, uint64_t index)
 		flags |= some_bits(FIDFD_EP_TAGGED, 2);
 	return ISSUE(pick(DOMAINS), FIDFD_EP_CREATE, fidfd_ep_create,
 		     .type = type, .parent_fd = parent, .index = index,
-		     .flags = flags,
-		     .tx_depth = ONE_OF(2, 16, 64),
+		     .flags = flags, .tx_depth = ONE_OF(2, 16, 64),
 		     .rx_depth = ONE_OF(2, 16, 64),
 		     .auth_key_len = type == FIDFD_EP_RDM && one_in(8));
 }
@@ -40,7 +39,8 @@ static void bind_queues(int ep)
 	bind_fd(ep, pick(CNTRS), some_bits(0x3f, 3));
 	if (one_in(8))
 		bind_fd(ep,
-			keep(EPS, new_ep(FIDFD_EP_SHARED_TX + !one_in(4), -1, 0)),
+			keep(EPS,
+			     new_ep(FIDFD_EP_SHARED_TX + !one_in(4), -1, 0)),
 			0);
 }
 
@@ -92,12 +92,13 @@ static void advertise(int ep)
 void make_ep(void)
 {
 	if (one_in(4))
-		keep(PEPS, ISSUE(pick(FABRICS), FIDFD_PEP_CREATE,
-				 fidfd_pep_create));
+		keep(PEPS,
+		     ISSUE(pick(FABRICS), FIDFD_PEP_CREATE, fidfd_pep_create));
 	else
-		keep(IDLE_EPS, new_ep(below(FIDFD_EP_SHARED_RX + 1),
-				      ONE_OF(-1, -1, pick(PEPS), pick(IDLE_EPS)),
-				      one_in(4)));
+		keep(IDLE_EPS,
+		     new_ep(below(FIDFD_EP_SHARED_RX + 1),
+			    ONE_OF(-1, -1, pick(PEPS), pick(IDLE_EPS)),
+			    one_in(4)));
 }
 
 void build_rdm(void)

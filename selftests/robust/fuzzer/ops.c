@@ -5,12 +5,13 @@
 #define BATCH 3
 #define ANY_FLAGS (FIDFD_OP_COMPLETION | FIDFD_OP_SILENT | FIDFD_OP_MORE)
 #define RARE_FLAGS (FIDFD_OP_TRIGGER | FIDFD_OP_DEFERRED)
-#define TX_FLAGS                                                        \
-	(FIDFD_OP_FENCE | FIDFD_OP_INJECT_COMPLETE |                    \
-	 FIDFD_OP_TRANSMIT_COMPLETE | FIDFD_OP_DELIVERY_COMPLETE |      \
+#define TX_FLAGS                                                   \
+	(FIDFD_OP_FENCE | FIDFD_OP_INJECT_COMPLETE |               \
+	 FIDFD_OP_TRANSMIT_COMPLETE | FIDFD_OP_DELIVERY_COMPLETE | \
 	 FIDFD_OP_MATCH_COMPLETE)
-#define RX_FLAGS \
-	(FIDFD_OP_MULTI_RECV | FIDFD_OP_PEEK | FIDFD_OP_CLAIM | FIDFD_OP_DISCARD)
+#define RX_FLAGS                                                \
+	(FIDFD_OP_MULTI_RECV | FIDFD_OP_PEEK | FIDFD_OP_CLAIM | \
+	 FIDFD_OP_DISCARD)
 
 /* What an operation points to. */
 struct parts {
