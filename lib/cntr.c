@@ -169,10 +169,12 @@ static int cntr_init(struct fidfd_cntr *cntr, const struct fi_cntr_attr *attr)
 	struct fidfd_object *obj = &cntr->queue.obj;
 	int ret;
 
-	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_CNTR_CREATE, NULL);
+	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_CNTR_CREATE,
+				  NULL);
 	if (ret)
 		return ret;
-	cntr->page = fidfd_object_map(obj, sizeof(*cntr->page), FIDFD_MMAP_USER);
+	cntr->page =
+		fidfd_object_map(obj, sizeof(*cntr->page), FIDFD_MMAP_USER);
 	if (!cntr->page)
 		return -FI_ENOMEM;
 	return fidfd_queue_start(&cntr->queue, obj->fd, attr->wait_obj,

@@ -290,10 +290,9 @@ static bool hints_can_fit(struct search *s)
 		return false;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		s->type_fits[i] =
-			fidfd_offer_init(&offer, types[i], &s->query, NULL,
-					 s->hints) &&
-			fidfd_offer_meets(&offer, s->hints);
+		s->type_fits[i] = fidfd_offer_init(&offer, types[i], &s->query,
+						   NULL, s->hints) &&
+				  fidfd_offer_meets(&offer, s->hints);
 		any |= s->type_fits[i];
 	}
 	return type_is_offered(s) && any && fabric_fits(s->hints);

@@ -42,7 +42,8 @@ static void *notifier_run(void *arg)
 /* Edge-triggered, so that the thread sleeps while entries lie unread. */
 static int notifier_watch(struct fidfd_notifier *notifier, int fd)
 {
-	struct epoll_event event = { .events = EPOLLIN | EPOLLET, .data.fd = fd };
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET,
+				     .data.fd = fd };
 
 	return epoll_ctl(notifier->epoll_fd, EPOLL_CTL_ADD, fd, &event);
 }

@@ -98,7 +98,8 @@ int64_t fidfd_deadline_left(struct fidfd_deadline *deadline)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	now_ns = now.tv_sec * NSEC_PER_SEC + now.tv_nsec;
 	if (!deadline->end_ns)
-		deadline->end_ns = now_ns + deadline->timeout_ms * NSEC_PER_MSEC;
+		deadline->end_ns =
+			now_ns + deadline->timeout_ms * NSEC_PER_MSEC;
 	return MAX(deadline->end_ns - now_ns, 0);
 }
 

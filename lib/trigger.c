@@ -204,5 +204,6 @@ int fidfd_work_control(struct fidfd_domain *domain, int command, void *arg)
 
 	if (command == FI_QUEUE_WORK)
 		return queue_work(work);
-	return cancel_work(domain, work->triggering_cntr, 0, work_context(work));
+	return cancel_work(domain, work->triggering_cntr, 0,
+			   work_context(work));
 }

@@ -17,9 +17,6 @@
 	(TRANSFERS | DIRECTIONS | RMA_OUT | RMA_IN | FI_DIRECTED_RECV | \
 	 FI_NAMED_RX_CTX)
 
-#define for_each_info(info, list) \
-	for (struct fi_info *info = (list); info; info = info->next)
-
 bool fresh_libfabric = true;
 
 static char last_log[64 * KiB];
@@ -124,8 +121,7 @@ TEST_F(getinfo, every_entry_is_complete_and_matches_itself)
 	ASSERT_NE(NULL, list);
 	EXPECT_EQ(FI_EP_RDM, list->ep_attr->type);
 	EXPECT_EQ(FI_SOCKADDR_IN, list->addr_format);
-	for_each_info(info, list)
-	{
+	for (struct fi_info *info = list; info; info = info->next) {
 		struct fi_info *hints = fi_dupinfo(info), *again = find(hints);
 
 		EXPECT_GE(info->addr_format, format);
@@ -181,8 +177,7 @@ TEST_F(getinfo, service_alone_is_a_wildcard_only_for_a_listener)
 	struct fi_info *list = ask(NODE_API, NULL, "7", FI_SOURCE, self->hints);
 	int listeners = 0;
 
-	for_each_info(info, list)
-	{
+	for (struct fi_info *info = list; info; info = info->next) {
 		const struct sockaddr_in *src = info->src_addr;
 
 		if (info->addr_format != FI_SOCKADDR_IN)
@@ -263,7 +258,8 @@ TEST_F(getinfo, formats_and_names_filter)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++) {
 		hints->addr_format = formats[i];
 		ASSERT_NE(NULL, find(hints));
-		for_each_info(info, find(hints))
+		for (struct fi_info *info = find(hints); info;
+		     info = info->next)
 			EXPECT_EQ(formats[i], info->addr_format);
 	}
 	hints->addr_format = FI_ADDR_STR;
@@ -357,40 +353,53 @@ TEST_F(getinfo, choices_are_echoed_and_no_mode_is_needed)
 
 static void check_declined(struct fi_info *hints, const char *reason)
 {
-	CHECK(!find(hints));
+	if (find(hints))
+		FAIL("not declined: %s", reason);
 	check_log(reason);
 }
 
-#define expect_declined(field, value, reason)               \
-	do {                                                \
-		struct fi_info *hints = new_hints("fidfd"); \
-                                                            \
-		hints->field = value;                       \
-		TRACED(check_declined(hints, reason));      \
-	} while (0)
+/* Returns new hints. */
+static struct fi_info *declined(struct fi_info *hints, const char *reason)
+{
+	check_declined(hints, reason);
+	return new_hints("fidfd");
+}
 
 TEST_F(getinfo, what_is_declined_has_a_logged_reason)
 {
-	expect_declined(caps, FI_MSG | FI_HMEM, "no FI_HMEM: ");
-	expect_declined(caps, FI_MSG | FI_MULTICAST, "no FI_MULTICAST: ");
-	expect_declined(caps, FI_COLLECTIVE, "no FI_COLLECTIVE: ");
-	expect_declined(rx_attr->caps, FI_HMEM, "no FI_HMEM: ");
-	expect_declined(tx_attr->op_flags, FI_COMMIT_COMPLETE, "op_flags");
-	expect_declined(tx_attr->msg_order, FI_ORDER_WAS, "FI_ORDER_WAS");
-	expect_declined(rx_attr->comp_order, FI_ORDER_DATA, "comp_order");
-	expect_declined(tx_attr->inject_size, MiB, "inject_size is at most");
-	expect_declined(ep_attr->type, FI_EP_SOCK_STREAM, "FI_EP_SOCK_STREAM");
-	expect_declined(ep_attr->protocol, FI_PROTO_RXM, "its own protocol");
-	expect_declined(ep_attr->tx_ctx_cnt, 1000, "tx_ctx_cnt is at most");
-	expect_declined(domain_attr->mr_mode, FI_MR_BASIC | FI_MR_LOCAL,
-			"must stand alone");
+	struct fi_info *hints = self->hints;
+
+	hints->caps = FI_MSG | FI_HMEM;
+	hints = declined(hints, "no FI_HMEM: ");
+	hints->caps = FI_MSG | FI_MULTICAST;
+	hints = declined(hints, "no FI_MULTICAST: ");
+	hints->caps = FI_COLLECTIVE;
+	hints = declined(hints, "no FI_COLLECTIVE: ");
+	hints->rx_attr->caps = FI_HMEM;
+	hints = declined(hints, "no FI_HMEM: ");
+	hints->tx_attr->op_flags = FI_COMMIT_COMPLETE;
+	hints = declined(hints, "op_flags");
+	hints->tx_attr->msg_order = FI_ORDER_WAS;
+	hints = declined(hints, "FI_ORDER_WAS");
+	hints->rx_attr->comp_order = FI_ORDER_DATA;
+	hints = declined(hints, "comp_order");
+	hints->tx_attr->inject_size = MiB;
+	hints = declined(hints, "inject_size is at most");
+	hints->ep_attr->type = FI_EP_SOCK_STREAM;
+	hints = declined(hints, "FI_EP_SOCK_STREAM");
+	hints->ep_attr->protocol = FI_PROTO_RXM;
+	hints = declined(hints, "its own protocol");
+	hints->ep_attr->tx_ctx_cnt = 1000;
+	hints = declined(hints, "tx_ctx_cnt is at most");
+	hints->domain_attr->mr_mode = FI_MR_BASIC | FI_MR_LOCAL;
+	hints = declined(hints, "must stand alone");
 }
 
 static int count_named(struct fi_info *list, const char *provider)
 {
 	int count = 0;
 
-	for_each_info(info, list)
+	for (struct fi_info *info = list; info; info = info->next)
 		count += !strcmp(info->fabric_attr->prov_name, provider);
 	return count;
 }
@@ -398,7 +407,7 @@ static int count_named(struct fi_info *list, const char *provider)
 static void check_not_layered(struct fi_info *list)
 {
 	CHECK(count_named(list, "fidfd"));
-	for_each_info(info, list)
+	for (struct fi_info *info = list; info; info = info->next)
 		CHECK(!strstr(info->fabric_attr->prov_name, "fidfd;"));
 }
 

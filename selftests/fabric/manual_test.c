@@ -92,7 +92,7 @@ static void check_cells(const struct table *table,
 			      table->cells[row][column_of(table, info)]);
 }
 
-static uint64_t capability(const char *name)
+static uint64_t cap_named(const char *name)
 {
 	for (uint64_t bit = 1; bit; bit <<= 1)
 		if (!strcmp(fi_tostr(&bit, FI_TYPE_CAPS), name))
@@ -105,7 +105,7 @@ static void check_capability(const struct fi_info *info, const char *name,
 {
 	struct fi_info *hints = hints_for(info->ep_attr->type), *found;
 
-	hints->caps = FI_MSG | capability(name);
+	hints->caps = FI_MSG | cap_named(name);
 	found = find(hints);
 	CHECK(!found || (found->caps & hints->caps) == hints->caps);
 	if (strcmp(stated, found ? "yes" : "no"))
@@ -123,7 +123,7 @@ TEST(capabilities_are_as_stated)
 	table_read(&table, "Capability\t");
 	check_cells(&table, check_capability);
 	for (int row = 1; row < table.rows; row++)
-		stated |= capability(table.cells[row][0]);
+		stated |= cap_named(table.cells[row][0]);
 	for (; info; info = info->next)
 		EXPECT_EQ(0, info->caps & ~stated);
 }

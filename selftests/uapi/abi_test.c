@@ -133,11 +133,14 @@ static long try(const struct world *world, const struct target *target,
 	return call(world->fd[target->kind], target->command->cmd, arg, size);
 }
 
-#define EXPECT_RESULT(expected, result)                           \
-	do {                                                      \
-		EXPECT_EQ(expected, result)                       \
-		TH_LOG("%s on kind %d", t.command->name, t.kind); \
-	} while (0)
+static void check_result(const struct target *target, long expected, long seen)
+{
+	if (seen != expected)
+		FAIL("%s on kind %d gave %ld, not %ld", target->command->name,
+		     target->kind, seen, expected);
+}
+
+#define EXPECT_RESULT(expected, seen) TRACED(check_result(&t, expected, seen))
 
 FIXTURE(abi)
 {

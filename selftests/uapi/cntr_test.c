@@ -189,7 +189,8 @@ TEST_F(cntr, updates_fire_by_threshold_and_then_by_age)
 
 TEST_F(cntr, update_past_its_threshold_fires_at_once)
 {
-	ASSERT_EQ(-EINVAL, cntr_defer(self->other, FIDFD_CNTR_ADD, 1, -1, 5, 0));
+	ASSERT_EQ(-EINVAL,
+		  cntr_defer(self->other, FIDFD_CNTR_ADD, 1, -1, 5, 0));
 	add(self->cntr, UINT64_MAX);
 	must(cntr_update(self->cntr, FIDFD_CNTR_ADD_ERRORS, 2));
 	must(cntr_defer(self->other, FIDFD_CNTR_ADD, 1, self->cntr, 5, 0));
@@ -220,7 +221,8 @@ TEST_F(cntr, long_chain_lets_another_counter_through)
 	for (int i = 1; i <= links; i++) {
 		must(cntr_defer(chain, FIDFD_CNTR_ADD, 1, chain, i, 0));
 		if (i == 500)
-			must(cntr_defer(self->other, FIDFD_CNTR_ADD, 1, chain, i, 0));
+			must(cntr_defer(self->other, FIDFD_CNTR_ADD, 1, chain,
+					i, 0));
 	}
 	must(cntr_defer(chain, FIDFD_CNTR_SET, 0, self->other, 1, 0));
 	add(chain, 1);

@@ -238,9 +238,11 @@ TEST_F(cq, invalid_head_is_reported_and_repaired)
 	}
 }
 
+typedef FIXTURE_DATA(cq) fixture_t;
+
 static void *scribble(void *arg)
 {
-	FIXTURE_DATA(cq) *self = arg;
+	fixture_t *self = arg;
 	volatile struct fidfd_cq_head *user = self->cq.user;
 	uint64_t state = random_seed();
 
@@ -303,7 +305,8 @@ static long take_somehow(struct race *race, struct fidfd_cqe *cqes,
 static void *consume(void *arg)
 {
 	struct race *race = arg;
-	uint64_t state = __atomic_add_fetch(&race->next_seed, 1, __ATOMIC_RELAXED);
+	uint64_t state =
+		__atomic_add_fetch(&race->next_seed, 1, __ATOMIC_RELAXED);
 	struct fidfd_cqe cqes[ENTRIES];
 	uint64_t least = 0;
 

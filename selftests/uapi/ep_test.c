@@ -32,7 +32,7 @@ FIXTURE_TEARDOWN(ep)
 {
 }
 
-static long long uses(int fd)
+static long long count_uses(int fd)
 {
 	return fdinfo_value(0, fd, "fidfd-uses");
 }
@@ -45,7 +45,7 @@ static long long uses(int fd)
 TEST_F(ep, create_checks_its_values)
 {
 	uint32_t depth = self->query.out_max_depth;
-	long long before = uses(self->fd[DOMAIN]);
+	long long before = count_uses(self->fd[DOMAIN]);
 
 	EXPECT_EQ(-EINVAL, CREATE(MSG, -1, .tx_depth = depth + 1));
 	EXPECT_EQ(-EINVAL, CREATE(MSG, -1, .rx_depth = depth + 1));
@@ -58,8 +58,8 @@ TEST_F(ep, create_checks_its_values)
 	EXPECT_EQ(-EBADF, CREATE(MSG, -2));
 	EXPECT_EQ(-EBADFD, CREATE(MSG, self->fd[PEP]));
 	EXPECT_EQ(-ENOENT, CREATE(MSG, self->fd[PEP], .index = 1));
-	EXPECT_EQ(before, uses(self->fd[DOMAIN]));
-	EXPECT_EQ(1, uses(self->fd[PEP]));
+	EXPECT_EQ(before, count_uses(self->fd[DOMAIN]));
+	EXPECT_EQ(1, count_uses(self->fd[PEP]));
 	EXPECT_LE(0, CREATE(RDM, -1, .tx_depth = depth, .rx_depth = depth,
 			    .auth_key_len = FIDFD_MAX_AUTH_KEY));
 }
@@ -76,11 +76,11 @@ TEST_F(ep, context_needs_a_free_index_of_a_scalable_endpoint)
 	EXPECT_EQ(-EXDEV, CREATE(TX_CONTEXT, other));
 	EXPECT_EQ(-EINVAL, CREATE(RX_CONTEXT, root, .index = last + 1));
 	EXPECT_EQ(-EINVAL, CREATE(RX_CONTEXT, root, .index = 1ULL << 32));
-	EXPECT_EQ(1, uses(root));
+	EXPECT_EQ(1, count_uses(root));
 	EXPECT_LE(0, CREATE(RX_CONTEXT, root, .index = last));
 	EXPECT_EQ(-EEXIST, CREATE(RX_CONTEXT, root, .index = last));
 	EXPECT_LE(0, CREATE(TX_CONTEXT, root, .index = last));
-	EXPECT_EQ(3, uses(root));
+	EXPECT_EQ(3, count_uses(root));
 }
 
 TEST_F(ep, bind_checks_roles_and_state)
@@ -107,9 +107,9 @@ TEST_F(ep, bind_checks_roles_and_state)
 	EXPECT_EQ(-EBADFD, ep_bind(ep, cq, FIDFD_BIND_SEND));
 	EXPECT_EQ(-EBADFD, ep_bind(ep, cntr, FIDFD_BIND_SEND));
 	EXPECT_EQ(0, ep_bind(ep, self->fd[EQ], 0));
-	EXPECT_EQ(2, uses(cq));
-	EXPECT_EQ(2, uses(cntr));
-	EXPECT_EQ(1, uses(ep));
+	EXPECT_EQ(2, count_uses(cq));
+	EXPECT_EQ(2, count_uses(cntr));
+	EXPECT_EQ(1, count_uses(ep));
 }
 
 TEST_F(ep, one_address_vector_is_bound_before_enabling)

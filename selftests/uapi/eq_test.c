@@ -56,7 +56,8 @@ TEST_F(eq, events_come_whole_and_in_order)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(lens); i++) {
 		ASSERT_EQ(ARRAY_SIZE(lens) - i, page->pending);
-		ASSERT_EQ(HEAD + lens[i], read(self->eq, event, sizeof(*event)));
+		ASSERT_EQ(HEAD + lens[i],
+			  read(self->eq, event, sizeof(*event)));
 		ASSERT_EQ(i, event->head.context);
 		ASSERT_TRUE(pattern_matches(event->data, lens[i], i));
 	}
@@ -84,8 +85,8 @@ TEST_F(eq, peek_and_filters_look_only_at_the_first)
 	must(put(self->eq, event));
 	must(eq_write(self->eq, 7));
 
-	ASSERT_EQ(-EINVAL,
-		  get(self->eq, FIDFD_EQ_NO_ERROR | FIDFD_EQ_ONLY_ERROR, event));
+	ASSERT_EQ(-EINVAL, get(self->eq,
+			       FIDFD_EQ_NO_ERROR | FIDFD_EQ_ONLY_ERROR, event));
 	ASSERT_EQ(-ENOMSG, get(self->eq, FIDFD_EQ_NO_ERROR, event));
 	ASSERT_EQ(HEAD, get(self->eq, FIDFD_EQ_PEEK, event));
 	ASSERT_EQ(HEAD, get(self->eq, FIDFD_EQ_ONLY_ERROR, event));

@@ -113,13 +113,17 @@ TEST_F(post, bad_receive_is_refused)
 	expect_clean(self);
 }
 
+static struct fidfd_op atomic(uint8_t opcode, size_t len,
+			      struct fidfd_op_extra *extra)
+{
+	extra->remote_count = 1;
+	extra->remote[0].len = len;
+	return (struct fidfd_op){ opcode, .buf.len = len, .extra = PTR(extra) };
+}
+
 /* An atomic on @len bytes, at both ends. */
-#define ATOMIC(opcode, len, ...)                                               \
-	{                                                                      \
-		FIDFD_OP_##opcode, .buf = { PTR(buf), len },                   \
-				   EXTRA(.remote_count = 1,                    \
-					 .remote[0] = { 0, len }, __VA_ARGS__) \
-	}
+#define ATOMIC(opcode, len, ...) \
+	atomic(FIDFD_OP_##opcode, len, &(struct fidfd_op_extra){ __VA_ARGS__ })
 
 TEST_F(post, bad_rma_or_atomic_is_refused)
 {

@@ -43,12 +43,14 @@ FIXTURE_VARIANT(readiness)
 	enum kind watched;
 };
 
-FIXTURE_VARIANT_ADD(readiness, eq){ EQ, EQ };
-FIXTURE_VARIANT_ADD(readiness, cq){ CQ, CQ };
-FIXTURE_VARIANT_ADD(readiness, cntr){ CNTR, CNTR };
-FIXTURE_VARIANT_ADD(readiness, waitset_of_cntr){ CNTR, WAITSET };
-FIXTURE_VARIANT_ADD(readiness, waitset_of_cq){ CQ, WAITSET };
-FIXTURE_VARIANT_ADD(readiness, pollset_of_cq){ CQ, POLLSET };
+/* clang-format off */
+FIXTURE_VARIANT_ADD(readiness, eq) { EQ, EQ };
+FIXTURE_VARIANT_ADD(readiness, cq) { CQ, CQ };
+FIXTURE_VARIANT_ADD(readiness, cntr) { CNTR, CNTR };
+FIXTURE_VARIANT_ADD(readiness, waitset_of_cntr) { CNTR, WAITSET };
+FIXTURE_VARIANT_ADD(readiness, waitset_of_cq) { CQ, WAITSET };
+FIXTURE_VARIANT_ADD(readiness, pollset_of_cq) { CQ, POLLSET };
+/* clang-format on */
 
 FIXTURE_SETUP(readiness)
 {

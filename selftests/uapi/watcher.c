@@ -30,7 +30,8 @@ void watcher_open(struct watcher *watcher, enum watcher_kind kind, int fd)
 
 static int wait_select(struct watcher *watcher, int timeout_ms)
 {
-	struct timeval timeout = { timeout_ms / 1000, timeout_ms % 1000 * 1000 };
+	struct timeval timeout = { timeout_ms / 1000,
+				   timeout_ms % 1000 * 1000 };
 	fd_set fds;
 
 	FD_ZERO(&fds);

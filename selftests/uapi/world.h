@@ -6,7 +6,18 @@
 #include "raw.h"
 
 /* Each comes after its parent. */
-enum kind { FABRIC, DOMAIN, EQ, WAITSET, PEP, CQ, CNTR, POLLSET, EP, KINDS };
+enum kind {
+	FABRIC,
+	DOMAIN,
+	EQ,
+	WAITSET,
+	PEP,
+	CQ,
+	CNTR,
+	POLLSET,
+	EP,
+	KINDS
+};
 
 struct world {
 	struct node node;
