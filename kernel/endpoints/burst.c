@@ -10,7 +10,7 @@
 #include "endpoints/conn.h"
 
 /* The first posts of a run never wait, so a short one is as quick as can be. */
-#define FIDFD_BURST_FREE 3
+#define FIDFD_BURST_FREE 4
 /* Larger operations would not fit several to a frame. */
 #define FIDFD_BURST_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
 /* Posts come back to back if this many more would be in time for the frame. */

@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Sends that come back to back share frames; no other send ever waits. */
+#include "pair.h"
+
+#define PARAMETER "/sys/module/fidfd/parameters/burst_us"
+#define NEVER_HELD 4
+#define COUNT 100
+/* So long that every post is back to back, however slow the machine. */
+#define LONG_US 1000000000
+
+/* clang-format off */
+FIXTURE(burst) { struct node a, b; };
+FIXTURE_VARIANT(burst) { enum fi_ep_type type; };
+FIXTURE_VARIANT_ADD(burst, msg) { FI_EP_MSG };
+FIXTURE_VARIANT_ADD(burst, rdm) { FI_EP_RDM };
+/* clang-format on */
+
+static unsigned int usual_us;
+
+static void set_burst_us(unsigned int us)
+{
+	FILE *file = fopen(PARAMETER, "w");
+
+	CHECK(file && fprintf(file, "%u", us) > 0 && !fclose(file));
+}
+
+static void __attribute__((constructor)) remember_burst_us(void)
+{
+	FILE *file = fopen(PARAMETER, "r");
+
+	CHECK(file && fscanf(file, "%u", &usual_us) == 1 && !fclose(file));
+}
+
+FIXTURE_SETUP(burst)
+{
+	set_burst_us(LONG_US);
+	node_init(&self->a, variant->type, FI_MSG);
+	node_init(&self->b, variant->type, FI_MSG);
+}
+
+FIXTURE_TEARDOWN_PARENT(burst)
+{
+	set_burst_us(usual_us);
+}
+
+/* Returns how many waited. The sender makes no call after its last post. */
+static long long stream(struct node *from, struct node *to, uint64_t count,
+			size_t len)
+{
+	long long before = node_stat(from, "batched");
+	uint64_t message[512] = {};
+
+	for (message[0] = 0; message[0] < count; message[0]++)
+		CHECK_EQ(0, fi_inject(from->ep, message, len, from->peer));
+	for (uint64_t i = 0; i < count; i++) {
+		post_recv(to, message, len, message);
+		expect_done(to->rx_cq, message);
+		CHECK_EQ(i, message[0]);
+	}
+	return node_stat(from, "batched") - before;
+}
+
+static void answer(struct node *a, struct node *b)
+{
+	CHECK_EQ(0, stream(a, b, 1, 8));
+	CHECK_EQ(0, stream(b, a, 1, 8));
+}
+
+TEST_F(burst, only_the_later_sends_wait_and_all_arrive_in_order)
+{
+	node_pair(&self->a, &self->b);
+	answer(&self->a, &self->b);
+	ASSERT_EQ(0, stream(&self->a, &self->b, NEVER_HELD, 8));
+	answer(&self->a, &self->b);
+	/* A poster that has to wait for a worker's lock begins a new run. */
+	ASSERT_GT(stream(&self->a, &self->b, COUNT, 8), COUNT / 4);
+}
+
+TEST_F(burst, sends_that_wait_for_an_answer_are_no_burst)
+{
+	node_pair(&self->a, &self->b);
+	for (int i = 0; i < 3 * NEVER_HELD; i++)
+		answer(&self->a, &self->b);
+}
+
+TEST_F(burst, sends_with_pauses_are_no_burst)
+{
+	node_pair(&self->a, &self->b);
+	for (int i = 0; i < 3 * NEVER_HELD; i++) {
+		ASSERT_EQ(0, stream(&self->a, &self->b, 1, 8));
+		sleep_ms(2);
+	}
+}
+
+TEST_F(burst, large_sends_do_not_wait)
+{
+	node_pair(&self->a, &self->b);
+	answer(&self->a, &self->b);
+	ASSERT_EQ(0, stream(&self->a, &self->b, 3 * NEVER_HELD, 4 * KiB));
+}
+
+TEST_F(burst, sends_that_are_counted_do_not_wait)
+{
+	node_add_cntr(&self->a, FI_SEND);
+	node_pair(&self->a, &self->b);
+	answer(&self->a, &self->b);
+	ASSERT_EQ(0, stream(&self->a, &self->b, 3 * NEVER_HELD, 8));
+}
+
+TEST_F(burst, zero_turns_it_off)
+{
+	set_burst_us(0);
+	node_pair(&self->a, &self->b);
+	answer(&self->a, &self->b);
+	ASSERT_EQ(0, stream(&self->a, &self->b, 3 * NEVER_HELD, 8));
+}
+
+TEST_HARNESS_MAIN
