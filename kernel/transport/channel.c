@@ -227,13 +227,16 @@ void fidfd_chan_flush(struct fidfd_chan *chan)
 	}
 }
 
-/* The peer's device answers a READ of nothing, whatever its host is doing. */
+/*
+ * The peer's device answers a transfer of nothing, whatever its host is doing.
+ * Only iWARP needs a READ for that; rxe fails the QP if one is retransmitted.
+ */
 void fidfd_chan_probe(struct fidfd_chan *chan)
 {
 	/* On iWARP a READ has one SGE, and neither of its STags is zero. */
 	struct ib_sge sge = { .lkey = chan->iwarp };
 	struct ib_rdma_wr wr = {
-		.wr.opcode = IB_WR_RDMA_READ,
+		.wr.opcode = chan->iwarp ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.wr.sg_list = &sge,
 		.wr.num_sge = chan->iwarp,
