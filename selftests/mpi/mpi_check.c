@@ -385,9 +385,10 @@ static bool run_window_checks(void)
 	MPI_Info hints;
 	bool passed;
 
-	/* Without this promise MPICH turns atomics into messages. */
+	/* Without these hints MPICH turns atomics into messages. */
 	MPI_Info_create(&hints);
-	MPI_Info_set(hints, "which_accumulate_ops", "sum,cswap");
+	MPI_Info_set(hints, "accumulate_ops", "same_op");
+	MPI_Info_set(hints, "disable_shm_accumulate", "true");
 	MPI_Win_allocate(WORDS * sizeof(*exposed), sizeof(*exposed), hints,
 			 WORLD, &exposed, &window);
 	MPI_Info_free(&hints);
