@@ -66,7 +66,7 @@ static bool resolve(struct side *side, const char *node, const char *port,
 					hints, &side->info);
 	}
 	if (ret == -FI_ENODATA)
-		side->error = format("no RDMA device leads to %s", node);
+		side->error = format("libfabric finds no fidfd device for %s", node);
 	return succeeded(side, "fi_getinfo", ret) &&
 	       succeeded(side, "fi_fabric",
 			 libfabric.fabric(side->info->fabric_attr,

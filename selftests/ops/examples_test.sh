@@ -1,0 +1,64 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The examples for adopters: raw_client and mixed_echo.
+# shellcheck source=selftests/common/tap.sh disable=SC2317
+. "$(dirname "$0")/../common/tap.sh"
+
+port=7475
+log=$(mktemp)
+trap 'rm -f "$log"; jobs -p | xargs -r kill' EXIT
+
+# serve PATTERN COMMAND...: start a server, and wait until it says PATTERN.
+serve() {
+	: >"$log"
+	"${@:2}" 2>"$log" &
+	server=$!
+	until grep -q "$1" "$log"; do
+		kill -0 $server || return
+		sleep 0.1
+	done
+}
+
+# says TEXT COMMAND...
+says() {
+	capture timeout $((60 + 5 * FIDFD_TEST_SLOW)) "${@:2}"
+	[[ $status == 0 && $output == "$1" ]] && return
+	show_output
+	return 1
+}
+
+fidfd_has_received() {
+	fidfd -j stat -p $server | grep -q "\"received\":$1,"
+}
+
+one_loop_serves_both_providers() {
+	serve verbs mixed_echo -l "$FIDFD_TEST_ADDR" $port &&
+		says 'fidfd: one' mixed_echo "$FIDFD_TEST_ADDR" $port one &&
+		says 'verbs: two' env FI_PROVIDER=verbs mixed_echo "$FIDFD_TEST_ADDR" $port two &&
+		says 'fidfd: three' mixed_echo "$FIDFD_TEST_ADDR" $port three &&
+		fidfd_has_received 2
+}
+
+# More than the ring holds, so that it wraps.
+the_uapi_alone_is_enough() {
+	! ldd "$(command -v raw_client)" | grep fabric &&
+		says "$(seq 20)" raw_client "$FIDFD_TEST_ADDR" $port {1..20} &&
+		fidfd_has_received 22
+}
+
+a_refused_client_says_so() {
+	capture raw_client "$FIDFD_TEST_ADDR" $((port + 9)) text
+	((status == 1)) && printed 1 'refused'
+}
+
+the_client_falls_back_for_an_old_server() {
+	serve verbs env FI_PROVIDER=verbs mixed_echo -l "$FIDFD_TEST_ADDR" $((port + 2)) &&
+		says 'verbs: four' mixed_echo "$FIDFD_TEST_ADDR" $((port + 2)) four
+}
+
+for name in one_loop_serves_both_providers the_uapi_alone_is_enough \
+	a_refused_client_says_so the_client_falls_back_for_an_old_server; do
+	report "$name" "$name"
+done
+echo "1..$count"
+exit "$failed"
