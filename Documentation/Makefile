@@ -9,7 +9,8 @@ htmldocs:
 	$(if $(KERNEL_DOC),,$(Q)$(RIG)/packages python3-sphinx perl)
 	$(Q)rm -rf $(DOCS)/source
 	$(Q)mkdir -p $(DOCS)/source
-	$(Q)cp -p Documentation/*.rst Documentation/conf.py tools/examples/* $(DOCS)/source
+	$(Q)cp -p $(wildcard $(addprefix Documentation/*.,rst svg py)) tools/examples/*.c \
+		uapi/linux/*.h $(DOCS)/source
 	$(Q)set -e; kernel_doc=$(or $(KERNEL_DOC),$$($(RIG)/kernel-source 6.12)/scripts/kernel-doc); \
 	for header in fidfd fidfd_netlink; do \
 		$$kernel_doc -rst -Werror -sphinx-version 3.1 uapi/linux/$$header.h \

@@ -481,6 +481,15 @@ def bad_input_gives_one_line() -> None:
 
 
 @test
+def the_command_knows_every_attribute() -> None:
+    with open("uapi/linux/fidfd_netlink.h") as header:
+        defined = set(re.findall(r"^\tFIDFD_A_(\w+),", header.read(), re.M))
+    with open("tools/fidfd/record.c") as source:
+        known = set(re.findall(r"(?:FIELD|WORDS)\(([A-Z_]+),", source.read()))
+    assert defined - known == {"UNSPEC", "PAD", "LISTS"}, defined - known
+
+
+@test
 def manual_and_completion_know_every_word_of_the_help() -> None:
     usage = text("--help")
     commands = re.findall(r"^  ([a-z]+) ", usage, re.M)
