@@ -380,6 +380,7 @@ enum fidfd_in_state {
  * @hdr: its record
  * @state: where it is
  * @owes_answer: @hdr.id is in the connection's @in_ids
+ * @answered_early: it was answered with its last piece still moving
  * @active: it counts in the connection's @active
  * @has_slot: and in its @slots
  * @awaited: see fidfd_ep_await()
@@ -407,6 +408,7 @@ struct fidfd_in {
 	struct fidfd_header hdr;
 	enum fidfd_in_state state;
 	bool owes_answer;
+	bool answered_early;
 	bool active;
 	bool has_slot;
 	bool awaited;

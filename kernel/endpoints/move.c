@@ -40,6 +40,7 @@ int fidfd_in_grant(struct fidfd_in *in, u32 len)
 	fidfd_rec_commit(conn, &grant->rec, FIDFD_REC_GRANT,
 			 copy ? FIDFD_REC_F_COPY : 0, in->hdr.id,
 			 sizeof(*grant));
+	fidfd_chan_may_wait(conn->chan, sizeof(*grant));
 	in->offer.len = 0;
 	in->asked = len;
 	in->asked_copy = copy;
@@ -96,6 +97,7 @@ static int fidfd_in_move_by_key(struct fidfd_in *in)
 
 	fidfd_task_own_key(&in->task, key);
 	fidfd_key_move(chan, key, !inward, in->offer.addr, in->offer.rkey);
+	in->task.conn->ep->stats.zero_copy_bytes += key->piece.len;
 	in->key = key;
 	return -EINPROGRESS;
 }
@@ -108,7 +110,6 @@ static int fidfd_in_put_key(struct fidfd_in *in)
 	if (!fidfd_key_put(conn->chan, in->key))
 		return -EINPROGRESS;
 	in->key = NULL;
-	conn->ep->stats.zero_copy_bytes += len;
 	fidfd_in_advance(in, len);
 	return 0;
 }

@@ -123,7 +123,7 @@ static void fidfd_in_count_rma(struct fidfd_in *in)
 	struct fidfd_ep *ep = in->task.conn->ep;
 	struct fidfd_cntr *cntr;
 
-	ep->stats.rma_served++;
+	ep->stats.rma_served += !in->answered_early;
 	cntr = ep->cntr[fidfd_in_reads(&in->hdr) ? FIDFD_ROLE_REMOTE_READ :
 						   FIDFD_ROLE_REMOTE_WRITE];
 	if (cntr)
@@ -187,7 +187,28 @@ static int fidfd_in_answer(struct fidfd_in *in)
 	fidfd_rec_commit(conn, rec, FIDFD_REC_DONE,
 			 fidfd_status_encode(in->verdict), in->hdr.id,
 			 sizeof(*rec) + len);
+	if (in->has_slot)
+		fidfd_chan_may_wait(conn->chan, sizeof(*rec));
 	fidfd_in_forgive(in);
+	return 0;
+}
+
+/*
+ * A read's answer can follow its last WRITE at once: it arrives after the bytes
+ * or not at all. But a counter must not miss a read that the peer has seen end.
+ */
+static int fidfd_in_answer_early(struct fidfd_in *in)
+{
+	struct fidfd_ep *ep = in->task.conn->ep;
+
+	if (in->hdr.type != FIDFD_REC_READ || !in->key || !in->owes_answer ||
+	    in->done + in->key->piece.len < in->want || in->task.err ||
+	    ep->cntr[FIDFD_ROLE_REMOTE_READ])
+		return 0;
+	if (fidfd_in_answer(in))
+		return -EAGAIN;
+	in->answered_early = true;
+	ep->stats.rma_served++;
 	return 0;
 }
 
@@ -220,7 +241,7 @@ static int fidfd_in_step(struct fidfd_task *task)
 	case FIDFD_IN_RUNNING:
 		ret = fidfd_in_move(in);
 		if (ret)
-			return ret == -EAGAIN ? ret : 0;
+			return ret == -EAGAIN ? ret : fidfd_in_answer_early(in);
 		fidfd_in_finish(in);
 		fallthrough;
 	case FIDFD_IN_FINISHED:

@@ -159,6 +159,7 @@ void fidfd_dma_exit(void);
 /**
  * struct fidfd_pin - a run of pinned pages, charged to the lock limit
  * @mem: whose it is
+ * @serial: no other pin of @mem has ever had it
  * @addr: user address of the first page
  * @dma: the pages
  * @monitor: watches the range, if its ops are set
@@ -172,6 +173,7 @@ void fidfd_dma_exit(void);
  */
 struct fidfd_pin {
 	struct fidfd_mem *mem;
+	u64 serial;
 	unsigned long addr;
 	struct fidfd_dma_pages dma;
 	struct mmu_interval_notifier monitor;

@@ -107,9 +107,11 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  * @len: its length
  * @nents: entries in @sg, as ib_map_mr_sg() takes them
  * @sg: gapless at page granularity, and exactly as long as the piece
+ * @mapping: unless 0, pieces with the same value, @addr and @len have the same
+ *	addresses on the device
+ * @flags: those it was pinned with
  * @pin: private
  * @mr: private
- * @flags: private
  * @unmap_nents: private
  */
 struct fidfd_piece {
@@ -117,9 +119,10 @@ struct fidfd_piece {
 	u32 len;
 	u32 nents;
 	struct scatterlist *sg;
+	u64 mapping;
+	unsigned int flags;
 	struct fidfd_pin *pin;
 	struct fidfd_mr *mr;
-	unsigned int flags;
 	u32 unmap_nents;
 };
 

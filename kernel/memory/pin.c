@@ -176,7 +176,7 @@ static int fidfd_pin_pages(struct fidfd_pin *pin, u32 count)
 	}
 	pin->dma.count = got;
 	atomic64_add(got, &mem->pinned);
-	atomic64_add(got, &mem->pinned_total);
+	pin->serial = atomic64_add_return(got, &mem->pinned_total);
 	return 0;
 }
 
@@ -279,6 +279,7 @@ static int fidfd_piece_fill(struct fidfd_mem *mem, const struct fidfd_run *run,
 		fidfd_cache_put(pin, flags);
 		return -ENOBUFS;
 	}
+	piece->mapping = pin->dma.sg ? pin->serial : 0;
 	piece->pin = pin;
 	piece->mr = run->mr;
 	return 0;

@@ -13,6 +13,8 @@
 
 /* Behind this many unfinished sends, a frame stays open and fills up. */
 #define FIDFD_COALESCE_BEHIND 2
+/* Behind this many moving pieces, it gathers as many records that may wait. */
+#define FIDFD_GATHER 4
 
 static struct ib_device *fidfd_chan_dev(const struct fidfd_chan *chan)
 {
@@ -195,6 +197,8 @@ static bool fidfd_chan_begin(struct fidfd_chan *chan, u32 reserve)
 	frame->signalled = false;
 	chan->open = frame;
 	chan->open_len = sizeof(*frame->hdr);
+	chan->patient_len = chan->open_len;
+	chan->patient = 0;
 	return true;
 }
 
@@ -212,6 +216,14 @@ static bool fidfd_chan_credit_due(const struct fidfd_chan *chan)
 	return chan->owed >= max(2U, chan->buffers / 2);
 }
 
+/* Either way a completion is to come, and another flush with it. */
+static bool fidfd_chan_holds_back(const struct fidfd_chan *chan)
+{
+	return chan->signalled >= FIDFD_COALESCE_BEHIND ||
+	       (chan->moves >= FIDFD_GATHER && chan->patient < FIDFD_GATHER &&
+		chan->patient_len == chan->open_len);
+}
+
 void fidfd_chan_flush(struct fidfd_chan *chan)
 {
 	if (fidfd_chan_credit_due(chan)) {
@@ -222,7 +234,7 @@ void fidfd_chan_flush(struct fidfd_chan *chan)
 	} else if (chan->open_len == sizeof(struct fidfd_frame_hdr)) {
 		list_add(&chan->open->node, &chan->spare);
 		chan->open = NULL;
-	} else if (chan->signalled < FIDFD_COALESCE_BEHIND) {
+	} else if (!fidfd_chan_holds_back(chan)) {
 		fidfd_chan_send(chan, 0);
 	}
 }

@@ -52,7 +52,7 @@ struct fidfd_chan_ops {
  * @tos: IP traffic class, or -1 for the site's default
  * @vector: completion vector, taken modulo the number that the device has
  * @pd: keys hold across a PD, so no other endpoint has this one
- * @spare_keys: registrations that are not in use
+ * @spare_keys: registrations that are not in use; valid ones first, by last use
  * @keys: registrations in all
  * @key_size: bytes that one can cover
  * @key_page_size: in pages of this size
@@ -114,6 +114,8 @@ struct fidfd_frame {
  * @wrs_posted: work requests put on the send queue
  * @open: the frame being filled
  * @open_len: bytes in it
+ * @patient_len: of those, how many may wait
+ * @patient: and how many records they hold
  * @sending: frames that the device has
  * @spare: frames to send in
  * @frames_sent: also the number that @open will have
@@ -128,6 +130,7 @@ struct fidfd_frame {
  * @busy_keys: keys that wait for a completion, oldest first
  * @idle_keys: its other keys
  * @keys: how many in all
+ * @moves: busy keys whose pieces the device is moving
  * @silent_ticks: since the peer was last heard, or connecting began
  * @idle_ticks: since the last frame with a payload
  * @patience: ticks that connecting may take
@@ -165,6 +168,8 @@ struct fidfd_chan {
 
 	struct fidfd_frame *open;
 	u32 open_len;
+	u32 patient_len;
+	u32 patient;
 	struct list_head sending;
 	struct list_head spare;
 	u32 frames_sent;
@@ -181,6 +186,7 @@ struct fidfd_chan {
 	struct list_head busy_keys;
 	struct list_head idle_keys;
 	u32 keys;
+	u32 moves;
 
 	u32 silent_ticks;
 	u32 idle_ticks;
@@ -321,6 +327,13 @@ static inline void fidfd_chan_commit(struct fidfd_chan *chan, u32 len)
 	chan->idle_ticks = 0;
 }
 
+/* After a commit of @len bytes: they may wait while the device is kept busy. */
+static inline void fidfd_chan_may_wait(struct fidfd_chan *chan, u32 len)
+{
+	chan->patient_len += len;
+	chan->patient++;
+}
+
 /* After a commit: ->progress() is to follow when that frame is complete. */
 static inline u32 fidfd_chan_signal(struct fidfd_chan *chan)
 {
@@ -345,10 +358,12 @@ void fidfd_chan_tick(struct fidfd_chan *chan);
  * struct fidfd_key - a fast registration, and the piece that it covers
  * @node: in a list of the hub or the channel
  * @mr: the registration
- * @piece: pinned while the key is in use
- * @valid: @mr must be invalidated before its next use
+ * @piece: pinned while the key is in use; afterwards, what @mr was made for
+ * @valid: @mr must be invalidated before it is registered again
+ * @reused: it was valid for this very piece already
  * @exposed: it has remote rights, so that must happen before the piece is let go
  * @busy: it waits for the completion of @wr
+ * @moving: which is a READ or a WRITE
  * @wr: a place in the send queue
  * @done: the user's: it has stopped being busy
  * @owner: the user's
@@ -358,8 +373,10 @@ struct fidfd_key {
 	struct ib_mr *mr;
 	struct fidfd_piece piece;
 	bool valid;
+	bool reused;
 	bool exposed;
 	bool busy;
+	bool moving;
 	u32 wr;
 	void (*done)(struct fidfd_key *key);
 	void *owner;

@@ -7,6 +7,9 @@
 
 #include "transport/channel.h"
 
+/* Valid registrations that are worth keeping for a buffer's next use. */
+#define FIDFD_KEPT_KEYS 16
+
 int fidfd_hub_open(struct fidfd_hub *hub)
 {
 	struct fidfd_domain *domain = hub->engine->domain;
@@ -55,17 +58,10 @@ void fidfd_hub_close(struct fidfd_hub *hub)
 	fidfd_detach(&hub->attachment);
 }
 
-/* Makes sure of a spare key, and leaves it in the list. */
-static struct fidfd_key *fidfd_key_spare(struct fidfd_hub *hub)
+static struct fidfd_key *fidfd_key_alloc(struct fidfd_hub *hub)
 {
-	struct fidfd_key *key;
+	struct fidfd_key *key = kzalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
 
-	key = list_first_entry_or_null(&hub->spare_keys, struct fidfd_key,
-				       node);
-	if (key || hub->keys >= FIDFD_MAX_KEYS)
-		return key;
-
-	key = kzalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
 	if (!key)
 		return NULL;
 	key->mr = ib_alloc_mr(hub->pd, IB_MR_TYPE_MEM_REG,
@@ -74,9 +70,61 @@ static struct fidfd_key *fidfd_key_spare(struct fidfd_hub *hub)
 		kfree(key);
 		return NULL;
 	}
-	list_add(&key->node, &hub->spare_keys);
+	list_add_tail(&key->node, &hub->spare_keys);
 	hub->keys++;
 	return key;
+}
+
+/* The spare key that would be missed least, or a new one; left in the list. */
+static struct fidfd_key *fidfd_key_spare(struct fidfd_hub *hub)
+{
+	struct fidfd_key *key;
+
+	if (list_empty(&hub->spare_keys))
+		return hub->keys < FIDFD_MAX_KEYS ? fidfd_key_alloc(hub) : NULL;
+	key = list_last_entry(&hub->spare_keys, struct fidfd_key, node);
+	if (key->valid && key->piece.mapping && hub->keys < FIDFD_KEPT_KEYS)
+		return fidfd_key_alloc(hub) ?: key;
+	return key;
+}
+
+/*
+ * A key without remote rights stays valid, and serves again if the same piece
+ * comes back. Other keys must be mapped anew: cxgb4 spoils the list of pages
+ * when it posts a registration.
+ */
+static struct fidfd_key *fidfd_key_kept(struct fidfd_hub *hub,
+					const struct fidfd_piece *piece)
+{
+	unsigned int left = FIDFD_KEPT_KEYS;
+	struct fidfd_key *key;
+
+	if (!piece->mapping || (piece->flags & FIDFD_PIN_OFFERED))
+		return NULL;
+	list_for_each_entry(key, &hub->spare_keys, node) {
+		const struct fidfd_piece *old = &key->piece;
+
+		if (!key->valid || !left--)
+			break;
+		if (old->mapping == piece->mapping &&
+		    old->addr == piece->addr && old->len == piece->len &&
+		    old->flags == piece->flags)
+			return key;
+	}
+	return NULL;
+}
+
+static bool fidfd_key_map(struct fidfd_hub *hub, struct fidfd_key *key,
+			  const struct fidfd_piece *piece)
+{
+	key->piece.mapping = 0;
+	if (ib_map_mr_sg(key->mr, piece->sg, piece->nents, NULL,
+			 hub->key_page_size) != piece->nents ||
+	    key->mr->length != piece->len)
+		return false;
+	/* The peer is to learn no address of ours, only the offset in a page. */
+	key->mr->iova &= hub->key_page_size - 1;
+	return true;
 }
 
 struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
@@ -85,27 +133,25 @@ struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
 {
 	struct fidfd_hub *hub = chan->hub;
 	struct fidfd_mem *mem = hub->engine->domain->mem;
-	struct fidfd_piece *piece;
-	struct fidfd_key *key;
+	struct fidfd_key *key, *kept;
+	struct fidfd_piece piece;
 	int err;
 
-	key = chan->keys < max_keys ? fidfd_key_spare(hub) : NULL;
-	if (!key)
+	if (chan->keys >= max_keys)
 		return ERR_PTR(-ENOBUFS);
-	piece = &key->piece;
 	err = fidfd_piece_pin(mem, ubuf, offset, len, PFN_DOWN(hub->key_size),
-			      flags, piece);
+			      flags, &piece);
 	if (err)
 		return ERR_PTR(err);
-	if (ib_map_mr_sg(key->mr, piece->sg, piece->nents, NULL,
-			 hub->key_page_size) != piece->nents ||
-	    key->mr->length != piece->len) {
-		fidfd_piece_release(mem, piece);
+	kept = fidfd_key_kept(hub, &piece);
+	key = kept ?: fidfd_key_spare(hub);
+	if (!key || (!kept && !fidfd_key_map(hub, key, &piece))) {
+		fidfd_piece_release(mem, &piece);
 		return ERR_PTR(-ENOBUFS);
 	}
 
-	/* The peer is to learn no address of ours, only the offset in a page. */
-	key->mr->iova &= hub->key_page_size - 1;
+	key->piece = piece;
+	key->reused = kept;
 	list_move(&key->node, &chan->idle_keys);
 	chan->keys++;
 	return key;
@@ -159,6 +205,7 @@ void fidfd_key_move(struct fidfd_chan *chan, struct fidfd_key *key, bool write,
 	struct ib_sge sge = {
 		.addr = key->mr->iova,
 		.length = key->piece.len,
+		.lkey = key->mr->lkey,
 	};
 	struct ib_rdma_wr wr = {
 		.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
@@ -173,8 +220,13 @@ void fidfd_key_move(struct fidfd_chan *chan, struct fidfd_key *key, bool write,
 	/* On iWARP the answer to a READ is a write by the peer. */
 	if (!write && chan->iwarp)
 		access |= IB_ACCESS_REMOTE_WRITE;
-	fidfd_key_register(chan, key, access, &wr.wr);
+	if (key->reused)
+		fidfd_chan_post(chan, &wr.wr);
+	else
+		fidfd_key_register(chan, key, access, &wr.wr);
 	fidfd_key_wait(chan, key);
+	key->moving = true;
+	chan->moves++;
 }
 
 bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
@@ -201,7 +253,10 @@ bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
 
 	/* Without remote rights, only our own requests could use the key. */
 	fidfd_piece_release(hub->engine->domain->mem, &key->piece);
-	list_move(&key->node, &hub->spare_keys);
+	if (key->valid)
+		list_move(&key->node, &hub->spare_keys);
+	else
+		list_move_tail(&key->node, &hub->spare_keys);
 	chan->keys--;
 	return true;
 }
@@ -215,6 +270,8 @@ void fidfd_keys_complete(struct fidfd_chan *chan, u32 wr)
 		if (fidfd_seq_before(wr, key->wr))
 			return;
 		if (key->wr == wr) {
+			chan->moves -= key->moving;
+			key->moving = false;
 			key->busy = false;
 			list_move(&key->node, &chan->idle_keys);
 			key->done(key);
