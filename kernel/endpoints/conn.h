@@ -428,15 +428,17 @@ struct fidfd_in {
 	struct fidfd_ubuf buf;
 };
 
-/* target.c */
-extern struct kmem_cache *fidfd_in_cache;
-
+/* arrive.c */
 int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		    u32 len);
 int fidfd_in_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
 		      const struct fidfd_arrival *op);
 int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		       u32 len);
+
+/* target.c */
+extern struct kmem_cache *fidfd_in_cache;
+
 void fidfd_in_start(struct fidfd_in *in, struct fidfd_recv *recv);
 void fidfd_in_close(struct fidfd_conn *conn, int err);
 void fidfd_in_lost(struct fidfd_conn *conn, int err);
