@@ -145,6 +145,7 @@ struct fidfd_frame {
  * @cm_error: with FIDFD_CM_FAILED
  * @cm_job: acts on them
  * @call: sends the connection request
+ * @caller: the worker that is doing so; under @cm_lock
  * @teardown: destroys the cm id, the QP and the CQ
  * @hello: ours until it is sent, then the peer's if there was one
  * @reads: RDMA READs that a request lets us have outstanding
@@ -203,6 +204,7 @@ struct fidfd_chan {
 	int cm_error;
 	struct fidfd_job cm_job;
 	struct work_struct call;
+	struct task_struct *caller;
 	struct work_struct teardown;
 	struct fidfd_hello hello;
 	u8 reads;

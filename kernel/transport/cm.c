@@ -5,6 +5,7 @@
  */
 #include <linux/log2.h>
 #include <linux/moduleparam.h>
+#include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <rdma/ib_cm.h>
 
@@ -19,7 +20,8 @@ enum {
 	FIDFD_CM_ROUTE = BIT(1),
 	FIDFD_CM_ESTABLISHED = BIT(2),
 	FIDFD_CM_FAILED = BIT(3),
-	FIDFD_CM_DESTROYED = BIT(4),
+	FIDFD_CM_ABANDONED = BIT(4),
+	FIDFD_CM_DESTROYED = BIT(5),
 };
 
 static unsigned int peer_timeout = 10;
@@ -147,14 +149,6 @@ static bool fidfd_cm_record(struct fidfd_chan *chan, int what)
 	return what < 0;
 }
 
-/* The job takes this lock before it frees the channel. */
-static void fidfd_cm_report(struct fidfd_chan *chan, int what)
-{
-	spin_lock(&chan->cm_lock);
-	fidfd_cm_record(chan, what);
-	spin_unlock(&chan->cm_lock);
-}
-
 static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
 	struct fidfd_chan *chan = id->context;
@@ -176,7 +170,13 @@ static void fidfd_cm_teardown(struct work_struct *work)
 	struct fidfd_chan *chan =
 		container_of(work, struct fidfd_chan, teardown);
 
+	spin_lock(&chan->cm_lock);
+	chan->cm_events |= FIDFD_CM_ABANDONED;
+	if (chan->caller)
+		send_sig(SIGKILL, chan->caller, true);
+	spin_unlock(&chan->cm_lock);
 	cancel_work_sync(&chan->call);
+
 	if (chan->id) {
 		/* On iWARP, an orderly close would wait for the peer. */
 		if (chan->qp && !chan->iwarp)
@@ -185,7 +185,11 @@ static void fidfd_cm_teardown(struct work_struct *work)
 		rdma_destroy_id(chan->id);
 	}
 	fidfd_chan_destroy_qp(chan);
-	fidfd_cm_report(chan, FIDFD_CM_DESTROYED);
+
+	/* The job takes this lock before it frees the channel. */
+	spin_lock(&chan->cm_lock);
+	fidfd_cm_record(chan, FIDFD_CM_DESTROYED);
+	spin_unlock(&chan->cm_lock);
 }
 
 void fidfd_chan_fail(struct fidfd_chan *chan, int err)
@@ -253,26 +257,35 @@ static void fidfd_cm_describe(const struct fidfd_chan *chan,
 	};
 }
 
-/* Not under the engine: siw waits here until TCP has connected. */
+/* Not under the engine: siw waits here until TCP connects, or for a signal. */
 static void fidfd_cm_call(struct work_struct *work)
 {
 	struct fidfd_chan *chan = container_of(work, struct fidfd_chan, call);
 	struct fidfd_hello hello = chan->hello;
 	struct rdma_conn_param param;
+	bool abandoned;
 	int err;
 
 	fidfd_hello_stamp(&hello, FIDFD_WIRE_VERSION_MIN, FIDFD_WIRE_VERSION);
 	fidfd_cm_describe(chan, &hello, &param);
 
+	allow_kernel_signal(SIGKILL);
 	spin_lock(&chan->cm_lock);
 	memset(&chan->hello, 0, sizeof(chan->hello));
 	chan->awaits_answer = true;
+	chan->caller = current;
+	abandoned = chan->cm_events & FIDFD_CM_ABANDONED;
 	spin_unlock(&chan->cm_lock);
 
-	err = rdma_connect(chan->id, &param);
+	err = abandoned ? 0 : rdma_connect(chan->id, &param);
+
+	spin_lock(&chan->cm_lock);
+	chan->caller = NULL;
 	if (err)
-		fidfd_cm_report(chan,
+		fidfd_cm_record(chan,
 				err == -ECONNREFUSED ? err : -EHOSTUNREACH);
+	spin_unlock(&chan->cm_lock);
+	disallow_signal(SIGKILL);
 }
 
 static int fidfd_cm_advance(struct fidfd_chan *chan, unsigned int events)
