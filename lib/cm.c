@@ -109,6 +109,21 @@ static int cm_start(struct fidfd_ep *ep, unsigned long request,
 	return 0;
 }
 
+/* As when several devices are in one subnet, and the domain's is not the first. */
+static bool routed_elsewhere(struct fidfd_ep *ep, const struct fidfd_addr *dest)
+{
+	struct fidfd_domain *domain = ep->domain;
+	struct fidfd_device_find device;
+	struct fidfd_addr from;
+
+	if (fidfd_addr_family(dest) != fidfd_addr_family(&ep->src) ||
+	    fidfd_route_source(dest, &from) ||
+	    fidfd_addr_same_host(&from, &domain->addr))
+		return false;
+	return fidfd_device_by_addr(domain->fabric->obj.fd, &from, &device) ||
+	       device.out_index != domain->device.out_index;
+}
+
 static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 		      size_t len)
 {
@@ -122,8 +137,8 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 		return -FI_EINVAL;
 	ret = fidfd_domain_localize(ep->domain, &cmd.addr);
 
-	/* Unless the program cares about its port, the route picks the source. */
-	if (!ret && ep->src.port)
+	/* The route picks the source, unless it cannot or the port matters. */
+	if (!ret && (ep->src.port || routed_elsewhere(ep, &cmd.addr)))
 		ret = fidfd_ep_take_name(ep);
 	return ret ?: cm_start(ep, FIDFD_EP_CONNECT, &cmd, data, len);
 }
