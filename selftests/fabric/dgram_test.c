@@ -134,7 +134,8 @@ TEST_F(dgram, tags_are_matched_by_endpoints_that_ask_for_them)
 	size_t mtu = mtu_of(C), most = mtu - 16;
 	char *out = buffer_alloc(mtu);
 
-	A->hints->caps = B->hints->caps = FI_MSG | FI_TAGGED;
+	A->hints->caps |= FI_TAGGED;
+	B->hints->caps |= FI_TAGGED;
 	ASSERT_EQ(most, mtu_of(A));
 	node_pair(A, B);
 	tagged_send(A, 1ULL << 63, most);
@@ -192,7 +193,9 @@ TEST_F(dgram, completions_name_the_sender)
 
 TEST_F(dgram, completions_name_the_sender_over_ipv6)
 {
-	A->host = B->host = C->host = test_env("ADDR6");
+	A->host = test_env("ADDR6");
+	B->host = A->host;
+	C->host = A->host;
 	TRACED(tell_sources_apart(A, B, C));
 }
 
@@ -260,7 +263,8 @@ TEST_F(dgram, a_burst_waits_for_the_send_queue_and_for_a_small_cq)
 {
 	static uint32_t out[BURST], in[BURST];
 
-	A->tx_attr.size = B->rx_attr.size = 4;
+	A->tx_attr.size = 4;
+	B->rx_attr.size = 4;
 	node_pair(A, B);
 	memset(in, 0xff, sizeof(in));
 	for (int i = 0; i < BURST; i++)

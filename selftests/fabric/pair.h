@@ -62,6 +62,26 @@
 		node_close(&self->c);					\
 	}
 
+/* For use with dgram.h. Three nodes; a must have carried traffic, as above. */
+#define DGRAM_FIXTURE(name)						\
+	FIXTURE(name) { struct node a, b, c; };				\
+	FIXTURE_SETUP(name)						\
+	{								\
+		if (!device_has_ud())					\
+			SKIP(return, "the device has no datagrams");	\
+		node_init(A, FI_EP_DGRAM, FI_MSG | FI_SOURCE);		\
+		node_init(B, FI_EP_DGRAM, FI_MSG | FI_SOURCE);		\
+		node_init(C, FI_EP_DGRAM, FI_MSG | FI_SOURCE);		\
+	}								\
+	FIXTURE_TEARDOWN(name)						\
+	{								\
+		if (self->a.ep && !_metadata->exit_code)		\
+			expect_traffic(A);				\
+		node_close(A);						\
+		node_close(B);						\
+		node_close(C);						\
+	}
+
 /* For use with region.h. The origin must have carried traffic, as above. */
 #define RMA_FIXTURE(name)						\
 	FIXTURE(name) { struct node target, origin; };			\
