@@ -146,6 +146,24 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 	}
 }
 
+/*
+ * Programs go through multi-receive buffers front to back, so there a message
+ * must not pass one that only waits for a page. One that waits for its sender
+ * holds nobody up.
+ */
+static void fidfd_recv_line_up(struct fidfd_req *req,
+			       const struct fidfd_header *hdr)
+{
+	struct list_head *order = &req->ep->rx_order;
+
+	if (unlikely(req->whole) && (hdr->flags & FIDFD_REC_F_EAGER)) {
+		req->order = order;
+		list_add_tail(&req->order_node, order);
+	} else {
+		fidfd_req_line_up(req, order);
+	}
+}
+
 /* Fills in the completion for an operation that has come in on @ep. */
 void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 			 const struct fidfd_header *hdr,
@@ -170,7 +188,7 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 		cqe->len = min(hdr->size, recv->buf.len);
 		cqe->overflow = hdr->size - cqe->len;
 		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
-		fidfd_req_line_up(&recv->req, &ep->rx_order);
+		fidfd_recv_line_up(&recv->req, hdr);
 	}
 	if (hdr->flags & FIDFD_REC_F_DATA)
 		cqe->flags |= FIDFD_CQE_DATA;

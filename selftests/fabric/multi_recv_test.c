@@ -14,16 +14,10 @@ static void set_minimum(struct node *node, size_t minimum)
 	CHECK_EQ(minimum, read_back);
 }
 
-/* On RDM, a message that has to wait for a page may complete after the next. */
-static char *present_alloc(size_t len)
-{
-	return memset(buffer_alloc(len), 0, len);
-}
-
-/* The buffer is its own context. */
+/* The buffer is its own context. Its first message has to wait for a page. */
 static char *post_buffer(struct node *node, size_t len)
 {
-	char *buf = present_alloc(len);
+	char *buf = buffer_alloc(len);
 
 	CHECK_EQ(0, recv_flags(node, buf, len, buf,
 			       FI_MULTI_RECV | FI_COMPLETION));
@@ -174,7 +168,7 @@ TEST_F(multi, a_tiny_cq_and_a_counter_see_each_message)
 	cntr = node_add_cntr(a, FI_RECV);
 	node_pair(a, &self->b);
 	set_minimum(a, 7);
-	buf = present_alloc(count * 7);
+	buf = buffer_alloc(count * 7);
 	post_recv(a, buf, count * 7, buf);
 	for (size_t i = 0; i < count; i++)
 		send_length(&self->b, 7);
