@@ -13,6 +13,7 @@
 #define PROGRAM "/selftests/cluster/vanish_test"
 #define RDM_SERVICE "7501"
 #define MSG_SERVICE "7502"
+#define PROBE_MS 3000 /* of silence, before a peer is probed */
 
 enum {
 	DELIVERED = 1,
@@ -20,7 +21,7 @@ enum {
 	DIRECTED,
 	FROM_ANYONE,
 	FIRST_USE,
-	WELCOME_BACK,
+	LAST,
 };
 
 static int be_the_peer(void)
@@ -36,7 +37,7 @@ static int be_the_peer(void)
 	CHECK(puts("ready") > 0 && !fflush(stdout));
 	node_accept(&msg);
 
-	expect_tagged(&rdm, WELCOME_BACK, LARGE);
+	expect_tagged(&rdm, LAST, LARGE);
 	expect_tagged(&rdm, DELIVERED, SMALL);
 	CHECK_EQ(0, node_stat(&rdm, "held"));
 	node_close(&msg);
@@ -54,6 +55,19 @@ static FILE *start_peer(void)
 	if (strcmp(text, "ready\n"))
 		FAIL("the peer says: %s", text);
 	return peer;
+}
+
+/* The peer checks this message and the first, and then ends. */
+static void dismiss_peer(struct node *rdm, FILE *peer)
+{
+	char line[256];
+
+	tagged_send(rdm, LAST, LARGE);
+	cq_expect(rdm->tx_cq, CTX(LAST), 0);
+	CHECK_EQ(2, node_stat(rdm, "sent"));
+	while (fgets(line, sizeof(line), peer))
+		fprintf(stderr, "# the peer says: %s", line);
+	CHECK_EQ(0, pclose(peer));
 }
 
 static void freeze_peer(bool frozen)
@@ -114,12 +128,11 @@ FIXTURE_TEARDOWN_PARENT(vanish)
 	freeze_peer(false);
 }
 
-/* One test, since each wait for a vanished node takes ten seconds. */
+/* All in one, since each wait for a vanished node takes ten seconds. */
 TEST_F(vanish, fails_its_own_operations_and_is_reached_again)
 {
 	struct node *rdm = &self->rdm, *msg = &self->msg, *late = &self->late;
 	FILE *peer = start_peer();
-	char line[256];
 	int64_t start;
 
 	learn_peer(rdm);
@@ -146,17 +159,41 @@ TEST_F(vanish, fails_its_own_operations_and_is_reached_again)
 	expect_done(rdm->rx_cq, CTX(FROM_ANYONE));
 
 	freeze_peer(false);
-	tagged_send(rdm, WELCOME_BACK, LARGE);
-	expect_done(rdm->tx_cq, CTX(WELCOME_BACK));
-	EXPECT_EQ(2, node_stat(rdm, "sent"));
-	while (fgets(line, sizeof(line), peer))
-		TH_LOG("the peer says: %s", line);
-	EXPECT_EQ(0, pclose(peer));
-
+	TRACED(dismiss_peer(rdm, peer));
 	node_close(rdm);
 	node_close(msg);
 	node_close(late);
 	node_close(&self->neighbour);
+}
+
+/* To a device, a repeated packet looks like a retransmission. */
+TEST_F(vanish, a_silent_peer_stays_though_its_probes_are_repeated)
+{
+	struct node *rdm = &self->rdm, *msg = &self->msg;
+	FILE *peer;
+
+	if (strcmp(test_env("DRIVER"), "rxe"))
+		SKIP(return, "TCP hides repeated packets from the device");
+	peer = start_peer();
+	learn_peer(rdm);
+	connect_to_peer(msg);
+	tagged_send(rdm, DELIVERED, SMALL);
+	expect_done(rdm->tx_cq, CTX(DELIVERED));
+	post_trecv(rdm, NULL, 0, DIRECTED, CTX(DIRECTED));
+
+	ASSERT_EQ(
+		0,
+		shell("on-peer tc qdisc add dev %s root netem duplicate 100%%",
+		      test_env("NETDEV")));
+	sleep_ms(2 * PROBE_MS);
+	ASSERT_EQ(0, shell("on-peer tc qdisc delete dev %s root",
+			   test_env("NETDEV")));
+	expect_no_completion(rdm->rx_cq);
+	expect_no_event(msg->eq);
+
+	TRACED(dismiss_peer(rdm, peer));
+	node_close(rdm);
+	node_close(msg);
 }
 
 int main(int argc, char **argv)
