@@ -146,6 +146,7 @@ struct fidfd_frame {
  * @cm_job: acts on them
  * @call: sends the connection request
  * @caller: the worker that is doing so; under @cm_lock
+ * @called_at: since when; likewise
  * @teardown: destroys the cm id, the QP and the CQ
  * @hello: ours until it is sent, then the peer's if there was one
  * @reads: RDMA READs that a request lets us have outstanding
@@ -205,6 +206,7 @@ struct fidfd_chan {
 	struct fidfd_job cm_job;
 	struct work_struct call;
 	struct task_struct *caller;
+	unsigned long called_at;
 	struct work_struct teardown;
 	struct fidfd_hello hello;
 	u8 reads;

@@ -7,12 +7,14 @@
 #include <linux/moduleparam.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
+#include <linux/wait_bit.h>
 #include <rdma/ib_cm.h>
 
 #include "transport/addr.h"
 #include "transport/channel.h"
 
 #define FIDFD_MAX_READS 16
+#define FIDFD_CALL_GRACE (2 * HZ)
 #define FIDFD_RETRY_COUNT 6 /* rxe takes 7 to mean for ever */
 
 enum {
@@ -165,18 +167,35 @@ static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	return destroy;
 }
 
+/*
+ * Only a call that is stuck is interrupted: siw destroys its listener when a
+ * connection closes before it has been accepted.
+ */
+static void fidfd_cm_end_call(struct fidfd_chan *chan)
+{
+	long grace;
+
+	spin_lock(&chan->cm_lock);
+	chan->cm_events |= FIDFD_CM_ABANDONED;
+	grace = chan->caller ? chan->called_at + FIDFD_CALL_GRACE - jiffies : 0;
+	spin_unlock(&chan->cm_lock);
+	if (grace > 0)
+		wait_var_event_timeout(&chan->caller, !READ_ONCE(chan->caller),
+				       grace);
+
+	spin_lock(&chan->cm_lock);
+	if (chan->caller)
+		send_sig(SIGKILL, chan->caller, true);
+	spin_unlock(&chan->cm_lock);
+	cancel_work_sync(&chan->call);
+}
+
 static void fidfd_cm_teardown(struct work_struct *work)
 {
 	struct fidfd_chan *chan =
 		container_of(work, struct fidfd_chan, teardown);
 
-	spin_lock(&chan->cm_lock);
-	chan->cm_events |= FIDFD_CM_ABANDONED;
-	if (chan->caller)
-		send_sig(SIGKILL, chan->caller, true);
-	spin_unlock(&chan->cm_lock);
-	cancel_work_sync(&chan->call);
-
+	fidfd_cm_end_call(chan);
 	if (chan->id) {
 		/* On iWARP, an orderly close would wait for the peer. */
 		if (chan->qp && !chan->iwarp)
@@ -274,13 +293,16 @@ static void fidfd_cm_call(struct work_struct *work)
 	memset(&chan->hello, 0, sizeof(chan->hello));
 	chan->awaits_answer = true;
 	chan->caller = current;
+	chan->called_at = jiffies;
 	abandoned = chan->cm_events & FIDFD_CM_ABANDONED;
 	spin_unlock(&chan->cm_lock);
 
 	err = abandoned ? 0 : rdma_connect(chan->id, &param);
 
 	spin_lock(&chan->cm_lock);
-	chan->caller = NULL;
+	/* The barrier is the one that wake_up_var() asks for. */
+	smp_store_mb(chan->caller, NULL);
+	wake_up_var(&chan->caller);
 	if (err)
 		fidfd_cm_record(chan,
 				err == -ECONNREFUSED ? err : -EHOSTUNREACH);
