@@ -223,12 +223,19 @@ static inline bool fidfd_seq_before(u32 a, u32 b)
 	return (s32)(a - b) < 0;
 }
 
-/* cm.c */
+/* hello.c; these need no engine */
 
-unsigned long fidfd_tick(void);
 void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max);
 int fidfd_hello_parse(struct fidfd_hello *hello,
 		      const struct rdma_conn_param *param);
+int fidfd_hello_rejection(struct fidfd_hello *hello,
+			  const struct rdma_conn_param *param);
+void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_verdict verdict,
+		     const void *data, u8 len);
+
+/* cm.c */
+
+unsigned long fidfd_tick(void);
 
 /**
  * struct fidfd_port - a reserved address, which may listen
@@ -268,8 +275,6 @@ struct fidfd_chan *fidfd_chan_request(struct rdma_cm_id *id,
 				      const struct rdma_conn_param *param,
 				      enum fidfd_service service,
 				      enum fidfd_verdict *verdict);
-void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_verdict verdict,
-		     const void *data, u8 len);
 
 /* Needs no engine, and frees the request. */
 void fidfd_chan_reject(struct fidfd_chan *chan, enum fidfd_verdict verdict,

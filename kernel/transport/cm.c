@@ -8,7 +8,6 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
-#include <rdma/ib_cm.h>
 
 #include "transport/addr.h"
 #include "transport/channel.h"
@@ -53,55 +52,6 @@ static u8 fidfd_ack_timeout(void)
 	return ilog2(READ_ONCE(peer_timeout) * (USEC_PER_SEC / 64));
 }
 
-void fidfd_hello_stamp(struct fidfd_hello *hello, u8 min, u8 max)
-{
-	hello->magic = cpu_to_le32(FIDFD_WIRE_MAGIC);
-	hello->version_min = min;
-	hello->version_max = max;
-}
-
-/* Leaves @hello zero unless the private data is one. */
-int fidfd_hello_parse(struct fidfd_hello *hello,
-		      const struct rdma_conn_param *param)
-{
-	size_t len = min_t(size_t, param->private_data_len, sizeof(*hello));
-
-	memset(hello, 0, sizeof(*hello));
-	if (!param->private_data || len < FIDFD_HELLO_HEAD)
-		return -EPROTO;
-	memcpy(hello, param->private_data, len);
-	if (hello->magic != cpu_to_le32(FIDFD_WIRE_MAGIC) ||
-	    hello->len > len - FIDFD_HELLO_HEAD) {
-		memset(hello, 0, sizeof(*hello));
-		return -EPROTO;
-	}
-	if (hello->version_min > FIDFD_WIRE_VERSION ||
-	    hello->version_max < FIDFD_WIRE_VERSION_MIN ||
-	    hello->version_min > hello->version_max)
-		return -EPROTONOSUPPORT;
-	return 0;
-}
-
-static int fidfd_rejection_errno(struct fidfd_chan *chan,
-				 const struct rdma_cm_event *event)
-{
-	if (fidfd_hello_parse(&chan->hello, &event->param.conn) == -EPROTO)
-		return -ECONNREFUSED;
-
-	switch (chan->hello.code) {
-	case FIDFD_VERDICT_BUSY:
-		return -EBUSY;
-	case FIDFD_VERDICT_VERSION:
-		return -EPROTONOSUPPORT;
-	case FIDFD_VERDICT_SERVICE:
-		return -EPROTO;
-	case FIDFD_VERDICT_KEY:
-		return -EKEYREJECTED;
-	default:
-		return -ECONNREFUSED;
-	}
-}
-
 /* Returns the FIDFD_CM_* bit for an event, or a negative errno. */
 static int fidfd_cm_classify(struct fidfd_chan *chan,
 			     const struct rdma_cm_event *event)
@@ -122,7 +72,8 @@ static int fidfd_cm_classify(struct fidfd_chan *chan,
 			       FIDFD_CM_ESTABLISHED;
 	case RDMA_CM_EVENT_REJECTED:
 		chan->awaits_answer = false;
-		return answer ? fidfd_rejection_errno(chan, event) :
+		return answer ? fidfd_hello_rejection(&chan->hello,
+						      &event->param.conn) :
 				-ECONNRESET;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -490,18 +441,6 @@ static struct rdma_cm_id *fidfd_chan_claim(struct fidfd_chan *chan,
 	id = chan->id;
 	spin_unlock(&chan->cm_lock);
 	return id;
-}
-
-void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_verdict verdict,
-		     const void *data, u8 len)
-{
-	struct fidfd_hello hello = { .code = verdict, .len = len };
-
-	fidfd_hello_stamp(&hello, FIDFD_WIRE_VERSION_MIN, FIDFD_WIRE_VERSION);
-	if (len)
-		memcpy(hello.data, data, len);
-	rdma_reject(id, &hello, FIDFD_HELLO_HEAD + len,
-		    IB_CM_REJ_CONSUMER_DEFINED);
 }
 
 void fidfd_chan_reject(struct fidfd_chan *chan, enum fidfd_verdict verdict,
