@@ -196,6 +196,79 @@ TEST_F(monitor, fork_leaves_each_process_its_own)
 	child_reap(&child);
 }
 
+/* Starts writes from @from to @to, and returns once the first has ended. */
+static void start_writes(struct node *origin, char *to, char *from, int count)
+{
+	for (int i = 0; i < count; i++)
+		rma_post(origin,
+			 WRITE_OP(from + i * LEN, LEN, (uintptr_t)to + i * LEN),
+			 NULL);
+	cq_expect(origin->tx_cq, NULL, 0);
+}
+
+TEST_F(monitor, fork_during_transfers_loses_no_byte)
+{
+	const int count = 24;
+	const size_t len = count * LEN;
+	char *from = pattern_alloc(len, 1), *to = pattern_alloc(len, 2);
+	struct child child;
+
+	open_pair(TARGET, ORIGIN);
+	start_writes(ORIGIN, to, from, count);
+	if (child_fork(&child))
+		pause();
+	for (int i = 1; i < count; i++)
+		expect_done(ORIGIN->tx_cq, NULL);
+	ASSERT_TRUE(pattern_matches(to, len, 1));
+	child_kill(&child);
+}
+
+TEST_F(monitor, unmapping_during_transfers_ends_each_once)
+{
+	const int count = 24;
+	const size_t len = count * LEN;
+
+	open_pair(TARGET, ORIGIN);
+	for (int side = 0; side < 2; side++) {
+		char *from = pattern_alloc(len, 1), *to = pattern_alloc(len, 2);
+
+		start_writes(ORIGIN, to, from, count);
+		ASSERT_NE(MAP_FAILED, mmap(side ? from : to, len, PROT_NONE,
+					   ANONYMOUS | MAP_FIXED, -1, 0));
+		for (int i = 1; i < count; i++) {
+			int err = cq_next(ORIGIN->tx_cq).err;
+
+			ASSERT_TRUE(!err ||
+				    err == (side ? EFAULT : FI_EREMOTEIO));
+		}
+		buffer_free(from, len);
+		buffer_free(to, len);
+		WAIT_UNTIL(!pinned_bytes(0));
+	}
+	expect_no_completion(ORIGIN->tx_cq);
+	EXERCISE(buffer_alloc(LEN));
+}
+
+/* The target keeps a registration for each, and must never mix them up. */
+TEST_F(monitor, parts_of_one_pin_stay_apart)
+{
+	char *buf = buffer_alloc(LEN), *other = buffer_alloc(LEN);
+	const size_t part = LEN / 4;
+
+	open_pair(TARGET, ORIGIN);
+	EXERCISE(buf);
+	for (int i = 0; i < 8; i++) {
+		size_t at = i % 2 * part, len = (1 + i / 2 % 2) * part;
+
+		memset(buf, 0, LEN);
+		pattern_fill(other, len, i);
+		move(TARGET, ORIGIN, BY_WRITE, buf + at, other, len);
+		ASSERT_TRUE(all_bytes_are(buf, at, 0));
+		ASSERT_TRUE(pattern_matches(buf + at, len, i));
+		ASSERT_TRUE(all_bytes_are(buf + at + len, LEN - at - len, 0));
+	}
+}
+
 TEST_F(monitor, untouched_memory_reads_as_zero_until_written)
 {
 	char *buf = buffer_alloc(LEN), *in = buffer_alloc(LEN);
