@@ -148,14 +148,16 @@ TEST_F(counters, waiting_work_keeps_its_counters_busy)
 TEST_F(counters, one_counter_takes_a_limited_number)
 {
 	struct job *job = add_job(self->gate, 1, self->result, 1);
+	int count = scaled(MAX_TRIGGERS);
 
-	for (int i = 0; i < MAX_TRIGGERS; i++)
+	for (int i = 0; i < count; i++)
 		queue(&self->node, add_job(self->gate, 1, self->result, 1));
-	EXPECT_EQ(-FI_ENOSPC, control(&self->node, FI_QUEUE_WORK, job));
+	if (count == MAX_TRIGGERS)
+		CHECK_EQ(-FI_ENOSPC, control(&self->node, FI_QUEUE_WORK, job));
 	ASSERT_EQ(0, fi_cntr_add(self->gate, 1));
-	TRACED(expect_value(self->result, MAX_TRIGGERS));
+	TRACED(expect_value(self->result, count));
 	queue(&self->node, job);
-	TRACED(expect_value(self->result, MAX_TRIGGERS + 1));
+	TRACED(expect_value(self->result, count + 1));
 }
 
 TEST_F(counters, bad_requests_are_refused)

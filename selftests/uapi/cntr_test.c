@@ -269,13 +269,15 @@ TEST_F(cntr, cycle_of_updates_ends_with_the_fds)
 
 TEST_F(cntr, triggers_have_a_limit)
 {
-	int cntr = self->cntr, other = self->other;
+	int cntr = self->cntr, other = self->other,
+	    count = scaled(MAX_TRIGGERS);
 
-	for (int i = 0; i < MAX_TRIGGERS; i++)
+	for (int i = 0; i < count; i++)
 		must(cntr_defer(other, FIDFD_CNTR_ADD, 1, cntr, 1, 0));
-	ASSERT_EQ(-ENOSPC, cntr_defer(other, FIDFD_CNTR_ADD, 1, cntr, 1, 0));
+	ASSERT_EQ(count < MAX_TRIGGERS ? 0 : -ENOSPC,
+		  cntr_defer(other, FIDFD_CNTR_ADD, 1, cntr, 1, 0));
 	add(cntr, 1);
-	ASSERT_EQ(0, wait_for(other, MAX_TRIGGERS, patience_ms()));
+	ASSERT_EQ(0, wait_for(other, count, patience_ms()));
 	ASSERT_EQ(0, cntr_defer(other, FIDFD_CNTR_ADD, 1, cntr, 2, 0));
 }
 

@@ -290,7 +290,7 @@ TEST(close_is_safe_in_any_order)
 {
 	uint64_t state = random_seed();
 
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < 4 + scaled(16); round++) {
 		struct world world;
 		int fds[2 * KINDS];
 

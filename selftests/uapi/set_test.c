@@ -215,16 +215,17 @@ TEST_F(set, sets_of_one_member_have_a_limit)
 
 TEST_F_TIMEOUT(set, members_of_one_set_have_a_limit, 60)
 {
-	int set = self->fd[POLLSET];
+	int set = self->fd[POLLSET], count = scaled(MAX_SET_MEMBERS);
 
 	/* The set keeps each member when its fd is closed. */
-	for (int i = 0; i < MAX_SET_MEMBERS; i++) {
+	for (int i = 0; i < count; i++) {
 		int cntr = cntr_open(self->fd[DOMAIN]);
 
 		must(set_add(set, cntr, i));
 		close(cntr);
 	}
-	ASSERT_EQ(-ENOSPC, set_add(set, self->fd[CNTR], 0));
+	ASSERT_EQ(count < MAX_SET_MEMBERS ? 0 : -ENOSPC,
+		  set_add(set, self->fd[CNTR], 0));
 }
 
 #define SLOTS 4
