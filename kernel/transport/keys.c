@@ -157,6 +157,16 @@ struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
 	return key;
 }
 
+/*
+ * After a lost packet rxe runs every request behind it again, and a repeated
+ * registration fails the QP. An invalidation waits there for all before it, so
+ * a registration that follows one is never behind anything.
+ */
+static bool fidfd_key_needs_invalidating(const struct fidfd_key *key)
+{
+	return key->valid || key->mr->device->ops.driver_id == RDMA_DRIVER_RXE;
+}
+
 /* Registers the key, and posts @then behind it. */
 static void fidfd_key_register(struct fidfd_chan *chan, struct fidfd_key *key,
 			       int access, struct ib_send_wr *then)
@@ -177,7 +187,8 @@ static void fidfd_key_register(struct fidfd_chan *chan, struct fidfd_key *key,
 	reg.key = key->mr->rkey;
 	if (then)
 		then->sg_list->lkey = key->mr->lkey;
-	fidfd_chan_post(chan, key->valid ? &inv : &reg.wr);
+	fidfd_chan_post(chan,
+			fidfd_key_needs_invalidating(key) ? &inv : &reg.wr);
 	key->valid = true;
 	key->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
 }
