@@ -498,7 +498,7 @@ def manual_and_completion_know_every_word_of_the_help() -> None:
         manual = page.read().replace("\\-", "-")
     assert all(word in manual for word in commands + options)
 
-    offered = subprocess.check_output(["bash", "-c", """
+    script = """
         . tools/fidfd/completion.bash
         offer() {
             COMP_WORDS=(fidfd "$@") COMP_CWORD=$#
@@ -507,8 +507,9 @@ def manual_and_completion_know_every_word_of_the_help() -> None:
         }
         offer ""
         offer -j show ""
-        for command; do offer "$command" --; done""", "-", *commands],
-        text=True).splitlines()
+        for command; do offer "$command" --; done"""
+    offered = subprocess.check_output(["bash", "-c", script, "-", *commands],
+                                      text=True).splitlines()
     assert offered[0].split() == commands
     assert offered[1].split() == list(parsed("show"))
     assert set(" ".join(offered[2:]).split()) == set(options)

@@ -14,7 +14,7 @@ serve() {
 	"${@:2}" 2>"$log" &
 	server=$!
 	until grep -q "$1" "$log"; do
-		kill -0 $server || return
+		kill -0 "$server" || return
 		sleep 0.1
 	done
 }
@@ -28,21 +28,21 @@ says() {
 }
 
 fidfd_has_received() {
-	fidfd -j stat -p $server | grep -q "\"received\":$1,"
+	fidfd -j stat -p "$server" | grep -q "\"received\":$1,"
 }
 
 one_loop_serves_both_providers() {
-	serve verbs mixed_echo -l "$FIDFD_TEST_ADDR" $port &&
-		says 'fidfd: one' mixed_echo "$FIDFD_TEST_ADDR" $port one &&
-		says 'verbs: two' env FI_PROVIDER=verbs mixed_echo "$FIDFD_TEST_ADDR" $port two &&
-		says 'fidfd: three' mixed_echo "$FIDFD_TEST_ADDR" $port three &&
+	serve verbs mixed_echo -l "$FIDFD_TEST_ADDR" "$port" &&
+		says 'fidfd: one' mixed_echo "$FIDFD_TEST_ADDR" "$port" one &&
+		says 'verbs: two' env FI_PROVIDER=verbs mixed_echo "$FIDFD_TEST_ADDR" "$port" two &&
+		says 'fidfd: three' mixed_echo "$FIDFD_TEST_ADDR" "$port" three &&
 		fidfd_has_received 2
 }
 
 # More than the ring holds, so that it wraps.
 the_uapi_alone_is_enough() {
 	! ldd "$(command -v raw_client)" | grep fabric &&
-		says "$(seq 20)" raw_client "$FIDFD_TEST_ADDR" $port {1..20} &&
+		says "$(seq 20)" raw_client "$FIDFD_TEST_ADDR" "$port" {1..20} &&
 		fidfd_has_received 22
 }
 

@@ -28,7 +28,7 @@ static struct net {
 	struct fid_cq *cq;
 } nets[] = { { .provider = "fidfd" }, { .provider = "verbs" } };
 
-#define for_each_net(net) for (struct net *net = nets; net != nets + 2; net++)
+#define NETS (sizeof(nets) / sizeof(nets[0]))
 
 /* Once connected, it always has one send or one receive outstanding. */
 struct conn {
@@ -186,8 +186,7 @@ static bool may_sleep(struct net *net)
 static _Noreturn void server(const char *host, int port)
 {
 	epoll = epoll_create1(EPOLL_CLOEXEC);
-	for_each_net(net)
-	{
+	for (struct net *net = nets; net != nets + NETS; net++) {
 		struct fid_pep *pep;
 
 		if (!net_open(net, host, port, FI_SOURCE))
@@ -205,8 +204,7 @@ static _Noreturn void server(const char *host, int port)
 	for (;;) {
 		bool idle = true;
 
-		for_each_net(net)
-		{
+		for (struct net *net = nets; net != nets + NETS; net++) {
 			if (!net->cq)
 				continue;
 			serve_completions(net);
@@ -249,7 +247,9 @@ int main(int argc, char **argv)
 		errx(2, "usage: -l HOST PORT | HOST PORT TEXT");
 	if (!strcmp(argv[1], "-l"))
 		server(argv[2], atoi(argv[3]));
-	for_each_net(net) if (net_open(net, argv[1], atoi(argv[2]), 0) &&
-			      client(net, argv[3])) return 0;
+	for (struct net *net = nets; net != nets + NETS; net++)
+		if (net_open(net, argv[1], atoi(argv[2]), 0) &&
+		    client(net, argv[3]))
+			return 0;
 	errx(1, "neither fidfd nor verbs reaches %s", argv[1]);
 }

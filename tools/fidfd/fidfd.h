@@ -11,7 +11,7 @@
 #include <linux/fidfd_netlink.h>
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof((array)[0]))
-#define PRINTF(n) __attribute__((format(printf, n, n + 1)))
+#define PRINTF(fmt, first) __attribute__((format(printf, fmt, first)))
 
 #define EXIT_USAGE 2
 
@@ -30,9 +30,9 @@ struct options {
 extern struct options options;
 
 /* main.c */
-_Noreturn void die(int status, const char *fmt, ...) PRINTF(2);
+_Noreturn void die(int status, const char *fmt, ...) PRINTF(2, 3);
 void *grow(void *array, size_t count, size_t size);
-char *format(const char *fmt, ...) PRINTF(1); /* for the caller to free */
+char *format(const char *fmt, ...) PRINTF(1, 2); /* for the caller to free */
 void flush_output(void);
 
 /* The commands, which return the exit status */
@@ -55,15 +55,11 @@ struct records {
 	size_t count;
 };
 
-#define for_each_attr(attr, rec)                                     \
-	for (const struct nlattr *attr = attr_next(rec, NULL); attr; \
-	     attr = attr_next(rec, attr))
+static inline struct record *end_of(struct records list)
+{
+	return list.at + list.count;
+}
 
-#define for_each_record(rec, list)                                            \
-	for (struct record *rec = (list).at; rec != (list).at + (list).count; \
-	     rec++)
-
-const struct nlattr *attr_next(struct record rec, const struct nlattr *attr);
 struct record attr_nest(const struct nlattr *attr); /* empty for NULL */
 const struct nlattr *find(struct record rec, int type);
 uint64_t number(struct record rec, int type); /* 0 if it is absent */

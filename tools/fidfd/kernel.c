@@ -55,7 +55,7 @@ static const char *release(void)
 /* In the order in which Kbuild looks. */
 static const char *ofa_symbols(void)
 {
-	const char *dirs[] = {
+	const char *const dirs[4] = {
 		getenv("OFA_DIR") ?: "",
 		format("/usr/src/ofa_kernel/*/%s", release()),
 		"/usr/src/ofa_kernel/default",
@@ -128,7 +128,7 @@ struct verdict check_stack(struct patient *patient)
 	stale = symbols ? stale_symbol(symbols) : NULL;
 	if (!symbols)
 		return WARN(
-			"install the vendor's kernel headers, or name them in OFA_DIR; then " REBUILD,
+			"install its kernel headers, or name them in OFA_DIR; then " REBUILD,
 			"ib_core is a vendor's, %s, with no /usr/src/ofa_kernel",
 			core);
 	if (!stale)

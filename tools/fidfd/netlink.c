@@ -113,7 +113,8 @@ static int on_record(const struct nlmsghdr *msg, void *data)
 
 void records_free(struct records *list)
 {
-	for_each_record(rec, *list) free((void *)rec->attrs);
+	for (struct record *rec = list->at; rec != end_of(*list); rec++)
+		free((void *)rec->attrs);
 	free(list->at);
 	*list = (struct records){};
 }
@@ -155,10 +156,10 @@ static void load_devices(void)
 
 static const char *known_device(uint64_t index)
 {
-	for_each_record(device,
-			devices) if (number(*device, FIDFD_A_DEVICE) ==
-				     index) return name_in(*device,
-							   FIDFD_A_NAME);
+	for (struct record *device = devices.at; device != end_of(devices);
+	     device++)
+		if (number(*device, FIDFD_A_DEVICE) == index)
+			return name_in(*device, FIDFD_A_NAME);
 	return NULL;
 }
 
@@ -178,9 +179,10 @@ const char *device_name(uint64_t index)
 
 static uint64_t chosen_device(void)
 {
-	for_each_record(device, devices) if (
-		!strcmp(name_in(*device, FIDFD_A_NAME),
-			options.device)) return number(*device, FIDFD_A_DEVICE);
+	for (struct record *device = devices.at; device != end_of(devices);
+	     device++)
+		if (!strcmp(name_in(*device, FIDFD_A_NAME), options.device))
+			return number(*device, FIDFD_A_DEVICE);
 	die(1, "no usable RDMA device is called \"%s\"", options.device);
 }
 
@@ -250,7 +252,7 @@ void subscribe(bool (*handle)(struct record event))
 	check_permission();
 	setsockopt(mnl_socket_get_fd(sock), SOL_SOCKET, SO_RCVBUF, &size,
 		   sizeof(size));
-	/* An event may come before the acknowledgement. */
+	/* An event may come before the acknowledgment. */
 	err = exchange(msg, on_event, &listener);
 	if (!err && !listener.done)
 		fputs("fidfd: waiting for events\n", stderr);

@@ -26,34 +26,36 @@ enum form {
 	LIST, /* a nest that is repeated */
 };
 
-static const char *const kinds[] = { "fabric",	"domain",   "eq",
-				     "cq",	"counter",  "waitset",
-				     "pollset", "listener", "endpoint",
-				     "peer",	"av",	    "device" };
-static const char *const states[] = { "idle",	    "ready",	 "listening",
-				      "connecting", "shut-down", "dead",
-				      "closed",	    "waiting",	 "no-credit",
-				      "unreachable" };
+static const char *const kinds[] = {
+	"fabric",   "domain",	"eq",	"cq", "counter", "waitset", "pollset",
+	"listener", "endpoint", "peer", "av", "device",	 NULL
+};
+
+static const char *const states[] = { "idle",	     "ready",	  "listening",
+				      "connecting",  "shut-down", "dead",
+				      "closed",	     "waiting",	  "no-credit",
+				      "unreachable", NULL };
 static const char *const types[] = { "msg",	  "rdm",	"dgram",
 				     "scalable",  "tx-context", "rx-context",
-				     "shared-tx", "shared-rx" };
+				     "shared-tx", "shared-rx",	NULL };
 static const char *const opcodes[] = { "send", "recv",	 "write",
-				       "read", "atomic", "fetch-atomic" };
-static const char *const stages[] = { "queued", "page-fault", "sent",
-				      "at-peer" };
+				       "read", "atomic", "fetch-atomic",
+				       NULL };
+static const char *const stages[] = { "queued", "page-fault", "sent", "at-peer",
+				      NULL };
 static const char *const events[] = { "connected", "connect-failed",
-				      "disconnected", "op-failed" };
+				      "disconnected", "op-failed", NULL };
 
 /* clang-format off */
-#define FIELD(attr, form) [FIDFD_A_##attr] = { #attr, form, NULL, 0 }
-#define WORDS(attr, words) [FIDFD_A_##attr] = { #attr, WORD, words, ARRAY_SIZE(words) }
+#define FIELD(attr, form) { FIDFD_A_##attr, #attr, form, NULL }
+#define WORDS(attr, words) { FIDFD_A_##attr, #attr, WORD, words }
 
 static const struct field {
+	int attr;
 	const char *name;
 	enum form form;
-	const char *const *words;
-	size_t word_count;
-} fields[FIDFD_A_MAX + 1] = {
+	const char *const *words; /* ends in NULL */
+} fields[] = {
 	WORDS(KIND, kinds),		WORDS(STATE, states),
 	WORDS(TYPE, types),		WORDS(OPCODE, opcodes),
 	WORDS(STAGE, stages),		WORDS(EVENT, events),
@@ -99,12 +101,21 @@ static const struct field {
 
 /* clang-format on */
 
-const struct nlattr *attr_next(struct record rec, const struct nlattr *attr)
+static const struct field *field_of(int type)
 {
-	attr = attr ? mnl_attr_next(attr) : rec.attrs;
-	if (!attr || !mnl_attr_ok(attr, rec.attrs + rec.len - (void *)attr))
-		return NULL;
-	return attr;
+	static const struct field unknown;
+
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		if (fields[i].attr == type)
+			return &fields[i];
+	return &unknown;
+}
+
+/* To the next attribute, or from NULL to the first. False at the end. */
+static bool advance(struct record rec, const struct nlattr **attr)
+{
+	*attr = *attr ? mnl_attr_next(*attr) : rec.attrs;
+	return *attr && mnl_attr_ok(*attr, rec.attrs + rec.len - (void *)*attr);
 }
 
 struct record attr_nest(const struct nlattr *attr)
@@ -117,8 +128,9 @@ struct record attr_nest(const struct nlattr *attr)
 
 const struct nlattr *find(struct record rec, int type)
 {
-	for_each_attr(attr,
-		      rec) if (mnl_attr_get_type(attr) == type) return attr;
+	for (const struct nlattr *attr = NULL; advance(rec, &attr);)
+		if (mnl_attr_get_type(attr) == type)
+			return attr;
 	return NULL;
 }
 
@@ -144,8 +156,7 @@ struct records nests(struct record rec, int type)
 {
 	struct records list = {};
 
-	for_each_attr(attr, rec)
-	{
+	for (const struct nlattr *attr = NULL; advance(rec, &attr);) {
 		if (mnl_attr_get_type(attr) != type)
 			continue;
 		list.at = grow(list.at, list.count, sizeof(*list.at));
@@ -161,7 +172,7 @@ const char *attr_name(int type)
 	size_t i = 0;
 
 	do {
-		name[i] = tolower(fields[type].name[i]);
+		name[i] = tolower(field_of(type)->name[i]);
 	} while (name[i++]);
 	return name;
 }
@@ -214,7 +225,7 @@ static char *describe_user(uid_t uid)
 
 char *describe(struct record rec, int type)
 {
-	const struct field *field = &fields[type];
+	const struct field *field = field_of(type);
 	const struct nlattr *attr = find(rec, type);
 	uint64_t value = number(rec, type);
 
@@ -236,8 +247,9 @@ char *describe(struct record rec, int type)
 	case DEVICE:
 		return printable(device_name(value));
 	case WORD:
-		if (value < field->word_count)
-			return format("%s", field->words[value]);
+		for (size_t i = 0; field->words[i]; i++)
+			if (i == value)
+				return format("%s", field->words[i]);
 		break;
 	case ERROR:
 		return format("%s", strerror(value));
@@ -252,8 +264,7 @@ static void print_json_list(struct record rec, int type)
 	struct records list = nests(rec, type);
 
 	putchar('[');
-	for_each_record(item, list)
-	{
+	for (struct record *item = list.at; item != end_of(list); item++) {
 		fputs(item == list.at ? "" : ",", stdout);
 		print_json(*item);
 	}
@@ -263,7 +274,7 @@ static void print_json_list(struct record rec, int type)
 
 static void print_json_value(struct record rec, int type)
 {
-	enum form form = fields[type].form;
+	enum form form = field_of(type)->form;
 	char *text;
 
 	if (form < HEX) {
@@ -290,12 +301,10 @@ void print_json(struct record rec)
 	const char *comma = "";
 
 	putchar('{');
-	for_each_attr(attr, rec)
-	{
+	for (const struct nlattr *attr = NULL; advance(rec, &attr);) {
 		int type = mnl_attr_get_type(attr);
 
-		if (type > FIDFD_A_MAX || !fields[type].form ||
-		    attr != find(rec, type))
+		if (!field_of(type)->form || attr != find(rec, type))
 			continue;
 		printf("%s\"%s\":", comma, attr_name(type));
 		print_json_value(rec, type);

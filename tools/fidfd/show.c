@@ -71,7 +71,11 @@ static char *polled(struct record rec)
 /* clang-format off */
 #define COLUMN(heading, attr) { heading, FIDFD_A_##attr, NULL }
 #define DERIVED(heading, function) { heading, 0, function }
-#define OWNER COLUMN(">PID", PID), COLUMN("USER", UID), COLUMN("COMMAND", COMMAND)
+
+/* Every table but the first ends in these. */
+static const struct column owner[] = {
+	COLUMN(">PID", PID), COLUMN("USER", UID), COLUMN("COMMAND", COMMAND), {}
+};
 
 static const struct section {
 	const char *name;
@@ -84,33 +88,32 @@ static const struct section {
 		COLUMN(">MTU", MTU) } },
 	{ "fabrics", FIDFD_CMD_GET_OBJECTS, KIND(FABRIC), {
 		COLUMN(">FABRIC", ID), COLUMN(">USER-OBJECTS", USER_OBJECTS),
-		COLUMN(">USER-CHANNELS", USER_CHANNELS), OWNER } },
+		COLUMN(">USER-CHANNELS", USER_CHANNELS) } },
 	{ "domains", FIDFD_CMD_GET_OBJECTS, KIND(DOMAIN), {
 		COLUMN(">DOMAIN", ID), COLUMN("DEVICE", DEVICE),
 		DERIVED("STATE", liveness), COLUMN(">PINNED", PINNED_BYTES),
-		COLUMN(">CACHED", CACHE_ENTRIES), COLUMN(">FAULTS", FAULTS),
-		OWNER } },
+		COLUMN(">CACHED", CACHE_ENTRIES), COLUMN(">FAULTS", FAULTS) } },
 	{ "endpoints", FIDFD_CMD_GET_OBJECTS, KIND(EP) | KIND(PEP), {
 		COLUMN(">ENDPOINT", ID), DERIVED("TYPE", type),
 		COLUMN("DEVICE", DEVICE), COLUMN("STATE", STATE),
 		COLUMN("ADDRESS", LOCAL), DERIVED(">TX", transmits),
 		DERIVED(">RX", receives), DERIVED(">HELD", held),
-		COLUMN(">CHANNELS", CHANNELS), OWNER } },
+		COLUMN(">CHANNELS", CHANNELS) } },
 	{ "peers", FIDFD_CMD_GET_PARTS, KIND(PEER), {
 		COLUMN(">ENDPOINT", ID), COLUMN("PEER", PEER),
 		COLUMN("STATE", STATE), COLUMN(">CREDITS", CREDITS),
 		COLUMN(">CREDIT-BYTES", CREDIT_BYTES), COLUMN(">QUEUED", QUEUED),
-		COLUMN(">HELD", HELD), OWNER } },
+		COLUMN(">HELD", HELD) } },
 	{ "queues", FIDFD_CMD_GET_OBJECTS,
 	  KIND(EQ) | KIND(CQ) | KIND(CNTR) | KIND(WAITSET) | KIND(POLLSET), {
 		COLUMN(">QUEUE", ID), COLUMN("KIND", KIND),
 		DERIVED("STATE", liveness), COLUMN(">DEPTH", ENTRIES),
 		COLUMN(">PENDING", PENDING), COLUMN(">BACKLOG", BACKLOG),
 		COLUMN(">VALUE", VALUE), COLUMN(">MEMBERS", MEMBERS),
-		COLUMN(">SLEEPERS", WAITERS), DERIVED("POLLED", polled), OWNER } },
+		COLUMN(">SLEEPERS", WAITERS), DERIVED("POLLED", polled) } },
 	{ "avs", FIDFD_CMD_GET_PARTS, KIND(AV), {
 		COLUMN(">DOMAIN", ID), COLUMN(">AV", HANDLE),
-		COLUMN(">ADDRESSES", ADDRESSES), COLUMN("NAME", NAME), OWNER } },
+		COLUMN(">ADDRESSES", ADDRESSES), COLUMN("NAME", NAME) } },
 };
 
 /* clang-format on */
@@ -130,8 +133,7 @@ static void print_as_json(const struct section *section, struct records list)
 	const char *comma = "";
 
 	printf("\"%s\":[", section->name);
-	for_each_record(rec, list)
-	{
+	for (struct record *rec = list.at; rec != end_of(list); rec++) {
 		if (!belongs(section, *rec))
 			continue;
 		fputs(comma, stdout);
@@ -141,28 +143,40 @@ static void print_as_json(const struct section *section, struct records list)
 	putchar(']');
 }
 
+static void add_headings(struct table *table, const struct column *column)
+{
+	for (; column && column->heading; column++)
+		table_heading(table, column->heading);
+}
+
+static void add_cells(struct table *table, const struct column *column,
+		      struct record rec)
+{
+	for (; column && column->heading; column++)
+		table_cell(table, column->describe ?
+					  column->describe(rec) :
+					  describe(rec, column->attr));
+}
+
 /* An empty table is left out, unless it is the one that was asked for. */
 static bool print_as_table(const struct section *section, struct records list,
 			   bool first)
 {
-	const struct column *column;
+	const struct column *last = section == sections ? NULL : owner;
 	struct table table = {};
 	bool any = options.operand;
 
-	for_each_record(rec, list) any = any || belongs(section, *rec);
+	for (struct record *rec = list.at; rec != end_of(list); rec++)
+		any = any || belongs(section, *rec);
 	if (!any)
 		return false;
-	for (column = section->columns; column->heading; column++)
-		table_heading(&table, column->heading);
-	for_each_record(rec, list)
-	{
+	add_headings(&table, section->columns);
+	add_headings(&table, last);
+	for (struct record *rec = list.at; rec != end_of(list); rec++) {
 		if (!belongs(section, *rec))
 			continue;
-		for (column = section->columns; column->heading; column++)
-			table_cell(&table,
-				   column->describe ?
-					   column->describe(*rec) :
-					   describe(*rec, column->attr));
+		add_cells(&table, section->columns, *rec);
+		add_cells(&table, last, *rec);
 	}
 	fputs(first ? "" : "\n", stdout);
 	table_print(&table, "");

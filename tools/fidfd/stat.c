@@ -97,8 +97,8 @@ static struct sample take_sample(void)
 	clock_gettime(CLOCK_MONOTONIC, &now);
 	s.time = now.tv_sec + now.tv_nsec / 1e9;
 	s.owners = grow(NULL, 0, sizeof(*s.owners));
-	for_each_record(rec, s.objects)
-	{
+	for (struct record *rec = s.objects.at; rec != end_of(s.objects);
+	     rec++) {
 		if (number(*rec, FIDFD_A_KIND) != FIDFD_NL_DOMAIN)
 			continue;
 		s.owners = grow(s.owners, domains, sizeof(*s.owners));

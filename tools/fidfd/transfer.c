@@ -66,7 +66,8 @@ static bool resolve(struct side *side, const char *node, const char *port,
 					hints, &side->info);
 	}
 	if (ret == -FI_ENODATA)
-		side->error = format("libfabric finds no fidfd device for %s", node);
+		side->error =
+			format("libfabric finds no fidfd device for %s", node);
 	return succeeded(side, "fi_getinfo", ret) &&
 	       succeeded(side, "fi_fabric",
 			 libfabric.fabric(side->info->fabric_attr,
@@ -258,7 +259,7 @@ static struct verdict judge(const struct side *side, const char *with)
 	if (!side->error)
 		return PASS("messages, RMA and atomics work with %s", with);
 	if (!side->stage && options.operand && with == options.operand)
-		cure = "run fidfd doctor --listen there first, and give the address of its RDMA link";
+		cure = "run fidfd doctor --listen there first, and give the address that it prints";
 	else if (!side->stage)
 		cure = "FI_LOG_LEVEL=info and dmesg say more; --port picks another port";
 	return FAIL(cure, "%s", side->error);

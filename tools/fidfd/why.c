@@ -55,8 +55,7 @@ static bool waits(struct record rec)
 static void list_rows(struct table *table, const char *what,
 		      struct records rows)
 {
-	for_each_record(row, rows)
-	{
+	for (struct record *row = rows.at; row != end_of(rows); row++) {
 		table_cell(table, format("%s", what));
 		table_cell(table, describe(*row, FIDFD_A_TAG));
 		table_cell(table, describe(*row, FIDFD_A_IGNORE));
@@ -100,8 +99,8 @@ static void explain_mismatch(struct records receives, struct record oldest)
 {
 	struct gap best = gap_between(receives.at[0], oldest);
 
-	for_each_record(receive, receives)
-	{
+	for (struct record *receive = receives.at; receive != end_of(receives);
+	     receive++) {
 		struct gap gap = gap_between(*receive, oldest);
 
 		if (gap_size(gap) < gap_size(best))
@@ -199,7 +198,8 @@ static void explain_endpoint(struct record ep, struct records peers)
 	if (NUMBER(ep, TRANSMITS))
 		SAY(ep, "  Transmits outstanding: @ of at most @.\n",
 		    FIDFD_A_TRANSMITS, FIDFD_A_TX_DEPTH);
-	for_each_record(peer, peers) explain_peer(*peer);
+	for (struct record *peer = peers.at; peer != end_of(peers); peer++)
+		explain_peer(*peer);
 	if (failure.len)
 		SAY(failure, "  The connection to @ failed @ ago: @.\n",
 		    FIDFD_A_PEER, FIDFD_A_AGE_MS, FIDFD_A_ERROR);
@@ -218,8 +218,8 @@ static void explain_queue(struct record queue)
 		SAY(queue, " has @ unread", FIDFD_A_PENDING);
 	putchar('\n');
 
-	for_each_record(waiter, waiters)
-	{
+	for (struct record *waiter = waiters.at; waiter != end_of(waiters);
+	     waiter++) {
 		SAY(*waiter, "  Thread @ sleeps", FIDFD_A_TID);
 		if (NUMBER(*waiter, THRESHOLD) > !counter)
 			SAY(*waiter, " until it reaches @", FIDFD_A_THRESHOLD);
@@ -263,8 +263,7 @@ static void print_waiting(struct records list)
 {
 	const char *comma = "";
 
-	for_each_record(rec, list)
-	{
+	for (struct record *rec = list.at; rec != end_of(list); rec++) {
 		if (!waits(*rec))
 			continue;
 		fputs(comma, stdout);
@@ -284,8 +283,9 @@ int cmd_why(void)
 		die(1,
 		    "process %lu has no fidfd object in this network namespace",
 		    options.pid);
-	for_each_record(part, parts) if (waits(*part))
-		peers.at[peers.count++] = *part;
+	for (struct record *part = parts.at; part != end_of(parts); part++)
+		if (waits(*part))
+			peers.at[peers.count++] = *part;
 	if (options.json) {
 		printf("{\"pid\":%lu,\"objects\":[", options.pid);
 		print_waiting(objects);
@@ -296,8 +296,7 @@ int cmd_why(void)
 	}
 
 	SAY(objects.at[0], "process @ (@)\n", FIDFD_A_PID, FIDFD_A_COMMAND);
-	for_each_record(rec, objects)
-	{
+	for (struct record *rec = objects.at; rec != end_of(objects); rec++) {
 		struct records own = peers_of(*rec, &peers);
 
 		if (!own.count && !waits(*rec))

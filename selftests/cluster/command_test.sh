@@ -1,0 +1,58 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# The fidfd command across two nodes: the doctor, and an MPI job that hangs.
+# shellcheck source=selftests/common/tap.sh disable=SC2317
+. selftests/common/tap.sh
+
+nobody=selftests/mpi/as-nobody
+
+# eventually PID COMMAND...: for as long as that process lives.
+eventually() {
+	until "${@:2}"; do
+		kill -0 "$1" 2>/dev/null || return
+		sleep 0.5
+	done
+}
+
+listening() {
+	fidfd show endpoints | grep -q 'listening .*:7470 '
+}
+
+doctors_meet() {
+	local listener
+
+	timeout 300 "$nobody" fidfd doctor --listen >"$FIDFD_TEST_OUT/doctor" 2>&1 &
+	listener=$!
+	eventually "$listener" listening || return
+	capture on-peer fidfd doctor "$FIDFD_TEST_ADDR"
+	show_output
+	((status == 0)) && printed 1 '^ok +peer' && wait "$listener" &&
+		grep -qE '^ok +peer' "$FIDFD_TEST_OUT/doctor"
+}
+
+rank_is_stuck() {
+	local pid
+
+	pid=$(pgrep -x wrong_tag) || return
+	capture "$nobody" fidfd why "$pid"
+	printed 1 '^ +posted +0x[0-9a-f]*0002a ' &&
+		printed 1 "^ +arrived +0x[0-9a-f]*0002b +- +$FIDFD_TEST_PEER_ADDR:[0-9]+ +4 "
+}
+
+why_shows_both_tags() {
+	local job found
+
+	RANKS=2 selftests/mpi/launch "$FIDFD_TEST_BUILD/selftests/mpi/wrong_tag" &
+	job=$!
+	eventually "$job" rank_is_stuck
+	found=$?
+	show_output
+	kill "$job"
+	wait "$job"
+	((found == 0)) && printed 1 'differ in tag bits 0x1\.'
+}
+
+echo 1..2
+report "doctors on two nodes exchange messages and RMA" doctors_meet
+report "why shows the posted tag beside the one that arrived" why_shows_both_tags
+exit $failed
