@@ -340,7 +340,7 @@ def netlink_resumes_among_peers_and_refuses_bad_requests() -> None:
     for command, flags, attr, value, error in (
         (parts, dump, attr_pid, bytes(8), errno.ERANGE),
         (parts, dump, attr_pid, b"\xff" * 8, errno.ERANGE),
-        (parts, dump, attr_pid, pid[:4], errno.ERANGE),
+        (parts, dump, attr_pid, pid[:4], errno.EINVAL),
         (parts, dump, 999, pid, errno.EINVAL),
         (parts, ack, attr_pid, pid, errno.EOPNOTSUPP),
         (99, ack, attr_pid, pid, errno.EOPNOTSUPP),
