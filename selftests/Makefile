@@ -56,7 +56,8 @@ suites = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
 picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
-QUICK_SUITES = $(filter-out stress/%,$(call suites,*))
+# Only the debug kernel has KUnit.
+QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),,robust/kunit),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
 SUITES = $(foreach p,$(PICKS),$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))

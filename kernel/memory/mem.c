@@ -61,6 +61,9 @@ static struct fidfd_space *fidfd_space_get(struct mm_struct *mm)
 	notifier = err ? ERR_PTR(err) :
 			 mmu_notifier_get_locked(&fidfd_space_ops, mm);
 	mmap_write_unlock(mm);
+	/* Any signal makes registration give up, though it waits for nothing. */
+	if (notifier == ERR_PTR(-EINTR))
+		return ERR_PTR(-ERESTARTNOINTR);
 	return IS_ERR(notifier) ? ERR_CAST(notifier) : to_space(notifier);
 }
 

@@ -71,7 +71,7 @@ TEST_F(burst, only_the_later_sends_wait_and_all_arrive_in_order)
 	node_pair(&self->a, &self->b);
 	answer(&self->a, &self->b);
 	ASSERT_EQ(0, stream(&self->a, &self->b, NEVER_HELD, 8));
-	answer(&self->a, &self->b);
+	ASSERT_EQ(0, stream(&self->b, &self->a, 1, 8));
 	/* A poster that has to wait for a worker's lock begins a new run. */
 	ASSERT_GT(stream(&self->a, &self->b, COUNT, 8), COUNT / 4);
 }

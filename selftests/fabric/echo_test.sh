@@ -69,7 +69,7 @@ survives_a_stuck_client() {
 		sleep 0.005
 		kill -STOP "$stuck" 2>/dev/null
 	done
-	client && kill -KILL "$stuck" && client &&
+	client && disown "$stuck" && kill -KILL "$stuck" && client &&
 		grep -q '^Threads:.1$' "/proc/$server/status"
 }
 

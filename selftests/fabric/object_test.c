@@ -288,4 +288,27 @@ TEST_F_TIMEOUT(object, hundreds_of_lives_leave_nothing, 60)
 	WAIT_UNTIL(!pinned_bytes(0));
 }
 
+static void ignore_signal(int signal)
+{
+}
+
+/* Programs have timers and children, and do not retry what opens an object. */
+TEST(signals_do_not_fail_the_opening_of_a_domain)
+{
+	const struct sigaction action = { .sa_handler = ignore_signal };
+	uint64_t random = random_seed();
+	struct fid_domain *domain;
+	struct node node;
+
+	node_init(&node, FI_EP_MSG, FI_MSG);
+	node_open(&node);
+	ASSERT_EQ(0, sigaction(SIGALRM, &action, NULL));
+	for (int i = 0; i < scaled(200); i++) {
+		ualarm(1 + random_below(&random, 2000), 0);
+		ASSERT_EQ(0, fi_domain(node.fabric, node.info, &domain, NULL));
+		ASSERT_EQ(0, fi_close(&domain->fid));
+	}
+	node_close(&node);
+}
+
 TEST_HARNESS_MAIN
