@@ -1,0 +1,220 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+# Break each thing that "fidfd doctor" checks, and see it name that thing.
+# shellcheck source=selftests/common/tap.sh disable=SC2317,SC2016
+. "$(dirname "$0")/../common/tap.sh"
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+chmod 755 "$scratch"
+release=$(uname -r)
+nobody=selftests/mpi/as-nobody
+
+# diagnosed RESULT CHECK PATTERN: the first thing that is wrong, and its cure.
+diagnosed() {
+	local first
+
+	first=$(grep -m1 -A1 -E '^(failed|warning)' <<<"$output")
+	[[ $first =~ ^$1\ +$2\ .*cure: && $first =~ $3 ]] &&
+		[[ $status == 1 || $1 == warning ]] && return
+	show_output
+	return 1
+}
+
+# isolated SETUP [ARGUMENT...]: the doctor, after SETUP in mounts of its own.
+# The module is "installed" there only if SETUP says so.
+isolated() {
+	capture unshare -m bash -ec "$(declare -f install_modules)
+		scratch=$scratch release=$release
+		$1
+		exec fidfd doctor \"\$@\"" - "${@:2}"
+}
+
+# install_modules FOLDER: ours, and ib_core in FOLDER.
+install_modules() {
+	local tree=$scratch/modules-${1//\//-}
+
+	if [[ ! -d $tree ]]; then
+		mkdir -p "$tree"/{extra,"$1"}
+		cp "$FIDFD_TEST_MODULE" "$tree/extra"
+		cp "$(modinfo -n ib_core)" "$tree/$1"
+	fi
+	mount --bind "$tree" "/lib/modules/$release"
+	[[ -e $tree/modules.dep ]] || depmod 2>/dev/null
+}
+
+# A second fault, later in the order, spares the transfers.
+quick='export FI_PROVIDER=udp'
+
+a_healthy_node_passes_for_any_user() {
+	capture "$nobody" fidfd doctor -j
+	((status == 0)) && python3 -c 'import json, sys
+checks = {each["check"]: each["result"] for each in json.load(sys.stdin)}
+sys.exit(len(checks) != 8 or set(checks.values()) != {"ok"})' <<<"$output" && return
+	show_output
+	return 1
+}
+
+provider_not_in_the_path() {
+	capture env FI_PROVIDER_PATH="$scratch" fidfd doctor
+	diagnosed failed provider "FI_PROVIDER_PATH=$scratch" &&
+		printed 1 '^skipped +loopback +needs provider'
+}
+
+provider_damaged() {
+	mkdir "$scratch/bad" && echo text >"$scratch/bad/libfidfd-fi.so"
+	capture env FI_PROVIDER_PATH="$scratch/bad" fidfd doctor
+	diagnosed failed provider 'too short'
+}
+
+provider_filtered_out() {
+	capture env FI_PROVIDER=^udp,fidfd fidfd doctor
+	diagnosed failed provider 'leaves fidfd out'
+}
+
+libfabric_damaged() {
+	mkdir "$scratch/lib" && echo text >"$scratch/lib/libfabric.so.1"
+	capture env LD_LIBRARY_PATH="$scratch/lib" fidfd doctor
+	diagnosed failed provider 'install libfabric'
+}
+
+no_such_device() {
+	capture env FI_PROVIDER=udp fidfd doctor -d none0
+	diagnosed failed link none0
+}
+
+nobody_listens_at_the_peer() {
+	capture fidfd doctor "$FIDFD_TEST_ADDR"
+	diagnosed failed peer 'refused.*--listen'
+}
+
+# Its two ends need a channel each.
+loopback_fails() {
+	local knob=/sys/module/fidfd/parameters/user_channels limit
+
+	limit=$(<"$knob")
+	echo 1 >"$knob"
+	capture "$nobody" fidfd doctor
+	echo "$limit" >"$knob"
+	diagnosed failed loopback connecting
+}
+
+device_node_missing() {
+	isolated "$quick; mount -t tmpfs none /dev"
+	diagnosed failed device-node "mknod -m 666 /dev/fidfd c 10 [0-9]+;"
+}
+
+device_node_stale() {
+	isolated "$quick; mount --bind /dev/null /dev/fidfd"
+	diagnosed failed device-node "not the module's"
+}
+
+device_node_private() {
+	chmod 600 /dev/fidfd
+	capture "$nobody" env FI_PROVIDER=udp fidfd doctor
+	chmod 666 /dev/fidfd
+	diagnosed failed device-node 'Permission denied.*chmod 666'
+}
+
+another_release_is_loaded() {
+	isolated 'echo 0.0.1 >$scratch/version
+		mount --bind $scratch/version /sys/module/fidfd/version'
+	diagnosed warning versions '0\.0\.1.*rmmod'
+}
+
+an_upgrade_is_not_loaded_yet() {
+	isolated 'install_modules kernel/drivers/infiniband; echo 0 >$scratch/sum
+		mount --bind $scratch/sum /sys/module/fidfd/srcversion'
+	diagnosed warning versions 'not the installed one'
+}
+
+link_has_no_address() {
+	ip link add scratch0 up type dummy &&
+		rdma link add scratch_rdma type "$FIDFD_TEST_DRIVER" netdev scratch0
+	capture env FI_PROVIDER=udp fidfd doctor -d scratch_rdma
+	diagnosed failed address 'ip address add'
+}
+
+link_is_down() {
+	ip link set scratch0 down
+	capture env FI_PROVIDER=udp fidfd doctor -d scratch_rdma
+	rdma link delete scratch_rdma
+	ip link delete scratch0
+	diagnosed failed link 'no port of scratch_rdma'
+}
+
+unloading_ends_a_monitor() {
+	local deadline=$((SECONDS + 60)) monitor
+
+	fidfd monitor 2>"$scratch/log" &
+	monitor=$!
+	until grep -qs waiting "$scratch/log" && rmmod fidfd 2>/dev/null; do
+		((SECONDS < deadline)) || return
+		sleep 0.1
+	done
+	! wait "$monitor" && grep -q unloaded "$scratch/log"
+}
+
+other_commands_name_the_missing_module() {
+	capture fidfd show
+	((status == 1)) && printed 1 '' && printed 1 'module is not loaded'
+}
+
+module_not_installed() {
+	isolated "$quick"
+	diagnosed failed module "not installed for Linux"
+}
+
+module_not_loaded() {
+	isolated "$quick; install_modules kernel/drivers/infiniband"
+	diagnosed failed module 'modprobe fidfd'
+}
+
+module_not_signed() {
+	isolated "$quick"'; install_modules kernel/drivers/infiniband
+		mount -t tmpfs none /sys/kernel; mkdir /sys/kernel/security
+		echo "none [integrity]" >/sys/kernel/security/lockdown'
+	diagnosed failed module 'unsigned.*mokutil'
+}
+
+vendor_stack_without_headers() {
+	isolated "$quick; install_modules updates"
+	diagnosed warning rdma-stack "vendor's.*OFA_DIR"
+}
+
+vendor_stack_differs() {
+	mkdir "$scratch/ofa"
+	printf '0x00000001\tib_register_client\tib_core\tEXPORT_SYMBOL\t\n' \
+		>"$scratch/ofa/Module.symvers"
+	OFA_DIR=$scratch/ofa isolated "$quick; install_modules updates"
+	diagnosed failed rdma-stack 'ib_register_client differs.*dkms build'
+}
+
+vendor_stack_agrees() {
+	modprobe --dump-modversions "$FIDFD_TEST_MODULE" >"$scratch/ofa/Module.symvers"
+	OFA_DIR=$scratch/ofa isolated "$quick; install_modules updates"
+	diagnosed failed module 'modprobe fidfd'
+}
+
+run() {
+	local name
+
+	for name; do
+		report "$name" "$name"
+	done
+}
+
+run a_healthy_node_passes_for_any_user provider_not_in_the_path \
+	provider_damaged provider_filtered_out libfabric_damaged no_such_device \
+	nobody_listens_at_the_peer
+if [[ $FIDFD_TEST_GUEST ]]; then
+	run loopback_fails device_node_missing device_node_stale device_node_private \
+		another_release_is_loaded an_upgrade_is_not_loaded_yet \
+		link_has_no_address link_is_down unloading_ends_a_monitor \
+		other_commands_name_the_missing_module module_not_installed \
+		module_not_loaded module_not_signed vendor_stack_without_headers \
+		vendor_stack_differs vendor_stack_agrees
+	[[ -d /sys/module/fidfd ]] || insmod "$FIDFD_TEST_MODULE"
+fi
+echo "1..$count"
+exit "$failed"
