@@ -189,7 +189,8 @@ TEST_F(trigger, sends_form_a_long_chain)
 static void build_relay(struct node *relay, struct child *child)
 {
 	struct fid_cntr *received = node_add_cntr(relay, FI_RECV);
-	char *slots = buffer_alloc(RELAYED * SMALL);
+	/* Touched, or later receives could overtake one that needs a page. */
+	char *slots = pattern_alloc(RELAYED * SMALL, 0);
 
 	node_join(relay, child);
 	for (int i = 1; i <= RELAYED; i++, slots += SMALL) {
