@@ -11,10 +11,12 @@
 struct order {
 	bool rdm;
 	bool may_fail;
+	uint32_t max_len;
 	uint64_t bytes;
 	struct fidfd_addr name;
 };
 
+static uint32_t max_len = FLOW_MAX_LEN;
 static struct flow flow;
 static struct child peer;
 
@@ -65,6 +67,7 @@ static int serve(void)
 	child_recv(&peer, &order, sizeof(order));
 	flow_open(&flow, test_env("ADDR"), order.rdm, 2);
 	flow.may_fail = order.may_fail;
+	flow.max_len = order.max_len;
 	flow.goal = order.bytes;
 	child_send(&peer, &flow.name, sizeof(flow.name));
 	flow_connect(&flow, &order.name);
@@ -78,7 +81,7 @@ static int serve(void)
 
 static FILE *start(bool rdm, bool may_fail, uint64_t bytes)
 {
-	struct order order = { rdm, may_fail, bytes, {} };
+	struct order order = { rdm, may_fail, max_len, bytes, {} };
 	int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0), on = 1;
 	struct sockaddr_in sin = control_address();
 	struct fidfd_addr name;
@@ -96,6 +99,7 @@ static FILE *start(bool rdm, bool may_fail, uint64_t bytes)
 
 	flow_open(&flow, test_env("ADDR"), rdm, 1);
 	flow.may_fail = may_fail;
+	flow.max_len = max_len;
 	flow.goal = bytes;
 	flow_listen(&flow);
 	order.name = flow.name;
@@ -135,8 +139,12 @@ static void replace_device_if_dead(void)
 
 static void set_frozen(bool frozen)
 {
+	char sign[512];
+
 	CHECK_EQ(0, shell("%s \"$FIDFD_TEST_OUT/freeze-peer\"",
 			  frozen ? "touch" : "rm"));
+	snprintf(sign, sizeof(sign), "%s/peer-frozen", test_env("OUT"));
+	WAIT_UNTIL(frozen == !access(sign, F_OK));
 }
 
 TEST_SIZED(a_lossy_link_spoils_nothing)
@@ -172,7 +180,7 @@ static void expect_report(const char *what)
 
 static void expect_recovery(bool rdm)
 {
-	FILE *program = start(rdm, false, 64 * KiB);
+	FILE *program = start(rdm, false, max_len);
 
 	finish_together();
 	stop(program);
@@ -192,8 +200,13 @@ TEST_SIZED(a_link_that_goes_down_is_reported_and_works_again)
 	}
 }
 
+/*
+ * A stopped QEMU does not drop packets: once its socket is full they stay in our
+ * transmit queue, where rxe waits for them. So the operations here are small.
+ */
 TEST_SIZED(a_guest_that_freezes_is_reported_and_can_come_back)
 {
+	max_len = 256;
 	for (int rdm = 0; rdm < 2; rdm++) {
 		FILE *program = start(rdm, true, UINT64_MAX);
 
