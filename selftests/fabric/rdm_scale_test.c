@@ -11,6 +11,8 @@
 #define MAX_WAITING 128 /* callers that an endpoint keeps waiting */
 #define ROUNDS 3
 #define MAX_LEN (20 * KiB)
+#define USER_CHANNELS "/sys/module/fidfd/parameters/user_channels"
+#define SAVED "/run/user_channels"
 
 struct crowd {
 	struct node *hub;
@@ -223,6 +225,47 @@ TEST_F_TIMEOUT(scale, one_endpoint_talks_with_256, 60)
 	WAIT_UNTIL(!node_stat(&self->a, "channels"));
 	node_pair(&self->a, &self->c);
 	expect_transfer(&self->a, &self->c, SMALL);
+}
+
+FIXTURE(shortage)
+{
+	bool lowered;
+};
+
+FIXTURE_SETUP(shortage)
+{
+	if (!in_guest())
+		SKIP(return, "changes a parameter of the module");
+	ASSERT_EQ(0, shell("cat %s >%s && echo %d >%s", USER_CHANNELS, SAVED,
+			   CAP, USER_CHANNELS));
+	self->lowered = true;
+}
+
+FIXTURE_TEARDOWN_PARENT(shortage)
+{
+	if (self->lowered)
+		EXPECT_EQ(0, shell("cat %s >%s", SAVED, USER_CHANNELS));
+}
+
+/* Both ends of a channel are this user's, so CAP / 2 peers use them up. */
+TEST_F(shortage, an_idle_channel_makes_way_at_the_users_limit)
+{
+	struct node hub, model;
+	struct crowd crowd;
+
+	become_nobody();
+	node_init(&hub, FI_EP_RDM, FI_TAGGED);
+	node_init(&model, FI_EP_RDM, FI_TAGGED);
+	crowd = gather(&hub, &model, CAP);
+	for (int i = 0; i < crowd.count; i++) {
+		tagged_send(end_of(&crowd, i, true), i + 1, SMALL);
+		expect_done(hub.tx_cq, CTX(i + 1));
+		expect_tagged(&crowd.peers[i], i + 1, SMALL);
+	}
+	EXPECT_LE(node_stat(&hub, "channels"), CAP / 2);
+	dismiss(&crowd);
+	node_close(&hub);
+	node_close(&model);
 }
 
 TEST_HARNESS_MAIN
