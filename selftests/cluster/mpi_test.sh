@@ -32,7 +32,11 @@ fails_without_the_module() {
 	on_both 'rmmod fidfd' || return
 	capture "$launch" "$program" messages
 	on_both 'insmod "$FIDFD_TEST_MODULE"' || return
-	((status != 0 && status < 124)) && printed 0 '^rank [0-9]+ of' && return
+	# 124 and 137 are the launcher's time-out.
+	((status != 0 && status != 124 && status != 137)) &&
+		printed 0 '^rank [0-9]+ of' && ! printed 0 'MPI_Init|PML|pml' &&
+		return
+	echo "# exit status $status"
 	show_output
 	return 1
 }
