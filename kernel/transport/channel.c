@@ -1,12 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A connected channel: its QP, frames, buffer credit and probes. */
+/* A connected channel: its frames, buffer credit and probes. */
 #include <linux/slab.h>
 
 #include "transport/channel.h"
 
-#define FIDFD_RECV_WR_ID U64_MAX
-/* Plus its place in the queue. bnxt_re swallows one id of 32 bits as its own. */
-#define FIDFD_SEND_WR_ID BIT_ULL(32)
 #define FIDFD_SIGNAL_EVERY (FIDFD_CHAN_FRAMES / 2)
 #define FIDFD_PROBE_TICKS 3
 #define FIDFD_SHRINK_TICKS 2
@@ -318,7 +315,7 @@ int fidfd_chan_parse(struct fidfd_chan *chan, const struct fidfd_frame_hdr *hdr,
 	return chan->hub->ops->frame(chan, hdr + 1, len - sizeof(*hdr));
 }
 
-static int fidfd_chan_received(struct fidfd_chan *chan, u32 len)
+int fidfd_chan_received(struct fidfd_chan *chan, u32 len)
 {
 	struct fidfd_frame *frame;
 	u16 flags;
@@ -352,7 +349,7 @@ static int fidfd_chan_received(struct fidfd_chan *chan, u32 len)
  * The frames before @wr are done too. A READ before it need not be: siw
  * completes later requests while the answer is still on its way.
  */
-static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr)
+void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr)
 {
 	struct fidfd_frame *frame, *next;
 
@@ -372,157 +369,16 @@ static void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr)
 		fidfd_keys_complete(chan, wr);
 }
 
-static int fidfd_wc_errno(enum ib_wc_status status)
-{
-	switch (status) {
-	case IB_WC_RETRY_EXC_ERR:
-	case IB_WC_RESP_TIMEOUT_ERR:
-		return -ETIMEDOUT;
-	case IB_WC_LOC_LEN_ERR:
-	case IB_WC_REM_INV_REQ_ERR:
-	case IB_WC_RNR_RETRY_EXC_ERR:
-		return -EPROTO;
-	default:
-		return -ECONNRESET;
-	}
-}
-
-static void fidfd_chan_complete(struct fidfd_chan *chan, const struct ib_wc *wc)
-{
-	int err;
-
-	if (unlikely(wc->status != IB_WC_SUCCESS)) {
-		/* A flush is only a consequence; keep looking for the cause. */
-		if (!chan->error || chan->error == -ECONNRESET)
-			chan->error = fidfd_wc_errno(wc->status);
-	} else if (wc->wr_id == FIDFD_RECV_WR_ID) {
-		chan->silent_ticks = 0;
-		err = fidfd_chan_received(chan, wc->byte_len);
-		if (err)
-			fidfd_chan_fail(chan, err);
-	} else {
-		if (wc->opcode == IB_WC_RDMA_READ ||
-		    (!chan->iwarp && wc->opcode != IB_WC_LOCAL_INV))
-			chan->silent_ticks = 0;
-		fidfd_chan_sent(chan, lower_32_bits(wc->wr_id));
-	}
-}
-
-/* One batch of completions; true if there may be more. */
-static bool fidfd_chan_poll(struct fidfd_chan *chan)
-{
-	struct ib_wc *wcs = chan->hub->wcs;
-	int i, n;
-
-	n = ib_poll_cq(chan->cq, FIDFD_POLL_BATCH, wcs);
-	if (n < 0)
-		fidfd_chan_fail(chan, -ECONNRESET);
-	for (i = 0; i < n && chan->state == FIDFD_CHAN_UP; i++)
-		fidfd_chan_complete(chan, &wcs[i]);
-	return n == FIDFD_POLL_BATCH && chan->state == FIDFD_CHAN_UP;
-}
-
-void fidfd_chan_poll_job(struct fidfd_job *job)
-{
-	struct fidfd_chan *chan =
-		container_of(job, struct fidfd_chan, poll_job);
-	bool more;
-
-	/* The first frame has overtaken the last step of the handshake. */
-	if (unlikely(chan->state == FIDFD_CHAN_ACCEPTING) && !chan->iwarp)
-		rdma_notify(chan->id, IB_EVENT_COMM_EST);
-	if (unlikely(chan->state != FIDFD_CHAN_UP))
-		return;
-
-	more = fidfd_chan_poll(chan);
-	if (!more && chan->state == FIDFD_CHAN_UP) {
-		more = ib_req_notify_cq(chan->cq,
-					IB_CQ_NEXT_COMP |
-						IB_CQ_REPORT_MISSED_EVENTS) > 0;
-		if (unlikely(chan->error) && !more)
-			fidfd_chan_fail(chan, chan->error);
-	}
-	/* Behind the engine's other jobs, so that no channel starves another. */
-	if (more)
-		fidfd_engine_kick(chan->hub->engine, job);
-	chan->hub->ops->progress(chan);
-}
-
-static void fidfd_chan_cq_event(struct ib_cq *cq, void *context)
-{
-	struct fidfd_chan *chan = context;
-
-	__fidfd_engine_kick(chan->hub->engine, &chan->poll_job,
-			    !READ_ONCE(chan->idle_ticks));
-}
-
-/* A QP that fails flushes its receives, and that is how we learn of it. */
-static void fidfd_chan_async_event(struct ib_event *event, void *context)
-{
-}
-
 /*
  * On iWARP the side that accepts must not send first. So it starts without
  * credit, and the other side owes it that, which is due at once.
  */
-static void fidfd_chan_first_credit(struct fidfd_chan *chan)
+int fidfd_chan_first_buffers(struct fidfd_chan *chan)
 {
 	bool accepts = chan->state == FIDFD_CHAN_ACCEPTING;
+	int err = fidfd_chan_grow(chan, FIDFD_MIN_BUFFERS);
 
 	chan->credits = chan->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
 	chan->owed = chan->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
-}
-
-int fidfd_chan_create_qp(struct fidfd_chan *chan)
-{
-	struct ib_device *ibdev = fidfd_chan_dev(chan);
-	struct ib_cq_init_attr cq_attr = {
-		.cqe = FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS,
-		.comp_vector = fidfd_hub_vector(chan->hub),
-	};
-	struct ib_qp_init_attr qp_attr = {
-		.event_handler = fidfd_chan_async_event,
-		.cap.max_send_wr = FIDFD_SQ_DEPTH,
-		.cap.max_recv_wr = FIDFD_MAX_BUFFERS,
-		.cap.max_send_sge = 1,
-		.cap.max_recv_sge = 1,
-		.sq_sig_type = IB_SIGNAL_REQ_WR,
-		.qp_type = IB_QPT_RC,
-	};
-	struct ib_cq *cq;
-	int err;
-
-	if (chan->id->device != ibdev)
-		return -EADDRNOTAVAIL;
-	chan->iwarp = rdma_protocol_iwarp(ibdev, chan->id->port_num);
-
-	cq = ib_create_cq(ibdev, fidfd_chan_cq_event, fidfd_chan_async_event,
-			  chan, &cq_attr);
-	if (IS_ERR(cq))
-		return -ENOMEM;
-	chan->cq = cq;
-	qp_attr.send_cq = cq;
-	qp_attr.recv_cq = cq;
-	if (rdma_create_qp(chan->id, chan->hub->pd, &qp_attr))
-		return -ENOMEM;
-	chan->qp = chan->id->qp;
-	ib_req_notify_cq(cq, IB_CQ_NEXT_COMP);
-
-	err = fidfd_chan_grow(chan, FIDFD_MIN_BUFFERS);
-	if (!err && chan->buffers < FIDFD_MIN_BUFFERS)
-		err = -ENOMEM;
-	fidfd_chan_first_credit(chan);
-	return err;
-}
-
-/*
- * Without the engine's lock, once the channel is down and its cm id is gone.
- * Destroying the QP is our drain: the device touches nothing afterwards.
- */
-void fidfd_chan_destroy_qp(struct fidfd_chan *chan)
-{
-	if (chan->qp)
-		ib_destroy_qp(chan->qp);
-	if (chan->cq)
-		fidfd_device_destroy_cq(chan->cq);
+	return !err && chan->buffers < FIDFD_MIN_BUFFERS ? -ENOMEM : err;
 }

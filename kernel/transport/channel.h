@@ -302,12 +302,22 @@ void fidfd_chan_fail(struct fidfd_chan *chan, int err);
 int fidfd_accept_in_class(struct rdma_cm_id *id, struct rdma_conn_param *param,
 			  int tos);
 
-/* channel.c */
+/* qp.c */
+
+#define FIDFD_RECV_WR_ID U64_MAX
+/* Plus its place in the queue. bnxt_re swallows one id of 32 bits as its own. */
+#define FIDFD_SEND_WR_ID BIT_ULL(32)
 
 int fidfd_chan_create_qp(struct fidfd_chan *chan);
 void fidfd_chan_destroy_qp(struct fidfd_chan *chan);
-void fidfd_chan_free_frames(struct fidfd_chan *chan);
 void fidfd_chan_poll_job(struct fidfd_job *job);
+
+/* channel.c */
+
+int fidfd_chan_first_buffers(struct fidfd_chan *chan);
+void fidfd_chan_free_frames(struct fidfd_chan *chan);
+int fidfd_chan_received(struct fidfd_chan *chan, u32 len);
+void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr);
 int fidfd_chan_parse(struct fidfd_chan *chan, const struct fidfd_frame_hdr *hdr,
 		     u32 len);
 int fidfd_chan_post(struct fidfd_chan *chan, struct ib_send_wr *wr);
