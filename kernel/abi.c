@@ -16,9 +16,9 @@
 #include "object.h"
 
 #define SIZE(type, bytes) static_assert(sizeof(struct type) == (bytes))
-#define COMMAND(type, bytes)                            \
-	static_assert(sizeof(struct type) == (bytes) && \
-		      (bytes) <= FIDFD_MAX_COMMAND &&   \
+#define COMMAND(type, bytes)                                      \
+	static_assert(sizeof(struct type) == (bytes) &&           \
+		      sizeof(struct type) <= FIDFD_MAX_COMMAND && \
 		      !offsetof(struct type, size))
 #define AT(type, field, at) static_assert(offsetof(struct type, field) == (at))
 

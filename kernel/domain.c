@@ -91,6 +91,11 @@ void fidfd_domain_delist(struct fidfd_obj *obj)
 	mutex_unlock(&obj->domain->lock);
 }
 
+static bool fidfd_obj_is_ep(const struct fidfd_obj *obj)
+{
+	return obj->class->kind == FIDFD_KIND_EP;
+}
+
 static void fidfd_domain_uncharge(struct fidfd_domain *domain)
 {
 	struct fidfd_obj *obj;
@@ -105,8 +110,7 @@ static void fidfd_domain_hangup(struct fidfd_domain *domain, bool endpoints)
 	struct fidfd_obj *obj;
 
 	list_for_each_entry(obj, &domain->objects, node)
-		if (obj->class->hangup &&
-		    (obj->class->kind == FIDFD_KIND_EP) == endpoints)
+		if (obj->class->hangup && fidfd_obj_is_ep(obj) == endpoints)
 			obj->class->hangup(obj);
 }
 

@@ -126,7 +126,7 @@ static inline bool fidfd_is_owner(const struct fidfd_domain *domain)
 }
 
 /*
- * A region or an address vector keeps its domain busy, like any dependant, and
+ * A region or an address vector keeps its domain busy, like any dependent, and
  * is closed at the latest when the domain's fd goes.
  */
 static inline bool __must_check fidfd_handle_use(struct fidfd_domain *domain)

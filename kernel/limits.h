@@ -8,23 +8,23 @@
 /* clang-format off */
 
 /* For each user; the first three are defaults of module parameters */
-#define FIDFD_MAX_OBJECTS	(1 << 20)
+#define FIDFD_MAX_OBJECTS	SZ_1M
 #define FIDFD_MAX_CHANNELS	65536
 #define FIDFD_MAX_LINGERING	4096
 #define FIDFD_MAX_FAULT_WORKERS	8
 #define FIDFD_MAX_SUBSCRIBERS	16
 
 /* Queues */
-#define FIDFD_MAX_CQ_SIZE	(1 << 20)
-#define FIDFD_MAX_EQ_SIZE	(1 << 20)
+#define FIDFD_MAX_CQ_SIZE	SZ_1M
+#define FIDFD_MAX_EQ_SIZE	SZ_1M
 #define FIDFD_DEF_EQ_SIZE	1024
 #define FIDFD_MAX_SET_MEMBERS	65536
 #define FIDFD_MAX_MEMBER_SETS	64
 #define FIDFD_MAX_TRIGGERS	65536
 
 /* For each domain */
-#define FIDFD_MAX_REGIONS	(1 << 20)
-#define FIDFD_MAX_AV_SIZE	(1 << 24)
+#define FIDFD_MAX_REGIONS	SZ_1M
+#define FIDFD_MAX_AV_SIZE	SZ_16M
 #define FIDFD_MAX_CACHE_ENTRIES	65536
 #define FIDFD_MAX_PIN_MISSES	4096
 
@@ -45,7 +45,7 @@
 #define FIDFD_MAX_HALF_OPEN	128
 #define FIDFD_MAX_INJECTED	SZ_16M
 #define FIDFD_MAX_HELD_BYTES	SZ_32M
-#define FIDFD_MAX_HELD		(1 << 20)
+#define FIDFD_MAX_HELD		SZ_1M
 #define FIDFD_MAX_UNPAID	1024
 #define FIDFD_MAX_KEYS		256
 #define FIDFD_MAX_HELD_DATAGRAMS 1024

@@ -66,8 +66,8 @@ struct fidfd_ioctl {
  *	@retire and @release.
  * @show_parts: likewise its parts that are no fds, to netlink
  * @retire: ends the object's work, once: at FIDFD_CLOSE, or when the fd and all
- *	dependants are gone. May sleep. Calls may still be running on the fd.
- * @release: the fd is gone, though dependants may remain. May sleep.
+ *	dependents are gone. May sleep. Calls may still be running on the fd.
+ * @release: the fd is gone, though dependents may remain. May sleep.
  * @hangup: the domain lost its device or its address space. Endpoints get it
  *	first, so that queues hold every last completion when they do. Called
  *	once, with the domain's lock held; it may come after @retire.
@@ -95,7 +95,7 @@ struct fidfd_class {
  * @class: what it is
  * @id: names it in netlink, fdinfo and tracepoints
  * @refs: keeps the memory, and that of @domain and @fabric
- * @uses: keeps it working: one for the fd and one for each dependant. Zero once
+ * @uses: keeps it working: one for the fd and one for each dependent. Zero once
  *	it is retired. While not zero it holds a reference, and a use of the
  *	parent.
  * @file_use: the fd still has its use
@@ -141,7 +141,7 @@ static inline void fidfd_obj_get(struct fidfd_obj *obj)
 void fidfd_obj_put(struct fidfd_obj *obj);
 void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r);
 
-/* Becomes a dependant, which makes FIDFD_CLOSE give EBUSY. False if retired. */
+/* Becomes a dependent, which makes FIDFD_CLOSE give EBUSY. False if retired. */
 static inline bool __must_check fidfd_obj_use(struct fidfd_obj *obj)
 {
 	return refcount_inc_not_zero(&obj->uses);

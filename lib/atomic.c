@@ -24,9 +24,10 @@ static const struct datatype datatypes[] = {
 	[FI_UINT128] = { FIDFD_UINT128, 16 },
 };
 
-_Static_assert((int)FI_ATOMIC_READ == FIDFD_ATOMIC_READ &&
-		       (int)FI_CSWAP == FIDFD_ATOMIC_CSWAP &&
-		       (int)FI_MSWAP == FIDFD_ATOMIC_MSWAP,
+#define SAME(theirs, ours) ((int)(theirs) == (int)(ours))
+_Static_assert(SAME(FI_ATOMIC_READ, FIDFD_ATOMIC_READ) &&
+		       SAME(FI_CSWAP, FIDFD_ATOMIC_CSWAP) &&
+		       SAME(FI_MSWAP, FIDFD_ATOMIC_MSWAP),
 	       "operations are numbered alike, and passed as they are");
 
 /* @kind is 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC. NULL if unsupported. */
@@ -34,13 +35,14 @@ static const struct datatype *look_up(const struct fidfd_domain *domain,
 				      enum fi_datatype datatype, enum fi_op op,
 				      uint64_t kind)
 {
+	bool compares = kind == FI_COMPARE_ATOMIC;
+	bool swaps = op >= FI_CSWAP;
 	const struct datatype *found;
 
 	if ((size_t)datatype >= ARRAY_SIZE(datatypes) ||
 	    (unsigned int)op > FI_MSWAP)
 		return NULL;
-	if ((op >= FI_CSWAP) != (kind == FI_COMPARE_ATOMIC) ||
-	    (op == FI_ATOMIC_READ && !kind))
+	if (compares != swaps || (op == FI_ATOMIC_READ && !kind))
 		return NULL;
 
 	found = &datatypes[datatype];
@@ -67,7 +69,8 @@ int fidfd_atomic_query(struct fid_domain *fid, enum fi_datatype datatype,
 		return -FI_EOPNOTSUPP;
 	if (attr) {
 		attr->size = found->size;
-		attr->count = domain->fabric->query.out_max_atomic / found->size;
+		attr->count =
+			domain->fabric->query.out_max_atomic / found->size;
 	}
 	return 0;
 }
@@ -108,7 +111,8 @@ static void fill_extra(struct fidfd_op_extra *extra, const struct request *req,
 	extra->result_count = req->result_count;
 	extra->compare_count = req->compare_count;
 	ioc_import(extra->result, req->result, req->result_count, type->size);
-	ioc_import(extra->compare, req->compare, req->compare_count, type->size);
+	ioc_import(extra->compare, req->compare, req->compare_count,
+		   type->size);
 	for (size_t i = 0; i < msg->rma_iov_count; i++)
 		extra->remote[i] = (struct fidfd_rma_iov){
 			.addr = msg->rma_iov[i].addr,

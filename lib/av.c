@@ -96,7 +96,8 @@ static int insert_batch(struct insertion *ins, size_t first, size_t count)
 		valid += !errors[i];
 	}
 	if (valid)
-		inserted = av_io(ins->av, FIDFD_AV_INSERT, valid, addrs, indices);
+		inserted =
+			av_io(ins->av, FIDFD_AV_INSERT, valid, addrs, indices);
 	if (inserted < 0)
 		return inserted;
 
@@ -353,7 +354,8 @@ static struct fi_ops_av av_ops = {
 /* Programs read a shared vector's map_addr as an array of its addresses. */
 static int av_make_map(struct fidfd_av *av, size_t count)
 {
-	count = MIN(MAX(count, BATCH), av->domain->fabric->query.out_max_av_size);
+	count = MIN(MAX(count, BATCH),
+		    av->domain->fabric->query.out_max_av_size);
 	av->map = malloc(count * sizeof(*av->map));
 	if (!av->map)
 		return -FI_ENOMEM;

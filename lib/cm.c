@@ -133,7 +133,8 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 
 	if (ret)
 		return ret;
-	if (addr ? fidfd_addr_import(&cmd.addr, addr, SIZE_MAX) : !cmd.addr.port)
+	if (addr ? fidfd_addr_import(&cmd.addr, addr, SIZE_MAX) :
+		   !cmd.addr.port)
 		return -FI_EINVAL;
 	ret = fidfd_domain_localize(ep->domain, &cmd.addr);
 

@@ -46,7 +46,7 @@ struct compat_provider_context {
 
 #ifndef container_of
 #define container_of(ptr, type, field) \
-	((type *)((char *)(ptr) - offsetof(type, field)))
+	((type *)&((char *)(ptr))[-(long)offsetof(type, field)])
 #endif
 
 #endif

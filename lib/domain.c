@@ -179,7 +179,8 @@ int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		return -FI_EINVAL;
 
 	domain = fidfd_object_alloc(sizeof(*domain), &domain_class,
-				    FI_CLASS_DOMAIN, to_object(fabric), context);
+				    FI_CLASS_DOMAIN, to_object(fabric),
+				    context);
 	if (!domain)
 		return -FI_ENOMEM;
 

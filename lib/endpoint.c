@@ -136,9 +136,9 @@ void fidfd_ep_map_ring(struct fidfd_ep *ep)
 		return;
 
 	/* Pairs with the acquire in fidfd_ring_post(). */
-	store_release(&ep->ring, fidfd_object_map(&ep->view.obj,
-						  sizeof(*ep->ring),
-						  FIDFD_MMAP_USER));
+	store_release(&ep->ring,
+		      fidfd_object_map(&ep->view.obj, sizeof(*ep->ring),
+				       FIDFD_MMAP_USER));
 }
 
 static int ep_enable(struct fidfd_ep *ep)

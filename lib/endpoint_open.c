@@ -194,7 +194,8 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 	if (ret || !channels)
 		return ret;
 	return fi_setopt(&ep->view.obj.fid, FI_OPT_ENDPOINT,
-			 FI_OPT_FIDFD_MAX_CHANNELS, &channels, sizeof(channels));
+			 FI_OPT_FIDFD_MAX_CHANNELS, &channels,
+			 sizeof(channels));
 }
 
 static int finish(struct fidfd_ep *ep, int error, struct fid_ep **fid)

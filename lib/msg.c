@@ -229,7 +229,9 @@ static ssize_t tagged_sendv(struct fid_ep *ep, const struct iovec *iov,
 			    void **desc, size_t count, fi_addr_t peer,
 			    uint64_t tag, void *context)
 {
-	struct fi_msg_tagged msg = { iov, desc, count, peer, tag, 0, context, 0 };
+	struct fi_msg_tagged msg = {
+		iov, desc, count, peer, tag, 0, context, 0
+	};
 
 	return tagged_sendmsg(ep, &msg, to_view(ep)->tx_op_flags);
 }
@@ -246,7 +248,8 @@ static ssize_t tagged_senddata(struct fid_ep *ep, const void *buf, size_t len,
 			       uint64_t tag, void *context)
 {
 	return send_buf(ep, buf, len, data, peer, tag, context,
-			to_view(ep)->tx_flags | FIDFD_OP_TAGGED | FIDFD_OP_DATA);
+			to_view(ep)->tx_flags | FIDFD_OP_TAGGED |
+				FIDFD_OP_DATA);
 }
 
 static ssize_t tagged_injectdata(struct fid_ep *ep, const void *buf, size_t len,

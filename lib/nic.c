@@ -177,8 +177,8 @@ static void read_port(struct fidfd_nic *nic, int device_dir, uint32_t port)
 	/* "2.5 Gb/sec", which strtod() would read by the program's locale. */
 	read_line(dir, "rate", text);
 	whole = strtoul(text, &end, 10);
-	nic->link.speed = MIN(SIZE_MAX,
-			      (whole * 10 + (*end == '.' ? atoi(end + 1) : 0)) *
+	nic->link.speed =
+		MIN(SIZE_MAX, (whole * 10 + (*end == '.' ? atoi(end + 1) : 0)) *
 				      100000000ULL);
 	close(dir);
 }

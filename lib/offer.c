@@ -37,8 +37,11 @@ struct limit {
 /* clang-format on */
 
 static const struct limit tx_limits[] = {
-	TX_LIMIT(inject_size),	 TX_LIMIT(size), TX_LIMIT(iov_limit),
-	TX_LIMIT(rma_iov_limit), {},
+	TX_LIMIT(inject_size),
+	TX_LIMIT(size),
+	TX_LIMIT(iov_limit),
+	TX_LIMIT(rma_iov_limit),
+	{},
 };
 
 static const struct limit rx_limits[] = {
@@ -54,22 +57,14 @@ static const struct limit ep_limits[] = {
 };
 
 static const struct limit domain_limits[] = {
-	DOMAIN_LIMIT(cq_data_size),
-	DOMAIN_LIMIT(cq_cnt),
-	DOMAIN_LIMIT(ep_cnt),
-	DOMAIN_LIMIT(tx_ctx_cnt),
-	DOMAIN_LIMIT(rx_ctx_cnt),
-	DOMAIN_LIMIT(max_ep_tx_ctx),
-	DOMAIN_LIMIT(max_ep_rx_ctx),
-	DOMAIN_LIMIT(max_ep_stx_ctx),
-	DOMAIN_LIMIT(max_ep_srx_ctx),
-	DOMAIN_LIMIT(cntr_cnt),
-	DOMAIN_LIMIT(mr_key_size),
-	DOMAIN_LIMIT(mr_iov_limit),
-	DOMAIN_LIMIT(mr_cnt),
-	DOMAIN_LIMIT(auth_key_size),
-	DOMAIN_LIMIT(max_err_data),
-	{},
+	DOMAIN_LIMIT(cq_data_size),   DOMAIN_LIMIT(cq_cnt),
+	DOMAIN_LIMIT(ep_cnt),	      DOMAIN_LIMIT(tx_ctx_cnt),
+	DOMAIN_LIMIT(rx_ctx_cnt),     DOMAIN_LIMIT(max_ep_tx_ctx),
+	DOMAIN_LIMIT(max_ep_rx_ctx),  DOMAIN_LIMIT(max_ep_stx_ctx),
+	DOMAIN_LIMIT(max_ep_srx_ctx), DOMAIN_LIMIT(cntr_cnt),
+	DOMAIN_LIMIT(mr_key_size),    DOMAIN_LIMIT(mr_iov_limit),
+	DOMAIN_LIMIT(mr_cnt),	      DOMAIN_LIMIT(auth_key_size),
+	DOMAIN_LIMIT(max_err_data),   {},
 };
 
 /* No modifier of a group means all of them. */
@@ -117,10 +112,10 @@ static void offer_common(struct fidfd_offer *offer, enum fi_ep_type type,
 static void offer_reliable(struct fidfd_offer *offer,
 			   const struct fidfd_query *query)
 {
-	offer->caps |= FI_TAGGED | FI_FENCE |
-		       fidfd_flag(query->out_features, FIDFD_FEAT_RMA, FI_RMA) |
-		       fidfd_flag(query->out_features, FIDFD_FEAT_ATOMIC,
-				  FI_ATOMIC);
+	offer->caps |=
+		FI_TAGGED | FI_FENCE |
+		fidfd_flag(query->out_features, FIDFD_FEAT_RMA, FI_RMA) |
+		fidfd_flag(query->out_features, FIDFD_FEAT_ATOMIC, FI_ATOMIC);
 	offer->tx.msg_order = FI_ORDER_SAS;
 	offer->ep.max_msg_size = query->out_max_msg_size;
 	offer->ep.mem_tag_format = ANY_TAG_FORMAT;
@@ -264,8 +259,9 @@ static bool caps_met(const struct fidfd_offer *offer, uint64_t caps)
 		fidfd_info(FI_LOG_CORE,
 			   "no FI_MULTICAST: the module joins no groups\n");
 	if (caps & FI_COLLECTIVE)
-		fidfd_info(FI_LOG_CORE,
-			   "no FI_COLLECTIVE: the module has only point-to-point transfers\n");
+		fidfd_info(
+			FI_LOG_CORE,
+			"no FI_COLLECTIVE: the module has only point-to-point transfers\n");
 
 	return subset(offer, "caps", caps, offer->caps, FI_TYPE_CAPS);
 }
@@ -344,8 +340,9 @@ static bool domain_met(const struct fidfd_offer *offer,
 	if (domain->mr_mode & (COMPAT_MR_BASIC | COMPAT_MR_SCALABLE) &&
 	    domain->mr_mode != COMPAT_MR_BASIC &&
 	    domain->mr_mode != COMPAT_MR_SCALABLE) {
-		fidfd_info(FI_LOG_CORE,
-			   "FI_MR_BASIC and FI_MR_SCALABLE must stand alone in mr_mode\n");
+		fidfd_info(
+			FI_LOG_CORE,
+			"FI_MR_BASIC and FI_MR_SCALABLE must stand alone in mr_mode\n");
 		return false;
 	}
 	return within_limits(offer, domain_limits, domain, &offer->domain);

@@ -8,11 +8,11 @@
 #include "endpoint.h"
 
 /* Programs share flags between calls, so those of another call are ignored. */
-#define FIDFD_KNOWN_FLAGS                                                    \
-	(FI_COMPLETION | FI_INJECT | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE | \
-	 FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |  \
+#define FIDFD_KNOWN_FLAGS                                                      \
+	(FI_COMPLETION | FI_INJECT | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE |  \
+	 FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |    \
 	 FI_MATCH_COMPLETE | FI_TRIGGER | FI_MULTI_RECV | FI_PEEK | FI_CLAIM | \
-	 FI_DISCARD | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND |    \
+	 FI_DISCARD | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND |      \
 	 FI_RECV | FI_READ | FI_WRITE)
 
 /* Of fi_inject() and its kin. */

@@ -28,7 +28,7 @@ static const char *open_advice(int err)
 	case ENOENT:
 	case ENODEV:
 	case ENXIO:
-		return "the kernel module is not loaded; as root, run \"modprobe fidfd\" or \"insmod fidfd.ko\"";
+		return "the kernel module is not loaded; as root, run \"modprobe fidfd\"";
 	case EACCES:
 	case EPERM:
 		return "give it mode 0666 and, in a container, pass the device in";
@@ -52,9 +52,10 @@ int fidfd_module_open(struct fidfd_query *query)
 	*query = (struct fidfd_query){ .size = sizeof(*query) };
 	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
 	    query->out_abi_version != FIDFD_ABI_VERSION) {
-		fidfd_warn(FI_LOG_FABRIC,
-			   "the module does not speak ABI %d: install the module and the library from one release\n",
-			   FIDFD_ABI_VERSION);
+		fidfd_warn(
+			FI_LOG_FABRIC,
+			"the module does not speak ABI %d: install the module and the library from one release\n",
+			FIDFD_ABI_VERSION);
 		close(fd);
 		return -FI_ENODEV;
 	}
@@ -63,17 +64,22 @@ int fidfd_module_open(struct fidfd_query *query)
 
 static void params_define(void)
 {
-	fi_param_define(&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
-			"Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)");
-	fi_param_define(&fidfd_provider, "cache_entries", FI_PARAM_SIZE_T,
-			"Most entries in a domain's pin cache; 0 turns it off (default: %d)",
-			DEFAULT_CACHE_ENTRIES);
-	fi_param_define(&fidfd_provider, "cache_bytes", FI_PARAM_SIZE_T,
-			"Most bytes in a domain's pin cache (default: 0, only the lock limit)");
-	fi_param_define(&fidfd_provider, "tos", FI_PARAM_INT,
-			"IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)");
-	fi_param_define(&fidfd_provider, "strict_size", FI_PARAM_BOOL,
-			"Refuse posts beyond tx_attr.size and rx_attr.size (default: no)");
+	fi_param_define(
+		&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
+		"Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)");
+	fi_param_define(
+		&fidfd_provider, "cache_entries", FI_PARAM_SIZE_T,
+		"Most entries in a domain's pin cache; 0 turns it off (default: %d)",
+		DEFAULT_CACHE_ENTRIES);
+	fi_param_define(
+		&fidfd_provider, "cache_bytes", FI_PARAM_SIZE_T,
+		"Most bytes in a domain's pin cache (default: 0, only the lock limit)");
+	fi_param_define(
+		&fidfd_provider, "tos", FI_PARAM_INT,
+		"IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)");
+	fi_param_define(
+		&fidfd_provider, "strict_size", FI_PARAM_BOOL,
+		"Refuse posts beyond tx_attr.size and rx_attr.size (default: no)");
 }
 
 void fidfd_params_read(struct fidfd_params *params)

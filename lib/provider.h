@@ -46,7 +46,9 @@ struct fidfd_params {
 
 extern struct fi_provider fidfd_provider;
 /* Rises in the child of every fork(). */
-extern unsigned int fidfd_generation __attribute__((visibility("hidden")));
+#pragma GCC visibility push(hidden)
+extern unsigned int fidfd_generation;
+#pragma GCC visibility pop
 
 void fidfd_params_read(struct fidfd_params *params);
 ssize_t fidfd_nosys(void);

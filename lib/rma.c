@@ -13,14 +13,16 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 	struct fidfd_iov iov[FIDFD_MAX_IOV];
 	struct fidfd_op op = {
 		.opcode = opcode,
-		.flags = opcode == FIDFD_OP_READ ? flags & ~NOT_FOR_READS : flags,
+		.flags = opcode == FIDFD_OP_READ ? flags & ~NOT_FOR_READS :
+						   flags,
 		.context = (uintptr_t)msg->context,
 		.peer = msg->addr,
 		.data = msg->data,
 		.extra = (uintptr_t)&extra,
 	};
 
-	if (msg->iov_count > FIDFD_MAX_IOV || msg->rma_iov_count > FIDFD_MAX_IOV)
+	if (msg->iov_count > FIDFD_MAX_IOV ||
+	    msg->rma_iov_count > FIDFD_MAX_IOV)
 		return -FI_EINVAL;
 
 	fidfd_iov_import(iov, msg->msg_iov, msg->iov_count);

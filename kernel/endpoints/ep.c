@@ -105,11 +105,10 @@ int fidfd_ep_enable(struct fidfd_ep *ep)
 		return 0;
 
 	/* Until the lane answers, peers are refused and try again. */
-	if (ep->root != ep) {
+	if (ep->root != ep)
 		err = fidfd_ep_inherit_name(ep);
-	} else if (fidfd_ep_listens(ep)) {
+	else if (fidfd_ep_listens(ep))
 		err = fidfd_port_listen(&ep->port, ep->hub.tos);
-	}
 	err = err ?: fidfd_ep_choose_rx(ep) ?: fidfd_ep_bring_up(ep);
 	if (err)
 		return err;

@@ -106,8 +106,8 @@ void fidfd_ep_halt(struct fidfd_ep *ep, int err)
 
 	/* A live peer's kernel answers at once; cutting off needs no peer. */
 	while (!wait_event_timeout(ep->wait, !READ_ONCE(ep->awaited),
-				   FIDFD_HALT_TICKS * min(fidfd_tick(),
-							  (unsigned long)HZ))) {
+				   FIDFD_HALT_TICKS *
+					   min_t(long, fidfd_tick(), HZ))) {
 		fidfd_engine_lock(engine);
 		fidfd_ep_cut_awaited(ep);
 		fidfd_engine_unlock(engine);

@@ -67,9 +67,10 @@ void fidfd_rx_update_ring(struct fidfd_rx *rx)
 	bool enter = rx->matcher.held_count || rx->error;
 
 	WRITE_ONCE(rx->ring->flags, enter ? FIDFD_RING_ENTER : 0);
+	if (!enter)
+		return;
 	/* Pairs with user space's barrier: it sees the flag, or we its tail. */
-	if (enter)
-		smp_mb();
+	smp_mb();
 }
 
 static void fidfd_rx_job(struct fidfd_job *job)

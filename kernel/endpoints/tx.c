@@ -14,10 +14,10 @@ static struct fidfd_tx *to_tx(struct fidfd_completion *comp)
 
 void fidfd_tx_free(struct fidfd_tx *tx)
 {
-	if (tx->copy)
+	if (unlikely(tx->copy || tx->remote)) {
 		kvfree(tx->copy);
-	if (tx->remote)
 		kfree(tx->remote);
+	}
 	tx = xchg(&tx->req.ep->spare_tx, tx);
 	if (tx)
 		kmem_cache_free(fidfd_tx_cache, tx);

@@ -4,24 +4,22 @@
 
 #include "endpoints/conn.h"
 
-#define FIDFD_TESTED(name) EXPORT_SYMBOL_GPL(fidfd_##name)
-
-FIDFD_TESTED(chan_parse);
-FIDFD_TESTED(cq_post);
-FIDFD_TESTED(credit_close);
-FIDFD_TESTED(credit_open);
-FIDFD_TESTED(credit_received);
-FIDFD_TESTED(credit_return);
-FIDFD_TESTED(header_decode);
-FIDFD_TESTED(header_encode);
-FIDFD_TESTED(match_held);
-FIDFD_TESTED(match_hold);
-FIDFD_TESTED(match_post);
-FIDFD_TESTED(match_posted);
-FIDFD_TESTED(match_unhold);
-FIDFD_TESTED(match_unpost);
-FIDFD_TESTED(matcher_destroy);
-FIDFD_TESTED(matcher_init);
-FIDFD_TESTED(source_init);
-FIDFD_TESTED(status_decode);
-FIDFD_TESTED(status_encode);
+EXPORT_SYMBOL_GPL(fidfd_chan_parse);
+EXPORT_SYMBOL_GPL(fidfd_cq_post);
+EXPORT_SYMBOL_GPL(fidfd_credit_close);
+EXPORT_SYMBOL_GPL(fidfd_credit_open);
+EXPORT_SYMBOL_GPL(fidfd_credit_received);
+EXPORT_SYMBOL_GPL(fidfd_credit_return);
+EXPORT_SYMBOL_GPL(fidfd_header_decode);
+EXPORT_SYMBOL_GPL(fidfd_header_encode);
+EXPORT_SYMBOL_GPL(fidfd_match_held);
+EXPORT_SYMBOL_GPL(fidfd_match_hold);
+EXPORT_SYMBOL_GPL(fidfd_match_post);
+EXPORT_SYMBOL_GPL(fidfd_match_posted);
+EXPORT_SYMBOL_GPL(fidfd_match_unhold);
+EXPORT_SYMBOL_GPL(fidfd_match_unpost);
+EXPORT_SYMBOL_GPL(fidfd_matcher_destroy);
+EXPORT_SYMBOL_GPL(fidfd_matcher_init);
+EXPORT_SYMBOL_GPL(fidfd_source_init);
+EXPORT_SYMBOL_GPL(fidfd_status_decode);
+EXPORT_SYMBOL_GPL(fidfd_status_encode);

@@ -16,9 +16,7 @@ UNLIMITED_LOG = re.compile(
 
 
 def number(text: str) -> int:
-    """Reads "(1 << 20)", "SZ_4K", "65,536" and "4 KiB"."""
-    if shift := re.fullmatch(r"\(1 << (\d+)\)", text):
-        return 1 << int(shift[1])
+    """Reads "SZ_4K", "65,536" and "4 KiB"."""
     digits = int(re.sub(r"\D", "", text))
     return digits * UNITS.get(text.removesuffix("iB")[-1], 1)
 

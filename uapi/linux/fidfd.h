@@ -83,7 +83,7 @@ struct fidfd_plain {
 };
 
 /*
- * FIDFD_CLOSE, on any fd, retires the object: EBUSY while dependants live.
+ * FIDFD_CLOSE, on any fd, retires the object: EBUSY while dependents live.
  * An endpoint lets go of all its buffers before the call returns. close()
  * alone is safe too, in any order.
  */

@@ -105,7 +105,7 @@ enum fidfd_nl_attr {
 	FIDFD_A_DEVICE, /* index */
 	FIDFD_A_NAME, /* of a device or an address vector */
 	FIDFD_A_STATE, /* enum fidfd_nl_state */
-	FIDFD_A_USES, /* its fd and its dependants */
+	FIDFD_A_USES, /* its fd and its dependents */
 	FIDFD_A_DEAD, /* 1 if nothing more will happen to it */
 
 	/* Devices, fabrics, domains and address vectors */
