@@ -159,7 +159,8 @@ void answer_event(const struct fidfd_event *event)
 
 void build_connection(void)
 {
-	int fabric = pick(FABRICS), eq = eq_open(fabric);
+	int fabric = pick(FABRICS);
+	int eq = ISSUE(fabric, FIDFD_EQ_CREATE, fidfd_eq_create);
 	struct fidfd_ep_name name = {};
 	struct fidfd_cm connect = { .addr = name_of_node() };
 	struct event event;
