@@ -212,8 +212,12 @@ if [[ $FIDFD_TEST_GUEST ]]; then
 		another_release_is_loaded an_upgrade_is_not_loaded_yet \
 		link_has_no_address link_is_down unloading_ends_a_monitor \
 		other_commands_name_the_missing_module module_not_installed \
-		module_not_loaded module_not_signed vendor_stack_without_headers \
-		vendor_stack_differs vendor_stack_agrees
+		module_not_loaded module_not_signed vendor_stack_without_headers
+	if [[ $(modinfo -F vermagic "$FIDFD_TEST_MODULE") == *modversions* ]]; then
+		run vendor_stack_differs vendor_stack_agrees
+	else
+		echo "ok $((++count)) vendor_stack_differs # SKIP no symbol versions"
+	fi
 	[[ -d /sys/module/fidfd ]] || insmod "$FIDFD_TEST_MODULE"
 fi
 echo "1..$count"

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 Name:           fidfd
+# As in Kbuild; "make rpm" fails otherwise.
 Version:        0.1.0
 Release:        1%{?dist}
 Summary:        Inspect and check the fidfd libfabric provider
