@@ -222,9 +222,11 @@ static void flow_transmitted(struct flow *flow, struct flow_slot *slot)
 static void flow_received(struct flow *flow, const struct flow_slot *slot,
 			  const struct fidfd_cqe *cqe)
 {
-	/* A send that failed may leave a gap. */
+	/* A failed send leaves a gap, and so do receives that were cancelled. */
+	uint64_t cancelled = flow->error ? FLOW_SLOTS - 1 : 0;
+
 	if (flow->may_fail)
-		CHECK(cqe->data >> 32 >= slot->number);
+		CHECK((cqe->data >> 32) + cancelled >= slot->number);
 	else
 		CHECK_EQ(slot->number, cqe->data >> 32);
 	CHECK_EQ((uint32_t)cqe->data, cqe->len);
