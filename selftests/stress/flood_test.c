@@ -96,7 +96,11 @@ static unsigned long flood_with_requests(bool rdm, unsigned long count,
 		      !rdma_connect(id, &param));
 		if (!(i % (4 * BURST)))
 			CHECK(ask(gauge) <= 256);
-		while (poll_fd(answers->fd, POLLIN, 0)) {
+		/* After the last request, refusals may still be on their way. */
+		while (poll_fd(answers->fd, POLLIN,
+			       i == count && refused <= count / 2 ?
+				       patience_ms() :
+				       0)) {
 			CHECK(!rdma_get_cm_event(answers, &event));
 			refused += event->event == RDMA_CM_EVENT_REJECTED;
 			rdma_ack_cm_event(event);
