@@ -51,11 +51,12 @@ struct fidfd_user *fidfd_user_get(kuid_t uid)
 
 void fidfd_user_put(struct fidfd_user *user)
 {
-	if (!refcount_dec_and_lock(&user->refs, &fidfd_users_lock))
-		return;
-	hash_del(&user->node);
+	spin_lock(&fidfd_users_lock);
+	if (refcount_dec_and_test(&user->refs)) {
+		hash_del(&user->node);
+		kfree(user);
+	}
 	spin_unlock(&fidfd_users_lock);
-	kfree(user);
 }
 
 u32 fidfd_user_limit(enum fidfd_resource res)

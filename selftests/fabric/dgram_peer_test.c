@@ -168,6 +168,17 @@ static void chatter(struct node *node, struct child *parent)
 	}
 }
 
+/* Sends one byte, and returns the length of the datagram that comes next. */
+static size_t next_length(struct node *from, struct node *to)
+{
+	static char buf[SMALL];
+
+	post_recv(to, buf, SMALL, buf);
+	post_send(from, buf, 1, buf);
+	expect_done(from->tx_cq, buf);
+	return expect_done(to->rx_cq, buf).len;
+}
+
 TEST_F(names, a_process_may_be_killed_at_any_point)
 {
 	uint64_t seed = random_seed();
@@ -189,7 +200,8 @@ TEST_F(names, a_process_may_be_killed_at_any_point)
 	WAIT_UNTIL(!fi_endpoint(B->domain, B->info, &B->ep, NULL));
 	node_close_ep(B);
 	node_enable(B);
-	expect_transfer(A, B, SMALL);
+	/* What the dead had injected may linger, and reach the name's new owner. */
+	WAIT_UNTIL(next_length(A, B) == 1);
 }
 
 /* Two nodes on a link that the test may change or delete. */
