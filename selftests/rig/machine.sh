@@ -95,7 +95,15 @@ resume_machine() {
 	snapshot=$kernel/snapshots/${key::12}
 	(
 		lock "snapshot-${key::12}"
-		[[ -e $snapshot ]] || save_machine "$kernel"
+		# With a thread for each CPU, QEMU can keep running a breakpoint that
+		# the kernel has patched away. Booting patches a lot, and loads
+		# nothing of ours.
+		for _ in 1 2 3; do
+			[[ -e $snapshot ]] || (save_machine "$kernel") && exit
+			grep -qs 'int3: 0000' "$snapshot.boot/console.log" || break
+			say "that was a fault of the emulator"
+		done
+		exit 1
 	)
 	start_machine "$dir" -initrd "$snapshot.initrd" -serial stdio \
 		-incoming "exec:cat $snapshot" "$@"
