@@ -112,6 +112,9 @@ static void fidfd_in_finish(struct fidfd_in *in)
 	fidfd_task_unpark(&in->task);
 	fidfd_bounce_free(&in->bounce);
 	if (fidfd_in_is_message(in)) {
+		/* A bad buffer is not the sender's concern; a dead owner is. */
+		if (err && !fidfd_is_owner(conn->ep->obj.domain))
+			in->verdict = in->verdict ?: -ECONNRESET;
 		if (in->recv)
 			fidfd_recv_finish(in->recv, err);
 	} else {

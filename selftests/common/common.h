@@ -116,6 +116,7 @@ void child_reap(struct child *child); /* it must exit with 0 */
 #define SCRATCH_ADDR "203.0.113.1"
 
 int shell(const char *format, ...) __attribute__((format(printf, 1, 2)));
+unsigned int swap_parameter(const char *name, unsigned int value);
 void scratch_link_add(void);
 void scratch_link_delete(void); /* does nothing if there is none */
 

@@ -155,6 +155,21 @@ int shell(const char *format, ...)
 	return WEXITSTATUS(status);
 }
 
+/* Sets a parameter of the module, and returns what it was. */
+unsigned int swap_parameter(const char *name, unsigned int value)
+{
+	unsigned int old;
+	char path[128];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/sys/module/fidfd/parameters/%s", name);
+	file = fopen(path, "r+");
+	CHECK(file && fscanf(file, "%u", &old) == 1);
+	rewind(file);
+	CHECK(fprintf(file, "%u", value) > 0 && !fclose(file));
+	return old;
+}
+
 void scratch_link_add(void)
 {
 	CHECK(in_guest());

@@ -2,45 +2,28 @@
 /* Sends that come back to back share frames; no other send ever waits. */
 #include "pair.h"
 
-#define PARAMETER "/sys/module/fidfd/parameters/burst_us"
 #define NEVER_HELD 4
 #define COUNT 100
 /* So long that every post is back to back, however slow the machine. */
 #define LONG_US 1000000000
 
 /* clang-format off */
-FIXTURE(burst) { struct node a, b; };
+FIXTURE(burst) { struct node a, b; unsigned int usual_us; };
 FIXTURE_VARIANT(burst) { enum fi_ep_type type; };
 FIXTURE_VARIANT_ADD(burst, msg) { FI_EP_MSG };
 FIXTURE_VARIANT_ADD(burst, rdm) { FI_EP_RDM };
 /* clang-format on */
 
-static unsigned int usual_us;
-
-static void set_burst_us(unsigned int us)
-{
-	FILE *file = fopen(PARAMETER, "w");
-
-	CHECK(file && fprintf(file, "%u", us) > 0 && !fclose(file));
-}
-
-static void __attribute__((constructor)) remember_burst_us(void)
-{
-	FILE *file = fopen(PARAMETER, "r");
-
-	CHECK(file && fscanf(file, "%u", &usual_us) == 1 && !fclose(file));
-}
-
 FIXTURE_SETUP(burst)
 {
-	set_burst_us(LONG_US);
+	self->usual_us = swap_parameter("burst_us", LONG_US);
 	node_init(&self->a, variant->type, FI_MSG);
 	node_init(&self->b, variant->type, FI_MSG);
 }
 
 FIXTURE_TEARDOWN_PARENT(burst)
 {
-	set_burst_us(usual_us);
+	swap_parameter("burst_us", self->usual_us);
 }
 
 /* Returns how many waited. The sender makes no call after its last post. */
@@ -109,7 +92,7 @@ TEST_F(burst, sends_that_are_counted_do_not_wait)
 
 TEST_F(burst, zero_turns_it_off)
 {
-	set_burst_us(0);
+	swap_parameter("burst_us", 0);
 	node_pair(&self->a, &self->b);
 	answer(&self->a, &self->b);
 	ASSERT_EQ(0, stream(&self->a, &self->b, 3 * NEVER_HELD, 8));

@@ -11,8 +11,6 @@
 #define MAX_WAITING 128 /* callers that an endpoint keeps waiting */
 #define ROUNDS 3
 #define MAX_LEN (20 * KiB)
-#define USER_CHANNELS "/sys/module/fidfd/parameters/user_channels"
-#define SAVED "/run/user_channels"
 
 struct crowd {
 	struct node *hub;
@@ -114,7 +112,30 @@ static void set_small_cap(struct node *node)
 
 TRIO_FIXTURE(scale, FI_MSG | FI_TAGGED | FI_DIRECTED_RECV)
 
-TEST_F_TIMEOUT(scale, eight_channels_reach_64_peers, 60)
+FIXTURE(capped)
+{
+	struct node a, b;
+	unsigned int timeout;
+};
+
+/* A cap yields after a share of peer_timeout, which a slow guest can take. */
+FIXTURE_SETUP(capped)
+{
+	const uint64_t caps = FI_MSG | FI_TAGGED | FI_DIRECTED_RECV;
+
+	if (in_guest())
+		self->timeout = swap_parameter("peer_timeout", 100);
+	node_init(&self->a, FI_EP_RDM, caps);
+	node_init(&self->b, FI_EP_RDM, caps);
+}
+
+FIXTURE_TEARDOWN_PARENT(capped)
+{
+	if (self->timeout)
+		swap_parameter("peer_timeout", self->timeout);
+}
+
+TEST_F_TIMEOUT(capped, eight_channels_reach_64_peers, 60)
 {
 	struct crowd crowd;
 
@@ -126,7 +147,7 @@ TEST_F_TIMEOUT(scale, eight_channels_reach_64_peers, 60)
 	dismiss(&crowd);
 }
 
-TEST_F_TIMEOUT(scale, eight_channels_hear_64_peers, 60)
+TEST_F_TIMEOUT(capped, eight_channels_hear_64_peers, 60)
 {
 	struct crowd crowd;
 
@@ -139,7 +160,7 @@ TEST_F_TIMEOUT(scale, eight_channels_hear_64_peers, 60)
 }
 
 /* Whoever fills its cap with calls of its own can accept nobody else's. */
-TEST_F_TIMEOUT(scale, all_call_all_at_once_within_the_cap, 60)
+TEST_F_TIMEOUT(capped, all_call_all_at_once_within_the_cap, 60)
 {
 	struct fi_triggered_context go[RANKS][RANKS];
 	struct node *model = &self->b, *ranks;
@@ -179,7 +200,7 @@ TEST_F_TIMEOUT(scale, all_call_all_at_once_within_the_cap, 60)
 }
 
 /* More call than may wait, so some are told to come back. */
-TEST_F_TIMEOUT(scale, callers_that_are_turned_away_get_through, 60)
+TEST_F_TIMEOUT(capped, callers_that_are_turned_away_get_through, 60)
 {
 	struct crowd crowd;
 
@@ -229,22 +250,20 @@ TEST_F_TIMEOUT(scale, one_endpoint_talks_with_256, 60)
 
 FIXTURE(shortage)
 {
-	bool lowered;
+	unsigned int channels;
 };
 
 FIXTURE_SETUP(shortage)
 {
 	if (!in_guest())
 		SKIP(return, "changes a parameter of the module");
-	ASSERT_EQ(0, shell("cat %s >%s && echo %d >%s", USER_CHANNELS, SAVED,
-			   CAP, USER_CHANNELS));
-	self->lowered = true;
+	self->channels = swap_parameter("user_channels", CAP);
 }
 
 FIXTURE_TEARDOWN_PARENT(shortage)
 {
-	if (self->lowered)
-		EXPECT_EQ(0, shell("cat %s >%s", SAVED, USER_CHANNELS));
+	if (self->channels)
+		swap_parameter("user_channels", self->channels);
 }
 
 /* Both ends of a channel are this user's, so CAP / 2 peers use them up. */
