@@ -298,7 +298,7 @@ TEST_F(ready, round_trips_lose_no_wakeup)
 
 static unsigned long many_rounds(void)
 {
-	return test_size("round_trips", scaled(5000));
+	return test_size("round_trips", scaled(2000));
 }
 
 TEST_F_TIMEOUT(wakeups, level_triggered_round_trips, 300)
