@@ -179,7 +179,7 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 	} else {
 		trace_fidfd_match(ep->obj.id, cqe->context, hdr->tag, hdr->size,
 				  source->ip, source->port);
-		cqe->len = min(hdr->size, recv->buf.len);
+		cqe->len = min_t(u64, hdr->size, recv->buf.len);
 		cqe->overflow = hdr->size - cqe->len;
 		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
 		fidfd_recv_line_up(&recv->req, hdr);
@@ -224,7 +224,7 @@ static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
 	struct fidfd_recv *part =
 		fidfd_recv_unpaid(ep, GFP_KERNEL | __GFP_NOFAIL);
 	u64 addr = whole->buf.seg[0].addr;
-	u32 len = min(size, whole->buf.len);
+	u32 len = min_t(u64, size, whole->buf.len);
 
 	part->req.comp.cqe = whole->req.comp.cqe;
 	part->req.flags = whole->req.flags;

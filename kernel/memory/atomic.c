@@ -273,7 +273,8 @@ int fidfd_atomic_apply(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 	u32 size = fidfd_atomic_size(atomic->type);
 	int err = 0;
 
-	if (!size || !fidfd_atomic_aligned(ubuf, size))
+	if (!size || ubuf->len > FIDFD_MAX_ATOMIC ||
+	    !fidfd_atomic_aligned(ubuf, size))
 		return -EINVAL;
 
 	while (atomic->done < ubuf->len && !err) {

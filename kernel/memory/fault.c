@@ -242,7 +242,7 @@ static void fidfd_fault_pool_kick(struct fidfd_fault_pool *pool)
 }
 
 void fidfd_fault_start(struct fidfd_mem *mem, struct fidfd_fault *fault,
-		       const struct fidfd_ubuf *ubuf, u32 offset, u32 len,
+		       const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 		       bool write)
 {
 	struct fidfd_fault_pool *pool = mem->fault_pool;

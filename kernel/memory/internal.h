@@ -242,7 +242,7 @@ struct fidfd_run {
 };
 
 /* The longest run at @offset, within @ubuf, of 1 to @len bytes. */
-struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u32 offset,
+struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u64 offset,
 				u32 len);
 
 /* Checks a run, and keeps its region from closing until fidfd_mr_leave(). */

@@ -79,11 +79,11 @@ void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats);
  * @seg.mr: for a peer's access, the region, with a reference
  */
 struct fidfd_ubuf {
-	u32 len;
+	u64 len;
 	u32 count;
 	struct {
 		u64 addr;
-		u32 len;
+		u64 len;
 		struct fidfd_mr *mr;
 	} seg[FIDFD_MAX_IOV];
 };
@@ -94,9 +94,9 @@ struct fidfd_ubuf {
  * if a region has been closed. The range lies within @ubuf.
  */
 int fidfd_ubuf_read(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		    u32 offset, void *dst, u32 len);
+		    u64 offset, void *dst, u32 len);
 int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		     u32 offset, const void *src, u32 len);
+		     u64 offset, const void *src, u32 len);
 
 #define FIDFD_PIN_WRITE BIT(0) /* the device writes the pages */
 #define FIDFD_PIN_OFFERED BIT(1) /* waits on a peer: half the budget at most */
@@ -133,7 +133,7 @@ struct fidfd_piece {
  * budget. Release, in process context with any mm, once the device is done.
  */
 int fidfd_piece_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		    u32 offset, u32 len, u32 max_pages, unsigned int flags,
+		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_piece *piece);
 void fidfd_piece_release(struct fidfd_mem *mem, struct fidfd_piece *piece);
 
@@ -153,7 +153,7 @@ struct fidfd_fault {
 	struct list_head node;
 	struct fidfd_mem *mem;
 	const struct fidfd_ubuf *ubuf;
-	u32 offset;
+	u64 offset;
 	u32 len;
 	bool write;
 };
@@ -164,7 +164,7 @@ struct fidfd_fault {
  * Cancelling is harmless if @fault is zeroed or done, and must precede freeing.
  */
 void fidfd_fault_start(struct fidfd_mem *mem, struct fidfd_fault *fault,
-		       const struct fidfd_ubuf *ubuf, u32 offset, u32 len,
+		       const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 		       bool write);
 void fidfd_fault_cancel(struct fidfd_mem *mem, struct fidfd_fault *fault);
 
@@ -218,7 +218,8 @@ u32 fidfd_atomic_ops(u32 type);
 /*
  * Carries out a valid pair on all of @ubuf, each element atomically. Fails like
  * a copy, and resumes at @atomic->done after a miss. Gives -EINVAL, before it
- * changes anything, if an element is misaligned or split between ranges.
+ * changes anything, if @ubuf is longer than FIDFD_MAX_ATOMIC, or an element is
+ * misaligned or split between ranges.
  */
 int fidfd_atomic_apply(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		       struct fidfd_atomic *atomic);

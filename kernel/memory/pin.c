@@ -286,7 +286,7 @@ static int fidfd_piece_fill(struct fidfd_mem *mem, const struct fidfd_run *run,
 }
 
 int fidfd_piece_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		    u32 offset, u32 len, u32 max_pages, unsigned int flags,
+		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_piece *piece)
 {
 	struct fidfd_run run = fidfd_ubuf_run(ubuf, offset, len);

@@ -5,7 +5,7 @@
 
 #include "internal.h"
 
-struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u32 offset,
+struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u64 offset,
 				u32 len)
 {
 	struct fidfd_run run;
@@ -15,7 +15,7 @@ struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u32 offset,
 		offset -= ubuf->seg[i].len;
 
 	run.addr = ubuf->seg[i].addr + offset;
-	run.len = min(len, ubuf->seg[i].len - offset);
+	run.len = min_t(u64, len, ubuf->seg[i].len - offset);
 	run.mr = ubuf->seg[i].mr;
 	if (run.mr)
 		fidfd_mr_resolve(&run);
@@ -56,7 +56,7 @@ static __always_inline int fidfd_copy_nofault(unsigned long addr, void *buf,
 }
 
 static noinline int fidfd_copy_runs(struct fidfd_mem *mem,
-				    const struct fidfd_ubuf *ubuf, u32 offset,
+				    const struct fidfd_ubuf *ubuf, u64 offset,
 				    void *buf, u32 len, bool write)
 {
 	while (len) {
@@ -78,7 +78,7 @@ static noinline int fidfd_copy_runs(struct fidfd_mem *mem,
 
 /* Nearly every message has one good range; all else takes the general way. */
 static __always_inline int fidfd_copy(struct fidfd_mem *mem,
-				      const struct fidfd_ubuf *ubuf, u32 offset,
+				      const struct fidfd_ubuf *ubuf, u64 offset,
 				      void *buf, u32 len, bool write)
 {
 	unsigned long addr = ubuf->seg[0].addr + offset;
@@ -90,13 +90,13 @@ static __always_inline int fidfd_copy(struct fidfd_mem *mem,
 }
 
 int fidfd_ubuf_read(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		    u32 offset, void *dst, u32 len)
+		    u64 offset, void *dst, u32 len)
 {
 	return fidfd_copy(mem, ubuf, offset, dst, len, false);
 }
 
 int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
-		     u32 offset, const void *src, u32 len)
+		     u64 offset, const void *src, u32 len)
 {
 	return fidfd_copy(mem, ubuf, offset, (void *)src, len, true);
 }

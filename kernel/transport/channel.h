@@ -441,7 +441,7 @@ void fidfd_hub_trim(struct fidfd_hub *hub);
  * fidfd_piece_pin(), with -ENOBUFS too if the channel has @max_keys already.
  */
 struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
-				const struct fidfd_ubuf *ubuf, u32 offset,
+				const struct fidfd_ubuf *ubuf, u64 offset,
 				u32 len, unsigned int flags, u32 max_keys);
 
 /* One of these follows. The peer may then use key->mr's iova and rkey... */

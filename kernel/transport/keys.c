@@ -128,7 +128,7 @@ static bool fidfd_key_map(struct fidfd_hub *hub, struct fidfd_key *key,
 }
 
 struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
-				const struct fidfd_ubuf *ubuf, u32 offset,
+				const struct fidfd_ubuf *ubuf, u64 offset,
 				u32 len, unsigned int flags, u32 max_keys)
 {
 	struct fidfd_hub *hub = chan->hub;
