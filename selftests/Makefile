@@ -30,7 +30,8 @@ $(O)/selftests/%.o: LOCAL_FLAGS := $(TEST_FLAGS)
 .SECONDEXPANSION:
 $(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
 	$(call link,-lfabric -luring -lrdmacm -libverbs -lmnl -lm)
-$(filter $(O)/selftests/cluster/%,$(TEST_PROGRAMS)): $(call helpers,selftests/fabric)
+$(filter $(O)/selftests/cluster/% $(O)/selftests/compat/%,$(TEST_PROGRAMS)): \
+	$(call helpers,selftests/fabric)
 
 $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
