@@ -2,7 +2,9 @@
 /* What keeps users, namespaces and peers apart. */
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/capability.h>
 #include <sched.h>
+#include <sys/syscall.h>
 
 #include "guest.h"
 #include "rogue.h"
@@ -94,6 +96,18 @@ TEST_F(guest, exclusive_mode_hides_a_device_from_other_namespaces)
 	set_namespace_mode("shared");
 }
 
+/* In the caller's own user namespace */
+static bool has_capability(int capability)
+{
+	struct __user_cap_header_struct head = { _LINUX_CAPABILITY_VERSION_3,
+						 0 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	CHECK(!syscall(SYS_capget, &head, sets));
+	return sets[CAP_TO_INDEX(capability)].effective &
+	       CAP_TO_MASK(capability);
+}
+
 TEST_F(guest, a_user_namespace_gives_no_privileged_port)
 {
 	struct child child;
@@ -104,9 +118,9 @@ TEST_F(guest, a_user_namespace_gives_no_privileged_port)
 	if (child_fork(&child)) {
 		become_nobody();
 		CHECK_EQ(-EACCES, try_name(fabric_open(), node.addr));
-		/* Some kernels let only root make one. */
-		if (!unshare(CLONE_NEWUSER))
-			CHECK_EQ(-EACCES, try_name(fabric_open(), node.addr));
+		CHECK(!unshare(CLONE_NEWUSER));
+		CHECK(has_capability(CAP_NET_BIND_SERVICE));
+		CHECK_EQ(-EACCES, try_name(fabric_open(), node.addr));
 		child_exit();
 	}
 	child_reap(&child);
