@@ -187,29 +187,112 @@ TEST_F(cq, unheard_signal_ends_the_next_sleep)
 	ASSERT_EQ(-ETIMEDOUT, wait_for(fd, 2, 1));
 }
 
-TEST_F(cq, spinner_that_stops_delays_but_loses_nothing)
+/*
+ * Delivers a message to a reader that spins. True if the module left it to that
+ * reader: it asked for FIDFD_CQ_ENTER while the ring was still empty.
+ */
+static bool deliver_to_spinner(struct cq *cq, struct conn *conn,
+			       uint64_t context)
 {
-	for (uint32_t i = 1; i <= 3; i++) {
-		uint32_t tail = cq_tail(&self->cq);
+	int64_t start = now_ms();
+	uint32_t flags;
 
-		self->cq.user->idle_reads = i;
-		conn_deliver(&self->conn, i);
-		WAIT_UNTIL(cq_tail(&self->cq) != tail);
-	}
-	expect_range(&self->cq, 1, 4);
+	/* A request that a worker has overtaken would still show. */
+	must(plain(cq->fd, FIDFD_CQ_ENTER));
+	cq->user->idle_reads++;
+	conn_deliver(conn, context);
+	do {
+		CHECK(now_ms() - start < patience_ms());
+		flags = __atomic_load_n(&cq->ring->flags, __ATOMIC_ACQUIRE);
+		if (cq_tail(cq) != cq->user->head)
+			return false;
+		__atomic_add_fetch(&cq->user->idle_reads, 1, __ATOMIC_RELAXED);
+	} while (!(flags & FIDFD_RING_ENTER));
+	return true;
 }
 
-TEST_F(cq, spinner_gets_every_completion)
+/* A worker may win any one round, so these tests count those that it did not. */
+TEST_F(cq, spinner_that_stops_delays_but_loses_nothing)
 {
-	struct fidfd_cqe cqe;
+	struct cq *cq = &self->cq;
+	int64_t start = now_ms();
+
+	for (uint64_t i = 0, left = 0; left < 3; i++) {
+		left += deliver_to_spinner(cq, &self->conn, i);
+		WAIT_UNTIL(cq_tail(cq) != cq->user->head);
+		cq_expect(cq, i, 0);
+		keep_waiting(__FILE__, __LINE__,
+			     "messages are left to the spinner", start);
+	}
+}
+
+/* A connection whose sender has a domain, and so workers, of its own. */
+static void conn_open_apart(struct conn *conn, const struct node *node, int cq)
+{
+	struct fidfd_addr name;
+	struct event request;
+
+	conn->eq = eq_open(node->fabric);
+	conn->pep = pep_listen(node, conn->eq, &name);
+	conn->sender = ep_open(must(domain_open(node->fabric, &node->addr)));
+	must(ep_bind(conn->sender, conn->eq, 0));
+	must(CALL(conn->sender, FIDFD_EP_CONNECT, fidfd_cm, .addr = name));
+
+	eq_next(conn->eq, &request);
+	conn->receiver =
+		must(CALL(node->domain, FIDFD_EP_CREATE, fidfd_ep_create,
+			  .type = FIDFD_EP_MSG, .parent_fd = conn->pep,
+			  .index = request.head.value));
+	must(ep_bind(conn->receiver, conn->eq, 0));
+	must(ep_bind(conn->receiver, cq, FIDFD_BIND_RECV));
+	must(CALL(conn->receiver, FIDFD_EP_ACCEPT, fidfd_cm));
+	for (int i = 0; i < 2; i++)
+		eq_expect(conn->eq, FIDFD_EVENT_CONNECTED, 0);
+}
+
+static long long worker_ns(const struct node *node)
+{
+	long long ns = fdinfo_value(0, node->domain, "fidfd-worker-ns");
+
+	CHECK(ns >= 0);
+	return ns;
+}
+
+TEST(spinner_gets_every_completion)
+{
+	uint64_t own = 0;
+	struct conn conn;
+	struct node node;
+	int64_t start;
+	struct cq cq;
+
+	become_nobody();
+	node_open(&node);
+	cq_open(&cq, node.domain, ENTRIES);
+	conn_open_apart(&conn, &node, cq.fd);
 
 	for (uint64_t i = 0; i < scaled(500); i++) {
-		conn_deliver(&self->conn, i);
-		while (!cq_consume(&self->cq, &cqe, 1)) {
-			self->cq.user->idle_reads++;
+		struct fidfd_cqe cqe;
+
+		deliver_to_spinner(&cq, &conn, i);
+		while (!cq_consume(&cq, &cqe, 1))
 			sched_yield();
-		}
 		ASSERT_EQ(i, cqe.context);
+	}
+
+	/* It makes them itself, in FIDFD_CQ_ENTER, and no worker runs. */
+	start = now_ms();
+	for (uint64_t i = 0; own < scaled(20); i++) {
+		long long before = worker_ns(&node);
+		bool made = deliver_to_spinner(&cq, &conn, i);
+
+		must(plain(cq.fd, FIDFD_CQ_ENTER));
+		made &= cq_tail(&cq) != cq.user->head;
+		cq_expect(&cq, i, 0);
+		/* This also sleeps: a worker's time counts once it is done. */
+		keep_waiting(__FILE__, __LINE__,
+			     "the spinner does without a worker", start);
+		own += made && worker_ns(&node) == before;
 	}
 }
 
