@@ -8,11 +8,6 @@
 #include "device.h"
 #include "object.h"
 
-struct fidfd_auth_key {
-	size_t len;
-	uint8_t bytes[FIDFD_MAX_AUTH_KEY];
-};
-
 struct fidfd_domain {
 	struct fidfd_object obj;
 	struct fidfd_fabric *fabric;

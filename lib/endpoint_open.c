@@ -167,6 +167,8 @@ static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
 	/* Better no endpoint than one that ignores its key. */
 	if (key.len && !has_channel_table(ep))
 		return -FI_EINVAL;
+	if (!key.len && has_channel_table(ep))
+		key = domain->fabric->params.auth_key;
 	cmd->auth_key_len = key.len;
 	memcpy(cmd->auth_key, key.bytes, key.len);
 	return 0;

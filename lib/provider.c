@@ -7,6 +7,7 @@
 #include "provider.h"
 
 #define DEFAULT_CACHE_ENTRIES 1024
+#define KEY_FOLD_FACTOR 101
 
 unsigned int fidfd_generation;
 
@@ -82,6 +83,31 @@ static void params_define(void)
 		"Refuse posts beyond tx_attr.size and rx_attr.size (default: no)");
 }
 
+/*
+ * libfabric is not told of this variable, since it logs the values of those
+ * that it knows, and "fi_info -e" prints them.
+ *
+ * Text beyond the module's limit is folded into the key. The factor is odd, so
+ * a change to any one character changes the key.
+ */
+static void read_auth_key(struct fidfd_auth_key *key)
+{
+	const char *text = getenv("FI_FIDFD_AUTH_KEY");
+
+	if (!text)
+		return;
+	if (!*text)
+		fidfd_warn(FI_LOG_CORE,
+			   "FI_FIDFD_AUTH_KEY is empty: ignored\n");
+
+	key->len = MIN(strlen(text), sizeof(key->bytes));
+	for (size_t i = 0; text[i]; i++) {
+		uint8_t *byte = &key->bytes[i % sizeof(key->bytes)];
+
+		*byte = *byte * KEY_FOLD_FACTOR + text[i];
+	}
+}
+
 void fidfd_params_read(struct fidfd_params *params)
 {
 	struct fi_provider *prov = &fidfd_provider;
@@ -95,6 +121,7 @@ void fidfd_params_read(struct fidfd_params *params)
 	fi_param_get_size_t(prov, "cache_bytes", &params->cache_bytes);
 	fi_param_get_int(prov, "tos", &params->tos);
 	fi_param_get_bool(prov, "strict_size", &params->strict_size);
+	read_auth_key(&params->auth_key);
 
 	if (params->tos > UINT8_MAX) {
 		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");

@@ -35,6 +35,11 @@
 /* Fills a slot of an ops table, which libfabric calls without looking. */
 #define FIDFD_NOSYS ((void *)fidfd_nosys)
 
+struct fidfd_auth_key {
+	size_t len;
+	uint8_t bytes[FIDFD_MAX_AUTH_KEY];
+};
+
 /* The FI_FIDFD_* variables. */
 struct fidfd_params {
 	size_t max_channels; /* 0 leaves the module's default */
@@ -42,6 +47,7 @@ struct fidfd_params {
 	size_t cache_bytes;
 	int tos; /* negative leaves the site's default */
 	int strict_size;
+	struct fidfd_auth_key auth_key; /* where the program sets none */
 };
 
 extern struct fi_provider fidfd_provider;

@@ -246,7 +246,9 @@ TEST(parameters_are_as_stated)
 			FAIL("the page lacks %s", name);
 		ours++;
 	}
-	EXPECT_EQ(ours, count_text(section, "\n.B FI_FIDFD_"));
+	/* libfabric would print the key, so it is not told of that one. */
+	EXPECT_EQ(1, count_text(section, "\n.B FI_FIDFD_AUTH_KEY\n"));
+	EXPECT_EQ(ours + 1, count_text(section, "\n.B FI_FIDFD_"));
 }
 
 TEST_HARNESS_MAIN
