@@ -5,9 +5,8 @@
 #include "offer.h"
 #include "post.h"
 
-#define TX_EVENTS (FI_SEND | FI_READ | FI_WRITE)
 #define CQ_BIND_FLAGS (FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)
-#define CNTR_BIND_FLAGS (TX_EVENTS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE)
+#define CNTR_BIND_FLAGS FIDFD_MODIFIERS
 
 static const struct fidfd_class ep_class, alias_class;
 
@@ -55,8 +54,9 @@ static int ep_bind_reporter(struct fidfd_ep *ep, int fd, uint64_t flags,
 
 	ret = ep_bind_call(ep->view.fd, fd, 0, bind_flags(flags));
 	if (!ret)
-		ep->reported |= fidfd_flag(flags, TX_EVENTS, FI_TRANSMIT) |
-				(flags & FI_RECV);
+		ep->reported |=
+			fidfd_flag(flags, FIDFD_TX_MODIFIERS, FI_TRANSMIT) |
+			(flags & FI_RECV);
 	return ret;
 }
 
@@ -69,6 +69,25 @@ static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
 		return -FI_EINVAL;
 	ret = ep_bind_call(ep->view.fd, -1, fidfd_av_handle(av), 0);
 	ep->has_av |= !ret;
+	return ret;
+}
+
+/*
+ * The module serves RMA by the endpoint's capabilities, so fi_endpoint(3)'s rule
+ * that those lie within the shared context's is enforced here.
+ */
+static int ep_bind_shared_rx(struct fidfd_ep *ep, struct fidfd_ep *shared)
+{
+	int ret;
+
+	if (ep->caps & ~shared->caps & FIDFD_REMOTE_CAPS) {
+		fidfd_warn(
+			FI_LOG_EP_CTRL,
+			"the endpoint has FI_REMOTE_READ or FI_REMOTE_WRITE, and the shared receive context does not: give both the same rx_attr.caps\n");
+		return -FI_EINVAL;
+	}
+	ret = ep_bind_call(ep->view.fd, shared->view.fd, 0, 0);
+	ep->has_shared_rx |= !ret;
 	return ret;
 }
 
@@ -86,11 +105,11 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 	case FI_CLASS_AV:
 		return flags ? -FI_EBADFLAGS : ep_bind_av(ep, other);
 	case FI_CLASS_STX_CTX:
+		return flags ? -FI_EBADFLAGS :
+			       ep_bind_call(fd, other->fd, 0, 0);
 	case FI_CLASS_SRX_CTX:
-		ret = flags ? -FI_EBADFLAGS : ep_bind_call(fd, other->fd, 0, 0);
-		if (!ret && other->fid.fclass == FI_CLASS_SRX_CTX)
-			ep->has_shared_rx = true;
-		return ret;
+		return flags ? -FI_EBADFLAGS :
+			       ep_bind_shared_rx(ep, to_ep(other));
 	default:
 		ret = fidfd_ep_bind_eq(fd, other, flags);
 		ep->has_eq |= !ret;
@@ -101,8 +120,9 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 /* The module would let operations end unseen; libfabric calls that an error. */
 int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 {
-	uint64_t needed = fidfd_flag(ep->caps, TX_EVENTS, FI_TRANSMIT) |
-			  (ep->caps & FI_RECV);
+	uint64_t needed =
+		fidfd_flag(ep->caps, FIDFD_TX_MODIFIERS, FI_TRANSMIT) |
+		(ep->caps & FI_RECV);
 
 	switch (ep->type) {
 	case FIDFD_EP_RDM:

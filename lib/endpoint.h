@@ -25,7 +25,8 @@ struct fidfd_ep {
 	bool ring_busy; /* atomic; whoever sets it may write to the ring */
 	struct fidfd_domain *domain;
 	enum fidfd_ep_type type;
-	uint64_t caps;
+	uint64_t caps; /* as narrowed by its tx_attr and rx_attr */
+	uint64_t info_caps; /* before that; the most for a context of its own */
 	size_t max_msg_size;
 	size_t inject_size;
 	uint32_t flags; /* enum fidfd_ep_flags */

@@ -127,7 +127,10 @@ static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
 	    !fidfd_offer_meets(&offer, info))
 		return -FI_EINVAL;
 
-	ep->caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
+	ep->info_caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
+	ep->caps = fidfd_caps_narrow(ep->info_caps,
+				     info->tx_attr ? info->tx_attr->caps : 0,
+				     info->rx_attr ? info->rx_attr->caps : 0);
 	ep->flags = flags_for_caps(ep->caps);
 	if (ep->type == FIDFD_EP_DGRAM && offer.caps & FI_TAGGED)
 		ep->flags |= FIDFD_EP_TAGGED;
@@ -238,6 +241,21 @@ int fidfd_scalable_open(struct fid_domain *domain, struct fi_info *info,
 	return ep ? finish(ep, ep_init(ep, info), fid) : -FI_ENOMEM;
 }
 
+/* Of what @attr names, only what the scalable endpoint has is granted. */
+static uint64_t context_caps(const struct fidfd_ep *parent, bool tx,
+			     const void *attr)
+{
+	const struct fi_tx_attr *tx_attr = attr;
+	const struct fi_rx_attr *rx_attr = attr;
+	uint64_t wanted = 0, caps = parent->caps;
+
+	if (attr)
+		wanted = tx ? tx_attr->caps : rx_attr->caps;
+	if (fidfd_caps_name_operations(wanted))
+		caps = fidfd_caps_narrow(parent->info_caps, wanted, wanted);
+	return caps & ~(tx ? FIDFD_RX_MODIFIERS : FIDFD_TX_MODIFIERS);
+}
+
 /* A context is what its scalable endpoint is, but for its own attributes. */
 static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 			int index, const void *attr, struct fid_ep **fid,
@@ -258,8 +276,9 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 	if (!ep)
 		return -FI_ENOMEM;
 
-	ep->caps = parent->caps;
-	ep->flags = parent->flags;
+	ep->caps = context_caps(parent, tx, attr);
+	ep->flags = (parent->flags & ~flags_for_caps(parent->caps)) |
+		    flags_for_caps(ep->caps);
 	ep->max_msg_size = parent->max_msg_size;
 	ep->inject_size = parent->inject_size;
 	ep->tx_size = parent->tx_size;
@@ -327,7 +346,8 @@ int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	if (!ep)
 		return -FI_ENOMEM;
 
-	ep->caps = FI_RECV | (attr ? attr->caps : 0);
+	ep->caps = attr ? attr->caps : 0;
+	ep->caps |= FI_RECV | fidfd_caps_narrow(FIDFD_REMOTE_CAPS, 0, ep->caps);
 	ep->flags = flags_for_caps(ep->caps);
 	take_rx_attr(ep, attr);
 	cmd = describe(ep);

@@ -8,18 +8,15 @@
 /* Alternating bits: 64 fields of one bit, so any mask works. */
 #define ANY_TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 
-#define MSG_MODIFIERS (FI_SEND | FI_RECV)
-#define RMA_MODIFIERS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define TRANSFER_CAPS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
-#define PRIMARY_CAPS (TRANSFER_CAPS | FI_NAMED_RX_CTX | FI_DIRECTED_RECV)
+#define PRIMARY_CAPS (FIDFD_TRANSFER_CAPS | FI_NAMED_RX_CTX | FI_DIRECTED_RECV)
 #define DOMAIN_CAPS (FI_LOCAL_COMM | FI_REMOTE_COMM | FI_SHARED_AV)
-#define TX_CAPS                                                           \
-	(TRANSFER_CAPS | FI_SEND | FI_READ | FI_WRITE | FI_NAMED_RX_CTX | \
+#define TX_CAPS                                                       \
+	(FIDFD_TRANSFER_CAPS | FIDFD_TX_MODIFIERS | FI_NAMED_RX_CTX | \
 	 FI_TRIGGER | FI_FENCE)
-#define RX_CAPS                                                         \
-	(TRANSFER_CAPS | FI_RECV | FI_REMOTE_READ | FI_REMOTE_WRITE |   \
-	 FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | \
-	 FI_RMA_EVENT | FI_TRIGGER)
+#define RX_CAPS                                                        \
+	(FIDFD_TRANSFER_CAPS | FIDFD_RX_MODIFIERS | FI_DIRECTED_RECV | \
+	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT |    \
+	 FI_TRIGGER)
 /* Secondary capabilities that cost nothing, and so are always reported. */
 #define FREE_CAPS (DOMAIN_CAPS | FI_MULTI_RECV | FI_TRIGGER | FI_FENCE)
 
@@ -67,22 +64,12 @@ static const struct limit domain_limits[] = {
 	DOMAIN_LIMIT(max_err_data),   {},
 };
 
-/* No modifier of a group means all of them. */
-uint64_t fidfd_caps_with_modifiers(uint64_t caps)
-{
-	if (caps & (FI_MSG | FI_TAGGED) && !(caps & MSG_MODIFIERS))
-		caps |= MSG_MODIFIERS;
-	if (caps & (FI_RMA | FI_ATOMIC) && !(caps & RMA_MODIFIERS))
-		caps |= RMA_MODIFIERS;
-	return caps;
-}
-
 static void offer_common(struct fidfd_offer *offer, enum fi_ep_type type,
 			 const struct fidfd_query *query)
 {
 	*offer = (struct fidfd_offer){
-		.caps = FI_MSG | MSG_MODIFIERS | FI_MULTI_RECV | FI_TRIGGER |
-			FI_LOCAL_COMM | FI_REMOTE_COMM,
+		.caps = FI_MSG | FIDFD_MSG_MODIFIERS | FI_MULTI_RECV |
+			FI_TRIGGER | FI_LOCAL_COMM | FI_REMOTE_COMM,
 		.tx.inject_size = query->out_max_inject,
 		.tx.size = query->out_max_depth,
 		.tx.iov_limit = FIDFD_MAX_IOV,
@@ -123,7 +110,7 @@ static void offer_reliable(struct fidfd_offer *offer,
 	if (!(offer->caps & (FI_RMA | FI_ATOMIC)))
 		return;
 
-	offer->caps |= RMA_MODIFIERS | FI_RMA_EVENT;
+	offer->caps |= FIDFD_RMA_MODIFIERS | FI_RMA_EVENT;
 	offer->tx.msg_order |= FIDFD_RMA_ORDER | FIDFD_SEND_ORDER;
 	offer->tx.rma_iov_limit = FIDFD_MAX_IOV;
 	offer->ep.max_order_raw_size = query->out_max_msg_size;
@@ -235,19 +222,46 @@ static bool subset(const struct fidfd_offer *offer, const char *name,
 	return !excess;
 }
 
+/*
+ * What the @hint for a context adds to the endpoint's @caps. It implies only
+ * modifiers of a group that those have left open, and none of the other side's.
+ */
+static uint64_t caps_added(uint64_t caps, uint64_t hint, uint64_t other_side)
+{
+	uint64_t implied = fidfd_caps_with_modifiers(caps | hint) & ~caps;
+
+	return hint | (implied & ~other_side);
+}
+
 static uint64_t caps_granted(const struct fidfd_offer *offer,
 			     const struct fi_info *hints)
 {
+	uint64_t tx = hints->tx_attr ? hints->tx_attr->caps : 0;
+	uint64_t rx = hints->rx_attr ? hints->rx_attr->caps : 0;
 	uint64_t caps = hints->caps;
 
 	/* Never FI_SOURCE_ERR unasked: it turns messages into errors. */
 	if (!(caps & PRIMARY_CAPS))
-		caps |= offer->caps & (PRIMARY_CAPS | FI_SOURCE);
-	caps = fidfd_caps_with_modifiers(caps) | caps_named(hints);
-	caps = fidfd_caps_with_modifiers(caps) | FREE_CAPS;
-	if (caps & (FI_REMOTE_READ | FI_REMOTE_WRITE))
+		caps = fidfd_caps_with_transfers(caps) | FI_NAMED_RX_CTX |
+		       FI_DIRECTED_RECV | FI_SOURCE;
+	caps = fidfd_caps_with_modifiers(caps);
+	caps = fidfd_caps_narrow(caps, tx, rx) | hints->caps | FREE_CAPS |
+	       caps_added(caps, tx, FIDFD_RX_MODIFIERS) |
+	       caps_added(caps, rx, FIDFD_TX_MODIFIERS);
+	if (caps & FIDFD_REMOTE_CAPS)
 		caps |= FI_RMA_EVENT;
 	return caps & offer->caps;
+}
+
+/* The part of an endpoint's @caps that a context with this @hint has. */
+static uint64_t context_caps(uint64_t caps, uint64_t hint)
+{
+	if (!fidfd_caps_name_operations(hint))
+		return caps;
+	hint = fidfd_caps_with_modifiers(fidfd_caps_with_transfers(hint));
+	if (!(hint & FIDFD_REMOTE_CAPS))
+		caps &= hint | ~FI_RMA_EVENT;
+	return caps & (hint | ~(PRIMARY_CAPS | FIDFD_MODIFIERS));
 }
 
 static bool caps_met(const struct fidfd_offer *offer, uint64_t caps)
@@ -270,7 +284,7 @@ static bool caps_met(const struct fidfd_offer *offer, uint64_t caps)
 static uint64_t comp_order(const struct fidfd_offer *offer,
 			   const struct fi_info *hints)
 {
-	uint64_t transfers = caps_granted(offer, hints) & TRANSFER_CAPS;
+	uint64_t transfers = caps_granted(offer, hints) & FIDFD_TRANSFER_CAPS;
 
 	return offer->ep.type == FI_EP_MSG && transfers == FI_MSG ?
 		       COMPAT_ORDER_STRICT :
@@ -383,7 +397,7 @@ static void fill_contexts(const struct fidfd_offer *offer,
 	struct fi_rx_attr *rx = info->rx_attr;
 
 	*tx = offer->tx;
-	tx->caps = info->caps & TX_CAPS;
+	tx->caps = context_caps(info->caps, hints->tx_attr->caps) & TX_CAPS;
 	tx->op_flags = hints->tx_attr->op_flags;
 	tx->msg_order = order_granted(offer, hints);
 	tx->comp_order = hints->tx_attr->comp_order;
@@ -391,7 +405,7 @@ static void fill_contexts(const struct fidfd_offer *offer,
 	tx->tclass = hints->tx_attr->tclass;
 
 	*rx = offer->rx;
-	rx->caps = info->caps & RX_CAPS;
+	rx->caps = context_caps(info->caps, hints->rx_attr->caps) & RX_CAPS;
 	rx->op_flags = hints->rx_attr->op_flags;
 	rx->msg_order = tx->msg_order;
 	rx->comp_order = hints->rx_attr->comp_order;

@@ -3,7 +3,7 @@
 #ifndef FIDFD_OFFER_H
 #define FIDFD_OFFER_H
 
-#include "provider.h"
+#include "caps.h"
 
 #define FIDFD_RMA_ORDER                                                 \
 	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |    \
@@ -34,6 +34,5 @@ bool fidfd_offer_meets(const struct fidfd_offer *offer,
 		       const struct fi_info *hints);
 int fidfd_offer_fill(const struct fidfd_offer *offer, uint32_t version,
 		     const struct fi_info *hints, struct fi_info *info);
-uint64_t fidfd_caps_with_modifiers(uint64_t caps);
 
 #endif

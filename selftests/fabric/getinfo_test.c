@@ -312,6 +312,58 @@ TEST_F(getinfo, only_the_primary_capabilities_asked_for_are_given)
 	}
 }
 
+static void check_caps(const struct fi_info *info, const uint64_t *caps)
+{
+	CHECK(info);
+	CHECK_EQ(caps[0], info->caps & PRIMARY);
+	CHECK_EQ(caps[1], info->tx_attr->caps & PRIMARY);
+	CHECK_EQ(caps[2], info->rx_attr->caps & PRIMARY);
+}
+
+TEST_F(getinfo, capabilities_of_a_context_are_not_widened)
+{
+	const uint64_t both = FI_TAGGED | FI_RMA, recv = FI_TAGGED | FI_RECV;
+	const uint64_t tx = both | FI_SEND | RMA_OUT;
+	/* Those of the endpoint, of tx_attr and of rx_attr. */
+	const struct {
+		uint64_t asked[3], given[3];
+	} cases[] = {
+		{ { both, 0, recv }, { tx | FI_RECV, tx, recv } },
+		{ { both | RMA_OUT | RMA_IN, 0, recv },
+		  { tx | FI_RECV | RMA_IN, tx, recv } },
+		{ { both, 0, FI_RECV }, { tx | FI_RECV, tx, recv } },
+		{ { both, FI_TAGGED, FI_RMA | FI_REMOTE_READ },
+		  { both | FI_SEND | FI_REMOTE_READ, FI_TAGGED | FI_SEND,
+		    FI_RMA | FI_REMOTE_READ } },
+		{ { FI_TAGGED, both, 0 },
+		  { tx | FI_RECV, tx, both | FI_RECV } },
+		{ { FI_RMA | FI_WRITE, FI_RMA, FI_RMA },
+		  { FI_RMA | FI_WRITE, FI_RMA | FI_WRITE, FI_RMA } },
+		{ { FI_TAGGED, 0, both | FI_WRITE },
+		  { recv | FI_SEND | FI_RMA | FI_WRITE,
+		    both | FI_SEND | FI_WRITE, both | FI_RECV } },
+		{ { FI_RECV, 0, 0 },
+		  { recv | FI_MSG, FI_TAGGED | FI_MSG, recv | FI_MSG } },
+		{ { both, both, both },
+		  { tx | FI_RECV | RMA_IN, tx, both | FI_RECV | RMA_IN } },
+		{ { both, 0, FI_MULTI_RECV },
+		  { tx | FI_RECV | RMA_IN, tx, both | FI_RECV | RMA_IN } },
+	};
+
+	self->hints->ep_attr->type = FI_EP_MSG;
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct fi_info *info;
+
+		self->hints->caps = cases[i].asked[0];
+		self->hints->tx_attr->caps = cases[i].asked[1];
+		self->hints->rx_attr->caps = cases[i].asked[2];
+		info = find(self->hints);
+		check_caps(info, cases[i].given);
+		/* An answer that is used as hints gains nothing either. */
+		check_caps(find(info), cases[i].given);
+	}
+}
+
 TEST_F(getinfo, choices_are_echoed_and_no_mode_is_needed)
 {
 	struct fi_info *hints = self->hints, *info;
