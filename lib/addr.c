@@ -187,6 +187,7 @@ static int resolve_name(struct fidfd_addr *addr, const char *node,
 	struct addrinfo *found;
 	int ret;
 
+	fidfd_no_cancel();
 	ret = getaddrinfo(node, service, &hints, &found);
 	if (ret) {
 		fidfd_info(FI_LOG_CORE, "no IPv%d address for %s:%s: %s\n",

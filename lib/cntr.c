@@ -99,6 +99,7 @@ static int cntr_wait(struct fid_cntr *fid, uint64_t threshold, int timeout)
 	uint64_t errors = load_relaxed(&cntr->known_errors);
 	int ret;
 
+	pthread_testcancel();
 	if (load_acquire(&cntr->page->now.value) >= threshold)
 		return 0;
 

@@ -175,6 +175,7 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 	int slept = 0;
 	ssize_t ret;
 
+	pthread_testcancel();
 	for (bool sleep = threshold > 1; !slept; sleep = true) {
 		if (sleep)
 			slept = fidfd_queue_sleep(&cq->queue, &deadline,

@@ -54,6 +54,7 @@ int fidfd_locals_list(int fabric_fd, struct fidfd_local **locals)
 	struct ifaddrs *all, *ifa;
 	int room = 1, count = 0;
 
+	fidfd_no_cancel();
 	*locals = NULL;
 	if (getifaddrs(&all))
 		return -errno;
@@ -98,6 +99,7 @@ int fidfd_route_source(const struct fidfd_addr *dest, struct fidfd_addr *src)
 	socklen_t len = fidfd_addr_export(dest, &sockaddr);
 	int fd, ret;
 
+	fidfd_no_cancel();
 	fd = socket(sockaddr.sa.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
 	if (fd < 0)
 		return -errno;

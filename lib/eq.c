@@ -150,6 +150,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 	struct fidfd_deadline deadline = { .timeout_ms = timeout };
 	ssize_t ret;
 
+	pthread_testcancel();
 	do {
 		ret = eq_read(fid, type, buf, len, flags);
 		if (ret != -FI_EAGAIN)

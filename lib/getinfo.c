@@ -343,6 +343,7 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	};
 	int fd, ret = 0;
 
+	fidfd_no_cancel();
 	fd = fidfd_module_open(&s.query);
 	if (fd < 0)
 		return -FI_ENODATA;

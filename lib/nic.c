@@ -193,6 +193,7 @@ struct fid_nic *fidfd_nic_read(const struct fidfd_device_find *device)
 	char path[PATH_MAX];
 	int dir;
 
+	fidfd_no_cancel();
 	memcpy(nic.name, device->out_name, sizeof(nic.name));
 	snprintf(path, sizeof(path), "/sys/class/infiniband/%s", nic.name);
 	dir = open(path, O_PATH | O_CLOEXEC);

@@ -63,6 +63,7 @@ static int notifier_spawn(struct fidfd_notifier *notifier)
 
 static void notifier_free(struct fidfd_notifier *notifier)
 {
+	fidfd_no_cancel();
 	if (notifier->stop_fd >= 0)
 		close(notifier->stop_fd);
 	if (notifier->epoll_fd >= 0)

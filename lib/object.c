@@ -135,6 +135,7 @@ void fidfd_object_put(struct fidfd_object *obj)
 	while (obj && !__atomic_sub_fetch(&obj->refs, 1, __ATOMIC_ACQ_REL)) {
 		struct fidfd_object *parent = obj->parent;
 
+		fidfd_no_cancel();
 		if (obj->class->release)
 			obj->class->release(obj);
 		if (obj->fd >= 0)

@@ -41,6 +41,7 @@ static const char *open_advice(int err)
 /* Returns a new fabric's fd, or logs why there is none. */
 int fidfd_module_open(struct fidfd_query *query)
 {
+	fidfd_no_cancel();
 	int fd = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
 
 	if (fd < 0) {
@@ -111,6 +112,9 @@ static void read_auth_key(struct fidfd_auth_key *key)
 void fidfd_params_read(struct fidfd_params *params)
 {
 	struct fi_provider *prov = &fidfd_provider;
+
+	/* libfabric logs what it reads. */
+	fidfd_no_cancel();
 
 	*params = (struct fidfd_params){
 		.cache_entries = DEFAULT_CACHE_ENTRIES,

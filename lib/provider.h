@@ -16,6 +16,7 @@
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
+#include "cancel.h"
 #include "compat.h"
 
 #define FIDFD_NAME "fidfd"
@@ -29,8 +30,13 @@
 #define store_relaxed(p, value) __atomic_store_n(p, value, __ATOMIC_RELAXED)
 #define store_release(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
 
-#define fidfd_warn(subsys, ...) FI_WARN(&fidfd_provider, subsys, __VA_ARGS__)
-#define fidfd_info(subsys, ...) FI_INFO(&fidfd_provider, subsys, __VA_ARGS__)
+#define fidfd_log(level, subsys, ...)                                \
+	do {                                                         \
+		fidfd_no_cancel();                                   \
+		FI_LOG(&fidfd_provider, level, subsys, __VA_ARGS__); \
+	} while (0)
+#define fidfd_warn(...) fidfd_log(FI_LOG_WARN, __VA_ARGS__)
+#define fidfd_info(...) fidfd_log(FI_LOG_INFO, __VA_ARGS__)
 
 /* Fills a slot of an ops table, which libfabric calls without looking. */
 #define FIDFD_NOSYS ((void *)fidfd_nosys)

@@ -94,7 +94,11 @@ int64_t fidfd_deadline_left(struct fidfd_deadline *deadline)
 	return MAX(deadline->end_ns - now_ns, 0);
 }
 
-/* FIDFD_WAIT, with the kernel's own errno. */
+/*
+ * FIDFD_WAIT, with the kernel's own errno. ioctl() is no cancellation point, so
+ * cancellation is asynchronous around it. That is safe because the wait takes
+ * nothing from the queue, and no caller holds a lock.
+ */
 int fidfd_queue_sleep(struct fidfd_queue *queue,
 		      struct fidfd_deadline *deadline, uint64_t threshold,
 		      uint64_t errors)
@@ -105,6 +109,10 @@ int fidfd_queue_sleep(struct fidfd_queue *queue,
 		.threshold = threshold,
 		.errors = errors,
 	};
+	int type, ret;
 
-	return fidfd_ioctl(queue->obj.fd, FIDFD_WAIT, &cmd);
+	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
+	ret = fidfd_ioctl(queue->obj.fd, FIDFD_WAIT, &cmd);
+	pthread_setcanceltype(type, NULL);
+	return ret;
 }

@@ -167,9 +167,12 @@ static int foreign_check(struct fidfd_waitset *set)
 
 	fidfd_object_lock(&set->own.queue.obj, &set->lock);
 	foreign = LIST_FIRST(&set->foreigners);
-	for (; foreign && !ret; foreign = LIST_NEXT(foreign, link))
-		if (foreign->given.check)
+	for (; foreign && !ret; foreign = LIST_NEXT(foreign, link)) {
+		if (foreign->given.check) {
+			fidfd_no_cancel();
 			ret = foreign->given.check(foreign->given.context);
+		}
+	}
 	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
 	return ret;
 }
@@ -185,6 +188,7 @@ static int foreign_ready(struct fidfd_waitset *set,
 	if (set->epoll_fd < 0 || !room)
 		return used;
 
+	fidfd_no_cancel();
 	/*
 	 * Asking for no more than fits loses no edge, and epoll rotates its
 	 * ready list, so the module's set cannot keep a slot to itself.
@@ -238,6 +242,7 @@ static int waitset_wait(struct fid_wait *fid, int timeout)
 	struct fidfd_waitset *set = to_waitset(fid);
 	int ret;
 
+	pthread_testcancel();
 	do {
 		if (set->epoll_fd < 0)
 			ret = fidfd_queue_sleep(&set->own.queue, &deadline, 0,
@@ -257,6 +262,8 @@ static int waitset_trywait(struct fidfd_object *obj)
 		return ret;
 	if (set->epoll_fd < 0)
 		return own_is_ready(set) ? -FI_EAGAIN : 0;
+
+	fidfd_no_cancel();
 	return poll_set(set, 0) == -ETIMEDOUT ? 0 : -FI_EAGAIN;
 }
 
