@@ -20,20 +20,19 @@ static void fidfd_recv_release(struct fidfd_completion *comp)
 	struct fidfd_rx *rx = recv->rx;
 
 	fidfd_spare_free(&rx->spares, fidfd_recv_cache, recv);
-	/* The ring may have entries that were waiting for this place. */
-	if (atomic_dec_return(&rx->used) == rx->depth - 1)
+	/* Beyond the depth, each receive keeps an entry of the ring occupied. */
+	if (atomic_dec_return(&rx->used) >= rx->depth)
 		fidfd_engine_kick(rx->owner->hub.engine, &rx->job);
 }
 
-/* Takes a place in the context; NULL if there is none, or no memory. */
-struct fidfd_recv *fidfd_recv_alloc(struct fidfd_rx *rx,
-				    const struct fidfd_op *op)
+/* Counts against the depth, which the caller has checked. NULL if no memory. */
+struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
+				      const struct fidfd_op *op, gfp_t gfp)
 {
-	struct fidfd_recv *recv;
+	struct fidfd_recv *recv = fidfd_spare_take(&rx->spares);
 
-	if (atomic_read(&rx->used) >= rx->depth)
-		return NULL;
-	recv = fidfd_spare_alloc(&rx->spares, fidfd_recv_cache);
+	if (!recv)
+		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
 	if (!recv)
 		return NULL;
 	atomic_inc(&rx->used);

@@ -29,10 +29,12 @@ struct fidfd_recv {
  * @claimed: messages that a peek has set aside
  * @ring: shared with user space
  * @ring_head: the next entry to read
- * @job: reads the ring again when a place has come free
+ * @ring_freed: the head that user space sees; behind @ring_head by one entry
+ *	for each receive beyond @depth
+ * @job: gives those entries back when receives have ended
  * @used: receives accepted and not yet in a CQ's ring; lowered without the lock
- * @depth: bounds @used
- * @stalled: the ring has entries that found no place
+ * @depth: bounds @used, but for what the ring has accepted
+ * @stalled: the ring has entries for which there was no memory
  * @spares: freed receives
  * @min_multi_recv: for buffers posted from now on
  * @error: no message will come any more, and unmatched receives end with this
@@ -44,6 +46,7 @@ struct fidfd_rx {
 	struct list_head claimed;
 	struct fidfd_rx_ring *ring;
 	u32 ring_head;
+	u32 ring_freed;
 	struct fidfd_job job;
 	atomic_t used;
 	u32 depth;
@@ -74,8 +77,15 @@ static inline u32 fidfd_recv_cqe_flags(const struct fidfd_op *op)
 /* recv.c */
 extern struct kmem_cache *fidfd_recv_cache;
 
-struct fidfd_recv *fidfd_recv_alloc(struct fidfd_rx *rx,
-				    const struct fidfd_op *op);
+struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
+				      const struct fidfd_op *op, gfp_t gfp);
+
+static inline struct fidfd_recv *fidfd_recv_alloc(struct fidfd_rx *rx,
+						  const struct fidfd_op *op)
+{
+	return __fidfd_recv_alloc(rx, op, GFP_KERNEL);
+}
+
 int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op);
 void fidfd_recv_post(struct fidfd_recv *recv);
 void fidfd_recv_fail(struct fidfd_recv *recv, int err);

@@ -15,7 +15,7 @@ static int fidfd_ring_op_check(const struct fidfd_op *op)
 
 /* False if it has to stay in the ring for now. */
 static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
-				    const struct fidfd_op *shared)
+				    const struct fidfd_op *shared, gfp_t gfp)
 {
 	struct fidfd_recv *recv;
 	struct fidfd_op op = *shared;
@@ -23,7 +23,7 @@ static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
 
 	/* From here on, only the copy is read. */
 	barrier();
-	recv = fidfd_recv_alloc(rx, &op);
+	recv = __fidfd_recv_alloc(rx, &op, gfp);
 	if (!recv)
 		return false;
 	trace_fidfd_post(rx->owner->obj.id, &op);
@@ -43,8 +43,9 @@ static u32 fidfd_ring_unread(const struct fidfd_rx *rx)
 {
 	/* Pairs with user space's release of tail. */
 	u32 count = smp_load_acquire(&rx->ring->tail) - rx->ring_head;
+	u32 room = FIDFD_RX_RING_OPS - (rx->ring_head - rx->ring_freed);
 
-	return count > FIDFD_RX_RING_OPS || rx->owner->closed ? 0 : count;
+	return count > room || rx->owner->closed ? 0 : count;
 }
 
 static const struct fidfd_op *fidfd_ring_next(const struct fidfd_rx *rx)
@@ -52,20 +53,45 @@ static const struct fidfd_op *fidfd_ring_next(const struct fidfd_rx *rx)
 	return &rx->ring->ops[rx->ring_head % FIDFD_RX_RING_OPS];
 }
 
-static void fidfd_ring_advance(struct fidfd_rx *rx)
+static void fidfd_ring_free(struct fidfd_rx *rx, u32 count)
 {
+	rx->ring_freed += count;
 	/* Pairs with user space's acquire of head, before it reuses an entry. */
-	smp_store_release(&rx->ring->head, ++rx->ring_head);
+	smp_store_release(&rx->ring->head, rx->ring_freed);
+}
+
+/*
+ * User space counts an entry as accepted once it is in the ring, so all are
+ * read, even beyond the depth. For each of those one entry stays occupied, which
+ * bounds them by the length of the ring.
+ */
+static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
+{
+	u32 left = fidfd_ring_unread(rx);
+	int occupied, beyond;
+
+	for (; left && fidfd_rx_post_from_ring(rx, fidfd_ring_next(rx), gfp);
+	     left--)
+		rx->ring_head++;
+	rx->stalled = left;
+
+	occupied = rx->ring_head - rx->ring_freed;
+	if (!occupied)
+		return;
+	beyond = atomic_read(&rx->used) - (int)rx->depth;
+	fidfd_ring_free(rx, occupied - clamp(beyond, 0, occupied));
 }
 
 /* Everything that looks at the posted receives does this first. */
 void fidfd_rx_read_ring(struct fidfd_rx *rx)
 {
-	u32 left = fidfd_ring_unread(rx);
+	fidfd_rx_read(rx, GFP_KERNEL);
+}
 
-	for (; left && fidfd_rx_post_from_ring(rx, fidfd_ring_next(rx)); left--)
-		fidfd_ring_advance(rx);
-	rx->stalled = left;
+/* Before ending receives: one that stayed in the ring would miss its end. */
+static void fidfd_rx_drain_ring(struct fidfd_rx *rx)
+{
+	fidfd_rx_read(rx, GFP_KERNEL | __GFP_NOFAIL);
 }
 
 /* True if nothing comes before the ring's next receive, or the next message. */
@@ -137,7 +163,8 @@ bool fidfd_rx_place(struct fidfd_ep *ep, const struct fidfd_arrival *msg,
 	if (!fidfd_cq_try_post(ep->rx_cq, &cqe))
 		return false;
 
-	fidfd_ring_advance(rx);
+	rx->ring_head++;
+	fidfd_ring_free(rx, 1);
 	trace_fidfd_post(rx->owner->obj.id, &op);
 	trace_fidfd_match(ep->obj.id, op.context, hdr->tag, hdr->size,
 			  source->ip, source->port);
@@ -177,7 +204,7 @@ bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 {
 	struct fidfd_recv *recv;
 
-	fidfd_rx_read_ring(rx);
+	fidfd_rx_drain_ring(rx);
 	list_for_each_entry(recv, &rx->matcher.posted, posted.all) {
 		if (recv->req.comp.cqe.context == context) {
 			fidfd_rx_fail(rx, recv, -ECANCELED);
@@ -193,6 +220,8 @@ void fidfd_rx_fail_source(struct fidfd_rx *rx,
 {
 	struct fidfd_recv *recv, *next;
 
+	if (source)
+		fidfd_rx_drain_ring(rx);
 	list_for_each_entry_safe(recv, next, &rx->matcher.posted, posted.all)
 		if (!source ||
 		    (recv->posted.source.hash &&
@@ -206,7 +235,7 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 	rx->error = err;
 	fidfd_rx_update_ring(rx);
 	fidfd_rx_fail_source(rx, NULL, err);
-	fidfd_rx_read_ring(rx);
+	fidfd_rx_drain_ring(rx);
 }
 
 struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
