@@ -1,14 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/hash.h>
+/*
+ * Receives and messages wait in lists, oldest first, and most searches end at
+ * the first entry. A search that has to go further puts what it passes over into
+ * an index, so the indexed entries are always the oldest, and no later search
+ * passes over them again.
+ *
+ * An index is keyed by the parts of a label that a class of receives compares.
+ * It only proposes candidates: fidfd_matches() decides. Classes beyond
+ * FIDFD_MATCH_CLASSES are searched in order.
+ */
 #include <linux/jhash.h>
 #include <linux/jiffies.h>
 #include <linux/random.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 
 #include "endpoints/match.h"
 
-#define FIDFD_MATCH_MAX_BITS 18
-#define FIDFD_MATCH_MAX_LOOSE 4
+/* A list up to this long is cheaper to walk than to index. */
+#define FIDFD_MATCH_SHORT 8
+/* Searches for which a class must go unused before another takes its index. */
+#define FIDFD_MATCH_IDLE 64
+/* The place in posted_classes of receives whose class has none. */
+#define FIDFD_CLASS_OTHER FIDFD_MATCH_CLASSES
+
+/**
+ * struct fidfd_held_entry - a message in the index of one class
+ * @node: in the matcher's held_by_label
+ * @held: the message
+ * @next: its entry for another class
+ * @class: the place in the matcher's held_classes
+ */
+struct fidfd_held_entry {
+	struct fidfd_multimap_node node;
+	struct fidfd_held *held;
+	struct fidfd_held_entry *next;
+	unsigned int class;
+};
 
 void fidfd_source_init(struct fidfd_source *source,
 		       const struct fidfd_addr *addr)
@@ -20,13 +48,10 @@ void fidfd_source_init(struct fidfd_source *source,
 		jhash(addr->ip, sizeof(addr->ip), (__force u16)addr->port) ?: 1;
 }
 
-static struct fidfd_bucket *fidfd_bucket(const struct fidfd_matcher *m,
-					 bool tagged, u64 tag, u32 source)
+static bool fidfd_is_directed_at(const struct fidfd_posted *posted,
+				 const struct fidfd_source *source)
 {
-	u64 hash = ((tag & ~m->loose) ^ m->seed) * GOLDEN_RATIO_64;
-
-	hash = (hash ^ (hash >> 32)) + 2ULL * source + tagged;
-	return &m->buckets[hash_64(hash, m->bits)];
+	return !memcmp(&posted->source, source, sizeof(*source));
 }
 
 static bool fidfd_matches(const struct fidfd_posted *posted,
@@ -34,91 +59,58 @@ static bool fidfd_matches(const struct fidfd_posted *posted,
 {
 	return posted->tagged == label->tagged &&
 	       !((posted->tag ^ label->tag) & ~posted->ignore) &&
-	       (!posted->source.hash || !memcmp(&posted->source, label->source,
-						sizeof(posted->source)));
+	       (!posted->source.hash ||
+		fidfd_is_directed_at(posted, label->source));
 }
 
-static bool fidfd_is_wild(const struct fidfd_matcher *m,
-			  const struct fidfd_posted *posted)
+static struct fidfd_match_class
+fidfd_class_of(const struct fidfd_posted *posted)
 {
-	return posted->ignore & ~m->loose;
+	return (struct fidfd_match_class){
+		.ignore = posted->ignore,
+		.tagged = posted->tagged,
+		.directed = posted->source.hash,
+	};
 }
 
-static struct fidfd_bucket *fidfd_bucket_of(const struct fidfd_matcher *m,
-					    const struct fidfd_posted *posted)
+static bool fidfd_class_has(const struct fidfd_match_class *class,
+			    const struct fidfd_posted *posted)
 {
-	return fidfd_bucket(m, posted->tagged, posted->tag,
-			    posted->source.hash);
+	return class->ignore == posted->ignore &&
+	       class->tagged == posted->tagged &&
+	       class->directed == !!posted->source.hash;
 }
 
-static void fidfd_chain_posted(struct fidfd_matcher *m,
-			       struct fidfd_posted *posted)
+/* What a message would show that @posted matches. */
+static struct fidfd_label fidfd_label_of(const struct fidfd_posted *posted)
 {
-	if (fidfd_is_wild(m, posted))
-		list_add_tail(&posted->chain, &m->wild);
-	else
-		list_add_tail(&posted->chain,
-			      &fidfd_bucket_of(m, posted)->posted);
+	return (struct fidfd_label){
+		.source = &posted->source,
+		.tag = posted->tag,
+		.tagged = posted->tagged,
+	};
 }
 
-static void fidfd_chain_held(struct fidfd_matcher *m, struct fidfd_held *held)
+static u64 fidfd_source_key(const struct fidfd_matcher *m,
+			    const struct fidfd_source *source)
 {
-	const struct fidfd_label *label = &held->label;
-	struct fidfd_bucket *bucket;
+	u64 key = fidfd_hash_mix(m->seed, (__force u16)source->port);
+	u64 ip[2];
 
-	bucket = fidfd_bucket(m, label->tagged, label->tag, 0);
-	list_add_tail(&held->by_tag, &bucket->by_tag);
-	bucket =
-		fidfd_bucket(m, label->tagged, label->tag, label->source->hash);
-	list_add_tail(&held->by_source, &bucket->by_source);
+	memcpy(ip, source->ip, sizeof(ip));
+	return fidfd_hash_mix(fidfd_hash_mix(key, ip[0]), ip[1]);
 }
 
-/* Going through the full lists leaves every chain oldest first. */
-static void fidfd_rehash(struct fidfd_matcher *m)
+/* The same for all labels that @class, which is in @place, cannot tell apart. */
+static u64 fidfd_label_key(const struct fidfd_matcher *m,
+			   const struct fidfd_match_class *class,
+			   unsigned int place, const struct fidfd_label *label)
 {
-	struct fidfd_posted *posted;
-	struct fidfd_held *held;
-	u32 i;
+	u64 key = class->directed ? fidfd_source_key(m, label->source) :
+				    m->seed;
 
-	INIT_LIST_HEAD(&m->wild);
-	for (i = 0; i < BIT(m->bits); i++) {
-		INIT_LIST_HEAD(&m->buckets[i].posted);
-		INIT_LIST_HEAD(&m->buckets[i].by_tag);
-		INIT_LIST_HEAD(&m->buckets[i].by_source);
-	}
-	list_for_each_entry(posted, &m->posted, all)
-		fidfd_chain_posted(m, posted);
-	list_for_each_entry(held, &m->held, all)
-		fidfd_chain_held(m, held);
-}
-
-/* Without memory the chains only get longer. */
-static void fidfd_grow(struct fidfd_matcher *m, u32 count)
-{
-	struct fidfd_bucket *buckets;
-
-	if (likely(count < BIT(m->bits)) || m->bits + 2 > FIDFD_MATCH_MAX_BITS)
-		return;
-	buckets = kvmalloc_array(BIT(m->bits + 2), sizeof(*buckets),
-				 GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!buckets)
-		return;
-	fidfd_matcher_destroy(m);
-	m->buckets = buckets;
-	m->bits += 2;
-	fidfd_rehash(m);
-}
-
-static void fidfd_loosen(struct fidfd_matcher *m,
-			 const struct fidfd_posted *posted)
-{
-	u64 loose = m->loose | posted->ignore;
-
-	if (likely(loose == m->loose) ||
-	    hweight64(loose) > FIDFD_MATCH_MAX_LOOSE)
-		return;
-	m->loose = loose;
-	fidfd_rehash(m);
+	return fidfd_hash_mix(key, 2 * place + label->tagged) ^
+	       (label->tag & ~class->ignore);
 }
 
 void fidfd_matcher_init(struct fidfd_matcher *m)
@@ -127,111 +119,411 @@ void fidfd_matcher_init(struct fidfd_matcher *m)
 	INIT_LIST_HEAD(&m->posted);
 	INIT_LIST_HEAD(&m->held);
 	m->seed = get_random_u64();
-	m->buckets = m->first;
-	m->bits = ilog2(ARRAY_SIZE(m->first));
-	fidfd_rehash(m);
+	m->last_matchable = &m->posted;
+	m->last_removable = &m->posted;
+	fidfd_multimap_init(&m->by_label);
+	fidfd_multimap_init(&m->by_context);
+	fidfd_multimap_init(&m->by_source);
+	fidfd_multimap_init(&m->held_by_label);
+	fidfd_multimap_init(&m->claimed);
+	m->posted_classes[FIDFD_CLASS_OTHER].is.ignore = U64_MAX;
 }
 
-void fidfd_matcher_destroy(struct fidfd_matcher *m)
-{
-	if (m->buckets != m->first)
-		kvfree(m->buckets);
-}
+/* Posted receives */
 
 void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted)
 {
-	fidfd_grow(m, m->posted_count++);
-	fidfd_loosen(m, posted);
-	m->directed += !!posted->source.hash;
+	m->posted_count++;
 	posted->seq = m->seq++;
 	posted->since = jiffies;
+	posted->matchable = false;
+	posted->removable = false;
 	list_add_tail(&posted->all, &m->posted);
-	fidfd_chain_posted(m, posted);
+}
+
+static unsigned int fidfd_posted_class(struct fidfd_matcher *m,
+				       const struct fidfd_posted *posted)
+{
+	unsigned int place;
+
+	for_each_set_bit(place, &m->posted_in_use, FIDFD_MATCH_CLASSES)
+		if (fidfd_class_has(&m->posted_classes[place].is, posted))
+			return place;
+	place = find_first_zero_bit(&m->posted_in_use, FIDFD_MATCH_CLASSES);
+	if (place != FIDFD_CLASS_OTHER)
+		m->posted_classes[place].is = fidfd_class_of(posted);
+	return place;
+}
+
+static void fidfd_matchable_add(struct fidfd_matcher *m,
+				struct fidfd_posted *posted)
+{
+	const struct fidfd_label label = fidfd_label_of(posted);
+	unsigned int place = fidfd_posted_class(m, posted);
+
+	__set_bit(place, &m->posted_in_use);
+	m->posted_classes[place].count++;
+	fidfd_multimap_add(&m->by_label, &posted->by_label,
+			   fidfd_label_key(m, &m->posted_classes[place].is,
+					   place, &label));
+	posted->class = place;
+	posted->matchable = true;
+	m->last_matchable = &posted->all;
+}
+
+static void fidfd_matchable_del(struct fidfd_matcher *m,
+				struct fidfd_posted *posted)
+{
+	if (m->last_matchable == &posted->all)
+		m->last_matchable = posted->all.prev;
+	if (!--m->posted_classes[posted->class].count)
+		__clear_bit(posted->class, &m->posted_in_use);
+	fidfd_multimap_del(&m->by_label, &posted->by_label);
+}
+
+static void fidfd_removable_add(struct fidfd_matcher *m,
+				struct fidfd_posted *posted)
+{
+	fidfd_multimap_add(&m->by_context, &posted->by_context,
+			   posted->context);
+	if (posted->source.hash)
+		fidfd_multimap_add(&m->by_source, &posted->by_source,
+				   fidfd_source_key(m, &posted->source));
+	posted->removable = true;
+	m->last_removable = &posted->all;
+}
+
+static void fidfd_removable_del(struct fidfd_matcher *m,
+				struct fidfd_posted *posted)
+{
+	if (m->last_removable == &posted->all)
+		m->last_removable = posted->all.prev;
+	fidfd_multimap_del(&m->by_context, &posted->by_context);
+	if (posted->source.hash)
+		fidfd_multimap_del(&m->by_source, &posted->by_source);
 }
 
 void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted)
 {
+	if (unlikely(posted->matchable))
+		fidfd_matchable_del(m, posted);
+	if (unlikely(posted->removable))
+		fidfd_removable_del(m, posted);
 	m->posted_count--;
-	m->directed -= !!posted->source.hash;
 	list_del(&posted->all);
-	list_del(&posted->chain);
 }
 
-void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held)
+static struct fidfd_posted *fidfd_posted_after(struct fidfd_matcher *m,
+					       struct list_head *pos)
 {
-	fidfd_grow(m, m->held_count++);
-	held->since = jiffies;
-	list_add_tail(&held->all, &m->held);
-	fidfd_chain_held(m, held);
+	if (list_is_last(pos, &m->posted))
+		return NULL;
+	return list_entry(pos->next, struct fidfd_posted, all);
 }
 
-void fidfd_match_unhold(struct fidfd_matcher *m, struct fidfd_held *held)
+/* The first match in one class if it is older than @best, else @best. */
+static struct fidfd_posted *fidfd_class_search(struct fidfd_matcher *m,
+					       unsigned int place,
+					       const struct fidfd_label *label,
+					       struct fidfd_posted *best)
 {
-	m->held_count--;
-	list_del(&held->all);
-	list_del(&held->by_tag);
-	list_del(&held->by_source);
-}
-
-/* The first match in @chain if it is older than @best, else @best. */
-static struct fidfd_posted *fidfd_older(struct list_head *chain,
-					const struct fidfd_label *label,
-					struct fidfd_posted *best)
-{
+	u64 key =
+		fidfd_label_key(m, &m->posted_classes[place].is, place, label);
+	struct fidfd_multimap_node *node;
 	struct fidfd_posted *posted;
 
-	list_for_each_entry(posted, chain, chain) {
-		if (best && posted->seq >= best->seq)
+	for (node = fidfd_multimap_first(&m->by_label, key); node;
+	     node = fidfd_multimap_next(node)) {
+		posted = container_of(node, struct fidfd_posted, by_label);
+		if (best && posted->seq > best->seq)
 			break;
 		if (fidfd_matches(posted, label))
 			return posted;
+		cond_resched();
 	}
 	return best;
+}
+
+static noinline struct fidfd_posted *
+fidfd_posted_search(struct fidfd_matcher *m, const struct fidfd_label *label)
+{
+	struct fidfd_posted *posted = NULL;
+	unsigned int place;
+
+	for_each_set_bit(place, &m->posted_in_use, FIDFD_CLASS_OTHER + 1)
+		posted = fidfd_class_search(m, place, label, posted);
+	if (posted)
+		return posted;
+
+	while ((posted = fidfd_posted_after(m, m->last_matchable)) &&
+	       !fidfd_matches(posted, label)) {
+		fidfd_matchable_add(m, posted);
+		cond_resched();
+	}
+	return posted;
 }
 
 struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 					const struct fidfd_label *label)
 {
-	struct fidfd_bucket *bucket;
-	struct fidfd_posted *best;
+	struct fidfd_posted *posted;
 
-	best = list_first_entry_or_null(&m->posted, struct fidfd_posted, all);
-	if (!best || fidfd_matches(best, label))
-		return best;
-
-	bucket = fidfd_bucket(m, label->tagged, label->tag, 0);
-	best = fidfd_older(&bucket->posted, label, NULL);
-	if (m->directed) {
-		bucket = fidfd_bucket(m, label->tagged, label->tag,
-				      label->source->hash);
-		best = fidfd_older(&bucket->posted, label, best);
+	list_for_each_entry(posted, &m->posted, all) {
+		if (fidfd_matches(posted, label))
+			return posted;
+		if (m->posted_count > FIDFD_MATCH_SHORT)
+			return fidfd_posted_search(m, label);
 	}
-	return fidfd_older(&m->wild, label, best);
+	return NULL;
+}
+
+struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context)
+{
+	struct fidfd_multimap_node *node;
+	struct fidfd_posted *posted;
+
+	node = fidfd_multimap_first(&m->by_context, context);
+	if (node)
+		return container_of(node, struct fidfd_posted, by_context);
+
+	while ((posted = fidfd_posted_after(m, m->last_removable)) &&
+	       posted->context != context) {
+		fidfd_removable_add(m, posted);
+		cond_resched();
+	}
+	return posted;
+}
+
+struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
+					  const struct fidfd_source *source)
+{
+	u64 key = fidfd_source_key(m, source);
+	struct fidfd_multimap_node *node;
+	struct fidfd_posted *posted;
+
+	for (node = fidfd_multimap_first(&m->by_source, key); node;
+	     node = fidfd_multimap_next(node)) {
+		posted = container_of(node, struct fidfd_posted, by_source);
+		if (fidfd_is_directed_at(posted, source))
+			return posted;
+		cond_resched();
+	}
+
+	while ((posted = fidfd_posted_after(m, m->last_removable)) &&
+	       !fidfd_is_directed_at(posted, source)) {
+		fidfd_removable_add(m, posted);
+		cond_resched();
+	}
+	return posted;
+}
+
+/* Held messages */
+
+void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held)
+{
+	m->held_count++;
+	held->since = jiffies;
+	held->entries = NULL;
+	list_add_tail(&held->all, &m->held);
+}
+
+/* False if there is no memory. */
+static bool fidfd_entry_add(struct fidfd_matcher *m, struct fidfd_held *held,
+			    unsigned int place)
+{
+	const struct fidfd_match_class *class = &m->held_classes[place].is;
+	struct fidfd_held_entry *entry;
+
+	/* No receive of the class can ever want it. */
+	if (class->tagged != held->label.tagged)
+		return true;
+	entry = kmalloc(sizeof(*entry), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!entry)
+		return false;
+	entry->held = held;
+	entry->class = place;
+	entry->next = held->entries;
+	held->entries = entry;
+	fidfd_multimap_add(&m->held_by_label, &entry->node,
+			   fidfd_label_key(m, class, place, &held->label));
+	return true;
+}
+
+/* Takes @held out of the index of each class that has a bit in @classes. */
+static void fidfd_entries_del(struct fidfd_matcher *m, struct fidfd_held *held,
+			      unsigned long classes)
+{
+	struct fidfd_held_entry **link = &held->entries, *entry;
+
+	while ((entry = *link)) {
+		if (classes & BIT(entry->class)) {
+			*link = entry->next;
+			fidfd_multimap_del(&m->held_by_label, &entry->node);
+			kfree(entry);
+		} else {
+			link = &entry->next;
+		}
+	}
+}
+
+static noinline void fidfd_held_unindex(struct fidfd_matcher *m,
+					struct fidfd_held *held)
+{
+	unsigned int place;
+
+	fidfd_entries_del(m, held, m->held_in_use);
+	for_each_set_bit(place, &m->held_in_use, FIDFD_MATCH_CLASSES) {
+		if (m->held_classes[place].last != &held->all)
+			continue;
+		m->held_classes[place].last = held->all.prev;
+		if (list_is_first(&held->all, &m->held))
+			__clear_bit(place, &m->held_in_use);
+	}
+}
+
+void fidfd_match_unhold(struct fidfd_matcher *m, struct fidfd_held *held)
+{
+	if (unlikely(m->held_in_use))
+		fidfd_held_unindex(m, held);
+	m->held_count--;
+	list_del(&held->all);
+}
+
+/* Empties the index of an idle class; FIDFD_MATCH_CLASSES if none is idle. */
+static unsigned int fidfd_held_class_evict(struct fidfd_matcher *m)
+{
+	struct list_head *pos;
+	unsigned int place;
+
+	for (place = 0; place < FIDFD_MATCH_CLASSES; place++)
+		if (m->searches - m->held_classes[place].used >
+		    FIDFD_MATCH_IDLE)
+			break;
+	if (place == FIDFD_MATCH_CLASSES)
+		return place;
+
+	for (pos = m->held_classes[place].last; pos != &m->held;
+	     pos = pos->prev) {
+		fidfd_entries_del(m, list_entry(pos, struct fidfd_held, all),
+				  BIT(place));
+		cond_resched();
+	}
+	return place;
+}
+
+/* The place of @posted's class; FIDFD_MATCH_CLASSES if there is none for it. */
+static unsigned int fidfd_held_class(struct fidfd_matcher *m,
+				     const struct fidfd_posted *posted)
+{
+	unsigned int place;
+
+	for_each_set_bit(place, &m->held_in_use, FIDFD_MATCH_CLASSES)
+		if (fidfd_class_has(&m->held_classes[place].is, posted))
+			return place;
+
+	place = find_first_zero_bit(&m->held_in_use, FIDFD_MATCH_CLASSES);
+	if (place == FIDFD_MATCH_CLASSES)
+		place = fidfd_held_class_evict(m);
+	if (place < FIDFD_MATCH_CLASSES) {
+		__set_bit(place, &m->held_in_use);
+		m->held_classes[place].is = fidfd_class_of(posted);
+		m->held_classes[place].last = &m->held;
+	}
+	return place;
+}
+
+/* The first match after @pos, found with no index. */
+static struct fidfd_held *fidfd_held_walk(struct fidfd_matcher *m,
+					  const struct fidfd_posted *posted,
+					  struct list_head *pos)
+{
+	struct fidfd_held *held;
+
+	for (pos = pos->next; pos != &m->held; pos = pos->next) {
+		held = list_entry(pos, struct fidfd_held, all);
+		if (fidfd_matches(posted, &held->label))
+			return held;
+		cond_resched();
+	}
+	return NULL;
+}
+
+/* The first match that the class in @place has not indexed yet. */
+static struct fidfd_held *fidfd_held_extend(struct fidfd_matcher *m,
+					    const struct fidfd_posted *posted,
+					    unsigned int place)
+{
+	struct list_head **last = &m->held_classes[place].last;
+	struct fidfd_held *held;
+
+	while (!list_is_last(*last, &m->held)) {
+		held = list_entry((*last)->next, struct fidfd_held, all);
+		if (fidfd_matches(posted, &held->label))
+			return held;
+		if (!fidfd_entry_add(m, held, place))
+			return fidfd_held_walk(m, posted, &held->all);
+		*last = &held->all;
+		cond_resched();
+	}
+	return NULL;
+}
+
+static noinline struct fidfd_held *
+fidfd_held_search(struct fidfd_matcher *m, const struct fidfd_posted *posted)
+{
+	const struct fidfd_label label = fidfd_label_of(posted);
+	unsigned int place = fidfd_held_class(m, posted);
+	struct fidfd_multimap_node *node;
+	struct fidfd_held *held;
+	u64 key;
+
+	m->searches++;
+	if (place == FIDFD_MATCH_CLASSES)
+		return fidfd_held_walk(m, posted, &m->held);
+	m->held_classes[place].used = m->searches;
+
+	key = fidfd_label_key(m, &m->held_classes[place].is, place, &label);
+	for (node = fidfd_multimap_first(&m->held_by_label, key); node;
+	     node = fidfd_multimap_next(node)) {
+		held = container_of(node, struct fidfd_held_entry, node)->held;
+		if (fidfd_matches(posted, &held->label))
+			return held;
+		cond_resched();
+	}
+	return fidfd_held_extend(m, posted, place);
 }
 
 struct fidfd_held *fidfd_match_held(struct fidfd_matcher *m,
 				    const struct fidfd_posted *posted)
 {
-	struct fidfd_bucket *bucket;
 	struct fidfd_held *held;
 
-	if (!m->held_count)
-		return NULL;
-	fidfd_loosen(m, posted);
-	bucket = fidfd_bucket_of(m, posted);
-
-	if (fidfd_is_wild(m, posted)) {
-		list_for_each_entry(held, &m->held, all)
-			if (fidfd_matches(posted, &held->label))
-				return held;
-	} else if (posted->source.hash) {
-		list_for_each_entry(held, &bucket->by_source, by_source)
-			if (fidfd_matches(posted, &held->label))
-				return held;
-	} else {
-		list_for_each_entry(held, &bucket->by_tag, by_tag)
-			if (fidfd_matches(posted, &held->label))
-				return held;
+	list_for_each_entry(held, &m->held, all) {
+		if (fidfd_matches(posted, &held->label))
+			return held;
+		if (m->held_count > FIDFD_MATCH_SHORT)
+			return fidfd_held_search(m, posted);
 	}
 	return NULL;
+}
+
+/* Claimed messages */
+
+void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_held *held,
+		       u64 context)
+{
+	fidfd_multimap_add(&m->claimed, &held->claim, context);
+}
+
+void fidfd_match_unclaim(struct fidfd_matcher *m, struct fidfd_held *held)
+{
+	fidfd_multimap_del(&m->claimed, &held->claim);
+}
+
+struct fidfd_held *fidfd_match_claimed(struct fidfd_matcher *m, u64 context)
+{
+	struct fidfd_multimap_node *node;
+
+	node = fidfd_multimap_first(&m->claimed, context);
+	return node ? container_of(node, struct fidfd_held, claim) : NULL;
 }

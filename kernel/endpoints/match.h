@@ -1,10 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Which receive takes which message. Pure logic; the caller has the lock. */
+/*
+ * Which receive takes which message. Pure logic; the caller has the lock, and
+ * must be able to sleep.
+ */
 #ifndef FIDFD_MATCH_H
 #define FIDFD_MATCH_H
 
 #include <linux/fidfd.h>
-#include <linux/list.h>
+
+#include "endpoints/multimap.h"
+
+struct fidfd_held_entry;
 
 /* An endpoint's name. @hash is never zero, except that it is for "anyone". */
 struct fidfd_source {
@@ -24,76 +30,145 @@ struct fidfd_label {
 	bool tagged;
 };
 
-/* A receive, or what a peek looks for. */
+/**
+ * struct fidfd_posted - a receive, or what a peek looks for
+ * @all: among the posted receives
+ * @seq: its number in the order of posting
+ * @tag: what it matches, but for the bits of @ignore
+ * @ignore: see @tag
+ * @context: what it is cancelled by
+ * @since: when it was posted
+ * @source: whom it is directed at
+ * @tagged: it takes tagged messages, and no others
+ * @matchable: it is in the matcher's @by_label
+ * @removable: it is in @by_context and, if directed, in @by_source
+ * @class: its place in the matcher's @posted_classes, if @matchable
+ * @by_label: see @matchable
+ * @by_context: see @removable
+ * @by_source: see @removable
+ */
 struct fidfd_posted {
 	struct list_head all;
-	struct list_head chain;
 	u64 seq;
 	u64 tag;
 	u64 ignore;
+	u64 context;
 	unsigned long since;
 	struct fidfd_source source;
 	bool tagged;
-};
-
-/* A message that no receive has taken. */
-struct fidfd_held {
-	struct list_head all;
-	struct list_head by_tag;
-	struct list_head by_source;
-	struct fidfd_label label;
-	unsigned long since;
-};
-
-struct fidfd_bucket {
-	struct list_head posted;
-	struct list_head by_tag;
-	struct list_head by_source;
+	bool matchable;
+	bool removable;
+	u8 class;
+	struct fidfd_multimap_node by_label;
+	struct fidfd_multimap_node by_context;
+	struct fidfd_multimap_node by_source;
 };
 
 /**
- * struct fidfd_matcher - posted receives and held messages, oldest first
- * @posted: all receives
- * @wild: those that ignore more than @loose; the others are in @buckets
- * @held: all messages; each is also in two chains of @buckets
+ * struct fidfd_held - a message that no receive has taken
+ * @label: set by the caller
+ * @all: among the held messages, until it is claimed
+ * @since: when it was held
+ * @entries: its index entries, one for each class that has passed over it
+ * @claim: among the claimed messages
+ */
+struct fidfd_held {
+	struct fidfd_label label;
+	union {
+		struct {
+			struct list_head all;
+			unsigned long since;
+			struct fidfd_held_entry *entries;
+		};
+		struct fidfd_multimap_node claim;
+	};
+};
+
+/* Classes that have an index at one time, on each side. MPI uses about six. */
+#define FIDFD_MATCH_CLASSES 12
+
+/* Receives of one class compare the same parts of a label. */
+struct fidfd_match_class {
+	u64 ignore;
+	bool tagged;
+	bool directed;
+};
+
+/**
+ * struct fidfd_matcher - posted receives and held messages
+ * @posted: all receives, oldest first
+ * @held: all messages that are not claimed, oldest first
  * @posted_count: length of @posted
  * @held_count: length of @held
- * @directed: receives that name a source
  * @seq: numbers the receives
- * @loose: tag bits left out of the hash. MPI ignores a few protocol bits in
- *	every receive, and would otherwise have nothing but wildcards.
- * @seed: keeps a peer from aiming at one bucket
- * @bits: log2 of the number of @buckets
- * @buckets: @first, until there is reason for more
- * @first: the smallest table
+ * @seed: keeps a peer from making two labels share a key
+ * @last_matchable: @posted is in @by_label up to and including this
+ * @last_removable: and in @by_context and @by_source up to this
+ * @posted_in_use: a bit for each of @posted_classes that has receives
+ * @held_in_use: a bit for each of @held_classes that is set up
+ * @searches: counts the searches of @held that wanted an index
+ * @by_label: receives, by class and by what they match
+ * @by_context: receives, by context
+ * @by_source: directed receives, by source
+ * @held_by_label: messages, by class and by what that class compares
+ * @claimed: claimed messages, by context
+ * @posted_classes: the last takes the receives of all classes that do not fit
+ * @posted_classes.is: which class
+ * @posted_classes.count: its receives in @by_label
+ * @held_classes: of the receives that have searched @held
+ * @held_classes.is: which class
+ * @held_classes.last: @held is in @held_by_label up to and including this
+ * @held_classes.used: @searches when it was last used
  */
 struct fidfd_matcher {
 	struct list_head posted;
-	struct list_head wild;
 	struct list_head held;
 	u32 posted_count;
 	u32 held_count;
-	u32 directed;
 	u64 seq;
-	u64 loose;
 	u64 seed;
-	u32 bits;
-	struct fidfd_bucket *buckets;
-	struct fidfd_bucket first[2];
+	struct list_head *last_matchable;
+	struct list_head *last_removable;
+	unsigned long posted_in_use;
+	unsigned long held_in_use;
+	u32 searches;
+	struct fidfd_multimap by_label;
+	struct fidfd_multimap by_context;
+	struct fidfd_multimap by_source;
+	struct fidfd_multimap held_by_label;
+	struct fidfd_multimap claimed;
+	struct {
+		struct fidfd_match_class is;
+		u32 count;
+	} posted_classes[FIDFD_MATCH_CLASSES + 1];
+	struct {
+		struct fidfd_match_class is;
+		struct list_head *last;
+		u32 used;
+	} held_classes[FIDFD_MATCH_CLASSES];
 };
 
+/* An empty matcher holds no memory. */
 void fidfd_matcher_init(struct fidfd_matcher *m);
-void fidfd_matcher_destroy(struct fidfd_matcher *m);
 
 void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted);
 void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted);
 void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held);
 void fidfd_match_unhold(struct fidfd_matcher *m, struct fidfd_held *held);
 
-/* The oldest that matches, or NULL; it stays where it is. */
+/* Sets aside, for @context, a message that is no longer held. */
+void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_held *held,
+		       u64 context);
+void fidfd_match_unclaim(struct fidfd_matcher *m, struct fidfd_held *held);
+
+/* Each gives the oldest that fits, or NULL; it stays where it is. */
 struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 					const struct fidfd_label *label);
+struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context);
+struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
+					  const struct fidfd_source *source);
 struct fidfd_held *fidfd_match_held(struct fidfd_matcher *m,
 				    const struct fidfd_posted *posted);
+struct fidfd_held *fidfd_match_claimed(struct fidfd_matcher *m, u64 context);
 
 #endif

@@ -60,6 +60,7 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	posted->tagged = op->flags & FIDFD_OP_TAGGED;
 	posted->tag = posted->tagged ? op->tag : 0;
 	posted->ignore = posted->tagged ? op->ignore : 0;
+	posted->context = op->context;
 	posted->source.hash = 0;
 	recv->min_free = max(rx->min_multi_recv, 1U);
 	recv->req.comp.cqe.tag = posted->tag;
@@ -217,13 +218,13 @@ void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 
 /* Cuts room for one message off a multi-receive buffer. */
 static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
-					 struct fidfd_ep *ep, u32 size)
+					 struct fidfd_ep *ep, u64 size)
 {
 	/* The message has been accepted, and its credit bounds these. */
 	struct fidfd_recv *part =
 		fidfd_recv_unpaid(ep, GFP_KERNEL | __GFP_NOFAIL);
 	u64 addr = whole->buf.seg[0].addr;
-	u32 len = min_t(u64, size, whole->buf.len);
+	u64 len = min(size, whole->buf.len);
 
 	part->req.comp.cqe = whole->req.comp.cqe;
 	part->req.flags = whole->req.flags;
@@ -305,7 +306,7 @@ void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
 void fidfd_rx_unhold(struct fidfd_rx *rx, struct fidfd_in *in)
 {
 	if (in->state == FIDFD_IN_CLAIMED) {
-		list_del_init(&in->node);
+		fidfd_match_unclaim(&rx->matcher, &in->held);
 		return;
 	}
 	fidfd_match_unhold(&rx->matcher, &in->held);
@@ -323,12 +324,10 @@ static struct fidfd_in *fidfd_rx_find(struct fidfd_recv *recv)
 
 static struct fidfd_in *fidfd_rx_find_claimed(struct fidfd_recv *recv)
 {
-	struct fidfd_in *in;
+	struct fidfd_held *held =
+		fidfd_match_claimed(&recv->rx->matcher, recv->posted.context);
 
-	list_for_each_entry(in, &recv->rx->claimed, node)
-		if (in->claim == recv->req.comp.cqe.context)
-			return in;
-	return NULL;
+	return held ? container_of(held, struct fidfd_in, held) : NULL;
 }
 
 /* Takes a held message into @recv, or with NULL discards it. */
@@ -366,8 +365,8 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 	} else if (flags & FIDFD_OP_CLAIM) {
 		fidfd_rx_unhold(rx, in);
 		in->state = FIDFD_IN_CLAIMED;
-		in->claim = recv->req.comp.cqe.context;
-		list_add_tail(&in->node, &rx->claimed);
+		fidfd_match_claim(&rx->matcher, &in->held,
+				  recv->posted.context);
 	}
 	if (flags & FIDFD_OP_PEEK)
 		recv->req.flags |= FIDFD_OP_COMPLETION;
@@ -379,22 +378,23 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 void fidfd_recv_post(struct fidfd_recv *recv)
 {
 	struct fidfd_rx *rx = recv->rx;
-	bool spent = false;
 	struct fidfd_in *in;
+	bool spent;
 
 	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
 		fidfd_recv_peek(recv);
 		return;
 	}
-	while (!spent && rx->matcher.held_count && (in = fidfd_rx_find(recv))) {
+	while (rx->matcher.held_count && (in = fidfd_rx_find(recv))) {
 		struct fidfd_conn *conn = in->task.conn;
 
 		fidfd_rx_release(rx, in,
 				 fidfd_recv_use(recv, conn->ep, &in->hdr,
 						&conn->source, &spent));
+		if (spent)
+			return;
+		cond_resched();
 	}
-	if (spent)
-		return;
 	if (unlikely(rx->error))
 		fidfd_recv_fail(recv, rx->error);
 	else

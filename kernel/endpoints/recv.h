@@ -26,7 +26,6 @@ struct fidfd_recv {
  * @owner: the endpoint or shared context that it is part of
  * @eps: the endpoints that receive through it
  * @matcher: its receives and unexpected messages
- * @claimed: messages that a peek has set aside
  * @ring: shared with user space
  * @ring_head: the next entry to read
  * @ring_freed: the head that user space sees; behind @ring_head by one entry
@@ -43,7 +42,6 @@ struct fidfd_rx {
 	struct fidfd_ep *owner;
 	struct list_head eps;
 	struct fidfd_matcher matcher;
-	struct list_head claimed;
 	struct fidfd_rx_ring *ring;
 	u32 ring_head;
 	u32 ring_freed;
@@ -114,11 +112,10 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err);
 
 static inline void fidfd_ubuf_set(struct fidfd_ubuf *ubuf, u64 addr, u64 len)
 {
-	/* Nothing longer can arrive, so a longer buffer loses nothing. */
-	ubuf->len = min_t(u64, len, S32_MAX);
+	ubuf->len = len;
 	ubuf->count = 1;
 	ubuf->seg[0].addr = addr;
-	ubuf->seg[0].len = ubuf->len;
+	ubuf->seg[0].len = len;
 	ubuf->seg[0].mr = NULL;
 }
 

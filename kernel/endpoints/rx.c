@@ -194,47 +194,46 @@ static void fidfd_rx_job(struct fidfd_job *job)
 	fidfd_rx_read_ring(container_of(job, struct fidfd_rx, job));
 }
 
-static void fidfd_rx_fail(struct fidfd_rx *rx, struct fidfd_recv *recv, int err)
+static void fidfd_rx_fail(struct fidfd_rx *rx, struct fidfd_posted *posted,
+			  int err)
 {
-	fidfd_match_unpost(&rx->matcher, &recv->posted);
-	fidfd_recv_fail(recv, err);
+	fidfd_match_unpost(&rx->matcher, posted);
+	fidfd_recv_fail(container_of(posted, struct fidfd_recv, posted), err);
+	cond_resched();
 }
 
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 {
-	struct fidfd_recv *recv;
+	struct fidfd_posted *posted;
 
 	fidfd_rx_drain_ring(rx);
-	list_for_each_entry(recv, &rx->matcher.posted, posted.all) {
-		if (recv->req.comp.cqe.context == context) {
-			fidfd_rx_fail(rx, recv, -ECANCELED);
-			return true;
-		}
-	}
-	return false;
+	posted = fidfd_match_context(&rx->matcher, context);
+	if (!posted)
+		return false;
+	fidfd_rx_fail(rx, posted, -ECANCELED);
+	return true;
 }
 
-/* Ends the receives that only @source could satisfy; with NULL, all of them. */
+/* Ends the receives that only @source could satisfy. */
 void fidfd_rx_fail_source(struct fidfd_rx *rx,
 			  const struct fidfd_source *source, int err)
 {
-	struct fidfd_recv *recv, *next;
+	struct fidfd_posted *posted;
 
-	if (source)
-		fidfd_rx_drain_ring(rx);
-	list_for_each_entry_safe(recv, next, &rx->matcher.posted, posted.all)
-		if (!source ||
-		    (recv->posted.source.hash &&
-		     !memcmp(&recv->posted.source, source, sizeof(*source))))
-			fidfd_rx_fail(rx, recv, err);
+	fidfd_rx_drain_ring(rx);
+	while ((posted = fidfd_match_directed(&rx->matcher, source)))
+		fidfd_rx_fail(rx, posted, err);
 }
 
 /* No message will come any more. */
 void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 {
+	struct fidfd_posted *posted, *next;
+
 	rx->error = err;
 	fidfd_rx_update_ring(rx);
-	fidfd_rx_fail_source(rx, NULL, err);
+	list_for_each_entry_safe(posted, next, &rx->matcher.posted, all)
+		fidfd_rx_fail(rx, posted, err);
 	fidfd_rx_drain_ring(rx);
 }
 
@@ -254,7 +253,6 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
 	rx->min_multi_recv = owner->min_multi_recv;
 	fidfd_spares_init(&rx->spares);
 	INIT_LIST_HEAD(&rx->eps);
-	INIT_LIST_HEAD(&rx->claimed);
 	fidfd_matcher_init(&rx->matcher);
 	fidfd_job_init(&rx->job, fidfd_rx_job);
 	return rx;
@@ -263,7 +261,7 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
 void fidfd_rx_destroy(struct fidfd_rx *rx)
 {
 	fidfd_spares_trim(&rx->spares, fidfd_recv_cache);
-	fidfd_matcher_destroy(&rx->matcher);
+	WARN_ON_ONCE(rx->matcher.posted_count || rx->matcher.held_count);
 	fidfd_area_free(rx->ring, sizeof(*rx->ring));
 	kfree(rx);
 }

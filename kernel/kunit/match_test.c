@@ -1,10 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The hashed matcher must choose what a walk through its plain lists does. */
+/* The indexed matcher must choose what a walk through its plain lists does. */
 #include "endpoints/match.h"
 #include "tests.h"
 
 #define SOURCES 3
-#define ROUNDS 600
+#define CONTEXTS 64
+#define ROUNDS 3000
+
+struct bed {
+	struct kunit *test;
+	struct fidfd_matcher m;
+	struct fidfd_source sources[SOURCES];
+	/* Receives draw from this many ignore masks, from @first_mask on. */
+	u32 masks, first_mask;
+	u32 matches;
+};
 
 static bool agree(const struct fidfd_posted *posted,
 		  const struct fidfd_label *label)
@@ -38,13 +48,59 @@ static struct fidfd_held *oldest_held(struct fidfd_matcher *m,
 	return NULL;
 }
 
-static bool arrive(struct kunit *test, struct fidfd_matcher *m,
-		   const struct fidfd_source *source)
+static struct bed *new_bed(struct kunit *test, u32 masks)
 {
+	struct bed *bed = test_alloc(test, sizeof(*bed));
+	struct fidfd_addr addr = {};
+	u32 i;
+
+	for (i = 0; i < SOURCES; i++) {
+		addr.port = htons(i + 1);
+		fidfd_source_init(&bed->sources[i], &addr);
+	}
+	fidfd_matcher_init(&bed->m);
+	bed->test = test;
+	bed->masks = masks;
+	return bed;
+}
+
+static void expect_no_table(struct kunit *test, struct fidfd_multimap *map)
+{
+	KUNIT_EXPECT_EQ(test, 0, map->keys);
+	KUNIT_EXPECT_PTR_EQ(test, &map->few[0], map->buckets);
+}
+
+static void empty_bed(struct bed *bed)
+{
+	struct fidfd_posted *posted, *next_posted;
+	struct fidfd_held *held, *next_held;
+	struct fidfd_matcher *m = &bed->m;
+
+	list_for_each_entry_safe(posted, next_posted, &m->posted, all)
+		fidfd_match_unpost(m, posted);
+	list_for_each_entry_safe(held, next_held, &m->held, all)
+		fidfd_match_unhold(m, held);
+	expect_no_table(bed->test, &m->by_label);
+	expect_no_table(bed->test, &m->by_context);
+	expect_no_table(bed->test, &m->by_source);
+	expect_no_table(bed->test, &m->held_by_label);
+	expect_no_table(bed->test, &m->claimed);
+	KUNIT_EXPECT_EQ(bed->test, 0, m->posted_in_use | m->held_in_use);
+}
+
+static struct fidfd_source *any_source(struct bed *bed)
+{
+	return &bed->sources[test_below(bed->test, SOURCES)];
+}
+
+static void arrive(struct bed *bed)
+{
+	struct kunit *test = bed->test;
 	struct fidfd_held *held = test_alloc(test, sizeof(*held));
+	struct fidfd_matcher *m = &bed->m;
 	struct fidfd_posted *posted;
 
-	held->label.source = source;
+	held->label.source = any_source(bed);
 	held->label.tagged = test_below(test, 8);
 	held->label.tag = held->label.tagged ? test_below(test, 256) : 0;
 	posted = fidfd_match_posted(m, &held->label);
@@ -53,57 +109,156 @@ static bool arrive(struct kunit *test, struct fidfd_matcher *m,
 		fidfd_match_unpost(m, posted);
 	else
 		fidfd_match_hold(m, held);
-	return posted;
+	bed->matches += !!posted;
 }
 
-static bool receive(struct kunit *test, struct fidfd_matcher *m,
-		    const struct fidfd_source *source)
+static void receive(struct bed *bed)
 {
+	struct kunit *test = bed->test;
 	struct fidfd_posted *posted = test_alloc(test, sizeof(*posted));
+	struct fidfd_matcher *m = &bed->m;
 	struct fidfd_held *held;
 
 	if (test_below(test, 2))
-		posted->source = *source;
+		posted->source = *any_source(bed);
+	posted->context = test_below(test, CONTEXTS);
 	posted->tagged = test_below(test, 8);
-	posted->tag = posted->tagged ? test_below(test, 256) : 0;
-	/* More bits in all than the hash can leave out. */
-	if (posted->tagged && !test_below(test, 3))
-		posted->ignore = BIT(test_below(test, 8));
+	if (posted->tagged) {
+		posted->tag = test_below(test, 256);
+		posted->ignore = bed->first_mask + test_below(test, bed->masks);
+	}
 	held = fidfd_match_held(m, posted);
 	KUNIT_EXPECT_PTR_EQ(test, oldest_held(m, posted), held);
 	if (held)
 		fidfd_match_unhold(m, held);
 	else
 		fidfd_match_post(m, posted);
-	return held;
+	bed->matches += !!held;
 }
 
-static void the_oldest_match_wins_as_the_table_grows(struct kunit *test)
+/* Ends the oldest receive that has some context, or names some source. */
+static void end_receive(struct bed *bed, bool by_source)
 {
-	struct fidfd_matcher *m = test_alloc(test, sizeof(*m));
-	struct fidfd_source sources[SOURCES], *source;
-	struct fidfd_addr addr = {};
-	u32 i, matches = 0;
+	u64 context = test_below(bed->test, CONTEXTS);
+	struct fidfd_source *source = any_source(bed);
+	struct fidfd_posted *posted, *oldest = NULL;
+	struct fidfd_matcher *m = &bed->m;
 
-	for (i = 0; i < SOURCES; i++) {
-		addr.port = htons(i + 1);
-		fidfd_source_init(&sources[i], &addr);
+	list_for_each_entry_reverse(posted, &m->posted, all)
+		if (by_source ? posted->source.port == source->port :
+				posted->context == context)
+			oldest = posted;
+	posted = by_source ? fidfd_match_directed(m, source) :
+			     fidfd_match_context(m, context);
+	KUNIT_EXPECT_PTR_EQ(bed->test, oldest, posted);
+	if (posted)
+		fidfd_match_unpost(m, posted);
+}
+
+static void mix(struct bed *bed, u32 rounds)
+{
+	while (rounds--) {
+		u32 draw = test_below(bed->test, 32);
+
+		if (draw < 2)
+			end_receive(bed, draw);
+		else if (draw % 2)
+			arrive(bed);
+		else
+			receive(bed);
 	}
-	fidfd_matcher_init(m);
-	for (i = 0; i < ROUNDS; i++) {
-		source = &sources[test_below(test, SOURCES)];
-		matches += test_below(test, 2) ? arrive(test, m, source) :
-						 receive(test, m, source);
+}
+
+static void the_oldest_match_wins_as_the_tables_grow(struct kunit *test)
+{
+	struct bed *bed = new_bed(test, 3);
+
+	mix(bed, ROUNDS);
+	KUNIT_EXPECT_GT(test, bed->matches, ROUNDS / 10);
+	KUNIT_EXPECT_GT(test, bed->m.by_label.bits, 4);
+	KUNIT_EXPECT_GT(test, bed->m.held_by_label.bits, 4);
+	KUNIT_EXPECT_EQ(test, 0,
+			bed->m.posted_classes[FIDFD_MATCH_CLASSES].count);
+	empty_bed(bed);
+}
+
+static void the_oldest_match_wins_with_too_many_classes(struct kunit *test)
+{
+	struct bed *bed = new_bed(test, 2 * FIDFD_MATCH_CLASSES);
+
+	mix(bed, ROUNDS);
+	KUNIT_EXPECT_GT(test, bed->matches, ROUNDS / 10);
+	KUNIT_EXPECT_GT(test, bed->m.posted_classes[FIDFD_MATCH_CLASSES].count,
+			0);
+	empty_bed(bed);
+}
+
+static void an_idle_class_gives_up_its_index(struct kunit *test)
+{
+	struct bed *bed = new_bed(test, FIDFD_MATCH_CLASSES);
+	bool indexed = false;
+	u32 i;
+
+	mix(bed, ROUNDS / 2);
+	KUNIT_EXPECT_EQ(test, GENMASK(FIDFD_MATCH_CLASSES - 1, 0),
+			bed->m.held_in_use);
+	bed->first_mask = 64;
+	bed->masks = 1;
+	mix(bed, ROUNDS / 2);
+	for (i = 0; i < FIDFD_MATCH_CLASSES; i++)
+		indexed |= bed->m.held_classes[i].is.ignore == 64;
+	KUNIT_EXPECT_TRUE(test, indexed);
+	empty_bed(bed);
+}
+
+static void matching_in_order_builds_no_index(struct kunit *test)
+{
+	struct bed *bed = new_bed(test, 1);
+	struct fidfd_posted *posted = test_alloc(test, 100 * sizeof(*posted));
+	struct fidfd_label label = { bed->sources, 0, true };
+	u32 i;
+
+	for (i = 0; i < 100; i++) {
+		posted[i].tagged = true;
+		posted[i].tag = i;
+		fidfd_match_post(&bed->m, &posted[i]);
 	}
-	KUNIT_EXPECT_GT(test, matches, ROUNDS / 10);
-	KUNIT_EXPECT_EQ(test, ROUNDS,
-			2 * matches + m->posted_count + m->held_count);
-	KUNIT_EXPECT_PTR_NE(test, m->buckets, &m->first[0]);
-	fidfd_matcher_destroy(m);
+	for (i = 0; i < 100; i++, label.tag++) {
+		KUNIT_EXPECT_PTR_EQ(test, &posted[i],
+				    fidfd_match_posted(&bed->m, &label));
+		KUNIT_EXPECT_EQ(test, 0, bed->m.by_label.keys);
+		fidfd_match_unpost(&bed->m, &posted[i]);
+	}
+}
+
+static void claims_of_one_context_keep_their_order(struct kunit *test)
+{
+	struct fidfd_held *held =
+		test_alloc(test, 3 * CONTEXTS * sizeof(*held));
+	struct bed *bed = new_bed(test, 1);
+	u32 i;
+
+	for (i = 0; i < 3 * CONTEXTS; i++)
+		fidfd_match_claim(&bed->m, &held[i], i / 3);
+	for (i = CONTEXTS; i--;) {
+		fidfd_match_unclaim(&bed->m, &held[3 * i + 1]);
+		KUNIT_EXPECT_PTR_EQ(test, &held[3 * i],
+				    fidfd_match_claimed(&bed->m, i));
+		fidfd_match_unclaim(&bed->m, &held[3 * i]);
+		KUNIT_EXPECT_PTR_EQ(test, &held[3 * i + 2],
+				    fidfd_match_claimed(&bed->m, i));
+		fidfd_match_unclaim(&bed->m, &held[3 * i + 2]);
+		KUNIT_EXPECT_NULL(test, fidfd_match_claimed(&bed->m, i));
+	}
+	empty_bed(bed);
 }
 
 static struct kunit_case match_cases[] = {
-	KUNIT_CASE(the_oldest_match_wins_as_the_table_grows),
+	KUNIT_CASE(the_oldest_match_wins_as_the_tables_grow),
+	KUNIT_CASE(the_oldest_match_wins_with_too_many_classes),
+	KUNIT_CASE(an_idle_class_gives_up_its_index),
+	KUNIT_CASE(matching_in_order_builds_no_index),
+	KUNIT_CASE(claims_of_one_context_keep_their_order),
 	{}
 };
 
