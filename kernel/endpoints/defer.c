@@ -13,6 +13,7 @@
  * @done_cntr: for deferred work, with a use, until the request has it
  * @ep: where it was posted, with a reference
  * @node: in that endpoint's list, for as long as it has @req
+ * @by_context: in that endpoint's index, for as long
  * @req: NULL if the endpoint has ended it while the trigger was firing
  * @is_tx: else it is a receive
  * @addr: a transmit's peer
@@ -24,6 +25,7 @@ struct fidfd_deferral {
 	struct fidfd_cntr *done_cntr;
 	struct fidfd_ep *ep;
 	struct list_head node;
+	struct fidfd_multimap_node by_context;
 	struct fidfd_req *req;
 	bool is_tx;
 	struct fidfd_addr addr;
@@ -54,6 +56,7 @@ static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
 	fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
 	d->cntr = NULL;
 	list_del_init(&d->node);
+	fidfd_multimap_del(&d->ep->deferrals.by_context, &d->by_context);
 	d->req = NULL;
 	return req;
 }
@@ -183,7 +186,9 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 		d->addr = *addr;
 	d->lane = lane;
 	swap(req->cntr, d->done_cntr);
-	list_add_tail(&d->node, &d->ep->deferrals);
+	list_add_tail(&d->node, &d->ep->deferrals.all);
+	fidfd_multimap_add(&d->ep->deferrals.by_context, &d->by_context,
+			   d->trigger.context);
 	return 0;
 }
 
@@ -202,23 +207,31 @@ static void fidfd_deferral_fail(struct fidfd_deferral *d, int err)
 		fidfd_recv_fail(container_of(req, struct fidfd_recv, req), err);
 }
 
+void fidfd_deferrals_init(struct fidfd_deferrals *deferrals)
+{
+	INIT_LIST_HEAD(&deferrals->all);
+	fidfd_multimap_init(&deferrals->by_context);
+}
+
 bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context)
 {
-	struct fidfd_deferral *d;
+	struct fidfd_multimap_node *node;
 
-	list_for_each_entry(d, &ep->deferrals, node) {
-		if (d->trigger.context == context) {
-			fidfd_deferral_fail(d, -ECANCELED);
-			return true;
-		}
-	}
-	return false;
+	node = fidfd_multimap_first(&ep->deferrals.by_context, context);
+	if (!node)
+		return false;
+	fidfd_deferral_fail(container_of(node, struct fidfd_deferral,
+					 by_context),
+			    -ECANCELED);
+	return true;
 }
 
 void fidfd_deferrals_flush(struct fidfd_ep *ep, int err)
 {
 	struct fidfd_deferral *d, *next;
 
-	list_for_each_entry_safe(d, next, &ep->deferrals, node)
+	list_for_each_entry_safe(d, next, &ep->deferrals.all, node) {
 		fidfd_deferral_fail(d, err);
+		cond_resched();
+	}
 }

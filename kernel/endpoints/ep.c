@@ -379,7 +379,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	init_waitqueue_head(&ep->wait);
 	INIT_LIST_HEAD(&ep->rx_node);
 	INIT_LIST_HEAD(&ep->conns);
-	INIT_LIST_HEAD(&ep->deferrals);
+	fidfd_deferrals_init(&ep->deferrals);
 	fidfd_spares_init(&ep->spare_txs);
 	INIT_LIST_HEAD(&ep->tx_order);
 	INIT_LIST_HEAD(&ep->rx_order);

@@ -93,6 +93,12 @@ struct fidfd_burst {
 	unsigned long preemptions;
 };
 
+/* Requests that wait for a trigger: oldest first, and by context. */
+struct fidfd_deferrals {
+	struct list_head all;
+	struct fidfd_multimap by_context;
+};
+
 struct fidfd_ep_stats {
 	u64 sent;
 	u64 sent_bytes;
@@ -248,7 +254,7 @@ struct fidfd_ep {
 	struct fidfd_peers peers;
 	u32 channels;
 
-	struct list_head deferrals;
+	struct fidfd_deferrals deferrals;
 	struct list_head tx_order;
 	struct list_head rx_order;
 	atomic_t tx_used;
@@ -446,6 +452,7 @@ void fidfd_deferral_destroy(struct fidfd_deferral *d);
 int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 		       const struct fidfd_addr *addr, u16 lane);
 struct fidfd_cntr *fidfd_deferral_hold(struct fidfd_deferral *d);
+void fidfd_deferrals_init(struct fidfd_deferrals *deferrals);
 bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context);
 void fidfd_deferrals_flush(struct fidfd_ep *ep, int err);
 

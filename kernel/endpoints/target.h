@@ -21,9 +21,8 @@ enum fidfd_in_state {
  * struct fidfd_in - an operation of which we are the target
  * @task: its turn
  * @all: in the connection's @ins
- * @node: in its @gate or @waiting, or among the claimed messages
- * @held: in the matcher
- * @claim: the context that has claimed it
+ * @node: in its @gate or @waiting
+ * @held: in the matcher, held or claimed
  * @hdr: its record
  * @state: where it is
  * @owes_answer: @hdr.id is in the connection's @in_ids
@@ -51,7 +50,6 @@ struct fidfd_in {
 	struct list_head all;
 	struct list_head node;
 	struct fidfd_held held;
-	u64 claim;
 	struct fidfd_header hdr;
 	enum fidfd_in_state state;
 	bool owes_answer;
