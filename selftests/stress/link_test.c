@@ -4,6 +4,7 @@
 #include <fcntl.h>
 
 #include "robust/guest.h"
+#include "robust/wire.h"
 
 #define PEER_PORT 4700
 
@@ -117,11 +118,6 @@ static void stop(FILE *program)
 	CHECK_EQ(0, pclose(program));
 }
 
-static void on_both(const char *command)
-{
-	CHECK_EQ(0, shell("%s && on-peer %s", command, command));
-}
-
 static void set_link(const char *state)
 {
 	CHECK_EQ(0, shell("ip link set %s %s", test_env("NETDEV"), state));
@@ -150,8 +146,9 @@ static void set_frozen(bool frozen)
 TEST_SIZED(a_lossy_link_spoils_nothing)
 {
 	uint64_t bytes = test_size("mebibytes", 256) * MiB;
+	struct wire_stats stats;
 
-	on_both("tc qdisc replace dev eth0 root netem loss 1% delay 2ms reorder 1%");
+	wire("set loss 1%% delay 2ms reorder 1%%");
 	for (int rdm = 0; rdm < 2; rdm++) {
 		FILE *program = start(rdm, false, bytes / 4);
 
@@ -160,9 +157,11 @@ TEST_SIZED(a_lossy_link_spoils_nothing)
 		       rdm ? "RDM" : "MSG", flow.bytes / MiB, flow.done);
 		stop(program);
 	}
-	EXPECT_EQ(0, shell("tc -s qdisc show dev eth0 | sed -n '%s' | grep .",
-			   "/dropped [1-9]/s/^ *Sent/# netem sent/p"));
-	on_both("tc qdisc del dev eth0 root");
+	stats = wire_stats();
+	printf("# %lu packets sent, and %lu dropped\n", stats.sent,
+	       stats.dropped);
+	EXPECT_LT(0, stats.dropped);
+	wire("set");
 }
 
 static void expect_report(const char *what)
