@@ -10,6 +10,7 @@
 #include "robust/guest.h"
 
 #define WORKER_NTH PARAMETERS "worker_fail_nth"
+#define WORKER_TRIES 3
 
 static unsigned long countdown; /* for our own calls */
 static int nth_fd;
@@ -120,17 +121,33 @@ static bool play_with_fault(const struct scene *scene, bool worker,
 	return fired;
 }
 
+/*
+ * A caller that happens to hold the progress lock does the workers' jobs, so one
+ * scene that their fault misses does not show that the sweep is complete.
+ */
+static unsigned long count_faults(const struct scene *scene, bool worker)
+{
+	unsigned long stride = test_size("stride", 1), faults = 0;
+
+	for (int misses = 0; misses < (worker ? WORKER_TRIES : 1); misses++) {
+		while (play_with_fault(scene, worker, 1 + stride * faults)) {
+			faults++;
+			misses = 0;
+		}
+	}
+	return faults;
+}
+
 static void sweep(struct scene scene)
 {
-	unsigned long stride = test_size("stride", 1), faults[2] = {};
+	unsigned long in_calls = count_faults(&scene, false);
+	unsigned long in_workers = scene.workers ? count_faults(&scene, true) :
+						   0;
 
-	for (int worker = 0; worker <= scene.workers; worker++)
-		while (play_with_fault(&scene, worker,
-				       1 + stride * faults[worker]))
-			faults[worker]++;
 	printf("# %s: %lu faults in calls, %lu in workers\n", scene.name,
-	       faults[0], faults[1]);
-	CHECK(faults[0]);
+	       in_calls, in_workers);
+	CHECK(in_calls);
+	CHECK(in_workers || !scene.workers);
 }
 
 static void close_the_rest(void)
