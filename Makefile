@@ -71,9 +71,11 @@ Building
 
 In QEMU guests, on Debian 12; missing packages are installed
   demo         send messages between two guests
-  test         all suites on Linux 6.1 and 6.12
+  test         all quick suites on Linux 6.1 and 6.12, and against each release;
+               then test-devices and test-core
                T=fabric/cq, T='uapi/*', T=fabric/cq:TEST, K=6.1, DEV=siw
-  test-debug   the same on a kernel with KASAN, lockdep and kmemleak
+  test-debug   all quick suites on a kernel with KASAN, lockdep and kmemleak
+  test-core    the part of "test" that runs on that kernel
   test-devices the part of "test" that runs on siw, and with lowered limits
   fuzz         the long runs of the ioctl and frame fuzzers; SEED=, SIZES=
   stress       failed allocations, kills, floods and bad links; T=, SIZES=

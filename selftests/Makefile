@@ -60,7 +60,7 @@ picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
 # Only the debug kernel has KUnit.
 QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),,robust/kunit),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
-SUITES = $(foreach p,$(PICKS),$(firstword $(subst :, ,$p)))
+SUITES = $(foreach p,$(PICKS) $(DEBUG_PICKS),$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
@@ -76,11 +76,12 @@ NEEDS ?= lib tools
 
 # $(call prepare,KERNELS,GOALS): packages first, since the goals need them.
 define prepare
-$(Q)$(RIG)/packages build guest
+$(Q)$(RIG)/packages build guest $(if $(DEBUG_PICKS),debug)
 +$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2
 endef
 
-.PHONY: selftests test test-debug test-devices test-local test-mpich run run-cluster demo bench lint format
+.PHONY: selftests test test-core test-debug test-devices test-local test-mpich
+.PHONY: run run-cluster demo bench lint format
 selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS)
 
 kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
@@ -112,11 +113,28 @@ test-devices:
 	$(call prepare,$(lastword $(KERNELS)),module-checked $(SUITE_NEEDS))
 	$(Q)$(DEVICE_RUNS) $(RIG)/run-tests "$(KERNELS)"
 
+# What "test" also runs on the debug kernel: the code that frees, pins and locks
+# the most, and a short stress run. Two guests take these in turn, so neighbours
+# should be about equally long. A name that matches no suite is an error.
+CORE := fabric/msg fabric/rma
+CORE += fabric/rdm fabric/cm
+CORE += stress/kill stress/failnth
+CORE += stress/node uapi/cq
+CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
+DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1"
+
+test-core: PICKS =
+test-core: DEBUG_PICKS = $(call picks,$(or $(T),$(CORE)))
+test-core:
+	$(call prepare,debug,$(SUITE_NEEDS))
+	$(Q)$(DEBUG_RUNS) $(RIG)/run-tests debug
+
+test: DEBUG_PICKS = $(if $(WHOLE),$(call picks,$(CORE)))
 test-debug: override K := debug
 test-debug: export TIMEOUT ?= 7200
 test test-debug:
 	$(call prepare,$(KERNELS),$(SUITE_NEEDS) $(if $(WHOLE),module-checked))
-	$(Q)$(if $(WHOLE),$(DEVICE_RUNS)) $(RIG)/run-tests "$(KERNELS)" $(PICKS)
+	$(Q)$(if $(WHOLE),$(DEVICE_RUNS) $(DEBUG_RUNS)) $(RIG)/run-tests "$(KERNELS)" $(PICKS)
 
 test-local:
 	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)
