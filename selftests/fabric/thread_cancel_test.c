@@ -12,10 +12,13 @@ static const enum fi_wait_obj wait_objs[] = {
 	FI_WAIT_MUTEX_COND, FI_WAIT_YIELD,  FI_WAIT_POLLFD,
 };
 
+struct waiter;
+typedef void blocking_call(struct waiter *waiter);
+
 struct waiter {
 	struct source source;
 	struct fid_wait *set;
-	void (*call)(struct waiter *waiter);
+	blocking_call *call;
 	int timeout;
 };
 
@@ -103,7 +106,7 @@ FIXTURE(blocking)
 FIXTURE_VARIANT(blocking)
 {
 	enum fi_fidfd_ready_kind kind;
-	void (*call)(struct waiter * waiter);
+	blocking_call *call;
 	uint64_t set_flags;
 };
 
@@ -130,20 +133,19 @@ FIXTURE_TEARDOWN(blocking)
 
 /* For fi_wait(), @wait_obj is the set's. False if a set cannot have it. */
 static bool waiter_open(struct waiter *waiter, struct node *node,
-			const FIXTURE_VARIANT(blocking) * variant,
+			enum fi_fidfd_ready_kind kind, uint64_t set_flags,
 			enum fi_wait_obj wait_obj)
 {
-	struct fi_wait_attr attr = { FI_WAIT_FD, variant->set_flags };
+	struct fi_wait_attr attr = { FI_WAIT_FD, set_flags };
 
-	if (variant->call == call_wait) {
+	if (waiter->call == call_wait) {
 		if (wait_obj == FI_WAIT_NONE || wait_obj == FI_WAIT_SET)
 			return false;
 		attr.wait_obj = wait_obj;
 		wait_obj = FI_WAIT_SET;
 	}
 	CHECK_EQ(0, fi_wait_open(node->fabric, &attr, &waiter->set));
-	source_open(&waiter->source, node, variant->kind, wait_obj,
-		    waiter->set);
+	source_open(&waiter->source, node, kind, wait_obj, waiter->set);
 	return true;
 }
 
@@ -159,7 +161,8 @@ TEST_F(blocking, is_cancelled_asleep_or_looping_and_takes_nothing)
 	struct blocked blocked;
 
 	for (size_t i = 0; i < ARRAY_SIZE(wait_objs); i++) {
-		if (!waiter_open(waiter, &self->node, variant, wait_objs[i]))
+		if (!waiter_open(waiter, &self->node, variant->kind,
+				 variant->set_flags, wait_objs[i]))
 			continue;
 		TRACED(cancel_loop(waiter, FOR_EVER));
 		TRACED(cancel_loop(waiter, 1));
