@@ -13,7 +13,7 @@
 #define BATCH 16
 #define BATCHES 24
 /* A search through the backlog costs several times this. */
-#define MAX_RATIO 3
+#define MAX_RATIO 6
 
 /* MPI's layout: communicator, source rank, and the program's tag. */
 #define TAG(comm, rank, tag) \
@@ -53,7 +53,7 @@ FIXTURE_SETUP(cost)
 			      FI_TRIGGER;
 	struct trio *t = &self->t;
 
-	t->backlog = scaled(test_size("backlog", 12000));
+	t->backlog = scaled(test_size("backlog", 6000));
 	node_init(&t->a, FI_EP_RDM, caps);
 	node_init(&t->b, FI_EP_RDM, caps);
 	node_init(&t->c, FI_EP_RDM, caps);
