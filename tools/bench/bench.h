@@ -138,6 +138,15 @@ void test_connect(struct node *node);
 void test_posted(struct node *node);
 void test_unexpected(struct node *node);
 
+/* growth.c */
+void test_any_tag_held(struct node *node);
+void test_any_tag_posted(struct node *node);
+void test_wild_held(struct node *node);
+void test_wild_posted(struct node *node);
+void test_claim(struct node *node);
+void test_cancel(struct node *node);
+void test_cancel_triggered(struct node *node);
+
 /* rma.c */
 void test_write(struct node *node);
 void test_read(struct node *node);

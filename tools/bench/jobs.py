@@ -95,7 +95,7 @@ def check_route(job: Job, result: Json) -> None:
 class Runner:
     def __init__(self, args: Namespace) -> None:
         self.args = args
-        self.results: dict[Job, Json] = {}
+        self.results: dict[Job, list[Json]] = {}
 
     def bench(self, job: Job, address: str) -> list[str]:
         words = job.options.split()
@@ -154,7 +154,9 @@ class Runner:
                 raise Failure("the device did not carry all the data")
         return result
 
-    def result(self, job: Job) -> Json:
-        if job not in self.results:
-            self.results[job] = self.measure(job)
-        return self.results[job]
+    def result(self, job: Job, run: int = 0) -> Json:
+        """Rows that have a job in common share its runs."""
+        results = self.results.setdefault(job, [])
+        while len(results) <= run:
+            results.append(self.measure(job))
+        return results[run]

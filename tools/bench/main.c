@@ -65,6 +65,20 @@ static const struct test tests[] = {
 	  "stream, behind LOAD receives with other tags" },
 	{ "unexpected", test_unexpected, FI_TAGGED, 0,
 	  "receiving a held message, behind LOAD with other tags" },
+	{ "any-tag-held", test_any_tag_held, FI_TAGGED | FI_DIRECTED_RECV, 0,
+	  "LOAD directed receives of any tag, behind LOAD messages" },
+	{ "any-tag-posted", test_any_tag_posted, FI_TAGGED | FI_DIRECTED_RECV, 0,
+	  "LOAD messages, behind LOAD such receives" },
+	{ "wild-held", test_wild_held, FI_TAGGED, 0,
+	  "LOAD receives with three masks, behind LOAD messages" },
+	{ "wild-posted", test_wild_posted, FI_TAGGED, 0,
+	  "LOAD messages, behind LOAD such receives" },
+	{ "claim", test_claim, FI_TAGGED, 0,
+	  "claiming LOAD messages, and taking the newest first" },
+	{ "cancel", test_cancel, FI_TAGGED, 0,
+	  "cancelling LOAD receives, the newest first" },
+	{ "cancel-triggered", test_cancel_triggered, FI_TAGGED | FI_TRIGGER, 0,
+	  "the same, of receives that wait for a counter" },
 	{ "wait", test_wait, FI_TAGGED, 0,
 	  "fi_wait with one of LOAD members ready" },
 	{ "poll", test_poll, FI_TAGGED, 0,
@@ -122,7 +136,7 @@ static void usage(int status)
 
 	fputs(synopsis, out);
 	for (const struct test *test = tests; test->name; test++)
-		fprintf(out, "  %-12s %s\n", test->name, test->help);
+		fprintf(out, "  %-16s %s\n", test->name, test->help);
 	exit(status);
 }
 

@@ -3,7 +3,7 @@
 
 from rows import Json
 
-LINE = "{:<22}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}"
+LINE = "{:<22}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}{:>9}{:>10}  {:<5}"
 SPREAD = "{:>9}{:>9}"
 
 
@@ -43,7 +43,7 @@ def target(row: Json) -> str:
 
 def heading() -> str:
     return (LINE.format("row", "fidfd", "against", "other", "ratio", "target",
-                        "") +
+                        "", "spread", "published", "") +
             (SPREAD * 2).format("median", "p99", "o.median", "o.p99"))
 
 
@@ -52,7 +52,11 @@ def line(row: Json) -> str:
         return f"{row['name']:<22}FAILED: {row['error']}"
     verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
     text = LINE.format(row["name"], *pair(row), ratio(row),
-                       target(row).replace(" B", ""), verdict)
+                       target(row).replace(" B", ""), verdict,
+                       amount(row["spread"] if row["runs"] > 1 else None,
+                              row["unit"]),
+                       amount(row["published"], row["unit"]),
+                       "WORSE" if row["worse"] else "")
     for label in [*row["figures"]][:2]:
         result = row["results"].get(label, {})
         text += SPREAD.format(amount(result.get("median")),
@@ -66,20 +70,28 @@ def series(run: Json) -> str:
 
 def page_cells(row: Json | None) -> list[str]:
     if not row or row["error"]:
-        return ["failed" if row else "", "", ""]
+        return ["failed" if row else "", "", "", ""]
     ours, _, theirs = pair(row)
-    cells = [ours, theirs, ratio(row)]
+    cells = [ours, amount(row.get("spread"), row["unit"]), theirs, ratio(row)]
     if row["met"] is False:
-        judged = 2 if row["unit"] == "time" else 0
+        judged = 3 if row["unit"] == "time" else 0
         cells[judged] = f"**{cells[judged]}**"
     return cells
+
+
+def table(lines: list[list[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*lines)]
+    rule = ["=" * width for width in widths]
+    return "".join(
+        "  ".join(map(str.ljust, cells, widths)).rstrip() + "\n"
+        for cells in (rule, lines[0], rule, *lines[1:], rule))
 
 
 def page_table(runs: list[Json]) -> str:
     """A reStructuredText table of several runs, with missed targets bold."""
     lines = [["Work", "Against", "Target"]]
     for run in runs:
-        lines[0] += [f"fidfd {series(run)}", "Other", "Ratio"]
+        lines[0] += [f"fidfd {series(run)}", "Spread", "Other", "Ratio"]
     named = [{row["name"]: row for row in run["rows"]} for run in runs]
     for row in runs[0]["rows"]:
         if row["size"] is None:
@@ -87,9 +99,17 @@ def page_table(runs: list[Json]) -> str:
             lines.append([row["title"], against, target(row)])
             for rows in named:
                 lines[-1] += page_cells(rows.get(row["name"]))
+    return table(lines)
 
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    rule = ["=" * width for width in widths]
-    return "".join(
-        "  ".join(map(str.ljust, cells, widths)).rstrip() + "\n"
-        for cells in (rule, lines[0], rule, *lines[1:], rule))
+
+def sweep_table(runs: list[Json]) -> str:
+    """The plot's points. Each run has every row."""
+    sweeps = [[row for row in run["rows"] if row["size"]] for run in runs]
+    lines = [["Size"], *([row["title"]] for row in sweeps[0])]
+    for run, rows in zip(runs, sweeps):
+        lines[0] += [f"fidfd {series(run)}", "Spread",
+                     *[*rows[0]["figures"]][1:]]
+        for cells, row in zip(lines[1:], rows):
+            ours, *others = row["figures"].values()
+            cells += map(amount, [ours, row["spread"], *others])
+    return table(lines)

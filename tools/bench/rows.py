@@ -10,6 +10,9 @@ FIDFD, VERBS, RXM, TCP = "fidfd", "verbs", "verbs;ofi_rxm", "tcp"
 
 Json = dict[str, Any]
 
+# A published figure, and a verdict against a row, is the median of so many.
+RUNS = 5
+
 # The figure that a row takes from a job's result, and its unit.
 FIGURES: dict[str, tuple[Callable[[Json], Any], str]] = {
     "mean": (lambda result: result["mean"], "time"),
@@ -37,6 +40,26 @@ class Row(NamedTuple):
     figure: str = "mean"
     # Set on the rows that are points of the plot.
     size: int | None = None
+    # Missing the target fails the run.
+    firm: bool = False
+
+
+def new_record(row: Row) -> Json:
+    """What bench.json says of a row, before it is measured."""
+    return {"name": row.name, "title": row.title, "size": row.size,
+            "unit": FIGURES[row.figure][1], "target": row.target,
+            "firm": row.firm, "ratio": None, "met": None, "error": None,
+            "runs": 0, "spread": None, "published": None, "worse": None,
+            "figures": dict.fromkeys(row.jobs), "results": {}}
+
+
+def judge(record: Json) -> None:
+    """Fills in the ratio, and whether the target is met."""
+    judged, other = [*record["figures"].values(), None][:2]
+    if record["unit"] == "time":
+        judged = record["ratio"] = judged / other if judged and other else None
+    if judged is not None and record["target"] is not None:
+        record["met"] = judged <= record["target"]
 
 
 def short(size: int) -> str:
@@ -145,6 +168,20 @@ def scale() -> Iterator[Row]:
               {FIDFD: Job(FIDFD, "addresses", "-l 100000")}, 64, "memory")
 
 
+def growth() -> Iterator[Row]:
+    """Ten times the work may cost twelve times as much."""
+    for test, title in (
+            ("any-tag-held", "10,000 any-tag receives, late"),
+            ("any-tag-posted", "10,000 any-tag receives, early"),
+            ("wild-held", "10,000 wildcard receives, late"),
+            ("wild-posted", "10,000 wildcard receives, early"),
+            ("claim", "10,000 claims"),
+            ("cancel", "10,000 cancels"),
+            ("cancel-triggered", "10,000 cancels, triggered")):
+        yield Row(f"growth-{test}", title,
+                  loaded(test, "-s 8 -n 1", 10_000, 1000), 12, firm=True)
+
+
 def sweep() -> Iterator[Row]:
     for size in 64, KIB, 4 * KIB, 16 * KIB, 64 * KIB, 256 * KIB, MIB:
         jobs = {name: Job(name, "pingpong", options(size))
@@ -152,4 +189,5 @@ def sweep() -> Iterator[Row]:
         yield Row(f"plot-{short(size)}", spelled(size), jobs, size=size)
 
 
-ROWS = [*messages(), *waiting(), *remote_memory(), *scale(), *sweep()]
+ROWS = [*messages(), *waiting(), *remote_memory(), *scale(), *growth(),
+        *sweep()]
