@@ -1,14 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/*
- * /proc/PID/fail-nth counts down in one task. Our workers pass one countdown
- * between them instead, so it reaches the RDMA stack's allocations as well.
- */
+/* Fault injection for the workers, and for the destruction of RDMA objects. */
 #include <linux/moduleparam.h>
 #include <linux/sched.h>
 
 #include "inject.h"
 
+#ifdef FIDFD_DEBUG
+static unsigned int destroy_fails;
+module_param(destroy_fails, uint, 0600);
+MODULE_PARM_DESC(destroy_fails,
+		 "Fail to destroy QPs (1), CQs (2), MRs (4) and PDs (8)");
+
+int fidfd_inject_destroy(enum fidfd_inject_kind kind)
+{
+	return READ_ONCE(destroy_fails) & kind ? -EIO : 0;
+}
+#endif
+
 #ifdef FIDFD_INJECT
+/*
+ * /proc/PID/fail-nth counts down in one task. Our workers pass one countdown
+ * between them instead, so it reaches the RDMA stack's allocations as well.
+ */
 static unsigned int worker_fail_nth;
 module_param(worker_fail_nth, uint, 0600);
 MODULE_PARM_DESC(worker_fail_nth,

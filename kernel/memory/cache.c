@@ -251,6 +251,20 @@ void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags)
 		fidfd_pin_free(pin);
 }
 
+bool fidfd_cache_abandon(struct fidfd_pin *pin)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	bool first;
+
+	spin_lock(&cache->lock);
+	first = !pin->abandoned;
+	pin->abandoned = true;
+	if (pin->cached)
+		fidfd_cache_remove(cache, pin, &cache->stale);
+	spin_unlock(&cache->lock);
+	return first;
+}
+
 /* The pin that this cache would miss least. */
 static struct fidfd_pin *fidfd_cache_victim(struct fidfd_cache *cache)
 {

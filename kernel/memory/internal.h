@@ -62,17 +62,18 @@ struct fidfd_cache {
 
 /**
  * struct fidfd_mem - a domain's access to its owner's memory
- * @refs: the domain, and each fault worker that is serving it
+ * @refs: the domain, each fault worker that is serving it, each abandoned pin
  * @mm: the owner, held by mmgrab()
  * @memcg: the owner's memory cgroup, if there are any
  * @budget: the owner's lock limit, in pages
- * @ibdev: the device; NULL once detached
+ * @ibdev: the device
+ * @detached: from then on, only abandoned pins may use @ibdev
  * @space: the owner's address space
  * @space_node: in @space, under its lock
  * @orphaned: as in struct fidfd_mem_attr
  * @arg: for @orphaned
  * @cache: its pins
- * @pins: pins alive or being made, plus one until detaching begins
+ * @pins: pins that detaching waits for, plus one until it begins
  * @pinned: pages pinned now
  * @pinned_total: pages ever pinned
  * @misses: by page number, where a pin was sent to the fault worker: the value
@@ -93,6 +94,7 @@ struct fidfd_mem {
 	struct mem_cgroup *memcg;
 	s64 budget;
 	struct ib_device *ibdev;
+	bool detached;
 	struct fidfd_space *space;
 	struct list_head space_node;
 	void (*orphaned)(void *arg);
@@ -169,6 +171,7 @@ void fidfd_dma_exit(void);
  * @offers: those of them that wait on a peer
  * @cached: a search may find it
  * @stale: the range has changed since the monitor began to watch
+ * @abandoned: it holds a reference to @mem, and is not counted in its pins
  * @idle_since: in jiffies
  */
 struct fidfd_pin {
@@ -183,6 +186,7 @@ struct fidfd_pin {
 	u32 offers;
 	bool cached;
 	bool stale;
+	bool abandoned;
 	unsigned long idle_since;
 };
 
@@ -225,6 +229,9 @@ void fidfd_cache_watch(struct fidfd_pin *pin, u32 count);
 bool fidfd_cache_watching(const struct fidfd_pin *pin);
 void fidfd_cache_add(struct fidfd_pin *pin);
 void fidfd_cache_unwatch(struct fidfd_pin *pin);
+
+/* Takes a pin in use out of the cache; false if it was abandoned before. */
+bool fidfd_cache_abandon(struct fidfd_pin *pin);
 
 /* Frees the pin that has been idle longest in any domain; false if none is. */
 bool fidfd_cache_evict(struct fidfd_space *space);

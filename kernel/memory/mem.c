@@ -121,14 +121,14 @@ void fidfd_mem_detach(struct fidfd_mem *mem)
 {
 	struct fidfd_space *space = mem->space;
 
-	if (!mem->ibdev)
+	if (mem->detached)
 		return;
 	spin_lock(&space->lock);
 	list_del(&mem->space_node);
 	spin_unlock(&space->lock);
 
 	fidfd_pins_detach(mem);
-	mem->ibdev = NULL;
+	mem->detached = true;
 }
 
 void fidfd_mem_put(struct fidfd_mem *mem)
@@ -145,7 +145,7 @@ void fidfd_mem_put(struct fidfd_mem *mem)
 
 void fidfd_mem_destroy(struct fidfd_mem *mem)
 {
-	WARN_ON_ONCE(mem->ibdev || mem->region_count);
+	WARN_ON_ONCE(!mem->detached || mem->region_count);
 	fidfd_mem_put(mem);
 }
 

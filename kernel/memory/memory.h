@@ -42,8 +42,8 @@ struct fidfd_mem_attr {
 struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr);
 
 /*
- * Empties the cache and lets go of the device, once every piece is released.
- * Does not wait for the fault worker. Pinning gives -ENOBUFS from then on.
+ * Empties the cache and waits until every piece is released or abandoned. Does
+ * not wait for the fault worker. Pinning gives -ENOBUFS from then on.
  */
 void fidfd_mem_detach(struct fidfd_mem *mem);
 
@@ -110,7 +110,7 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  * @mapping: unless 0, pieces with the same value, @addr and @len have the same
  *	addresses on the device
  * @flags: those it was pinned with
- * @pin: private
+ * @pin: NULL once it is released
  * @mr: private
  * @unmap_nents: private
  */
@@ -135,7 +135,13 @@ struct fidfd_piece {
 int fidfd_piece_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_piece *piece);
-void fidfd_piece_release(struct fidfd_mem *mem, struct fidfd_piece *piece);
+void fidfd_piece_release(struct fidfd_piece *piece);
+
+/*
+ * For a piece that the device will not give up. It stays pinned, mapped and
+ * charged until it is released, but its region and domain no longer wait for it.
+ */
+void fidfd_piece_abandon(struct fidfd_piece *piece);
 
 /**
  * struct fidfd_fault - an operation's wait for its pages

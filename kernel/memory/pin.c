@@ -198,8 +198,11 @@ void fidfd_pin_free(struct fidfd_pin *pin)
 	fidfd_uncharge(mem, pin->dma.count, false);
 	atomic64_sub(pin->dma.count, &mem->pinned);
 	kfree(pin->dma.pages);
+	if (pin->abandoned)
+		fidfd_mem_put(mem);
+	else
+		fidfd_pins_put(mem);
 	kfree(pin);
-	fidfd_pins_put(mem);
 }
 
 static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
@@ -311,12 +314,24 @@ int fidfd_piece_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 	return err;
 }
 
-void fidfd_piece_release(struct fidfd_mem *mem, struct fidfd_piece *piece)
+void fidfd_piece_release(struct fidfd_piece *piece)
 {
-	fidfd_dma_recall(mem->ibdev, &piece->pin->dma, piece);
+	fidfd_dma_recall(piece->pin->mem->ibdev, &piece->pin->dma, piece);
 	fidfd_cache_put(piece->pin, piece->flags);
 	fidfd_mr_leave(piece->mr);
 	piece->pin = NULL;
+}
+
+void fidfd_piece_abandon(struct fidfd_piece *piece)
+{
+	struct fidfd_mem *mem = piece->pin->mem;
+
+	fidfd_mr_leave(piece->mr);
+	piece->mr = NULL;
+	if (fidfd_cache_abandon(piece->pin)) {
+		refcount_inc(&mem->refs);
+		fidfd_pins_put(mem);
+	}
 }
 
 /* What remains after the cache is in flight, or another domain is evicting. */

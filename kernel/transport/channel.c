@@ -42,34 +42,45 @@ err_free:
 	return NULL;
 }
 
-static void fidfd_frame_free(struct fidfd_chan *chan, struct fidfd_frame *frame)
+static int fidfd_frame_destroy(struct ib_device *ibdev, void *object)
 {
-	fidfd_dma_unmap(fidfd_chan_dev(chan), &frame->dma);
-	chan->hub->buffers--;
+	struct fidfd_frame *frame = object;
+
+	fidfd_dma_unmap(ibdev, &frame->dma);
 	kfree(frame->hdr);
 	kfree(frame);
+	return 0;
 }
 
-static void fidfd_frames_free(struct fidfd_chan *chan, struct list_head *list,
-			      bool posted)
+static void fidfd_frame_free(struct fidfd_chan *chan, struct fidfd_frame *frame)
+{
+	chan->hub->buffers--;
+	fidfd_frame_destroy(fidfd_chan_dev(chan), frame);
+}
+
+static void fidfd_chan_free_spare(struct fidfd_chan *chan)
 {
 	struct fidfd_frame *frame, *next;
 
-	list_for_each_entry_safe(frame, next, list, node) {
-		if (posted)
-			fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
-					 frame->dma.dir);
+	list_for_each_entry_safe(frame, next, &chan->spare, node)
 		fidfd_frame_free(chan, frame);
-	}
-	INIT_LIST_HEAD(list);
+	INIT_LIST_HEAD(&chan->spare);
 }
 
-/* Once the QP is gone. */
+/* After fidfd_chan_destroy_qp(). A frame that was posted outlives the QP. */
 void fidfd_chan_free_frames(struct fidfd_chan *chan)
 {
-	fidfd_frames_free(chan, &chan->sending, true);
-	fidfd_frames_free(chan, &chan->receiving, true);
-	fidfd_frames_free(chan, &chan->spare, false);
+	struct fidfd_frame *frame, *next;
+
+	list_splice_init(&chan->sending, &chan->receiving);
+	list_for_each_entry_safe(frame, next, &chan->receiving, node) {
+		fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
+				 frame->dma.dir);
+		chan->hub->buffers--;
+		fidfd_teardown_add(&chan->remains, fidfd_frame_destroy, frame);
+	}
+	INIT_LIST_HEAD(&chan->receiving);
+	fidfd_chan_free_spare(chan);
 }
 
 static int fidfd_chan_post_recv(struct fidfd_chan *chan,
@@ -302,7 +313,7 @@ static void fidfd_chan_shrink(struct fidfd_chan *chan)
 		fidfd_chan_send(chan, 0);
 	if (!list_empty(&chan->sending))
 		fidfd_chan_probe(chan);
-	fidfd_frames_free(chan, &chan->spare, false);
+	fidfd_chan_free_spare(chan);
 }
 
 void fidfd_chan_tick(struct fidfd_chan *chan)

@@ -13,6 +13,7 @@
 #include "memory/dma.h"
 #include "memory/memory.h"
 #include "transport/engine.h"
+#include "transport/quarantine.h"
 #include "transport/wire.h"
 
 /* The send queue has room for all of these at once, so no post can fail. */
@@ -35,8 +36,8 @@ struct fidfd_chan;
  * @frame: a frame's payload arrived. Non-zero fails the channel.
  * @bare: likewise, for what fidfd_chan_may_bare() left of one
  * @progress: after arrivals or completions: there may be room to send
- * @down: it has failed with chan->error, the device no longer touches any
- *	memory, and its keys are gone. The channel is freed on return.
+ * @down: it has failed with chan->error, and its QP and keys are destroyed or in
+ *	quarantine. The channel is freed on return.
  */
 struct fidfd_chan_ops {
 	int (*up)(struct fidfd_chan *chan);
@@ -160,6 +161,7 @@ struct fidfd_bare {
  * @caller: the worker that is doing so; under @cm_lock
  * @called_at: since when; likewise
  * @teardown: destroys the cm id, the QP and the CQ
+ * @remains: what must wait for a QP that could not be destroyed
  * @hello: ours until it is sent, then the peer's if there was one
  * @reads: RDMA READs that a request lets us have outstanding
  * @peer_reads: RDMA READs that it asks us to take
@@ -222,6 +224,7 @@ struct fidfd_chan {
 	struct task_struct *caller;
 	unsigned long called_at;
 	struct work_struct teardown;
+	struct fidfd_teardown remains;
 	struct fidfd_hello hello;
 	u8 reads;
 	u8 peer_reads;

@@ -188,6 +188,7 @@ static void fidfd_chan_bury(struct fidfd_chan *chan)
 	fidfd_engine_cancel(hub->engine, &chan->cm_job);
 	fidfd_keys_destroy(chan);
 	fidfd_chan_free_frames(chan);
+	fidfd_teardown_finish(&chan->remains);
 	if (chan->charged)
 		fidfd_user_uncharge(fidfd_chan_user(chan), FIDFD_RES_CHANNELS);
 	hub->ops->down(chan);

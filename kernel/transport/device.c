@@ -242,11 +242,12 @@ static void fidfd_flush_tasklets(void)
 	cpus_read_unlock();
 }
 
-void fidfd_device_destroy_cq(struct ib_cq *cq)
+int fidfd_device_destroy_cq(struct ib_cq *cq)
 {
 	if (cq->device->ops.driver_id == RDMA_DRIVER_RXE)
 		fidfd_flush_tasklets();
-	ib_destroy_cq(cq);
+	/* ib_destroy_cq() would only warn of a failure. */
+	return ib_destroy_cq_user(cq, NULL);
 }
 
 /* Documentation/devices.rst gives the reasons. */
@@ -313,6 +314,7 @@ static void fidfd_device_remove(struct ib_device *ibdev, void *data)
 	spin_unlock(&fidfd_devices_lock);
 
 	wait_event(fidfd_detach_wait, fidfd_device_idle(device));
+	fidfd_quarantine_drain(ibdev, FIDFD_TIMEOUT_TICKS * fidfd_tick());
 	kfree(device);
 }
 
@@ -330,4 +332,5 @@ int fidfd_device_init(void)
 void fidfd_device_exit(void)
 {
 	ib_unregister_client(&fidfd_client);
+	fidfd_quarantine_exit();
 }

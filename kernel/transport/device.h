@@ -40,8 +40,8 @@ int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port);
 /* A fast registration's size of page, and the bytes that one may cover. */
 u32 fidfd_device_page_size(const struct ib_device *ibdev);
 u32 fidfd_device_key_size(const struct ib_device *ibdev);
-/* For a CQ that has no QP any more. Its handler does not run afterwards. */
-void fidfd_device_destroy_cq(struct ib_cq *cq);
+/* For a CQ that has no QP any more. After success its handler does not run. */
+int fidfd_device_destroy_cq(struct ib_cq *cq);
 
 int fidfd_device_init(void);
 void fidfd_device_exit(void);

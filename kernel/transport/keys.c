@@ -33,27 +33,51 @@ int fidfd_hub_open(struct fidfd_hub *hub)
 	return 0;
 }
 
-static void fidfd_key_free(struct fidfd_hub *hub, struct fidfd_key *key)
+/* The registration goes first: until then the PD's other QPs can use it. */
+static int fidfd_key_destroy(struct ib_device *ibdev, void *object)
+{
+	struct fidfd_key *key = object;
+	int err = fidfd_destroy_mr(key->mr);
+
+	if (err)
+		return err;
+	if (key->piece.pin)
+		fidfd_piece_release(&key->piece);
+	kfree(key);
+	return 0;
+}
+
+static void fidfd_key_teardown(struct fidfd_hub *hub, struct fidfd_key *key,
+			       struct fidfd_teardown *td)
 {
 	list_del(&key->node);
 	hub->keys--;
-	kfree(key);
+	if (!fidfd_teardown_add(td, fidfd_key_destroy, key) && key->piece.pin)
+		fidfd_piece_abandon(&key->piece);
+}
+
+/* For a key that no QP has a request for. */
+static void fidfd_key_free(struct fidfd_hub *hub, struct fidfd_key *key)
+{
+	struct fidfd_teardown td;
+
+	fidfd_teardown_init(&td, hub->attachment.ibdev);
+	fidfd_key_teardown(hub, key, &td);
+	fidfd_teardown_finish(&td);
 }
 
 void fidfd_hub_trim(struct fidfd_hub *hub)
 {
 	struct fidfd_key *key, *next;
 
-	list_for_each_entry_safe(key, next, &hub->spare_keys, node) {
-		ib_dereg_mr(key->mr);
+	list_for_each_entry_safe(key, next, &hub->spare_keys, node)
 		fidfd_key_free(hub, key);
-	}
 }
 
 void fidfd_hub_close(struct fidfd_hub *hub)
 {
 	fidfd_hub_trim(hub);
-	ib_dealloc_pd(hub->pd);
+	fidfd_teardown_pd(hub->pd);
 	hub->pd = NULL;
 	fidfd_detach(&hub->attachment);
 }
@@ -146,7 +170,7 @@ struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
 	kept = fidfd_key_kept(hub, &piece);
 	key = kept ?: fidfd_key_spare(hub);
 	if (!key || (!kept && !fidfd_key_map(hub, key, &piece))) {
-		fidfd_piece_release(mem, &piece);
+		fidfd_piece_release(&piece);
 		return ERR_PTR(-ENOBUFS);
 	}
 
@@ -263,7 +287,7 @@ bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
 	}
 
 	/* Without remote rights, only our own requests could use the key. */
-	fidfd_piece_release(hub->engine->domain->mem, &key->piece);
+	fidfd_piece_release(&key->piece);
 	if (key->valid)
 		list_move(&key->node, &hub->spare_keys);
 	else
@@ -292,19 +316,19 @@ void fidfd_keys_complete(struct fidfd_chan *chan, u32 wr)
 }
 
 /*
- * Once the QP is gone, nobody knows whether these are registered, and the PD's
- * other QPs could still reach them: destroy them before unpinning.
+ * After fidfd_chan_destroy_qp(). Nobody knows whether these are registered, so
+ * they cannot serve again. A QP that is still there may yet register them.
  */
 void fidfd_keys_destroy(struct fidfd_chan *chan)
 {
-	struct fidfd_hub *hub = chan->hub;
 	struct fidfd_key *key, *next;
 
 	list_splice_init(&chan->busy_keys, &chan->idle_keys);
 	list_for_each_entry_safe(key, next, &chan->idle_keys, node) {
-		ib_dereg_mr(key->mr);
-		fidfd_piece_release(hub->engine->domain->mem, &key->piece);
-		fidfd_key_free(hub, key);
+		if (fidfd_teardown_blocked(&chan->remains))
+			fidfd_key_teardown(chan->hub, key, &chan->remains);
+		else
+			fidfd_key_free(chan->hub, key);
 	}
 	chan->keys = 0;
 }

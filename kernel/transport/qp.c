@@ -80,10 +80,14 @@ void fidfd_chan_poll_job(struct fidfd_job *job)
 
 static void fidfd_chan_cq_event(struct ib_cq *cq, void *context)
 {
-	struct fidfd_chan *chan = context;
+	struct fidfd_chan *chan;
 
-	__fidfd_engine_kick(chan->hub->engine, &chan->poll_job,
-			    !READ_ONCE(chan->idle_ticks));
+	rcu_read_lock();
+	chan = fidfd_cq_context(cq);
+	if (likely(chan))
+		__fidfd_engine_kick(chan->hub->engine, &chan->poll_job,
+				    !READ_ONCE(chan->idle_ticks));
+	rcu_read_unlock();
 }
 
 /* A QP that fails flushes its receives, and that is how we learn of it. */
@@ -129,12 +133,10 @@ int fidfd_chan_create_qp(struct fidfd_chan *chan)
 
 /*
  * Without the engine's lock, once the channel is down and its cm id is gone.
- * Destroying the QP is our drain: the device touches nothing afterwards.
+ * Destroying the QP is our drain. If that fails, chan->remains is blocked.
  */
 void fidfd_chan_destroy_qp(struct fidfd_chan *chan)
 {
-	if (chan->qp)
-		ib_destroy_qp(chan->qp);
-	if (chan->cq)
-		fidfd_device_destroy_cq(chan->cq);
+	fidfd_teardown_init(&chan->remains, chan->hub->attachment.ibdev);
+	fidfd_teardown_qp(&chan->remains, chan->qp, chan->cq);
 }

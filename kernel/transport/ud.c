@@ -81,13 +81,22 @@ err_free:
 	return NULL;
 }
 
-static void fidfd_ud_buf_free(struct fidfd_ud *ud, struct fidfd_ud_buf *buf)
+static int fidfd_ud_buf_destroy(struct ib_device *ibdev, void *object)
 {
-	list_del(&buf->node);
-	fidfd_dma_unmap(fidfd_ud_dev(ud), &buf->dma);
-	ud->buffer_bytes -= FIDFD_UD_BUFFER;
+	struct fidfd_ud_buf *buf = object;
+
+	fidfd_dma_unmap(ibdev, &buf->dma);
 	kmem_cache_free(fidfd_ud_cache, buf->data);
 	kfree(buf);
+	return 0;
+}
+
+static void fidfd_ud_buf_free(struct fidfd_ud *ud, struct fidfd_ud_buf *buf,
+			      struct fidfd_teardown *td)
+{
+	list_del(&buf->node);
+	ud->buffer_bytes -= FIDFD_UD_BUFFER;
+	fidfd_teardown_add(td, fidfd_ud_buf_destroy, buf);
 }
 
 static struct fidfd_ud_buf *fidfd_ud_oldest(struct list_head *list)
@@ -292,9 +301,13 @@ static void fidfd_ud_poll_job(struct fidfd_job *job)
 
 static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
 {
-	struct fidfd_ud *ud = context;
+	struct fidfd_ud *ud;
 
-	__fidfd_engine_kick(ud->hub->engine, &ud->poll_job, true);
+	rcu_read_lock();
+	ud = fidfd_cq_context(cq);
+	if (likely(ud))
+		__fidfd_engine_kick(ud->hub->engine, &ud->poll_job, true);
+	rcu_read_unlock();
 }
 
 /* A QP that fails completes something in error, which is enough to know. */
@@ -319,6 +332,7 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 			 .max_send_sge = 1,
 			 .max_recv_sge = 1 },
 	};
+	struct fidfd_teardown td;
 	struct ib_qp *qp;
 
 	attr.send_cq = ib_create_cq(ibdev, fidfd_ud_cq_event,
@@ -328,7 +342,9 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 	attr.recv_cq = attr.send_cq;
 	qp = ib_create_qp(ud->hub->pd, &attr);
 	if (IS_ERR(qp)) {
-		ib_destroy_cq(attr.send_cq);
+		fidfd_teardown_init(&td, ibdev);
+		fidfd_teardown_qp(&td, NULL, attr.send_cq);
+		fidfd_teardown_finish(&td);
 		return -ENOMEM;
 	}
 	ud->cq = attr.send_cq;
@@ -395,16 +411,17 @@ int fidfd_ud_open(struct fidfd_ud *ud)
 	return 0;
 }
 
-/* Destroying the QP is our drain: the device touches nothing afterwards. */
+/* Destroying the QP is our drain, so the buffers go only after it. */
 void fidfd_ud_close(struct fidfd_ud *ud, int err)
 {
+	struct fidfd_teardown td;
 	struct fidfd_ud_buf *buf;
 
 	if (!ud->qp)
 		return;
 	fidfd_senders_tell(&ud->senders, (struct fidfd_ud_id){});
-	ib_destroy_qp(ud->qp);
-	fidfd_device_destroy_cq(ud->cq);
+	fidfd_teardown_init(&td, fidfd_ud_dev(ud));
+	fidfd_teardown_qp(&td, ud->qp, ud->cq);
 	fidfd_engine_cancel(ud->hub->engine, &ud->poll_job);
 	fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_CHANNELS);
 	ud->qp = NULL;
@@ -413,13 +430,14 @@ void fidfd_ud_close(struct fidfd_ud *ud, int err)
 	while (!list_empty(&ud->sending))
 		fidfd_ud_sent(ud, err);
 	while ((buf = fidfd_ud_oldest(&ud->spare)))
-		fidfd_ud_buf_free(ud, buf);
+		fidfd_ud_buf_free(ud, buf, &td);
 	ud->send_buffers = 0;
 	while ((buf = fidfd_ud_oldest(&ud->receiving))) {
 		fidfd_dma_to_cpu(fidfd_ud_dev(ud), &buf->dma, 0,
 				 DMA_FROM_DEVICE);
-		fidfd_ud_buf_free(ud, buf);
+		fidfd_ud_buf_free(ud, buf, &td);
 	}
+	fidfd_teardown_finish(&td);
 }
 
 int fidfd_ud_place(struct fidfd_ud *ud, const struct fidfd_port *port)
