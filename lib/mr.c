@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Memory regions. Only those that peers may reach concern the module. */
+#include <sys/random.h>
+
 #include "domain.h"
 #include "queue.h"
 
@@ -102,21 +104,34 @@ static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr)
 	return 0;
 }
 
+/* Random, in all of mr_key_size, so that one key tells a peer of no other. */
+static int mr_pick_key(struct fidfd_mr *mr)
+{
+	uint64_t *key = &mr->obj.mr.key;
+
+	*key = FI_KEY_NOTAVAIL;
+	while (*key == FI_KEY_NOTAVAIL)
+		if (getrandom(key, sizeof(*key), 0) < 0 && errno != EINTR)
+			return fidfd_errno(-errno);
+	return 0;
+}
+
 static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
 		   const struct fi_mr_attr *attr)
 {
-	int ret = 0;
+	bool provider_key = domain->mr_mode & FI_MR_PROV_KEY;
+	int ret;
 
 	mr->obj.mr.mem_desc = mr;
 	mr->obj.mr.key = attr->requested_key;
-	if (domain->mr_mode & FI_MR_PROV_KEY)
-		mr->obj.mr.key = __atomic_add_fetch(&domain->next_key, 1,
-						    __ATOMIC_RELAXED);
 	if (domain->mr_mode & FI_MR_VIRT_ADDR && attr->iov_count)
 		mr->base = (uintptr_t)attr->mr_iov[0].iov_base;
 
-	if (attr->access & REMOTE_ACCESS)
-		ret = mr_publish(mr, attr);
+	do {
+		ret = provider_key ? mr_pick_key(mr) : 0;
+		if (!ret && attr->access & REMOTE_ACCESS)
+			ret = mr_publish(mr, attr);
+	} while (provider_key && ret == -FI_ENOKEY);
 	if (ret || !domain->async_mr)
 		return ret;
 
