@@ -179,8 +179,8 @@ struct fidfd_obj *fidfd_obj_from_fd(int fd, unsigned int kinds,
 				    const struct fidfd_obj *kin);
 
 /*
- * Maps all or the start of @area, @size bytes from fidfd_area_alloc(). The
- * mapping keeps the pages, so the area may be freed first.
+ * Maps all or the start of @area, @size bytes from fidfd_area_alloc(). The area
+ * must last as long as the file.
  */
 void *fidfd_area_alloc(size_t size);
 void fidfd_area_free(void *area, size_t size);
