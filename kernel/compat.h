@@ -5,6 +5,8 @@
 
 #include <linux/hrtimer.h>
 #include <linux/mm.h>
+#include <linux/shrinker.h>
+#include <linux/slab.h>
 #include <linux/timer.h>
 #include <linux/uaccess.h>
 
@@ -39,6 +41,51 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 	pin_user_pages(addr, count, flags, pages, NULL)
 #else
 #define fidfd_pin_user_pages pin_user_pages
+#endif
+
+/* Registers a copy of @template, for shrinker_free(); or returns NULL. */
+static inline struct shrinker *
+fidfd_shrinker_register(const struct shrinker *template)
+{
+	struct shrinker *shrinker;
+
+#ifdef FIDFD_HAVE_SHRINKER_ALLOC
+	shrinker = shrinker_alloc(template->flags, KBUILD_MODNAME);
+	if (!shrinker)
+		return NULL;
+	shrinker->count_objects = template->count_objects;
+	shrinker->scan_objects = template->scan_objects;
+	shrinker->seeks = template->seeks;
+	shrinker->batch = template->batch;
+	shrinker_register(shrinker);
+#else
+	shrinker = kmemdup(template, sizeof(*template), GFP_KERNEL);
+	if (shrinker && register_shrinker(shrinker, KBUILD_MODNAME)) {
+		kfree(shrinker);
+		return NULL;
+	}
+#endif
+	return shrinker;
+}
+
+#ifndef FIDFD_HAVE_SHRINKER_ALLOC
+static inline void shrinker_free(struct shrinker *shrinker)
+{
+	unregister_shrinker(shrinker);
+	kfree(shrinker);
+}
+#endif
+
+#ifndef FIDFD_HAVE_LIST_LRU_ADD_OBJ
+#define list_lru_add_obj list_lru_add
+#define list_lru_del_obj list_lru_del
+#endif
+
+/* The parameters of a list_lru_walk_cb that follow the item and the list */
+#ifdef FIDFD_HAVE_LIST_LRU_WALK_LOCK
+#define FIDFD_LRU_WALK_ARGS spinlock_t *lock, void *arg
+#else
+#define FIDFD_LRU_WALK_ARGS void *arg
 #endif
 
 /* Gives 0 if it stored @val, 1 if it updated *@old instead, or -EFAULT. */

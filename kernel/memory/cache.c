@@ -4,11 +4,32 @@
  * stale. Any change to its range takes it out of the tree before the page
  * tables move, so a search never finds pages that the process no longer sees.
  * Pieces in flight finish on the old pages.
+ *
+ * An idle pin gives its pages back the moment that it leaves the tree, since
+ * the caller is about to look at them: fork() copies a page that is pinned, and
+ * migration, KSM and reclaim give up on one.
  */
+#include <linux/moduleparam.h>
+
 #include "internal.h"
 
 /* A pin that holds this much of a longer range is worth a shortened piece. */
 #define FIDFD_LEAST_HIT SZ_256K
+
+static unsigned int pin_timeout = 5;
+
+static int fidfd_set_pin_timeout(const char *val, const struct kernel_param *kp)
+{
+	return param_set_uint_minmax(val, kp, 1, 3600);
+}
+
+static const struct kernel_param_ops fidfd_pin_timeout_ops = {
+	.set = fidfd_set_pin_timeout,
+	.get = param_get_uint,
+};
+module_param_cb(pin_timeout, &fidfd_pin_timeout_ops, &pin_timeout, 0644);
+MODULE_PARM_DESC(pin_timeout,
+		 "Seconds for which an idle pin is cached (1-3600, default 5)");
 
 static struct fidfd_pin *to_pin(struct interval_tree_node *range)
 {
@@ -35,7 +56,7 @@ fidfd_cache_next(struct fidfd_pin *pin, unsigned long start, unsigned long last)
 	return range ? to_pin(range) : NULL;
 }
 
-/* Hides a pin from searches. An idle one goes to @dead, for freeing. */
+/* Hides a pin from searches. An idle one is unpinned, and goes to @dead. */
 static void fidfd_cache_remove(struct fidfd_cache *cache, struct fidfd_pin *pin,
 			       struct list_head *dead)
 {
@@ -45,8 +66,25 @@ static void fidfd_cache_remove(struct fidfd_cache *cache, struct fidfd_pin *pin,
 	cache->entries--;
 	cache->pages -= pin->dma.count;
 	cache->deletions++;
-	if (!pin->users)
+	if (!pin->users) {
+		fidfd_pin_drop_pages(pin);
 		list_move_tail(&pin->node, dead);
+	}
+}
+
+/* For callers that cannot wait for an invalidation to end, as freeing does. */
+static void fidfd_cache_remove_async(struct fidfd_cache *cache,
+				     struct fidfd_pin *pin)
+{
+	fidfd_cache_remove(cache, pin, &cache->stale);
+	if (!pin->users)
+		queue_work(fidfd_wq, &cache->reap_work);
+}
+
+static struct fidfd_pin *fidfd_cache_oldest(struct fidfd_cache *cache)
+{
+	lockdep_assert_held(&cache->lock);
+	return list_first_entry_or_null(&cache->lru, struct fidfd_pin, node);
 }
 
 static void fidfd_pins_free(struct list_head *dead)
@@ -59,22 +97,54 @@ static void fidfd_pins_free(struct list_head *dead)
 	}
 }
 
-/* One at a time, so that the rest stay where an eviction can find them. */
 static void fidfd_cache_reap(struct work_struct *work)
 {
 	struct fidfd_cache *cache =
 		container_of(work, typeof(*cache), reap_work);
+	LIST_HEAD(dead);
 
 	spin_lock(&cache->lock);
-	while (!list_empty(&cache->stale)) {
-		LIST_HEAD(dead);
-
-		list_move(cache->stale.next, &dead);
-		spin_unlock(&cache->lock);
-		fidfd_pins_free(&dead);
-		spin_lock(&cache->lock);
-	}
+	list_splice_init(&cache->stale, &dead);
 	spin_unlock(&cache->lock);
+	fidfd_pins_free(&dead);
+}
+
+/* Runs at most once a second, and only while the tree has any pin. */
+static void fidfd_cache_expire(struct work_struct *work)
+{
+	struct fidfd_cache *cache =
+		container_of(work, typeof(*cache), expire_work.work);
+	long timeout = READ_ONCE(pin_timeout) * HZ, left = 0;
+	struct fidfd_pin *pin;
+	LIST_HEAD(dead);
+
+	spin_lock(&cache->lock);
+	while (left <= 0) {
+		pin = fidfd_cache_oldest(cache);
+		left = timeout - (pin ? jiffies - pin->idle_since : 0);
+		if (left <= 0)
+			fidfd_cache_remove(cache, pin, &dead);
+		cond_resched_lock(&cache->lock);
+	}
+	if (cache->entries)
+		queue_delayed_work(fidfd_wq, &cache->expire_work,
+				   max_t(long, left, HZ));
+	spin_unlock(&cache->lock);
+	fidfd_pins_free(&dead);
+}
+
+bool fidfd_cache_shrink(struct fidfd_pin *pin)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	bool gone;
+
+	spin_lock(&cache->lock);
+	if (pin->cached && !pin->users && !pin->referenced)
+		fidfd_cache_remove_async(cache, pin);
+	pin->referenced = false;
+	gone = !pin->cached;
+	spin_unlock(&cache->lock);
+	return gone;
 }
 
 static bool fidfd_cache_invalidate(struct mmu_interval_notifier *monitor,
@@ -87,11 +157,8 @@ static bool fidfd_cache_invalidate(struct mmu_interval_notifier *monitor,
 	spin_lock(&cache->lock);
 	mmu_interval_set_seq(monitor, seq);
 	pin->stale = true;
-	if (pin->cached) {
-		fidfd_cache_remove(cache, pin, &cache->stale);
-		if (!pin->users)
-			queue_work(fidfd_wq, &cache->reap_work);
-	}
+	if (pin->cached)
+		fidfd_cache_remove_async(cache, pin);
 	spin_unlock(&cache->lock);
 	return true;
 }
@@ -123,8 +190,10 @@ bool fidfd_cache_watching(const struct fidfd_pin *pin)
 
 void fidfd_cache_unwatch(struct fidfd_pin *pin)
 {
-	if (fidfd_cache_watching(pin))
-		mmu_interval_notifier_remove(&pin->monitor);
+	if (!fidfd_cache_watching(pin))
+		return;
+	fidfd_reclaim_del(pin);
+	mmu_interval_notifier_remove(&pin->monitor);
 }
 
 /* Drops the pins that @pin makes redundant. */
@@ -148,10 +217,8 @@ static bool fidfd_cache_make_room(struct fidfd_cache *cache, u32 pages,
 {
 	while (cache->entries >= cache->max_entries ||
 	       cache->pages + pages > cache->max_pages) {
-		struct fidfd_pin *oldest;
+		struct fidfd_pin *oldest = fidfd_cache_oldest(cache);
 
-		oldest = list_first_entry_or_null(&cache->lru, struct fidfd_pin,
-						  node);
 		if (!oldest)
 			return false;
 		fidfd_cache_remove(cache, oldest, dead);
@@ -178,8 +245,11 @@ void fidfd_cache_add(struct fidfd_pin *pin)
 		interval_tree_insert(&pin->range, &cache->tree);
 		cache->entries++;
 		cache->pages += pin->dma.count;
+		queue_delayed_work(fidfd_wq, &cache->expire_work,
+				   READ_ONCE(pin_timeout) * HZ);
 	}
 	spin_unlock(&cache->lock);
+	fidfd_reclaim_add(pin);
 	fidfd_pins_free(&dead);
 }
 
@@ -210,6 +280,7 @@ static bool fidfd_cache_use(struct fidfd_pin *pin, bool offered)
 	    !fidfd_offer_charge(pin->mem, pin->dma.count, pin->dma.count))
 		return false;
 	pin->offers += offered;
+	pin->referenced = true;
 	if (!pin->users++)
 		list_del(&pin->node);
 	return true;
@@ -265,15 +336,6 @@ bool fidfd_cache_abandon(struct fidfd_pin *pin)
 	return first;
 }
 
-/* The pin that this cache would miss least. */
-static struct fidfd_pin *fidfd_cache_victim(struct fidfd_cache *cache)
-{
-	lockdep_assert_held(&cache->lock);
-	return list_first_entry_or_null(
-		list_empty(&cache->stale) ? &cache->lru : &cache->stale,
-		struct fidfd_pin, node);
-}
-
 /* The domains of a process share one lock limit, so they share one LRU order. */
 static struct fidfd_cache *fidfd_cache_coldest(struct fidfd_space *space)
 {
@@ -283,12 +345,12 @@ static struct fidfd_cache *fidfd_cache_coldest(struct fidfd_space *space)
 
 	lockdep_assert_held(&space->lock);
 	list_for_each_entry(mem, &space->mems, space_node) {
-		unsigned long idle = ULONG_MAX;
+		unsigned long idle = 0;
 		struct fidfd_pin *pin;
 
 		spin_lock(&mem->cache.lock);
-		pin = fidfd_cache_victim(&mem->cache);
-		if (pin && pin->cached)
+		pin = fidfd_cache_oldest(&mem->cache);
+		if (pin)
 			idle = jiffies - pin->idle_since;
 		spin_unlock(&mem->cache.lock);
 		if (pin && idle >= longest) {
@@ -309,11 +371,9 @@ bool fidfd_cache_evict(struct fidfd_space *space)
 	cache = fidfd_cache_coldest(space);
 	if (cache) {
 		spin_lock(&cache->lock);
-		pin = fidfd_cache_victim(cache);
-		if (pin && pin->cached)
+		pin = fidfd_cache_oldest(cache);
+		if (pin)
 			fidfd_cache_remove(cache, pin, &dead);
-		else if (pin)
-			list_move(&pin->node, &dead);
 		spin_unlock(&cache->lock);
 	}
 	spin_unlock(&space->lock);
@@ -330,21 +390,25 @@ void fidfd_cache_init(struct fidfd_cache *cache, u32 max_entries, u64 max_bytes)
 	INIT_LIST_HEAD(&cache->lru);
 	INIT_LIST_HEAD(&cache->stale);
 	INIT_WORK(&cache->reap_work, fidfd_cache_reap);
+	INIT_DELAYED_WORK(&cache->expire_work, fidfd_cache_expire);
 	cache->max_entries = min_t(u32, max_entries, FIDFD_MAX_CACHE_ENTRIES);
 	cache->max_pages = (max_bytes ?: U64_MAX) >> PAGE_SHIFT;
 }
 
-/* For good: with the tree empty, the monitor queues no more work. */
+/* For good: with the tree empty, nothing queues more work. */
 void fidfd_cache_empty(struct fidfd_cache *cache)
 {
 	struct fidfd_pin *pin;
 
 	spin_lock(&cache->lock);
 	WRITE_ONCE(cache->max_entries, 0);
-	while ((pin = fidfd_cache_first(cache, 0, ULONG_MAX)))
+	while ((pin = fidfd_cache_first(cache, 0, ULONG_MAX))) {
 		fidfd_cache_remove(cache, pin, &cache->stale);
+		cond_resched_lock(&cache->lock);
+	}
 	spin_unlock(&cache->lock);
 
+	cancel_delayed_work_sync(&cache->expire_work);
 	cancel_work_sync(&cache->reap_work);
 	fidfd_cache_reap(&cache->reap_work);
 }

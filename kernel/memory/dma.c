@@ -162,7 +162,6 @@ static void fidfd_sg_unmap(struct ib_device *ibdev, struct scatterlist *sg,
 {
 	fidfd_dma_count(&fidfd_dma_mappings, -1);
 	ib_dma_unmap_sg_attrs(ibdev, sg, nents, dir, attrs);
-	kvfree(sg);
 }
 
 static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
@@ -196,16 +195,25 @@ void fidfd_dma_keep_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
 	if (!dma->nents)
 		return;
 	dma->sg = sg;
-	if (fidfd_sg_needs_sync(ibdev, sg, dma->nents))
-		fidfd_dma_drop_pages(ibdev, dma);
+	if (fidfd_sg_needs_sync(ibdev, sg, dma->nents)) {
+		fidfd_dma_unmap_pages(ibdev, dma);
+		fidfd_dma_free_list(dma);
+	}
 }
 
-void fidfd_dma_drop_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
+void fidfd_dma_unmap_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
 {
 	fidfd_dma_check(!atomic_read(&dma->lent));
-	if (dma->sg)
+	if (dma->nents)
 		fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
 			       DMA_ATTR_SKIP_CPU_SYNC);
+	dma->nents = 0;
+}
+
+void fidfd_dma_free_list(struct fidfd_dma_pages *dma)
+{
+	fidfd_dma_check(!dma->nents);
+	kvfree(dma->sg);
 	dma->sg = NULL;
 }
 
@@ -278,10 +286,9 @@ void fidfd_dma_recall(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
 {
 	fidfd_dma_check(piece->sg);
 	fidfd_dma_count(&dma->lent, -1);
-	if (dma->sg)
-		kvfree(piece->sg);
-	else
+	if (!dma->sg)
 		fidfd_sg_unmap(ibdev, piece->sg, piece->unmap_nents,
 			       fidfd_piece_dir(piece), 0);
+	kvfree(piece->sg);
 	piece->sg = NULL;
 }

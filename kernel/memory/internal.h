@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * What the files of this folder share. A space's lock comes before a domain's
- * cache lock; every other spinlock here is taken with none of ours held.
+ * What the files of this folder share. A space's lock and the shrinker's list
+ * lock come before a domain's cache lock; every other spinlock here is taken
+ * with none of ours held.
  */
 #ifndef FIDFD_MEMORY_INTERNAL_H
 #define FIDFD_MEMORY_INTERNAL_H
@@ -35,8 +36,9 @@ struct fidfd_space {
  *	during reclaim, so nothing allocates under it.
  * @tree: the pins that a search may find, by address
  * @lru: those of them that no piece uses, oldest first
- * @stale: idle pins out of @tree, which @reap_work frees
- * @reap_work: see @stale
+ * @stale: pins that have left @tree and hold no pages
+ * @reap_work: frees those
+ * @expire_work: drops the pins that have been idle for too long
  * @max_entries: limit on @entries
  * @max_pages: limit on @pages
  * @entries: pins in @tree
@@ -51,6 +53,7 @@ struct fidfd_cache {
 	struct list_head lru;
 	struct list_head stale;
 	struct work_struct reap_work;
+	struct delayed_work expire_work;
 	u32 max_entries;
 	u64 max_pages;
 	u32 entries;
@@ -133,7 +136,7 @@ void fidfd_mm_check_owner(struct fidfd_mem *mem);
  * @count: how many
  * @dir: DMA_TO_DEVICE or DMA_BIDIRECTIONAL
  * @sg: a mapping of them all, which pieces share; if NULL each makes its own
- * @nents: mapped entries in @sg
+ * @nents: mapped entries in @sg; 0 once it is unmapped
  * @unmap_nents: entries that were given to the device
  * @lent: pieces that the device owns; kept only in a debug build
  */
@@ -149,7 +152,11 @@ struct fidfd_dma_pages {
 
 /* Maps the pages for many transfers, where the platform makes that safe. */
 void fidfd_dma_keep_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma);
-void fidfd_dma_drop_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma);
+
+/* Unmapping does not sleep, and may be repeated. Freeing the list may sleep. */
+void fidfd_dma_unmap_pages(struct ib_device *ibdev,
+			   struct fidfd_dma_pages *dma);
+void fidfd_dma_free_list(struct fidfd_dma_pages *dma);
 
 /* Gives the device @piece->len bytes at @offset, and takes them back. */
 int fidfd_dma_lend(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
@@ -165,12 +172,14 @@ void fidfd_dma_exit(void);
  * @addr: user address of the first page
  * @dma: the pages
  * @monitor: watches the range, if its ops are set
+ * @reclaim_node: in the shrinker's list, under its lock
  * @range: in the cache's tree while @cached; from here on, under its lock
  * @node: in the cache's LRU or stale list while it has no @users
  * @users: pieces that lie on it
  * @offers: those of them that wait on a peer
  * @cached: a search may find it
  * @stale: the range has changed since the monitor began to watch
+ * @referenced: it has been found since the shrinker last looked
  * @abandoned: it holds a reference to @mem, and is not counted in its pins
  * @idle_since: in jiffies
  */
@@ -180,12 +189,14 @@ struct fidfd_pin {
 	unsigned long addr;
 	struct fidfd_dma_pages dma;
 	struct mmu_interval_notifier monitor;
+	struct list_head reclaim_node;
 	struct interval_tree_node range;
 	struct list_head node;
 	u32 users;
 	u32 offers;
 	bool cached;
 	bool stale;
+	bool referenced;
 	bool abandoned;
 	unsigned long idle_since;
 };
@@ -200,6 +211,8 @@ static inline bool fidfd_pin_writable(const struct fidfd_pin *pin)
 	return pin->dma.dir == DMA_BIDIRECTIONAL;
 }
 
+/* Unmaps and unpins the pages of a pin that has no user. Does not sleep. */
+void fidfd_pin_drop_pages(struct fidfd_pin *pin);
 void fidfd_pin_free(struct fidfd_pin *pin);
 void fidfd_pins_detach(struct fidfd_mem *mem);
 
@@ -235,6 +248,17 @@ bool fidfd_cache_abandon(struct fidfd_pin *pin);
 
 /* Frees the pin that has been idle longest in any domain; false if none is. */
 bool fidfd_cache_evict(struct fidfd_space *space);
+
+/* For the shrinker; does not sleep. Returns true if @pin is cached no more. */
+bool fidfd_cache_shrink(struct fidfd_pin *pin);
+
+/* A zeroed pin, which the shrinker sees from adding until deleting. */
+struct fidfd_pin *fidfd_reclaim_alloc(struct mm_struct *mm, gfp_t gfp);
+void fidfd_reclaim_free(struct fidfd_pin *pin);
+void fidfd_reclaim_add(struct fidfd_pin *pin);
+void fidfd_reclaim_del(struct fidfd_pin *pin);
+int fidfd_reclaim_init(void);
+void fidfd_reclaim_exit(void);
 
 /**
  * struct fidfd_run - contiguous user memory

@@ -231,13 +231,22 @@ void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)
 
 int fidfd_memory_init(void)
 {
+	int err;
+
 	fidfd_atomic_init();
-	return fidfd_fault_init();
+	err = fidfd_reclaim_init();
+	if (err)
+		return err;
+	err = fidfd_fault_init();
+	if (err)
+		fidfd_reclaim_exit();
+	return err;
 }
 
 void fidfd_memory_exit(void)
 {
 	fidfd_fault_exit();
+	fidfd_reclaim_exit();
 	mmu_notifier_synchronize();
 	fidfd_dma_exit();
 }

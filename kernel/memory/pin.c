@@ -187,22 +187,65 @@ static void fidfd_pins_put(struct fidfd_mem *mem)
 		wake_up_var(&mem->pins);
 }
 
-void fidfd_pin_free(struct fidfd_pin *pin)
+/*
+ * This takes page locks, which the monitor's caller may hold. So a cached pin
+ * does it beforehand: nothing cleans the pages of an idle pin, since that would
+ * go through the monitor first.
+ */
+static void fidfd_pin_dirty(struct fidfd_pin *pin)
+{
+	u32 i;
+
+	if (!fidfd_pin_writable(pin))
+		return;
+	for (i = 0; i < pin->dma.count; i++)
+		if (!PageDirty(pin->dma.pages[i]))
+			set_page_dirty_lock(pin->dma.pages[i]);
+}
+
+/* A huge page takes one step, where the mapping has joined its parts. */
+static void fidfd_unpin(const struct fidfd_dma_pages *dma)
+{
+	u32 i;
+
+	if (!dma->sg || dma->unmap_nents > dma->count / 2) {
+		unpin_user_pages(dma->pages, dma->count);
+		return;
+	}
+	for (i = 0; i < dma->unmap_nents; i++)
+		unpin_user_page_range_dirty_lock(sg_page(&dma->sg[i]),
+						 PFN_DOWN(dma->sg[i].length),
+						 false);
+}
+
+void fidfd_pin_drop_pages(struct fidfd_pin *pin)
 {
 	struct fidfd_mem *mem = pin->mem;
 
-	fidfd_cache_unwatch(pin);
-	fidfd_dma_drop_pages(mem->ibdev, &pin->dma);
-	unpin_user_pages_dirty_lock(pin->dma.pages, pin->dma.count,
-				    fidfd_pin_writable(pin));
+	fidfd_dma_unmap_pages(mem->ibdev, &pin->dma);
+	fidfd_unpin(&pin->dma);
 	fidfd_uncharge(mem, pin->dma.count, false);
 	atomic64_sub(pin->dma.count, &mem->pinned);
+	pin->dma.count = 0;
+}
+
+void fidfd_pin_free(struct fidfd_pin *pin)
+{
+	struct fidfd_mem *mem = pin->mem;
+	bool abandoned = pin->abandoned;
+
+	if (pin->dma.count) {
+		fidfd_pin_dirty(pin);
+		fidfd_pin_drop_pages(pin);
+	}
+	fidfd_cache_unwatch(pin);
+	fidfd_dma_free_list(&pin->dma);
 	kfree(pin->dma.pages);
-	if (pin->abandoned)
+	fidfd_reclaim_free(pin);
+	if (abandoned)
 		fidfd_mem_put(mem);
 	else
 		fidfd_pins_put(mem);
-	kfree(pin);
 }
 
 static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
@@ -210,13 +253,13 @@ static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
 					 unsigned int flags)
 {
 	gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
-	struct fidfd_pin *pin = kzalloc(sizeof(*pin), gfp);
+	struct fidfd_pin *pin = fidfd_reclaim_alloc(mem->mm, gfp);
 
 	if (!pin)
 		return NULL;
 	pin->dma.pages = kmalloc_array(count, sizeof(struct page *), gfp);
 	if (!pin->dma.pages) {
-		kfree(pin);
+		fidfd_reclaim_free(pin);
 		return NULL;
 	}
 	pin->dma.dir = flags & FIDFD_PIN_WRITE ? DMA_BIDIRECTIONAL :
@@ -256,6 +299,7 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 		return ERR_PTR(err);
 	}
 	if (fidfd_cache_watching(pin)) {
+		fidfd_pin_dirty(pin);
 		fidfd_dma_keep_pages(mem->ibdev, &pin->dma);
 		fidfd_cache_add(pin);
 	}
