@@ -212,55 +212,81 @@ TEST_F(monitor, fork_leaves_each_process_its_own)
 	child_reap(&child);
 }
 
-/* Starts writes from @from to @to, and returns once the first has ended. */
-static void start_writes(struct node *origin, char *to, char *from, int count)
+/* Long enough for several pieces, so that most of it is still to come. */
+#define LONG_WRITE (6 * MiB)
+#define SHORT_WRITES 4
+#define RACE_LEN (LONG_WRITE + SHORT_WRITES * LEN)
+
+/* Starts writes from @from to @to, and returns once a first word has landed. */
+static void start_writes(struct node *origin, char *to, char *from)
 {
-	for (int i = 0; i < count; i++)
-		rma_post(origin,
-			 WRITE_OP(from + i * LEN, LEN, (uintptr_t)to + i * LEN),
-			 NULL);
-	cq_expect(origin->tx_cq, NULL, 0);
+	const int64_t start = now_ms();
+
+	rma_post(origin, WRITE_OP(from, LONG_WRITE, (uintptr_t)to), CTX(1));
+	for (size_t at = LONG_WRITE; at < RACE_LEN; at += LEN)
+		rma_post(origin, WRITE_OP(from + at, LEN, (uintptr_t)to + at),
+			 CTX(2));
+	while (!__atomic_load_n((uint64_t *)to, __ATOMIC_RELAXED))
+		CHECK(now_ms() - start < patience_ms());
+}
+
+/* Returns true if the child's copy shows the long write begun but not ended. */
+static bool fork_during_writes(struct node *origin, char *to, char *from)
+{
+	struct child child;
+	bool midway;
+
+	memset(to, 0, RACE_LEN);
+	start_writes(origin, to, from);
+	if (child_fork(&child)) {
+		midway = all_bytes_are(to + LONG_WRITE - SMALL, SMALL, 0);
+		child_send(&child, &midway, sizeof(midway));
+		pause();
+	}
+	for (int i = 0; i <= SHORT_WRITES; i++)
+		CHECK_EQ(0, cq_next(origin->tx_cq).err);
+	CHECK(!memcmp(to, from, RACE_LEN));
+	child_recv(&child, &midway, sizeof(midway));
+	child_kill(&child);
+	return midway;
 }
 
 TEST_F(monitor, fork_during_transfers_loses_no_byte)
 {
-	const int count = 24;
-	const size_t len = count * LEN;
-	char *from = pattern_alloc(len, 1), *to = pattern_alloc(len, 2);
-	struct child child;
+	char *from = pattern_alloc(RACE_LEN, 1), *to = buffer_alloc(RACE_LEN);
 
 	open_pair(TARGET, ORIGIN);
-	start_writes(ORIGIN, to, from, count);
-	if (child_fork(&child))
-		pause();
-	for (int i = 1; i < count; i++)
-		expect_done(ORIGIN->tx_cq, NULL);
-	ASSERT_TRUE(pattern_matches(to, len, 1));
-	child_kill(&child);
+	WAIT_UNTIL(fork_during_writes(ORIGIN, to, from));
+	ASSERT_TRUE(pattern_matches(to, RACE_LEN, 1));
+}
+
+/* Returns true if the long write, which had begun, failed. */
+static bool unmap_during_writes(struct node *origin, bool source)
+{
+	char *from = pattern_alloc(RACE_LEN, 1), *to = buffer_alloc(RACE_LEN);
+	bool cut = false;
+
+	start_writes(origin, to, from);
+	CHECK(mmap(source ? from : to, RACE_LEN, PROT_NONE,
+		   ANONYMOUS | MAP_FIXED, -1, 0) != MAP_FAILED);
+	for (int i = 0; i <= SHORT_WRITES; i++) {
+		struct fi_cq_err_entry entry = cq_next(origin->tx_cq);
+
+		if (entry.err)
+			CHECK_EQ(source ? EFAULT : FI_EREMOTEIO, entry.err);
+		cut |= entry.err && entry.op_context == CTX(1);
+	}
+	buffer_free(from, RACE_LEN);
+	buffer_free(to, RACE_LEN);
+	WAIT_UNTIL(!pinned_bytes(0));
+	return cut;
 }
 
 TEST_F(monitor, unmapping_during_transfers_ends_each_once)
 {
-	const int count = 24;
-	const size_t len = count * LEN;
-
 	open_pair(TARGET, ORIGIN);
-	for (int side = 0; side < 2; side++) {
-		char *from = pattern_alloc(len, 1), *to = pattern_alloc(len, 2);
-
-		start_writes(ORIGIN, to, from, count);
-		ASSERT_NE(MAP_FAILED, mmap(side ? from : to, len, PROT_NONE,
-					   ANONYMOUS | MAP_FIXED, -1, 0));
-		for (int i = 1; i < count; i++) {
-			int err = cq_next(ORIGIN->tx_cq).err;
-
-			ASSERT_TRUE(!err ||
-				    err == (side ? EFAULT : FI_EREMOTEIO));
-		}
-		buffer_free(from, len);
-		buffer_free(to, len);
-		WAIT_UNTIL(!pinned_bytes(0));
-	}
+	WAIT_UNTIL(unmap_during_writes(ORIGIN, false));
+	WAIT_UNTIL(unmap_during_writes(ORIGIN, true));
 	expect_no_completion(ORIGIN->tx_cq);
 	EXERCISE(buffer_alloc(LEN));
 }

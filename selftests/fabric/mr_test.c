@@ -103,6 +103,24 @@ TEST_F(mr, basic_mode_has_addresses_and_provider_keys)
 	expect_shapes(ORIGIN, op.addr - 8, op.key, FI_EACCES);
 }
 
+TEST_F(mr, provider_keys_vary_in_every_bit)
+{
+	uint64_t ones = 0, zeros = 0, word = 0;
+
+	TARGET->hints->domain_attr->mr_mode = FI_MR_BASIC;
+	node_open(TARGET);
+	ASSERT_EQ(sizeof(ones), TARGET->info->domain_attr->mr_key_size);
+	for (int i = 0; i < 64; i++) {
+		struct fid_mr *mr = region_open(TARGET, &word, sizeof(word),
+						REMOTE_ACCESS, KEY);
+
+		ones |= fi_mr_key(mr);
+		zeros |= ~fi_mr_key(mr);
+		region_close(mr);
+	}
+	ASSERT_EQ(UINT64_MAX, ones & zeros);
+}
+
 TEST_F(mr, vector_is_seen_end_to_end)
 {
 	const size_t len = 2 * LARGE + 7, gap = 3;
@@ -318,30 +336,44 @@ TEST_F(mr, unmapped_end_fails_the_whole)
 	expect_write(ORIGIN, 0, buf, LARGE);
 }
 
+/*
+ * Closes a region once the first byte of a long write has landed. Returns true
+ * if that write then failed, which proves that the close came in its midst.
+ */
+static bool close_during_write(struct node *target, struct node *origin,
+			       char *buf, char *out, size_t len)
+{
+	struct fid_mr *mr = region_open(target, buf, len, REMOTE_ACCESS, KEY);
+	const int64_t start = now_ms();
+	const int small_writes = 8;
+	bool cut = false;
+
+	rma_post(origin, WRITE_OP(out, len, 0), CTX(1));
+	while (!__atomic_load_n(buf, __ATOMIC_RELAXED))
+		CHECK(now_ms() - start < patience_ms());
+	for (int i = 0; i < small_writes; i++)
+		rma_post(origin, WRITE_OP(out, SMALL, len - SMALL), CTX(2));
+	region_close(mr);
+	memset(buf, 0, len);
+	for (int i = 0; i <= small_writes; i++) {
+		struct fi_cq_err_entry entry = cq_next(origin->tx_cq);
+
+		CHECK(!entry.err || entry.err == FI_EKEYREJECTED);
+		cut |= entry.err && entry.op_context == CTX(1);
+	}
+	CHECK(all_bytes_are(buf, len, 0));
+	return cut;
+}
+
 TEST_F(mr, nothing_lands_after_close)
 {
-	const size_t len = 512 * KiB;
+	const size_t len = 6 * MiB;
 	char *buf = buffer_alloc(len), *out = filler_alloc(len);
-	const int writes = 16;
 
 	node_pair(TARGET, ORIGIN);
-	for (int round = 0; round < scaled(4); round++) {
-		struct fid_mr *mr;
-
-		mr = region_open(TARGET, buf, len, REMOTE_ACCESS, KEY);
-		for (int i = 0; i < writes; i++)
-			rma_post(ORIGIN, WRITE_OP(out, i % 2 ? SMALL : len, 0),
-				 NULL);
-		ASSERT_EQ(0, cq_next(ORIGIN->tx_cq).err);
-		region_close(mr);
-		memset(buf, 0, len);
-		for (int i = 1; i < writes; i++) {
-			int err = cq_next(ORIGIN->tx_cq).err;
-
-			ASSERT_TRUE(!err || err == FI_EKEYREJECTED);
-		}
-		ASSERT_TRUE(all_bytes_are(buf, len, 0));
-	}
+	for (int round = 0; round < scaled(3); round++)
+		WAIT_UNTIL(close_during_write(TARGET, ORIGIN, buf, out, len));
+	expect_write(ORIGIN, 0, region_alloc(TARGET, LARGE), LARGE);
 }
 
 RMA_FIXTURE(users);
