@@ -115,8 +115,8 @@ void fidfd_quarantine_exit(void)
 	cancel_delayed_work_sync(&fidfd_retry_work);
 }
 
-static void fidfd_teardown_defer(struct fidfd_teardown *td, fidfd_destroy_fn *destroy,
-			  void *object)
+static void fidfd_teardown_defer(struct fidfd_teardown *td,
+				 fidfd_destroy_fn *destroy, void *object)
 {
 	struct fidfd_deferred *entry;
 
