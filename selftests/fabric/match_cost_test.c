@@ -12,6 +12,7 @@
 
 #define BATCH 16
 #define BATCHES 24
+#define TRIES 10
 /* A search through the backlog costs several times this. */
 #define MAX_RATIO 6
 
@@ -95,10 +96,18 @@ static int64_t quickest(batch_fn *batch, struct trio *t, const struct way *way)
 	return best;
 }
 
-static void expect_level(int64_t alone, int64_t behind)
+/* A host can be busy for all of one try, but cannot make a search quick. */
+static void expect_level(int64_t alone, batch_fn *batch, struct trio *t,
+			 const struct way *way)
 {
-	printf("# %.1f times the cost\n", (double)behind / alone);
-	CHECK(behind < MAX_RATIO * alone);
+	for (int tries = 0; tries < TRIES; tries++) {
+		int64_t behind = quickest(batch, t, way);
+
+		printf("# %.1f times the cost\n", (double)behind / alone);
+		if (behind < MAX_RATIO * alone)
+			return;
+	}
+	FAIL("the cost grows with the queue");
 }
 
 static void inject(struct node *from, uint64_t tag)
@@ -145,8 +154,7 @@ TEST_F(cost, a_wildcard_receive_behind_other_messages)
 		alone[i] = quickest(take_held, t, &ways[i]);
 	hold(t, &t->c, TAG(2, 2, 6), t->backlog);
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++)
-		TRACED(expect_level(alone[i],
-				    quickest(take_held, t, &ways[i])));
+		TRACED(expect_level(alone[i], take_held, t, &ways[i]));
 }
 
 static int64_t take_arriving(struct trio *t, const struct way *way)
@@ -172,7 +180,7 @@ TEST_F(cost, a_message_behind_wildcard_receives)
 
 		post_way(t, way, t->from_c, way->other, CTX(2));
 	}
-	TRACED(expect_level(alone, quickest(take_arriving, t, ways)));
+	TRACED(expect_level(alone, take_arriving, t, ways));
 }
 
 static int64_t cancel_newest(struct trio *t, void *const *contexts)
@@ -204,7 +212,7 @@ TEST_F(cost, a_cancel_behind_other_receives)
 
 	for (size_t i = 0; i < t->backlog; i++)
 		post_trecv(&t->a, NULL, 0, 1, CTX(i + 1));
-	TRACED(expect_level(alone, quickest(cancel_posted, t, NULL)));
+	TRACED(expect_level(alone, cancel_posted, t, NULL));
 }
 
 static void *post_triggered(struct trio *t)
@@ -235,7 +243,7 @@ TEST_F(cost, a_cancel_behind_other_triggered_operations)
 
 	for (size_t i = 0; i < t->backlog; i++)
 		post_triggered(t);
-	TRACED(expect_level(alone, quickest(cancel_triggered, t, NULL)));
+	TRACED(expect_level(alone, cancel_triggered, t, NULL));
 }
 
 static void claim(struct trio *t, void *context, uint64_t flags)
@@ -269,7 +277,7 @@ TEST_F(cost, a_claim_behind_other_claims)
 	hold(t, &t->b, 1, t->backlog);
 	for (size_t i = 0; i < t->backlog; i++)
 		claim(t, &contexts[i], FI_PEEK);
-	TRACED(expect_level(alone, quickest(take_claimed, t, NULL)));
+	TRACED(expect_level(alone, take_claimed, t, NULL));
 }
 
 TEST_HARNESS_MAIN
