@@ -21,7 +21,7 @@
 struct fidfd_deferred {
 	struct list_head node;
 	struct ib_device *ibdev;
-	fidfd_destroy_fn *destroy;
+	fidfd_destroy_fn destroy;
 	void *object;
 	bool follows;
 	bool holds_module;
@@ -116,7 +116,7 @@ void fidfd_quarantine_exit(void)
 }
 
 static void fidfd_teardown_defer(struct fidfd_teardown *td,
-				 fidfd_destroy_fn *destroy, void *object)
+				 fidfd_destroy_fn destroy, void *object)
 {
 	struct fidfd_deferred *entry;
 
@@ -129,7 +129,7 @@ static void fidfd_teardown_defer(struct fidfd_teardown *td,
 	list_add_tail(&entry->node, &td->pending);
 }
 
-bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn *destroy,
+bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
 			void *object)
 {
 	if (!fidfd_teardown_blocked(td)) {

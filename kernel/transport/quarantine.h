@@ -10,7 +10,7 @@
 #include <rdma/ib_verbs.h>
 
 /* Frees @object and returns 0, or leaves it as it was. May sleep. */
-typedef int fidfd_destroy_fn(struct ib_device *ibdev, void *object);
+typedef int (*fidfd_destroy_fn)(struct ib_device *ibdev, void *object);
 
 /**
  * struct fidfd_teardown - objects to destroy, each only after those before it
@@ -35,7 +35,7 @@ static inline bool fidfd_teardown_blocked(const struct fidfd_teardown *td)
 }
 
 /* Destroys @object now if it can, and returns true; or else defers that. */
-bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn *destroy,
+bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
 			void *object);
 
 /* Puts what was deferred in quarantine. The caller must not touch it again. */
