@@ -22,6 +22,8 @@
 		      !offsetof(struct type, size))
 #define AT(type, field, at) static_assert(offsetof(struct type, field) == (at))
 
+static_assert(FIDFD_LARGE_MSG_SIZE == FIDFD_MAX_MSG_SIZE);
+
 COMMAND(fidfd_plain, 8);
 COMMAND(fidfd_query, 120);
 COMMAND(fidfd_device_find, 112);
@@ -69,10 +71,12 @@ SIZE(fidfd_hello, 56);
 SIZE(fidfd_frame_hdr, 8);
 SIZE(fidfd_rec, 8);
 SIZE(fidfd_rec_op, 16);
+SIZE(fidfd_wire_ext, 8);
 SIZE(fidfd_wire_range, 24);
 SIZE(fidfd_wire_offer, 16);
 SIZE(fidfd_rec_offer, 24);
 SIZE(fidfd_rec_grant, 16);
+SIZE(fidfd_rec_long_grant, 24);
 SIZE(fidfd_rec_credit, 16);
 SIZE(fidfd_rdm_hello, 32);
 
@@ -84,6 +88,7 @@ AT(fidfd_cqe, buf, 24);
 AT(fidfd_cqe, data, 32);
 AT(fidfd_cqe, tag, 40);
 AT(fidfd_cqe, source, 48);
+AT(fidfd_cqe, overflow_high, 56);
 AT(fidfd_cq_ring, flags, 4);
 AT(fidfd_cq_ring, entries, 8);
 AT(fidfd_cq_ring, cqes, 64);

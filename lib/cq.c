@@ -58,7 +58,7 @@ static __always_inline void give_entry(const struct fidfd_cqe *cqe, void *buf,
 		.op_context = fidfd_pointer(cqe->context),
 		.flags = low_flags[cqe->flags & FLAG_MASK] |
 			 high_flags[cqe->flags >> FLAG_BITS & FLAG_MASK],
-		.len = cqe->len,
+		.len = fidfd_cqe_len(cqe),
 		.buf = fidfd_pointer(cqe->buf),
 		.data = cqe->data,
 		.tag = cqe->tag,
@@ -202,6 +202,8 @@ static int fabric_error(int error)
 	switch (error) {
 	case EMSGSIZE:
 		return FI_ETRUNC;
+	case EFBIG:
+		return FI_EMSGSIZE;
 	case ERANGE:
 		return FI_EACCES;
 	default:
@@ -217,9 +219,14 @@ static void give_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
 	size_t len = 0;
 
 	give_entry(cqe, entry, sizeof(struct fi_cq_tagged_entry));
-	entry->olen = cqe->overflow;
+	entry->olen = 0;
 	entry->err = fabric_error(cqe->error);
 	entry->prov_errno = cqe->error;
+	if (cqe->error == EMSGSIZE)
+		entry->olen = (uint64_t)cqe->overflow_high << 32 |
+			      cqe->overflow;
+	if (cqe->error == EACCES && cqe->denial)
+		entry->prov_errno = FIDFD_PROV_DENIED + cqe->denial;
 
 	if (cqe->error == EADDRNOTAVAIL) {
 		struct fidfd_addr sender = { .port = cqe->source_port };

@@ -72,21 +72,13 @@ static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
 	return ret;
 }
 
-/*
- * The module serves RMA by the endpoint's capabilities, so fi_endpoint(3)'s rule
- * that those lie within the shared context's is enforced here.
- */
+/* The endpoint loses the remote rights that the shared context does not have. */
 static int ep_bind_shared_rx(struct fidfd_ep *ep, struct fidfd_ep *shared)
 {
-	int ret;
+	uint64_t excess = ep->caps & ~shared->caps & FIDFD_REMOTE_CAPS;
+	int ret = ep_bind_call(ep->view.fd, shared->view.fd, 0,
+			       bind_flags(excess));
 
-	if (ep->caps & ~shared->caps & FIDFD_REMOTE_CAPS) {
-		fidfd_warn(
-			FI_LOG_EP_CTRL,
-			"the endpoint has FI_REMOTE_READ or FI_REMOTE_WRITE, and the shared receive context does not: give both the same rx_attr.caps\n");
-		return -FI_EINVAL;
-	}
-	ret = ep_bind_call(ep->view.fd, shared->view.fd, 0, 0);
 	ep->has_shared_rx |= !ret;
 	return ret;
 }

@@ -134,6 +134,11 @@ static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
 	ep->flags = flags_for_caps(ep->caps);
 	if (ep->type == FIDFD_EP_DGRAM && offer.caps & FI_TAGGED)
 		ep->flags |= FIDFD_EP_TAGGED;
+	if (offer.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
+		ep->flags |= FIDFD_EP_LARGE;
+	/* A module without large operations is strict anyway. */
+	if (ep->flags & FIDFD_EP_LARGE && domain->fabric->params.strict_rma)
+		ep->flags |= FIDFD_EP_STRICT_RMA;
 	ep->max_msg_size = offer.ep.max_msg_size;
 	ep->inject_size = offer.tx.inject_size;
 	ep->tx_contexts = info->ep_attr->tx_ctx_cnt ?: 1;
@@ -177,6 +182,29 @@ static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
 	return 0;
 }
 
+static int set_bounds(struct fidfd_ep *ep)
+{
+	const struct fidfd_bound *bound = ep->domain->fabric->params.bounds;
+
+	for (size_t i = 0; i < FIDFD_BOUNDS; i++, bound++) {
+		struct fidfd_ep_opt cmd = { sizeof(cmd), bound->option,
+					    bound->value };
+		int ret;
+
+		if (!bound->name)
+			continue;
+		ret = fidfd_call(ep->view.fd, FIDFD_EP_SETOPT, &cmd);
+		if (!ret)
+			continue;
+		fidfd_warn(
+			FI_LOG_EP_CTRL,
+			"the module refuses %s=%zu: see \"fi_info -e\" for its range\n",
+			bound->name, bound->value);
+		return ret;
+	}
+	return 0;
+}
+
 static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 {
 	size_t channels = ep->domain->fabric->params.max_channels;
@@ -193,9 +221,11 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 
 	/* A connected endpoint gets its name from its handle or its route. */
 	if (ep->type == FIDFD_EP_MSG)
-		return create(ep, &cmd, info->handle);
+		return create(ep, &cmd, info->handle) ?: set_bounds(ep);
 
-	ret = create(ep, &cmd, NULL) ?: fidfd_ep_take_name(ep);
+	ret = create(ep, &cmd, NULL) ?:
+		      set_bounds(ep) ?:
+				       fidfd_ep_take_name(ep);
 	if (ret || !channels)
 		return ret;
 	return fi_setopt(&ep->view.obj.fid, FI_OPT_ENDPOINT,

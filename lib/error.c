@@ -39,6 +39,20 @@ static const char *describe(int prov_errno)
 		return "The range is outside the peer's region";
 	case EACCES:
 		return "The peer does not allow this access";
+	case FIDFD_PROV_DENIED + FIDFD_DENIED_REGION:
+		return "The peer's region was not registered for this access";
+	case FIDFD_PROV_DENIED + FIDFD_DENIED_ENDPOINT:
+		return "The peer's endpoint lacks the capability for this access";
+	case FIDFD_PROV_DENIED + FIDFD_DENIED_STRANGER:
+		return "The peer has a different uid, and we are not in its address vector";
+	case FIDFD_PROV_DENIED + FIDFD_DENIED_STRICT:
+		return "The peer has a different uid, and has set FI_FIDFD_STRICT_RMA";
+	case FIDFD_PROV_DENIED + FIDFD_DENIED_USER:
+		return "The address was first answered by another user; insert it again to accept the new one";
+	case EFBIG:
+		return "The peer takes at most 1 GiB in one operation";
+	case ECONNABORTED:
+		return "The message was ordered behind a transfer that was aborted";
 	case EREMOTEIO:
 		return "The peer's buffer is not accessible";
 	case EPROTO:

@@ -104,7 +104,9 @@ static void offer_reliable(struct fidfd_offer *offer,
 		fidfd_flag(query->out_features, FIDFD_FEAT_RMA, FI_RMA) |
 		fidfd_flag(query->out_features, FIDFD_FEAT_ATOMIC, FI_ATOMIC);
 	offer->tx.msg_order = FI_ORDER_SAS;
-	offer->ep.max_msg_size = query->out_max_msg_size;
+	offer->ep.max_msg_size = query->out_features & FIDFD_FEAT_LARGE ?
+					 MIN(FIDFD_LARGE_MSG_SIZE, SSIZE_MAX) :
+					 query->out_max_msg_size;
 	offer->ep.mem_tag_format = ANY_TAG_FORMAT;
 	offer->domain.cq_data_size = sizeof(uint64_t);
 	if (!(offer->caps & (FI_RMA | FI_ATOMIC)))
@@ -113,9 +115,9 @@ static void offer_reliable(struct fidfd_offer *offer,
 	offer->caps |= FIDFD_RMA_MODIFIERS | FI_RMA_EVENT;
 	offer->tx.msg_order |= FIDFD_RMA_ORDER | FIDFD_SEND_ORDER;
 	offer->tx.rma_iov_limit = FIDFD_MAX_IOV;
-	offer->ep.max_order_raw_size = query->out_max_msg_size;
-	offer->ep.max_order_war_size = query->out_max_msg_size;
-	offer->ep.max_order_waw_size = query->out_max_msg_size;
+	offer->ep.max_order_raw_size = offer->ep.max_msg_size;
+	offer->ep.max_order_war_size = offer->ep.max_msg_size;
+	offer->ep.max_order_waw_size = offer->ep.max_msg_size;
 }
 
 static void offer_rdm(struct fidfd_offer *offer,

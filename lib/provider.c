@@ -64,8 +64,27 @@ int fidfd_module_open(struct fidfd_query *query)
 	return fd;
 }
 
+static const struct {
+	const char *name;
+	enum fidfd_ep_option option;
+	const char *help;
+} bounds[FIDFD_BOUNDS] = {
+	{ "max_unexpected", FIDFD_OPT_MAX_UNEXPECTED,
+	  "Messages that an endpoint holds for receives not yet posted, 1024 to 67108864 (default: 1048576)" },
+	{ "max_unexpected_bytes", FIDFD_OPT_MAX_UNEXPECTED_BYTES,
+	  "Bytes of their payload, 65536 to 32 GiB (default: 64 MiB)" },
+	{ "max_injected", FIDFD_OPT_MAX_INJECTED,
+	  "Bytes of injected data that wait in an endpoint for slow peers, 65536 to 32 GiB (default: 16 MiB)" },
+};
+
 static void params_define(void)
 {
+	for (size_t i = 0; i < FIDFD_BOUNDS; i++)
+		fi_param_define(&fidfd_provider, bounds[i].name,
+				FI_PARAM_SIZE_T, "%s", bounds[i].help);
+	fi_param_define(
+		&fidfd_provider, "strict_rma", FI_PARAM_BOOL,
+		"Serve RMA on an RDM endpoint to no other user, even one in the address vector (default: no)");
 	fi_param_define(
 		&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
 		"Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)");
@@ -125,6 +144,14 @@ void fidfd_params_read(struct fidfd_params *params)
 	fi_param_get_size_t(prov, "cache_bytes", &params->cache_bytes);
 	fi_param_get_int(prov, "tos", &params->tos);
 	fi_param_get_bool(prov, "strict_size", &params->strict_size);
+	fi_param_get_bool(prov, "strict_rma", &params->strict_rma);
+	for (size_t i = 0; i < FIDFD_BOUNDS; i++) {
+		struct fidfd_bound *bound = &params->bounds[i];
+
+		bound->option = bounds[i].option;
+		if (!fi_param_get_size_t(prov, bounds[i].name, &bound->value))
+			bound->name = bounds[i].name;
+	}
 	read_auth_key(&params->auth_key);
 
 	if (params->tos > UINT8_MAX) {

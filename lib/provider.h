@@ -46,6 +46,18 @@ struct fidfd_auth_key {
 	uint8_t bytes[FIDFD_MAX_AUTH_KEY];
 };
 
+/* A variable that sets an option of each reliable endpoint. */
+struct fidfd_bound {
+	const char *name; /* NULL unless it is set */
+	enum fidfd_ep_option option;
+	size_t value;
+};
+
+#define FIDFD_BOUNDS 3
+
+/* A prov_errno: this plus an enum fidfd_denial is an EACCES with its reason. */
+#define FIDFD_PROV_DENIED 4096
+
 /* The FI_FIDFD_* variables. */
 struct fidfd_params {
 	size_t max_channels; /* 0 leaves the module's default */
@@ -53,6 +65,8 @@ struct fidfd_params {
 	size_t cache_bytes;
 	int tos; /* negative leaves the site's default */
 	int strict_size;
+	int strict_rma;
+	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */
 };
 

@@ -9,28 +9,15 @@ static int fidfd_in_check_rma(struct fidfd_in *in,
 			      const struct fidfd_arrival *op)
 {
 	struct fidfd_conn *conn = in->task.conn;
-	struct fidfd_ep *ep = conn->ep;
-	u32 access = 0, rights = 0;
+	int err = fidfd_access_check(in, op->remote);
 
-	if (fidfd_in_reads(&in->hdr)) {
-		access |= FIDFD_MR_REMOTE_READ;
-		rights |= FIDFD_EP_REMOTE_READ;
-	}
-	if (fidfd_in_writes(&in->hdr)) {
-		access |= FIDFD_MR_REMOTE_WRITE;
-		rights |= FIDFD_EP_REMOTE_WRITE;
-	}
-	if (!conn->trusted || (rights & ~ep->flags))
-		return -EACCES;
-
-	if (in->hdr.flags & FIDFD_REC_F_DATA) {
-		in->recv = fidfd_recv_unpaid(ep, GFP_KERNEL);
-		if (!in->recv)
-			return -ENOMEM;
-		fidfd_recv_describe(in->recv, ep, &in->hdr, &conn->source);
-	}
-	return fidfd_ubuf_get_regions(fidfd_ep_mem(ep), &in->buf, op->remote,
-				      in->hdr.remote_count, access);
+	if (err || !(in->hdr.flags & FIDFD_REC_F_DATA))
+		return err;
+	in->recv = fidfd_recv_unpaid(conn->ep, GFP_KERNEL);
+	if (!in->recv)
+		return -ENOMEM;
+	fidfd_recv_describe(in->recv, conn->ep, &in->hdr, &conn->source);
+	return 0;
 }
 
 static struct fidfd_in *fidfd_in_create(struct fidfd_conn *conn,
@@ -60,14 +47,14 @@ static struct fidfd_in *fidfd_in_create(struct fidfd_conn *conn,
 	in->task.step = fidfd_in_step;
 	INIT_LIST_HEAD(&in->task.node);
 	INIT_LIST_HEAD(&in->node);
+	INIT_LIST_HEAD(&in->pull_node);
 	list_add_tail(&in->all, &conn->ins);
 	in->hdr = op->hdr;
 	in->offer = op->offer;
 	in->bytes = bytes;
-	conn->held++;
-	conn->held_bytes += bytes;
-	conn->ep->held++;
-	conn->ep->pool += bytes;
+	in->seq = conn->rx_seq++;
+	conn->answers += in->owes_answer;
+	fidfd_credit_hold(conn, 1, bytes);
 	return in;
 }
 
@@ -83,7 +70,28 @@ static bool fidfd_in_deliver(struct fidfd_ep *ep, struct fidfd_recv *recv,
 	return err != -EAGAIN;
 }
 
-int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_arrival *op)
+/* True if the record uses nothing that the two sides have not agreed on. */
+static bool fidfd_in_negotiated(const struct fidfd_conn *conn,
+				const struct fidfd_header *hdr)
+{
+	return hdr->size <= fidfd_conn_max_size(conn) &&
+	       (fidfd_conn_has_ext(conn) || (!(hdr->flags & FIDFD_REC_F_EXT) &&
+					     hdr->id < FIDFD_MAX_IDS / 2));
+}
+
+/* True for a whole message that owes no answer and waits for nothing. */
+static bool fidfd_in_is_plain(const struct fidfd_conn *conn,
+			      const struct fidfd_arrival *op)
+{
+	const u8 kind = FIDFD_REC_F_EAGER | FIDFD_REC_F_ANSWER |
+			FIDFD_REC_F_EXT;
+
+	return (op->hdr.flags & kind) == FIDFD_REC_F_EAGER &&
+	       op->payload_len == op->hdr.size && list_empty(&conn->gate) &&
+	       fidfd_gate_open(conn, &op->hdr) && !conn->aborts;
+}
+
+int fidfd_in_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op)
 {
 	struct fidfd_ep *ep = conn->ep;
 	struct fidfd_recv *recv = NULL;
@@ -91,6 +99,7 @@ int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_arrival *op)
 	bool refuse;
 	u32 bytes;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (conn->partial)
 		return -EPROTO;
 	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
@@ -99,15 +108,16 @@ int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_arrival *op)
 	if (!fidfd_credit_spend(conn, bytes))
 		return -EPROTO;
 	refuse = conn->closing || !ep->rx;
+	op->hdr.uid = conn->uid;
 
-	if (likely(!(op->hdr.flags & FIDFD_REC_F_ANSWER) && !refuse &&
-		   op->payload_len == bytes && list_empty(&conn->gate) &&
-		   fidfd_gate_open(conn, &op->hdr))) {
+	if (likely(!refuse && fidfd_in_is_plain(conn, op))) {
 		if (fidfd_rx_place(ep, op, &conn->source))
 			return 0;
 		recv = fidfd_rx_take(ep, &op->hdr, &conn->source);
 		if (recv && fidfd_in_deliver(ep, recv, op->payload))
 			return 0;
+	} else if (!fidfd_in_negotiated(conn, &op->hdr)) {
+		return -EPROTO;
 	}
 
 	in = fidfd_in_create(conn, op, bytes);
@@ -120,6 +130,9 @@ int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_arrival *op)
 		fidfd_in_abort(in, -ECONNRESET, false);
 	else if (!fidfd_in_is_message(in))
 		in->task.err = fidfd_in_check_rma(in, op);
+	in->refused = in->task.err;
+	if (unlikely(op->hdr.ext == FIDFD_EXT_ABORTED))
+		fidfd_task_fail(&in->task, -ECONNABORTED);
 
 	if (recv)
 		fidfd_in_start(in, recv);
@@ -139,6 +152,7 @@ int fidfd_in_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
 	struct fidfd_conn *conn;
 	struct fidfd_in *in;
 
+	fidfd_ep_assert_locked(ep);
 	fidfd_source_init(&source, from);
 	recv = fidfd_rx_take(ep, &op->hdr, &source);
 	if (recv && fidfd_in_deliver(ep, recv, op->payload))
@@ -166,6 +180,7 @@ int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 	struct fidfd_in *in = conn->partial;
 	int err;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (rec->type == FIDFD_REC_MORE) {
 		if (!in ||
 		    fidfd_bounce_fill(&in->bounce, rec + 1, len - sizeof(*rec)))
@@ -184,7 +199,6 @@ int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 		err = fidfd_status_decode(rec->flags);
 		if (!fidfd_in_is_eager(in))
 			fidfd_in_orphan(in, err ?: -EREMOTEIO);
-		fidfd_gate_run(conn);
 		return 0;
 	}
 	if (fidfd_in_is_eager(in))
@@ -192,5 +206,9 @@ int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 	fidfd_task_ready(&in->task);
 	if (rec->type == FIDFD_REC_OFFER)
 		return fidfd_in_offered(in, rec, len);
-	return fidfd_bounce_fill(&in->bounce, rec + 1, len - sizeof(*rec));
+	err = fidfd_bounce_fill(&in->bounce, rec + 1, len - sizeof(*rec));
+	/* With all of its payload pulled, it no longer needs its sender. */
+	if (in->bytes && in->bounce.filled == in->bytes)
+		in->hdr.flags |= FIDFD_REC_F_EAGER;
+	return err;
 }

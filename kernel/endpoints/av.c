@@ -14,6 +14,8 @@
 /**
  * struct fidfd_av_share - a table, and the name under which it is shared
  * @table: the table
+ * @watch_lock: guards @watches; endpoints' engines nest inside it
+ * @watches: one for each binding of each handle
  * @refs: one for each handle; drops to zero under fidfd_av_names_lock
  * @node: in fidfd_av_names, if it has a name
  * @uid: whose the name is
@@ -22,6 +24,8 @@
  */
 struct fidfd_av_share {
 	struct fidfd_av_table table;
+	struct mutex watch_lock; /* see above */
+	struct list_head watches;
 	refcount_t refs;
 	struct hlist_node node;
 	kuid_t uid;
@@ -59,6 +63,8 @@ static struct fidfd_av_share *fidfd_av_share_alloc(void)
 	if (!share)
 		return ERR_PTR(-ENOMEM);
 	fidfd_av_table_init(&share->table);
+	mutex_init(&share->watch_lock);
+	INIT_LIST_HEAD(&share->watches);
 	refcount_set(&share->refs, 1);
 	return share;
 }
@@ -262,13 +268,24 @@ static struct fidfd_av *fidfd_av_get(struct fidfd_domain *domain, u32 handle,
 	return av ?: ERR_PTR(-EINVAL);
 }
 
-struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle)
+struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
+			       struct fidfd_av_watch *watch)
 {
-	return fidfd_av_get(domain, handle, true);
+	struct fidfd_av *av = fidfd_av_get(domain, handle, true);
+
+	if (IS_ERR(av))
+		return av;
+	mutex_lock(&av->share->watch_lock);
+	list_add_tail(&watch->node, &av->share->watches);
+	mutex_unlock(&av->share->watch_lock);
+	return av;
 }
 
-void fidfd_av_unbind(struct fidfd_av *av)
+void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch)
 {
+	mutex_lock(&av->share->watch_lock);
+	list_del(&watch->node);
+	mutex_unlock(&av->share->watch_lock);
 	atomic_dec(&av->bindings);
 	fidfd_av_put(av);
 }
@@ -278,17 +295,21 @@ static u64 fidfd_av_strip(const struct fidfd_av *av, u64 peer)
 	return peer & (U64_MAX >> av->context_bits);
 }
 
-int fidfd_av_resolve(struct fidfd_av *av, u64 peer, struct fidfd_addr *addr,
-		     u16 *context)
+int fidfd_av_resolve(struct fidfd_av *av, u64 index, struct fidfd_av_peer *peer)
 {
-	*context = av->context_bits ? peer >> (64 - av->context_bits) : 0;
-	return fidfd_av_table_get(&av->share->table, fidfd_av_strip(av, peer),
-				  addr);
+	peer->context = av->context_bits ? index >> (64 - av->context_bits) : 0;
+	return fidfd_av_table_get(&av->share->table, fidfd_av_strip(av, index),
+				  &peer->addr, &peer->uid);
 }
 
-u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr)
+u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid)
 {
-	return fidfd_av_table_find(&av->share->table, addr);
+	return fidfd_av_table_find(&av->share->table, addr, uid);
+}
+
+void fidfd_av_claim(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid)
+{
+	fidfd_av_table_claim(&av->share->table, addr, uid);
 }
 
 /* Each step returns whether its element succeeded, or -EFAULT. */
@@ -329,15 +350,14 @@ static int fidfd_av_lookup_one(struct fidfd_av *av,
 			       struct fidfd_addr __user *uaddr,
 			       s64 __user *uindex)
 {
-	struct fidfd_addr addr;
-	u16 context;
+	struct fidfd_av_peer peer;
 	s64 index;
 
 	if (copy_from_user(&index, uindex, sizeof(index)))
 		return -EFAULT;
-	if (fidfd_av_resolve(av, index, &addr, &context))
+	if (fidfd_av_resolve(av, index, &peer))
 		return false;
-	return copy_to_user(uaddr, &addr, sizeof(addr)) ? -EFAULT : true;
+	return copy_to_user(uaddr, &peer.addr, sizeof(*uaddr)) ? -EFAULT : true;
 }
 
 /* Returns how many elements succeeded. No lock is held across a user copy. */
@@ -387,10 +407,28 @@ long fidfd_av_insert(struct fidfd_obj *domain, void *arg)
 	return fidfd_av_for_each(domain, arg, true, fidfd_av_insert_one);
 }
 
+/* An index that is removed can be given to another peer at once. */
+static void fidfd_av_announce_removal(struct fidfd_domain *domain, u32 handle)
+{
+	struct fidfd_av *av = fidfd_av_get(domain, handle, false);
+	struct fidfd_av_watch *watch;
+
+	if (IS_ERR(av))
+		return;
+	mutex_lock(&av->share->watch_lock);
+	list_for_each_entry(watch, &av->share->watches, node)
+		watch->before_remove(watch);
+	mutex_unlock(&av->share->watch_lock);
+	fidfd_av_put(av);
+}
+
 long fidfd_av_remove(struct fidfd_obj *domain, void *arg)
 {
-	long done = fidfd_av_for_each(domain, arg, true, fidfd_av_remove_one);
+	const struct fidfd_av_io *cmd = arg;
+	long done;
 
+	fidfd_av_announce_removal(to_domain(domain), cmd->av);
+	done = fidfd_av_for_each(domain, cmd, true, fidfd_av_remove_one);
 	return fidfd_av_all_or_error(arg, done);
 }
 

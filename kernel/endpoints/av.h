@@ -3,9 +3,33 @@
 #ifndef FIDFD_AV_H
 #define FIDFD_AV_H
 
+#include "endpoints/match.h"
 #include "fidfd.h"
 
 struct fidfd_av;
+
+/**
+ * struct fidfd_av_peer - what an index stands for
+ * @addr: the peer's name
+ * @uid: the user that first answered under that name, or FIDFD_UID_NONE
+ * @context: its receive context
+ */
+struct fidfd_av_peer {
+	struct fidfd_addr addr;
+	u32 uid;
+	u16 context;
+};
+
+/**
+ * struct fidfd_av_watch - a binding's notice of removals
+ * @node: among the table's
+ * @before_remove: called through any handle, with no lock but the list's; it
+ *	resolves the indices that it has been given and has not looked at yet
+ */
+struct fidfd_av_watch {
+	struct list_head node;
+	void (*before_remove)(struct fidfd_av_watch *watch);
+};
 
 /* Handlers for the domain's ioctls */
 long fidfd_av_create(struct fidfd_obj *domain, void *arg);
@@ -23,16 +47,22 @@ void fidfd_av_close_all(struct fidfd_domain *domain);
  * A binding keeps the table, and its handle busy. Binding gives
  * ERR_PTR(-EINVAL) for an unknown handle. Unbinding may sleep.
  */
-struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle);
-void fidfd_av_unbind(struct fidfd_av *av);
+struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
+			       struct fidfd_av_watch *watch);
+void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch);
+
+/* Takes no lock, and gives -ENOENT for an index that is not in use. */
+int fidfd_av_resolve(struct fidfd_av *av, u64 index,
+		     struct fidfd_av_peer *peer);
 
 /*
- * The data path: neither takes a lock nor sleeps. Resolving splits @peer into
- * an index and a receive context, and gives -ENOENT for an index not in use.
- * The reverse gives FIDFD_PEER_NONE for a stranger, and ignores the scope.
+ * The oldest entry for @addr that is not another user's, or FIDFD_PEER_NONE. The
+ * scope is ignored. May sleep.
  */
-int fidfd_av_resolve(struct fidfd_av *av, u64 peer, struct fidfd_addr *addr,
-		     u16 *context);
-u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr);
+u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid);
+
+/* Ties to @uid the entries for @addr that have no user yet. May sleep. */
+void fidfd_av_claim(struct fidfd_av *av, const struct fidfd_addr *addr,
+		    u32 uid);
 
 #endif

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "av.h"
 #include "av_table.h"
 #include "limits.h"
 
@@ -19,15 +20,24 @@
 
 /**
  * struct fidfd_av_entry - one address
- * @addr: the address
+ * @ip: as in struct fidfd_addr, which begins in the same way
+ * @port: likewise
  * @prev: index of the next older entry in its ring, or of the newest
  * @next: index of the next newer one, or of the oldest
+ * @scope: as in struct fidfd_addr
+ * @uid: the user that first answered under the address, or FIDFD_UID_NONE
  */
 struct fidfd_av_entry {
-	struct fidfd_addr addr;
-	u32 prev;
-	u32 next;
+	u8 ip[16];
+	__be16 port;
+	u64 prev : 24;
+	u64 next : 24;
+	u32 scope;
+	u32 uid;
 };
+
+static_assert(sizeof(struct fidfd_av_entry) == 32 &&
+	      FIDFD_MAX_AV_SIZE <= BIT(24));
 
 /* An entry takes its bytes and one bit. */
 #define FIDFD_AV_ENTRY_BITS (1 + BITS_PER_TYPE(struct fidfd_av_entry))
@@ -101,27 +111,25 @@ static struct fidfd_av_hash *fidfd_av_hash(struct fidfd_av_table *table)
 }
 
 static u32 fidfd_av_home(const struct fidfd_av_table *table,
-			 const struct fidfd_av_hash *hash,
-			 const struct fidfd_addr *addr)
+			 const struct fidfd_av_hash *hash, const void *key)
 {
-	return hsiphash(addr, FIDFD_AV_KEY_LEN, &table->key) & hash->mask;
+	return hsiphash(key, FIDFD_AV_KEY_LEN, &table->key) & hash->mask;
 }
 
 /*
- * Finds the slot that has @addr, or the empty one where it belongs. A reader
- * who races with a change gets some slot, and must retry.
+ * Finds the slot that has @key (an address or an entry), or the empty one where
+ * it belongs. A reader who races with a change gets some slot, and must retry.
  */
 static u32 fidfd_av_probe(struct fidfd_av_table *table,
-			  const struct fidfd_av_hash *hash,
-			  const struct fidfd_addr *addr)
+			  const struct fidfd_av_hash *hash, const void *key)
 {
-	u32 slot = fidfd_av_home(table, hash, addr);
+	u32 slot = fidfd_av_home(table, hash, key);
 
 	for (;; slot = (slot + 1) & hash->mask) {
 		const struct fidfd_av_entry *entry =
 			fidfd_av_entry(table, READ_ONCE(hash->slots[slot]));
 
-		if (!entry || !memcmp(&entry->addr, addr, FIDFD_AV_KEY_LEN))
+		if (!entry || !memcmp(entry, key, FIDFD_AV_KEY_LEN))
 			return slot;
 	}
 }
@@ -140,7 +148,7 @@ static void fidfd_av_unhash(struct fidfd_av_table *table,
 		entry = fidfd_av_entry(table, hash->slots[slot]);
 		if (!entry)
 			break;
-		home = fidfd_av_home(table, hash, &entry->addr);
+		home = fidfd_av_home(table, hash, entry);
 		if (((slot - home) & hash->mask) < ((slot - hole) & hash->mask))
 			continue;
 		WRITE_ONCE(hash->slots[hole], hash->slots[slot]);
@@ -184,7 +192,7 @@ static int fidfd_av_grow_hash(struct fidfd_av_table *table)
 			fidfd_av_entry(table, old->slots[i]);
 
 		if (entry)
-			hash->slots[fidfd_av_probe(table, hash, &entry->addr)] =
+			hash->slots[fidfd_av_probe(table, hash, entry)] =
 				old->slots[i];
 		cond_resched();
 	}
@@ -238,7 +246,7 @@ static long fidfd_av_find_scope(struct fidfd_av_table *table, u32 oldest,
 		const struct fidfd_av_entry *entry =
 			fidfd_av_entry(table, index);
 
-		if (entry->addr.scope == scope)
+		if (entry->scope == scope)
 			return index;
 		index = entry->next;
 		cond_resched();
@@ -256,7 +264,10 @@ static void fidfd_av_occupy(struct fidfd_av_table *table, u32 index,
 		&page->entries[index % FIDFD_AV_PAGE_ENTRIES];
 
 	write_seqcount_begin(&table->seq);
-	entry->addr = *addr;
+	memcpy(entry->ip, addr->ip, sizeof(entry->ip));
+	entry->port = addr->port;
+	entry->scope = addr->scope;
+	entry->uid = FIDFD_UID_NONE;
 	entry->prev = oldest ? oldest->prev : index;
 	entry->next = oldest ? *slot : index;
 	__set_bit(entry - page->entries, page->used);
@@ -284,8 +295,11 @@ static long fidfd_av_place(struct fidfd_av_table *table,
 
 	if (*reuse) {
 		index = fidfd_av_find_scope(table, *slot, addr->scope);
-		if (index >= 0)
+		if (index >= 0) {
+			WRITE_ONCE(fidfd_av_entry(table, index)->uid,
+				   FIDFD_UID_NONE);
 			return index;
+		}
 		*reuse = false;
 	}
 	index = fidfd_av_lowest_free(table);
@@ -312,7 +326,7 @@ static void fidfd_av_vacate(struct fidfd_av_table *table, u32 index,
 {
 	struct fidfd_av_page *page = fidfd_av_page(table, index);
 	struct fidfd_av_hash *hash = fidfd_av_hash(table);
-	u32 slot = fidfd_av_probe(table, hash, &entry->addr);
+	u32 slot = fidfd_av_probe(table, hash, entry);
 
 	fidfd_av_entry(table, entry->prev)->next = entry->next;
 	fidfd_av_entry(table, entry->next)->prev = entry->prev;
@@ -343,7 +357,7 @@ int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index)
 }
 
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
-		       struct fidfd_addr *addr)
+		       struct fidfd_addr *addr, u32 *uid)
 {
 	const struct fidfd_av_entry *entry;
 	unsigned int seq;
@@ -351,27 +365,83 @@ int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
 	do {
 		seq = read_seqcount_begin(&table->seq);
 		entry = fidfd_av_entry(table, index);
-		if (entry)
-			*addr = entry->addr;
+		if (!entry)
+			continue;
+		memcpy(addr->ip, entry->ip, sizeof(addr->ip));
+		addr->port = entry->port;
+		addr->reserved = 0;
+		addr->scope = entry->scope;
+		*uid = READ_ONCE(entry->uid);
 	} while (read_seqcount_retry(&table->seq, seq));
 	return entry ? 0 : -ENOENT;
 }
 
-u64 fidfd_av_table_find(struct fidfd_av_table *table,
-			const struct fidfd_addr *addr)
+/* Under the lock or in an RCU read-side critical section. */
+static u32 fidfd_av_oldest(struct fidfd_av_table *table,
+			   const struct fidfd_addr *addr)
 {
-	const struct fidfd_av_hash *hash;
-	u32 index = FIDFD_AV_NO_INDEX;
+	const struct fidfd_av_hash *hash = fidfd_av_hash(table);
+
+	if (!hash)
+		return FIDFD_AV_NO_INDEX;
+	return READ_ONCE(hash->slots[fidfd_av_probe(table, hash, addr)]);
+}
+
+static bool fidfd_av_admits(const struct fidfd_av_entry *entry, u32 uid)
+{
+	u32 owner = READ_ONCE(entry->uid);
+
+	return owner == uid || owner == FIDFD_UID_NONE || uid == FIDFD_UID_NONE;
+}
+
+/* The oldest entry for @addr that admits @uid. With @claim, all become its. */
+static u64 fidfd_av_walk(struct fidfd_av_table *table,
+			 const struct fidfd_addr *addr, u32 uid, bool claim)
+{
+	struct fidfd_av_entry *entry;
+	u64 found = FIDFD_PEER_NONE;
+	u32 oldest, index;
+
+	mutex_lock(&table->lock);
+	oldest = fidfd_av_oldest(table, addr);
+	for (index = oldest; (entry = fidfd_av_entry(table, index));) {
+		if (fidfd_av_admits(entry, uid)) {
+			found = index;
+			if (!claim)
+				break;
+			WRITE_ONCE(entry->uid, uid);
+		}
+		index = entry->next == oldest ? FIDFD_AV_NO_INDEX : entry->next;
+		cond_resched();
+	}
+	mutex_unlock(&table->lock);
+	return found;
+}
+
+u64 fidfd_av_table_find(struct fidfd_av_table *table,
+			const struct fidfd_addr *addr, u32 uid)
+{
+	const struct fidfd_av_entry *entry;
 	unsigned int seq;
+	bool admitted;
+	u32 index;
 
 	do {
 		seq = read_seqcount_begin(&table->seq);
 		rcu_read_lock();
-		hash = fidfd_av_hash(table);
-		if (hash)
-			index = READ_ONCE(
-				hash->slots[fidfd_av_probe(table, hash, addr)]);
+		index = fidfd_av_oldest(table, addr);
 		rcu_read_unlock();
+		entry = fidfd_av_entry(table, index);
+		admitted = entry && fidfd_av_admits(entry, uid);
 	} while (read_seqcount_retry(&table->seq, seq));
-	return index == FIDFD_AV_NO_INDEX ? FIDFD_PEER_NONE : index;
+
+	if (likely(admitted))
+		return index;
+	return entry ? fidfd_av_walk(table, addr, uid, false) : FIDFD_PEER_NONE;
+}
+
+void fidfd_av_table_claim(struct fidfd_av_table *table,
+			  const struct fidfd_addr *addr, u32 uid)
+{
+	fidfd_av_walk(table, addr, uid, true);
 }

@@ -38,16 +38,18 @@ void fidfd_av_table_destroy(struct fidfd_av_table *table);
 
 /*
  * Gives the index. If @reuse is true an address that is present keeps its own;
- * on return, @reuse says whether that happened.
+ * on return, @reuse says whether that happened. Either way it has no user yet.
  */
 long fidfd_av_table_insert(struct fidfd_av_table *table,
 			   const struct fidfd_addr *addr, bool *reuse);
 int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index);
 
-/* Neither takes a lock. Of equal addresses, the reverse finds the oldest. */
+/* As fidfd_av_resolve(), fidfd_av_index() and fidfd_av_claim(). */
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
-		       struct fidfd_addr *addr);
+		       struct fidfd_addr *addr, u32 *uid);
 u64 fidfd_av_table_find(struct fidfd_av_table *table,
-			const struct fidfd_addr *addr);
+			const struct fidfd_addr *addr, u32 uid);
+void fidfd_av_table_claim(struct fidfd_av_table *table,
+			  const struct fidfd_addr *addr, u32 uid);
 
 #endif

@@ -46,11 +46,14 @@ static int fidfd_ep_bind_cntr(struct fidfd_ep *ep, struct fidfd_obj *obj,
 	return 0;
 }
 
-static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared)
+static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared,
+				u32 flags)
 {
 	struct fidfd_ep **slot;
 
-	if (shared->type == FIDFD_EP_SHARED_TX)
+	if (flags & ~(FIDFD_BIND_REMOTE_READ | FIDFD_BIND_REMOTE_WRITE))
+		return -EINVAL;
+	if (shared->type == FIDFD_EP_SHARED_TX && !flags)
 		slot = &ep->shared_tx;
 	else if (shared->type == FIDFD_EP_SHARED_RX)
 		slot = &ep->shared_rx;
@@ -62,9 +65,47 @@ static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared)
 		return -EEXIST;
 	fidfd_obj_use_again(&shared->obj);
 	*slot = shared;
+	if (flags & FIDFD_BIND_REMOTE_READ)
+		ep->flags &= ~FIDFD_EP_REMOTE_READ;
+	if (flags & FIDFD_BIND_REMOTE_WRITE)
+		ep->flags &= ~FIDFD_EP_REMOTE_WRITE;
 	if (slot == &ep->shared_tx && shared->hub.tos >= 0)
 		ep->hub.tos = shared->hub.tos;
 	return 0;
+}
+
+static void fidfd_ep_read_ring(struct fidfd_ep *ep)
+{
+	if (!fidfd_ep_enabled(ep))
+		return;
+	fidfd_engine_lock(ep->hub.engine);
+	if (ep->rx)
+		fidfd_rx_read_ring(ep->rx);
+	fidfd_engine_unlock(ep->hub.engine);
+}
+
+/* A receive in the ring names its source by an index that is about to go. */
+static void fidfd_ep_before_av_remove(struct fidfd_av_watch *watch)
+{
+	struct fidfd_ep *root = container_of(watch, struct fidfd_ep, av_watch);
+	struct fidfd_ep *ep;
+	unsigned int lane;
+
+	if (root->type != FIDFD_EP_SCALABLE) {
+		fidfd_ep_read_ring(root);
+		return;
+	}
+	for (lane = 0; lane < FIDFD_MAX_CONTEXTS; lane++) {
+		spin_lock(&root->lanes_lock);
+		ep = root->lanes[lane];
+		if (ep)
+			fidfd_obj_get(&ep->obj);
+		spin_unlock(&root->lanes_lock);
+		if (!ep)
+			continue;
+		fidfd_ep_read_ring(ep);
+		fidfd_obj_put(&ep->obj);
+	}
 }
 
 static int fidfd_ep_bind_av(struct fidfd_ep *ep, u32 handle)
@@ -78,7 +119,8 @@ static int fidfd_ep_bind_av(struct fidfd_ep *ep, u32 handle)
 		return -EEXIST;
 	if (ep->enabled && ep->type != FIDFD_EP_SCALABLE)
 		return -EBADFD;
-	av = fidfd_av_bind(ep->obj.domain, handle);
+	ep->av_watch.before_remove = fidfd_ep_before_av_remove;
+	av = fidfd_av_bind(ep->obj.domain, handle, &ep->av_watch);
 	if (IS_ERR(av))
 		return PTR_ERR(av);
 	/* Pairs with the acquire in fidfd_ep_av(). */
@@ -104,7 +146,7 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
 {
 	enum fidfd_kind kind = (*obj)->class->kind;
 
-	if (flags && (kind == FIDFD_KIND_EQ || kind == FIDFD_KIND_EP))
+	if (flags && kind == FIDFD_KIND_EQ)
 		return -EINVAL;
 	if (kind == FIDFD_KIND_EQ) {
 		fidfd_ep_bind_eq(ep, obj);
@@ -116,7 +158,7 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
 		return fidfd_ep_bind_cq(ep, *obj, flags);
 	if (kind == FIDFD_KIND_CNTR)
 		return fidfd_ep_bind_cntr(ep, *obj, flags);
-	return fidfd_ep_bind_shared(ep, to_ep(*obj));
+	return fidfd_ep_bind_shared(ep, to_ep(*obj), flags);
 }
 
 long fidfd_ep_bind(struct fidfd_obj *obj, void *arg)
@@ -195,7 +237,7 @@ void fidfd_ep_unbind(struct fidfd_ep *ep)
 	if (ep->root != ep)
 		clear_bit(fidfd_lane_bit(ep->lane), ep->root->contexts);
 	if (av)
-		fidfd_av_unbind(av);
+		fidfd_av_unbind(av, &ep->av_watch);
 	while (n--)
 		if (bound[n])
 			fidfd_obj_unuse(bound[n]);

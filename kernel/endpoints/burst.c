@@ -47,7 +47,7 @@ static bool fidfd_burst_counted(const struct fidfd_ep *ep)
 }
 
 /* Counts a post, and returns how long it may wait, in ns. */
-static u64 fidfd_burst_post(struct fidfd_conn *conn, u32 size)
+static u64 fidfd_burst_post(struct fidfd_conn *conn, u64 size)
 {
 	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
 	struct fidfd_ep *ep = conn->ep;
@@ -75,12 +75,13 @@ static u64 fidfd_burst_post(struct fidfd_conn *conn, u32 size)
 	return 0;
 }
 
-void fidfd_burst_pump(struct fidfd_conn *conn, u32 size)
+void fidfd_burst_pump(struct fidfd_conn *conn, u64 size)
 {
 	u64 patience = fidfd_burst_post(conn, size);
 	struct fidfd_ep *ep = conn->ep;
 	struct fidfd_burst *burst = &ep->burst;
 
+	fidfd_ep_assert_locked(conn->ep);
 	fidfd_conn_pump(conn, patience);
 	if (burst->posts >= burst->free) {
 		burst->last = local_clock();

@@ -9,6 +9,7 @@ int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id)
 {
 	struct fidfd_rec *rec = fidfd_rec_reserve(conn, sizeof(*rec));
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (!rec)
 		return -EAGAIN;
 	fidfd_rec_commit(conn, rec, type, flags, id, sizeof(*rec));
@@ -101,6 +102,7 @@ void fidfd_conn_pump(struct fidfd_conn *conn, bool more)
 {
 	struct fidfd_ep *ep = conn->ep;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (!list_empty(&conn->sent))
 		fidfd_tx_reap(conn);
 	if (likely(!conn->to_say) || !fidfd_conn_announce(conn)) {
@@ -119,6 +121,8 @@ void fidfd_conn_pump(struct fidfd_conn *conn, bool more)
 	}
 
 	if (likely(fidfd_conn_is_up(conn))) {
+		if (unlikely(!list_empty(&conn->pulls)))
+			fidfd_pull_run(conn);
 		if (fidfd_credit_low(conn) && !(conn->said & FIDFD_LAST_WORDS))
 			fidfd_credit_return(conn);
 		if (more)
@@ -129,7 +133,7 @@ void fidfd_conn_pump(struct fidfd_conn *conn, bool more)
 			fidfd_conn_part(conn);
 	}
 	if (unlikely(conn->refused))
-		fidfd_credit_relieve(conn);
+		fidfd_admit_recheck(conn);
 	fidfd_ep_flush(ep);
 }
 
@@ -177,6 +181,7 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
 {
 	struct fidfd_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
 
+	fidfd_ep_assert_locked(ep);
 	if (!conn)
 		return NULL;
 	conn->ep = ep;
@@ -186,7 +191,9 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
 	INIT_LIST_HEAD(&conn->txs);
 	INIT_LIST_HEAD(&conn->queue);
 	INIT_LIST_HEAD(&conn->sent);
+	INIT_LIST_HEAD(&conn->undelivered);
 	INIT_LIST_HEAD(&conn->ins);
+	INIT_LIST_HEAD(&conn->pulls);
 	INIT_LIST_HEAD(&conn->gate);
 	INIT_LIST_HEAD(&conn->waiting);
 	INIT_LIST_HEAD(&conn->lru_node);
@@ -196,6 +203,7 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
 	timer_setup(&conn->retry, fidfd_conn_retry, 0);
 	conn->addr = *addr;
 	conn->lane = lane;
+	conn->uid = FIDFD_UID_NONE;
 	conn->stay_until = jiffies;
 	fidfd_source_init(&conn->source, addr);
 	conn->serial = ep->conns_made++;
@@ -208,10 +216,12 @@ void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan)
 {
 	struct fidfd_ep *ep = conn->ep;
 
+	fidfd_ep_assert_locked(conn->ep);
 	conn->chan = chan;
 	conn->said = 0;
 	conn->heard = 0;
 	conn->retiring = false;
+	conn->unconfirmed = false;
 	conn->to_say = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
 	chan->owner = conn;
 	list_move_tail(&conn->lru_node, &ep->peers.lru);
@@ -223,6 +233,7 @@ void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_chan *chan)
 /* The channel is down, or has been failed before it carried anything. */
 void fidfd_conn_detach(struct fidfd_conn *conn)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	conn->ep->peers.calls -= conn->outbound && !conn->chan->established;
 	conn->chan->owner = NULL;
 	conn->chan = NULL;
@@ -235,6 +246,7 @@ void fidfd_conn_detach(struct fidfd_conn *conn)
 /* The endpoint has halted: end all that needs its owner, and then say so. */
 void fidfd_conn_close(struct fidfd_conn *conn, int err)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	if (!conn->closing && conn->chan && !(conn->said & FIDFD_LAST_WORDS))
 		conn->to_say |= BIT(FIDFD_CLOSE_SOON);
 	conn->closing = true;
@@ -249,6 +261,7 @@ void fidfd_conn_close(struct fidfd_conn *conn, int err)
 /* Gives up on the peer without a word. */
 void fidfd_conn_cut(struct fidfd_conn *conn, int err)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	fidfd_tx_fail_queue(conn, err);
 	if (conn->chan)
 		fidfd_chan_fail(conn->chan, err);
@@ -257,9 +270,22 @@ void fidfd_conn_cut(struct fidfd_conn *conn, int err)
 
 void fidfd_conn_retire(struct fidfd_conn *conn)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	conn->retiring = true;
 	conn->to_say |= BIT(FIDFD_CLOSE_RETIRE);
 	fidfd_conn_kick(conn);
+}
+
+static void fidfd_conn_peer_leaves(struct fidfd_conn *conn, u8 step)
+{
+	bool first = !conn->heard;
+
+	conn->heard |= BIT(step);
+	if (!first)
+		return;
+	fidfd_access_claim(conn);
+	if (step == FIDFD_CLOSE_SOON)
+		fidfd_pull_all(conn);
 }
 
 static int fidfd_conn_hear(struct fidfd_conn *conn, u8 step)
@@ -283,10 +309,16 @@ static int fidfd_conn_hear(struct fidfd_conn *conn, u8 step)
 		conn->retiring = conn->to_say & FIDFD_LAST_WORDS;
 		conn->stay_until = jiffies + HZ / 10;
 		return 0;
+	case FIDFD_CLOSE_OPEN:
+		if (!conn->unconfirmed)
+			return -EPROTO;
+		conn->unconfirmed = false;
+		fidfd_access_claim(conn);
+		return 0;
 	case FIDFD_CLOSE_SOON:
 	case FIDFD_CLOSE_BYE:
 	case FIDFD_CLOSE_KILLED:
-		conn->heard |= BIT(step);
+		fidfd_conn_peer_leaves(conn, step);
 		return 0;
 	default:
 		return -EPROTO;
@@ -314,6 +346,8 @@ static int fidfd_conn_record(struct fidfd_conn *conn,
 					     le32_to_cpu(credit->bytes));
 	case FIDFD_REC_CLOSE:
 		return fidfd_conn_hear(conn, rec->flags);
+	case FIDFD_REC_RESUME:
+		return fidfd_order_resumed(conn);
 	default:
 		return -EPROTO;
 	}
@@ -375,6 +409,7 @@ static int fidfd_conn_up(struct fidfd_chan *chan)
 
 	conn->ep->peers.calls -= conn->outbound;
 	fidfd_conn_event(&conn->ep->obj, FIDFD_NL_CONNECTED, &conn->addr, 0);
+	conn->features &= le16_to_cpu(chan->hello.features);
 	if (conn->ep->type == FIDFD_EP_MSG)
 		return fidfd_msg_up(conn);
 	return fidfd_peers_up(conn);
@@ -394,6 +429,8 @@ static void fidfd_conn_down(struct fidfd_chan *chan)
 
 	if ((conn->heard | conn->said) & BIT(FIDFD_CLOSE_BYE))
 		cause = 0;
+	if (chan->established && !conn->heard)
+		fidfd_access_claim(conn);
 	fidfd_conn_report_down(conn, cause);
 	fidfd_conn_detach(conn);
 	fidfd_tx_lost(conn, chan->error);

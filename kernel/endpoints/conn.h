@@ -26,30 +26,40 @@ struct fidfd_route;
  * @local: those that can do their work without a frame; they come first
  * @txs: our operations that have not finished, in posting order
  * @queue: of those, the ones whose record is not yet written in full
+ * @pending: length of @txs
  * @queued: length of @queue
+ * @injected: bytes of injected data in @txs
+ * @tx_seq: numbers @txs
+ * @transfers: RMA in @txs that has started and can still be aborted part-way
+ * @undelivered: injects that have started without their payload, and the
+ *	FIDFD_OP_DELIVERY_COMPLETE operations behind them
  * @sent: those that wait for the device to complete their frame
  * @tx_ids: those that wait for an answer
  * @tx_count: credit that the peer has given us
  * @tx_bytes: likewise
- * @refused: a post was refused for want of it
+ * @refused: enum fidfd_refusal of the last post, until that would succeed
  * @ins: the peer's operations that we hold
  * @in_ids: of those, the ones that are owed an answer
+ * @answers: length of @in_ids
+ * @pulls: held messages whose payload waits for room in the endpoint's pool
  * @partial: the one whose payload is still arriving
  * @gate: those that wait for earlier ones, to keep an order
  * @active: those that an ordered one has to wait for
  * @waiting: those that wait for a slot
  * @slots: those that are moving pieces
- * @held: length of @ins
- * @held_bytes: their payload
- * @rx_count: credit that we have given the peer
- * @rx_bytes: likewise
- * @window: what @rx_bytes was last topped up to
+ * @rx_seq: numbers @ins
+ * @abort_before: ordered operations with a lower number are aborted
+ * @aborts: all ordered operations are, until the peer has sent this many RESUMEs
+ * @rx_ops: the peer's share of the endpoint's pool of operations
+ * @rx_bytes: and of its pool of payload
+ * @features: enum fidfd_wire_feature: ours, and once it is up those of both sides
  * @to_say: a bit for each enum fidfd_close_step that is to be sent
  * @said: and for each that has been
  * @heard: and for each that the peer has sent
  * @closing: the endpoint has halted
  * @retiring: the channel is being reclaimed, and nothing may start on it
- * @trusted: the peer may use our regions
+ * @unconfirmed: the peer has called, and has yet to say whether it is closing
+ * @uid: of an RDM peer, once it has greeted us; else FIDFD_UID_NONE
  * @addr: the peer; the rest is for RDM endpoints
  * @lane: its context
  * @source: its name as receives match it
@@ -75,32 +85,41 @@ struct fidfd_conn {
 
 	struct list_head txs;
 	struct list_head queue;
+	u32 pending;
 	u32 queued;
+	u64 injected;
+	u64 tx_seq;
+	u32 transfers;
+	struct list_head undelivered;
 	struct list_head sent;
 	struct xarray tx_ids;
 	u32 tx_count;
 	u32 tx_bytes;
-	bool refused;
+	u8 refused;
 
 	struct list_head ins;
 	struct xarray in_ids;
+	u32 answers;
+	struct list_head pulls;
 	struct fidfd_in *partial;
 	struct list_head gate;
 	u32 active;
 	struct list_head waiting;
 	u32 slots;
-	u32 held;
-	u32 held_bytes;
-	u32 rx_count;
-	u32 rx_bytes;
-	u32 window;
+	u64 rx_seq;
+	u64 abort_before;
+	u32 aborts;
+	struct fidfd_share rx_ops;
+	struct fidfd_share rx_bytes;
 
+	u16 features;
 	u8 to_say;
 	u8 said;
 	u8 heard;
 	bool closing;
 	bool retiring;
-	bool trusted;
+	bool unconfirmed;
+	u32 uid;
 
 	struct fidfd_addr addr;
 	u16 lane;
@@ -126,7 +145,19 @@ static inline bool fidfd_conn_is_up(const struct fidfd_conn *conn)
 /* True if an operation may start on the channel. */
 static inline bool fidfd_conn_is_open(const struct fidfd_conn *conn)
 {
-	return fidfd_conn_is_up(conn) && !conn->heard && !conn->retiring;
+	return fidfd_conn_is_up(conn) && !conn->heard && !conn->retiring &&
+	       !conn->unconfirmed;
+}
+
+static inline bool fidfd_conn_has_ext(const struct fidfd_conn *conn)
+{
+	return conn->features & FIDFD_WIRE_EXT;
+}
+
+static inline u64 fidfd_conn_max_size(const struct fidfd_conn *conn)
+{
+	return conn->features & FIDFD_WIRE_LARGE ? FIDFD_MAX_MSG_SIZE :
+						   FIDFD_BASE_MSG_SIZE;
 }
 
 static inline void fidfd_conn_kick(struct fidfd_conn *conn)
@@ -179,32 +210,44 @@ static inline void fidfd_rec_commit(struct fidfd_conn *conn,
 int fidfd_rec_say(struct fidfd_conn *conn, u8 type, u8 flags, u32 id);
 
 /* burst.c: pumps the connection after a post of @size bytes without FI_MORE. */
-void fidfd_burst_pump(struct fidfd_conn *conn, u32 size);
+void fidfd_burst_pump(struct fidfd_conn *conn, u64 size);
 
 /* credit.c */
 void fidfd_credit_open(struct fidfd_conn *conn);
+void fidfd_credit_open_fixed(struct fidfd_conn *conn);
 void fidfd_credit_close(struct fidfd_conn *conn);
 void fidfd_credit_return(struct fidfd_conn *conn);
 int fidfd_credit_received(struct fidfd_conn *conn, u32 count, u32 bytes);
-int fidfd_credit_admit(struct fidfd_conn *conn);
-void fidfd_credit_relieve(struct fidfd_conn *conn);
-void fidfd_ep_unstarve(struct fidfd_ep *ep);
+bool fidfd_credit_may_pull(struct fidfd_conn *conn, u32 bytes);
+void fidfd_credit_release(struct fidfd_conn *conn, u32 bytes);
+bool fidfd_credit_overdrawn(const struct fidfd_ep *ep);
 
 /* An operation has arrived; false if the peer had no credit for it. */
 static inline bool fidfd_credit_spend(struct fidfd_conn *conn, u32 bytes)
 {
-	if (!conn->rx_count || bytes > conn->rx_bytes)
+	if (!conn->rx_ops.granted || bytes > conn->rx_bytes.granted)
 		return false;
-	conn->rx_count--;
-	conn->rx_bytes -= bytes;
-	conn->ep->pool -= bytes;
+	conn->rx_ops.granted--;
+	conn->rx_bytes.granted -= bytes;
+	conn->ep->ops_pool.granted--;
+	conn->ep->bytes_pool.granted -= bytes;
 	return true;
+}
+
+/* Counts what we hold for the peer, until fidfd_credit_release(). */
+static inline void fidfd_credit_hold(struct fidfd_conn *conn, u32 ops,
+				     u32 bytes)
+{
+	conn->rx_ops.held += ops;
+	conn->rx_bytes.held += bytes;
+	conn->ep->ops_pool.held += ops;
+	conn->ep->bytes_pool.held += bytes;
 }
 
 static inline bool fidfd_credit_low(const struct fidfd_conn *conn)
 {
-	return conn->rx_count < FIDFD_CREDIT_COUNT / 2 ||
-	       conn->rx_bytes <= conn->window / 2;
+	return conn->rx_ops.granted <= conn->rx_ops.window / 2 ||
+	       conn->rx_bytes.granted <= conn->rx_bytes.window / 2;
 }
 
 /**
@@ -250,13 +293,13 @@ static inline void fidfd_task_fail(struct fidfd_task *task, int err)
 }
 
 bool fidfd_task_accessed(struct fidfd_task *task, int err,
-			 const struct fidfd_ubuf *ubuf, u32 offset, u32 len,
+			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 			 bool write);
 void fidfd_task_unpark(struct fidfd_task *task);
 void fidfd_task_own_key(struct fidfd_task *task, struct fidfd_key *key);
 int fidfd_task_stream(struct fidfd_task *task, u8 type, u32 id,
-		      const struct fidfd_ubuf *ubuf, const void *copy, u32 *pos,
-		      u32 end);
+		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
+		      u64 end);
 
 /* A piece on its way through frames, or a whole payload. */
 struct fidfd_bounce {

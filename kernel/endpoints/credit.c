@@ -1,35 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Message credit, which pays for all that a target has to hold: a count for
- * each peer, and bytes out of one pool for the endpoint.
+ * Message credit, which pays for all that a target has to hold. Each peer has a
+ * window of operations and one of bytes, which are topped up for as long as the
+ * endpoint's two pools have room.
  */
 #include "endpoints/conn.h"
 
-/* No peer gets more than this share of what is free, so some is always left. */
-#define FIDFD_POOL_SHARE 16
-#define FIDFD_POOL_RESERVE (FIDFD_MAX_HELD_BYTES / 2)
 #define FIDFD_COUNT_BATCH 1024
-#define FIDFD_COUNT_RATION 512U
-#define FIDFD_FEW_CHANNELS (FIDFD_MAX_HELD / FIDFD_CREDIT_COUNT)
+#define FIDFD_LEAST_COUNT 128
 
-/*
- * Credit cannot be taken back from a peer that has fallen silent. So that the
- * first few do not get it all, the reserve goes by one eager message a peer.
- */
-static u32 fidfd_credit_window(const struct fidfd_conn *conn)
+void fidfd_credit_init(struct fidfd_ep *ep)
 {
-	u32 free = FIDFD_MAX_HELD_BYTES - conn->ep->pool + conn->rx_bytes +
-		   conn->held_bytes;
-	u32 plenty = free - min_t(u32, free, FIDFD_POOL_RESERVE);
-	u32 least = min_t(u32, free / FIDFD_POOL_SHARE, FIDFD_EAGER_MAX);
-
-	return clamp_t(u32, plenty / FIDFD_POOL_SHARE, least,
-		       FIDFD_CREDIT_BYTES);
-}
-
-static u32 fidfd_credit_bytes_due(const struct fidfd_conn *conn, u32 window)
-{
-	return window - min(window, conn->rx_bytes + conn->held_bytes);
+	ep->ops_pool = (struct fidfd_pool){
+		.max = FIDFD_DEF_HELD,
+		.least = FIDFD_LEAST_COUNT,
+		.most = FIDFD_CREDIT_COUNT,
+	};
+	ep->bytes_pool = (struct fidfd_pool){
+		.max = FIDFD_DEF_HELD_BYTES,
+		.least = FIDFD_EAGER_MAX,
+		.most = FIDFD_CREDIT_BYTES,
+	};
 }
 
 /* A completion in a CQ's backlog goes on holding the credit that paid for it. */
@@ -43,47 +34,108 @@ static bool fidfd_credit_withheld(struct fidfd_ep *ep)
 	return atomic_read(&ep->unpaid) >= FIDFD_MAX_UNPAID;
 }
 
-/*
- * The full count for each of many channels would let one host make us hold
- * gigabytes. So they get it a ration at a time, and once the endpoint is full,
- * only while they hold less than one.
- */
-static u32 fidfd_credit_count_due(const struct fidfd_conn *conn)
+/* What fills the share's window, as far as @room goes. */
+static u32 fidfd_credit_due(struct fidfd_ep *ep,
+			    const struct fidfd_share *share, u64 room)
 {
-	u32 most = FIDFD_CREDIT_COUNT - conn->held;
-	struct fidfd_ep *ep = conn->ep;
+	u32 wanted = fidfd_left(share->window, share->granted);
 
+	if (likely(wanted <= room))
+		return wanted;
+	WRITE_ONCE(ep->withheld, true);
+	return room;
+}
+
+static u64 fidfd_credit_count_room(const struct fidfd_conn *conn)
+{
+	const struct fidfd_pool *pool = &conn->ep->ops_pool;
+
+	/*
+	 * A closing peer may overdraw by one full queue. A message whose header
+	 * never arrived would leave its receive waiting.
+	 */
+	if (unlikely(conn->heard) && conn->chan)
+		return fidfd_left(pool->max + FIDFD_CREDIT_COUNT,
+				  pool->granted + pool->held);
+	/* However full the pool is, a peer can have one operation at a time. */
+	return max_t(u64, fidfd_pool_room(pool, &conn->rx_ops),
+		     !conn->rx_ops.granted && !conn->rx_ops.held);
+}
+
+/* Each new peer can add one operation to a full pool, so there is an end. */
+bool fidfd_credit_overdrawn(const struct fidfd_ep *ep)
+{
+	fidfd_ep_assert_locked(ep);
+	return ep->ops_pool.held >= ep->ops_pool.max + 2 * FIDFD_CREDIT_COUNT;
+}
+
+static u32 fidfd_credit_count_due(struct fidfd_conn *conn)
+{
+	struct fidfd_share *share = &conn->rx_ops;
+	struct fidfd_ep *ep = conn->ep;
+	u32 due;
+
+	share->window = fidfd_pool_window(&ep->ops_pool, share) ?: 1;
 	if (fidfd_credit_withheld(ep))
 		return 0;
-	if (unlikely(ep->held >= FIDFD_MAX_HELD)) {
-		WRITE_ONCE(ep->withheld, true);
-		most = FIDFD_COUNT_RATION - min(FIDFD_COUNT_RATION, conn->held);
-	} else if (ep->channels > FIDFD_FEW_CHANNELS) {
-		most = min(most, FIDFD_COUNT_RATION);
-	}
-	return most - min(most, conn->rx_count);
+	due = fidfd_credit_due(ep, share, fidfd_credit_count_room(conn));
+	if (fidfd_conn_has_ext(conn))
+		return due;
+	/* Such a peer relies on its credit to keep it from running out of ids. */
+	return min_t(u64, due,
+		     fidfd_left(FIDFD_CREDIT_COUNT,
+				conn->answers + share->granted));
+}
+
+static u32 fidfd_credit_bytes_due(struct fidfd_conn *conn)
+{
+	struct fidfd_pool *pool = &conn->ep->bytes_pool;
+	struct fidfd_share *share = &conn->rx_bytes;
+
+	share->window = fidfd_pool_window(pool, share);
+	/* What room there is goes to the older messages. */
+	if (!list_empty(&conn->pulls))
+		return 0;
+	return fidfd_credit_due(conn->ep, share, fidfd_pool_room(pool, share));
 }
 
 static void fidfd_credit_give(struct fidfd_conn *conn, u32 count, u32 bytes)
 {
-	conn->rx_count += count;
-	conn->rx_bytes += bytes;
-	conn->ep->pool += bytes;
+	fidfd_pool_grant(&conn->ep->ops_pool, &conn->rx_ops, count);
+	fidfd_pool_grant(&conn->ep->bytes_pool, &conn->rx_bytes, bytes);
 }
 
-/* The first credit on a channel; what is held from earlier ones still counts. */
+/* An RDM channel's first credit; what is held from earlier ones still counts. */
 void fidfd_credit_open(struct fidfd_conn *conn)
 {
-	conn->window = fidfd_credit_window(conn);
+	fidfd_ep_assert_locked(conn->ep);
 	fidfd_credit_give(conn, fidfd_credit_count_due(conn),
-			  fidfd_credit_bytes_due(conn, conn->window));
+			  fidfd_credit_bytes_due(conn));
+}
+
+/*
+ * A MSG channel's hello has no room for credit, so both sides start with the
+ * same: the most, unless either has pools too small for that.
+ */
+void fidfd_credit_open_fixed(struct fidfd_conn *conn)
+{
+	bool full = !fidfd_conn_has_ext(conn) ||
+		    (conn->features & FIDFD_WIRE_FULL_CREDIT);
+	u32 count = full ? FIDFD_CREDIT_COUNT : FIDFD_LEAST_COUNT;
+	u32 bytes = full ? FIDFD_CREDIT_BYTES : 0;
+
+	fidfd_ep_assert_locked(conn->ep);
+	conn->rx_ops.window = count;
+	conn->rx_bytes.window = bytes;
+	fidfd_credit_give(conn, count, bytes);
+	fidfd_credit_received(conn, count, bytes);
 }
 
 void fidfd_credit_close(struct fidfd_conn *conn)
 {
-	conn->ep->pool -= conn->rx_bytes;
-	conn->rx_count = 0;
-	conn->rx_bytes = 0;
+	fidfd_ep_assert_locked(conn->ep);
+	fidfd_pool_revoke(&conn->ep->ops_pool, &conn->rx_ops);
+	fidfd_pool_revoke(&conn->ep->bytes_pool, &conn->rx_bytes);
 	conn->tx_count = 0;
 	conn->tx_bytes = 0;
 }
@@ -91,13 +143,13 @@ void fidfd_credit_close(struct fidfd_conn *conn)
 void fidfd_credit_return(struct fidfd_conn *conn)
 {
 	u32 count = fidfd_credit_count_due(conn);
-	u32 window = fidfd_credit_window(conn);
-	u32 bytes = fidfd_credit_bytes_due(conn, window);
+	u32 bytes = fidfd_credit_bytes_due(conn);
 	struct fidfd_rec_credit *credit;
 
+	fidfd_ep_assert_locked(conn->ep);
 	/* A peer that has run out may need just one more to get unstuck. */
-	if (count < clamp_t(u32, conn->rx_count, 1, FIDFD_COUNT_BATCH) &&
-	    bytes <= window / 4)
+	if (count < clamp_t(u32, conn->rx_ops.granted, 1, FIDFD_COUNT_BATCH) &&
+	    bytes <= conn->rx_bytes.window / 4)
 		return;
 
 	credit = (void *)fidfd_rec_reserve(conn, sizeof(*credit));
@@ -108,11 +160,11 @@ void fidfd_credit_return(struct fidfd_conn *conn)
 	fidfd_rec_commit(conn, &credit->rec, FIDFD_REC_CREDIT, 0, 0,
 			 sizeof(*credit));
 	fidfd_credit_give(conn, count, bytes);
-	conn->window = window;
 }
 
 int fidfd_credit_received(struct fidfd_conn *conn, u32 count, u32 bytes)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	if (count > FIDFD_CREDIT_COUNT - conn->tx_count ||
 	    bytes > FIDFD_CREDIT_BYTES - conn->tx_bytes)
 		return -EPROTO;
@@ -121,33 +173,31 @@ int fidfd_credit_received(struct fidfd_conn *conn, u32 count, u32 bytes)
 	return 0;
 }
 
-static bool fidfd_credit_spare(const struct fidfd_conn *conn)
+/* True if there is room for a payload that the peer had no credit for. */
+bool fidfd_credit_may_pull(struct fidfd_conn *conn, u32 bytes)
 {
-	if (!fidfd_conn_is_up(conn))
-		return conn->queued < FIDFD_CREDIT_COUNT;
-	return conn->queued < conn->tx_count;
+	const struct fidfd_pool *pool = &conn->ep->bytes_pool;
+
+	fidfd_ep_assert_locked(conn->ep);
+	/* A small pool's last eighth is less than one message. */
+	if (bytes <= fidfd_pool_room(pool, &conn->rx_bytes) ||
+	    (!conn->rx_bytes.held && pool->held < pool->max))
+		return true;
+	WRITE_ONCE(conn->ep->withheld, true);
+	return false;
 }
 
-/* Refusing here keeps a stalled peer from taking up the endpoint's depth. */
-int fidfd_credit_admit(struct fidfd_conn *conn)
+/* One operation is no longer held, nor are its @bytes. */
+void fidfd_credit_release(struct fidfd_conn *conn, u32 bytes)
 {
-	if (likely(fidfd_credit_spare(conn)))
-		return 0;
-	conn->refused = true;
-	WRITE_ONCE(conn->ep->starved, true);
-	return -EAGAIN;
-}
+	struct fidfd_ep *ep = conn->ep;
 
-void fidfd_ep_unstarve(struct fidfd_ep *ep)
-{
-	WRITE_ONCE(ep->starved, false);
-	wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
-}
-
-void fidfd_credit_relieve(struct fidfd_conn *conn)
-{
-	if (!fidfd_credit_spare(conn))
-		return;
-	conn->refused = false;
-	fidfd_ep_unstarve(conn->ep);
+	fidfd_ep_assert_locked(conn->ep);
+	conn->rx_ops.held--;
+	conn->rx_bytes.held -= bytes;
+	ep->ops_pool.held--;
+	ep->bytes_pool.held -= bytes;
+	/* The job visits every peer, so it runs once for many releases. */
+	if (unlikely(ep->withheld))
+		fidfd_engine_defer(ep->hub.engine, &ep->job);
 }

@@ -174,6 +174,7 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 {
 	int err;
 
+	fidfd_ep_assert_locked(d->ep);
 	if (d->ep->state == FIDFD_EP_HALTED)
 		return d->ep->error;
 	/* Firing waits for the engine, which we hold. */
@@ -217,6 +218,7 @@ bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context)
 {
 	struct fidfd_multimap_node *node;
 
+	fidfd_ep_assert_locked(ep);
 	node = fidfd_multimap_first(&ep->deferrals.by_context, context);
 	if (!node)
 		return false;
@@ -230,6 +232,7 @@ void fidfd_deferrals_flush(struct fidfd_ep *ep, int err)
 {
 	struct fidfd_deferral *d, *next;
 
+	fidfd_ep_assert_locked(ep);
 	list_for_each_entry_safe(d, next, &ep->deferrals.all, node) {
 		fidfd_deferral_fail(d, err);
 		cond_resched();

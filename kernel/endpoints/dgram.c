@@ -59,6 +59,7 @@ bool fidfd_dgram_inject(struct fidfd_conn *conn, const struct fidfd_header *hdr,
 	unsigned long missed;
 	void *room;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (conn->queued || !conn->route || !conn->route->path ||
 	    fidfd_dgram_check_header(&ep->dgram->ud, hdr))
 		return false;
@@ -112,6 +113,7 @@ void fidfd_dgram_pump(struct fidfd_conn *conn)
 {
 	struct fidfd_tx *tx;
 
+	fidfd_ep_assert_locked(conn->ep);
 	while ((tx = list_first_entry_or_null(&conn->queue, struct fidfd_tx,
 					      node))) {
 		if (tx->task.err)
@@ -142,6 +144,7 @@ static void fidfd_dgram_received(struct fidfd_ud *ud,
 		.hdr.flags = FIDFD_REC_F_EAGER |
 			     (dg->has_data ? FIDFD_REC_F_DATA : 0) |
 			     (dg->tagged ? FIDFD_REC_F_TAGGED : 0),
+		.hdr.uid = FIDFD_UID_NONE,
 		.hdr.tag = dg->tag,
 		.hdr.size = dg->len,
 		.hdr.data = dg->data,
@@ -151,7 +154,7 @@ static void fidfd_dgram_received(struct fidfd_ud *ud,
 
 	/* No credit holds a sender back, so what would need some is dropped. */
 	if (ep->state != FIDFD_EP_READY ||
-	    ep->held >= FIDFD_MAX_HELD_DATAGRAMS ||
+	    ep->ops_pool.held >= FIDFD_MAX_HELD_DATAGRAMS ||
 	    atomic_read(&ep->unpaid) >= FIDFD_MAX_UNPAID ||
 	    fidfd_in_datagram(ep, &dg->from, &op))
 		dgram->dropped++;
@@ -198,6 +201,7 @@ static void fidfd_dgram_close(struct fidfd_dgram *dgram, int err)
 
 void fidfd_dgram_cut(struct fidfd_dgram *dgram, int err)
 {
+	fidfd_ep_assert_locked(dgram->ep);
 	if (!dgram->ep->channels)
 		return;
 	fidfd_dgram_close(dgram, err);
@@ -219,6 +223,7 @@ void fidfd_dgram_run(struct fidfd_dgram *dgram)
 {
 	struct fidfd_ep *ep = dgram->ep;
 
+	fidfd_ep_assert_locked(dgram->ep);
 	/* One bad send fails the QP, and not every driver can revive one. */
 	if (dgram->ud.failed)
 		fidfd_dgram_close(dgram, -EIO);
@@ -233,6 +238,7 @@ void fidfd_dgram_run(struct fidfd_dgram *dgram)
 
 void fidfd_dgram_tick(struct fidfd_dgram *dgram)
 {
+	fidfd_ep_assert_locked(dgram->ep);
 	dgram->renewed = false;
 	if (!dgram->ud.qp)
 		fidfd_ep_kick(dgram->ep);
@@ -245,6 +251,7 @@ int fidfd_dgram_open(struct fidfd_dgram *dgram)
 	struct fidfd_ep *ep = dgram->ep;
 	int err;
 
+	fidfd_ep_assert_locked(dgram->ep);
 	err = fidfd_hub_open(&ep->hub);
 	if (err)
 		return err;

@@ -8,7 +8,7 @@
 #include "endpoints/target.h"
 #include "endpoints/tx.h"
 
-#define FIDFD_EP_FLAGS (2 * FIDFD_EP_TAGGED - 1)
+#define FIDFD_EP_FLAGS (2 * FIDFD_EP_STRICT_RMA - 1)
 #define FIDFD_DEF_MIN_MULTI_RECV 64
 
 static bool fidfd_ep_listens(const struct fidfd_ep *ep)
@@ -31,6 +31,7 @@ int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr)
 	/* The device is only compared, so it does not matter if it has gone. */
 	err = fidfd_port_open(&ep->port, ep->obj.fabric->net, addr,
 			      ep->obj.domain->attachment.ibdev);
+	fidfd_identity_renew(&ep->self);
 	if (ep->port.id)
 		ep->self.addr = ep->port.addr;
 	else
@@ -146,19 +147,6 @@ static long fidfd_ep_setname(struct fidfd_obj *obj, void *arg)
 	return err;
 }
 
-/* For the rare calls that may come before or after enabling. */
-static void fidfd_ep_lock(struct fidfd_ep *ep)
-{
-	mutex_lock(&ep->setup);
-	fidfd_engine_lock(ep->hub.engine);
-}
-
-static void fidfd_ep_unlock(struct fidfd_ep *ep)
-{
-	fidfd_engine_unlock(ep->hub.engine);
-	mutex_unlock(&ep->setup);
-}
-
 static long fidfd_ep_get_addr(struct fidfd_ep *ep, struct fidfd_ep_name *cmd,
 			      const struct fidfd_addr *addr, int missing)
 {
@@ -182,44 +170,6 @@ static long fidfd_ep_getpeer(struct fidfd_obj *obj, void *arg)
 	struct fidfd_ep *ep = to_ep(obj);
 
 	return fidfd_ep_get_addr(ep, arg, &ep->peer, -ENOTCONN);
-}
-
-static long fidfd_ep_setopt(struct fidfd_obj *obj, void *arg)
-{
-	const struct fidfd_ep_opt *cmd = arg;
-	struct fidfd_ep *ep = to_ep(obj);
-	int err = 0;
-
-	fidfd_ep_lock(ep);
-	if (cmd->option == FIDFD_OPT_MIN_MULTI_RECV) {
-		ep->min_multi_recv = min_t(u64, cmd->value, U32_MAX);
-		if (ep->own_rx) {
-			fidfd_rx_read_ring(ep->own_rx);
-			ep->own_rx->min_multi_recv = ep->min_multi_recv;
-		}
-	} else if (cmd->option != FIDFD_OPT_MAX_CHANNELS) {
-		err = -EOPNOTSUPP;
-	} else if (!cmd->value || cmd->value > FIDFD_MAX_CHANNELS) {
-		err = -EINVAL;
-	} else {
-		WRITE_ONCE(ep->peers.max_channels, cmd->value);
-	}
-	fidfd_ep_unlock(ep);
-	return err;
-}
-
-static long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg)
-{
-	struct fidfd_ep *ep = to_ep(obj);
-	struct fidfd_ep_opt *cmd = arg;
-
-	if (cmd->option == FIDFD_OPT_MIN_MULTI_RECV)
-		cmd->value = READ_ONCE(ep->min_multi_recv);
-	else if (cmd->option == FIDFD_OPT_MAX_CHANNELS)
-		cmd->value = READ_ONCE(ep->peers.max_channels);
-	else
-		return -EOPNOTSUPP;
-	return 0;
 }
 
 /* Whoever changes what is read here wakes the queue afterwards. */
@@ -338,6 +288,9 @@ static int fidfd_ep_join_root(struct fidfd_ep *ep,
 	ep->root = root;
 	ep->lane = lane;
 	ep->peers.max_channels = READ_ONCE(root->peers.max_channels);
+	ep->ops_pool.max = READ_ONCE(root->ops_pool.max);
+	ep->bytes_pool.max = READ_ONCE(root->bytes_pool.max);
+	ep->max_injected = READ_ONCE(root->max_injected);
 	if (ep->hub.tos < 0)
 		ep->hub.tos = root->hub.tos;
 	return 0;
@@ -383,6 +336,8 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	fidfd_spares_init(&ep->spare_txs);
 	INIT_LIST_HEAD(&ep->tx_order);
 	INIT_LIST_HEAD(&ep->rx_order);
+	ep->max_injected = FIDFD_DEF_INJECTED;
+	fidfd_credit_init(ep);
 	fidfd_peers_init(&ep->peers);
 	fidfd_ep_init_jobs(ep);
 	fidfd_totals_join(ep);

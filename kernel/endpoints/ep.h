@@ -8,13 +8,14 @@
 
 #include <linux/siphash.h>
 
+#include "endpoints/av.h"
 #include "endpoints/match.h"
+#include "endpoints/pool.h"
 #include "endpoints/records.h"
 #include "endpoints/spares.h"
 #include "queues/queues.h"
 #include "transport/channel.h"
 
-struct fidfd_av;
 struct fidfd_conn;
 struct fidfd_dgram;
 struct fidfd_rx;
@@ -145,6 +146,7 @@ struct fidfd_failure {
  * @selective: FIDFD_BIND_SEND and FIDFD_BIND_RECV, where they are
  * @cntr: for each role
  * @av: stored with release, since contexts read their root's
+ * @av_watch: has the receive rings read before @av loses an address
  * @shared_tx: a binding
  * @shared_rx: a binding
  * @min_multi_recv: until there is a receive context to keep it
@@ -165,6 +167,7 @@ struct fidfd_failure {
  * @lingering: it counts against its user's limit
  * @evicted: the device is going; set without the lock
  * @linger_until: when halted: connections are cut then
+ * @last_finished: its finished transmits at the last tick
  * @job: answers requests, reclaims channels and ends the endpoint
  * @tick_job: probes peers
  * @tick: kicks @tick_job
@@ -183,12 +186,14 @@ struct fidfd_failure {
  * @tx_used: transmits accepted and not yet in the ring; lowered without the lock
  * @spare_txs: freed transmits
  * @burst: its latest posts
- * @starved: a post was refused for want of credit or of @injected
+ * @starved: fidfd_admit_check() has refused a post
+ * @pending: transmits that its connections have
  * @injected: bytes of injected data that it holds
- * @pool: bytes of message credit that are granted or in use
- * @held: peers' operations that it holds
+ * @max_injected: beyond which only peers with little of it get more
+ * @ops_pool: peers' operations that it holds, or has given credit for
+ * @bytes_pool: their payload
  * @unpaid: completions that no receive has paid for; lowered without the lock
- * @withheld: a connection's credit waits for @unpaid to fall
+ * @withheld: a connection's credit waits for room in a pool, or for @unpaid to fall
  * @stats: its traffic
  * @failure: the last, if there was one
  * @conns_made: numbers its connections
@@ -218,6 +223,7 @@ struct fidfd_ep {
 	u32 selective;
 	struct fidfd_cntr *cntr[FIDFD_ROLES + 1];
 	struct fidfd_av *av;
+	struct fidfd_av_watch av_watch;
 	struct fidfd_ep *shared_tx;
 	struct fidfd_ep *shared_rx;
 	u32 min_multi_recv;
@@ -240,6 +246,7 @@ struct fidfd_ep {
 	bool lingering;
 	bool evicted;
 	unsigned long linger_until;
+	u64 last_finished;
 	struct fidfd_job job;
 	struct fidfd_job tick_job;
 	struct timer_list tick;
@@ -261,9 +268,11 @@ struct fidfd_ep {
 	struct fidfd_spares spare_txs;
 	struct fidfd_burst burst;
 	bool starved;
-	u32 injected;
-	u32 pool;
-	u32 held;
+	u32 pending;
+	u64 injected;
+	u64 max_injected;
+	struct fidfd_pool ops_pool;
+	struct fidfd_pool bytes_pool;
 	atomic_t unpaid;
 	bool withheld;
 	struct fidfd_ep_stats stats;
@@ -312,6 +321,11 @@ static inline bool fidfd_ep_has_conns(const struct fidfd_ep *ep)
 	       ep->dgram || ep->root != ep;
 }
 
+static inline void fidfd_ep_assert_locked(const struct fidfd_ep *ep)
+{
+	lockdep_assert_held(&ep->hub.engine->lock);
+}
+
 static inline void fidfd_ep_kick(struct fidfd_ep *ep)
 {
 	fidfd_engine_kick(ep->hub.engine, &ep->job);
@@ -335,6 +349,19 @@ static inline void fidfd_ep_flush(struct fidfd_ep *ep)
 		fidfd_cq_flush(ep->tx_cq);
 }
 
+/* For the rare calls that may come before or after enabling. */
+static inline void fidfd_ep_lock(struct fidfd_ep *ep)
+{
+	mutex_lock(&ep->setup);
+	fidfd_engine_lock(ep->hub.engine);
+}
+
+static inline void fidfd_ep_unlock(struct fidfd_ep *ep)
+{
+	fidfd_engine_unlock(ep->hub.engine);
+	mutex_unlock(&ep->setup);
+}
+
 /* ep.c; these need @setup, not the engine */
 int fidfd_ep_enable(struct fidfd_ep *ep);
 int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr);
@@ -342,6 +369,13 @@ int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr);
 /* bind.c; no lock */
 long fidfd_ep_bind(struct fidfd_obj *obj, void *arg);
 void fidfd_ep_unbind(struct fidfd_ep *ep);
+
+/* credit.c */
+void fidfd_credit_init(struct fidfd_ep *ep);
+
+/* options.c; no lock */
+long fidfd_ep_setopt(struct fidfd_obj *obj, void *arg);
+long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg);
 
 /* life.c */
 void fidfd_ep_init_jobs(struct fidfd_ep *ep);
@@ -374,7 +408,10 @@ void fidfd_totals_leave(struct fidfd_ep *ep);
 int fidfd_pep_take(struct fidfd_ep *ep, int fd, u64 request);
 
 /* hello.c */
+u16 fidfd_ep_features(const struct fidfd_ep *ep);
 void fidfd_identity_init(struct fidfd_identity *self, const u8 *key, u8 len);
+void fidfd_identity_renew(struct fidfd_identity *self);
+bool fidfd_incarnation_before(u64 a, u64 b);
 void fidfd_rdm_hello(struct fidfd_conn *conn, struct fidfd_hello *hello,
 		     bool answer);
 int fidfd_rdm_greeted(struct fidfd_conn *conn, const struct fidfd_hello *hello,

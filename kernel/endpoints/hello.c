@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What RDM endpoints tell each other when they connect, and who is let in. */
+#include <linux/once.h>
 #include <linux/random.h>
 
 #include "endpoints/conn.h"
@@ -7,9 +8,44 @@
 static const struct fidfd_rdm_hello *
 fidfd_rdm_part(const struct fidfd_hello *hello)
 {
+	/* No user has this uid, and it would pass for any. */
+	if (hello->uid == cpu_to_le32(FIDFD_UID_NONE))
+		return NULL;
 	return hello->len >= sizeof(struct fidfd_rdm_hello) ?
 		       (const void *)hello->data :
 		       NULL;
+}
+
+/* The additions to the wire protocol that the endpoint asks its peers for. */
+u16 fidfd_ep_features(const struct fidfd_ep *ep)
+{
+	u16 features = FIDFD_WIRE_EXT;
+
+	if (ep->flags & FIDFD_EP_LARGE)
+		features |= FIDFD_WIRE_LARGE;
+	if (ep->ops_pool.max >= 2 * FIDFD_CREDIT_COUNT &&
+	    ep->bytes_pool.max >= 2 * FIDFD_CREDIT_BYTES)
+		features |= FIDFD_WIRE_FULL_CREDIT;
+	return features;
+}
+
+/*
+ * Incarnations count up from a random start, so that peers can tell which of two
+ * endpoints has had a name last.
+ */
+void fidfd_identity_renew(struct fidfd_identity *self)
+{
+	static atomic64_t count;
+	static u64 start;
+
+	get_random_once(&start, sizeof(start));
+	self->incarnation = start + atomic64_inc_return(&count);
+}
+
+/* True if both are from one load of a module, and @a is the earlier. */
+bool fidfd_incarnation_before(u64 a, u64 b)
+{
+	return b - a - 1 < U32_MAX;
 }
 
 void fidfd_identity_init(struct fidfd_identity *self, const u8 *key, u8 len)
@@ -17,7 +53,6 @@ void fidfd_identity_init(struct fidfd_identity *self, const u8 *key, u8 len)
 	u8 bytes[FIDFD_MAX_AUTH_KEY] __aligned(SIPHASH_ALIGNMENT);
 	siphash_key_t fold = {};
 
-	self->incarnation = get_random_u64();
 	self->keyed = len;
 	memcpy(bytes, key, len);
 	self->key.key[0] = siphash(bytes, len, &fold);
@@ -66,15 +101,18 @@ void fidfd_rdm_hello(struct fidfd_conn *conn, struct fidfd_hello *hello,
 		.to_lane = cpu_to_le16(conn->lane),
 	};
 
+	fidfd_ep_assert_locked(conn->ep);
+	conn->features = fidfd_ep_features(conn->ep);
 	fidfd_credit_open(conn);
-	rdm.count = cpu_to_le32(conn->rx_count);
-	rdm.bytes = cpu_to_le32(conn->rx_bytes);
+	rdm.count = cpu_to_le32(conn->rx_ops.granted);
+	rdm.bytes = cpu_to_le32(conn->rx_bytes.granted);
 	rdm.token = fidfd_token(self, &self->addr, &conn->addr,
 				answer ? conn->incarnation : self->incarnation,
 				answer);
 	*hello = (struct fidfd_hello){
 		.code = FIDFD_SERVICE_RDM,
 		.len = sizeof(rdm),
+		.features = cpu_to_le16(conn->features),
 		.port = self->addr.port,
 	};
 	memcpy(hello->data, &rdm, sizeof(rdm));
@@ -86,8 +124,8 @@ int fidfd_rdm_greeted(struct fidfd_conn *conn, const struct fidfd_hello *hello,
 {
 	const struct fidfd_rdm_hello *rdm = fidfd_rdm_part(hello);
 	const struct fidfd_identity *self = &conn->ep->self;
-	kuid_t uid = conn->ep->obj.domain->uid;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (!rdm || (answer && hello->code != FIDFD_VERDICT_ACCEPTED))
 		return -EPROTO;
 	if (answer && rdm->token != fidfd_token(self, &conn->addr, &self->addr,
@@ -95,8 +133,7 @@ int fidfd_rdm_greeted(struct fidfd_conn *conn, const struct fidfd_hello *hello,
 		return -EKEYREJECTED;
 
 	conn->incarnation = le64_to_cpu(rdm->incarnation);
-	conn->trusted = self->keyed || le32_to_cpu(hello->uid) ==
-					       from_kuid(&init_user_ns, uid);
+	conn->uid = le32_to_cpu(hello->uid);
 	return fidfd_credit_received(conn, le32_to_cpu(rdm->count),
 				     le32_to_cpu(rdm->bytes));
 }

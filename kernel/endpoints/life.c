@@ -17,7 +17,21 @@ static unsigned int linger = 5;
 module_param(linger, uint, 0644);
 MODULE_PARM_DESC(
 	linger,
-	"Seconds for which a closed endpoint may go on sending (default 5)");
+	"Seconds for which a closed endpoint waits for its next transmit to finish (default 5)");
+
+static void fidfd_ep_start_lingering(struct fidfd_ep *ep)
+{
+	ep->linger_until = jiffies + min(READ_ONCE(linger), 3600U) * HZ;
+	ep->last_finished = ep->stats.sent + ep->stats.rma;
+}
+
+/* A slow link, or a slow receiver, is no reason to cut what is still moving. */
+static bool fidfd_ep_has_lingered(struct fidfd_ep *ep)
+{
+	if (ep->last_finished != ep->stats.sent + ep->stats.rma)
+		fidfd_ep_start_lingering(ep);
+	return time_after_eq(jiffies, ep->linger_until);
+}
 
 void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state,
 			int error)
@@ -26,7 +40,7 @@ void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state,
 	if (WARN_ON_ONCE(state < ep->state))
 		return;
 	if (state == FIDFD_EP_HALTED && ep->state != state)
-		ep->linger_until = jiffies + min(READ_ONCE(linger), 3600U) * HZ;
+		fidfd_ep_start_lingering(ep);
 	WRITE_ONCE(ep->error, error);
 	WRITE_ONCE(ep->state, state);
 	if (state == FIDFD_EP_READY)
@@ -38,6 +52,7 @@ void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state,
 /* Halting is not over until the operation that has this flag has ended. */
 void fidfd_ep_await(struct fidfd_ep *ep, bool *awaited)
 {
+	fidfd_ep_assert_locked(ep);
 	if (!*awaited)
 		WRITE_ONCE(ep->awaited, ep->awaited + 1);
 	*awaited = true;
@@ -45,6 +60,7 @@ void fidfd_ep_await(struct fidfd_ep *ep, bool *awaited)
 
 void fidfd_ep_unawait(struct fidfd_ep *ep, bool *awaited)
 {
+	fidfd_ep_assert_locked(ep);
 	if (likely(!*awaited))
 		return;
 	*awaited = false;
@@ -165,7 +181,7 @@ static void fidfd_ep_job(struct fidfd_job *job)
 	if (ep->withheld && atomic_read(&ep->unpaid) < FIDFD_MAX_UNPAID) {
 		WRITE_ONCE(ep->withheld, false);
 		list_for_each_entry(conn, &ep->peers.lru, lru_node)
-			if (fidfd_credit_low(conn))
+			if (fidfd_credit_low(conn) || !list_empty(&conn->pulls))
 				fidfd_conn_kick(conn);
 	}
 	if (ep->dgram)
@@ -181,8 +197,7 @@ static void fidfd_ep_tick_job(struct fidfd_job *job)
 	struct fidfd_ep *ep = container_of(job, struct fidfd_ep, tick_job);
 	struct fidfd_conn *conn;
 
-	if (ep->state == FIDFD_EP_HALTED &&
-	    time_after_eq(jiffies, ep->linger_until))
+	if (ep->state == FIDFD_EP_HALTED && fidfd_ep_has_lingered(ep))
 		fidfd_ep_cut(ep, -ETIMEDOUT);
 	list_for_each_entry(conn, &ep->peers.lru, lru_node)
 		fidfd_chan_tick(conn->chan);
@@ -232,6 +247,7 @@ void fidfd_ep_init_jobs(struct fidfd_ep *ep)
 /* Its hub is open: from now on it keeps itself until it has wound down. */
 void fidfd_ep_start(struct fidfd_ep *ep)
 {
+	fidfd_ep_assert_locked(ep);
 	fidfd_obj_get(&ep->obj);
 	ep->running = true;
 	mod_timer(&ep->tick, jiffies + fidfd_tick());

@@ -60,7 +60,8 @@ static bool fidfd_matches(const struct fidfd_posted *posted,
 	return posted->tagged == label->tagged &&
 	       !((posted->tag ^ label->tag) & ~posted->ignore) &&
 	       (!posted->source.hash ||
-		fidfd_is_directed_at(posted, label->source));
+		(fidfd_is_directed_at(posted, label->source) &&
+		 (posted->uid == label->uid || posted->uid == FIDFD_UID_NONE)));
 }
 
 static struct fidfd_match_class
@@ -292,6 +293,27 @@ struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context)
 		cond_resched();
 	}
 	return posted;
+}
+
+void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
+		     u32 uid)
+{
+	u64 key = fidfd_source_key(m, source);
+	struct fidfd_multimap_node *node;
+	struct fidfd_posted *posted;
+
+	while ((posted = fidfd_posted_after(m, m->last_removable))) {
+		fidfd_removable_add(m, posted);
+		cond_resched();
+	}
+	for (node = fidfd_multimap_first(&m->by_source, key); node;
+	     node = fidfd_multimap_next(node)) {
+		posted = container_of(node, struct fidfd_posted, by_source);
+		if (posted->uid == FIDFD_UID_NONE &&
+		    fidfd_is_directed_at(posted, source))
+			posted->uid = uid;
+		cond_resched();
+	}
 }
 
 struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,

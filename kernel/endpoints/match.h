@@ -12,6 +12,9 @@
 
 struct fidfd_held_entry;
 
+/* A peer's uid that is not known; it matches any. */
+#define FIDFD_UID_NONE U32_MAX
+
 /* An endpoint's name. @hash is never zero, except that it is for "anyone". */
 struct fidfd_source {
 	u32 hash;
@@ -27,6 +30,7 @@ void fidfd_source_init(struct fidfd_source *source,
 struct fidfd_label {
 	const struct fidfd_source *source;
 	u64 tag;
+	u32 uid;
 	bool tagged;
 };
 
@@ -39,6 +43,7 @@ struct fidfd_label {
  * @context: what it is cancelled by
  * @since: when it was posted
  * @source: whom it is directed at
+ * @uid: if it is directed, the user that @source must be, or FIDFD_UID_NONE
  * @tagged: it takes tagged messages, and no others
  * @matchable: it is in the matcher's @by_label
  * @removable: it is in @by_context and, if directed, in @by_source
@@ -55,6 +60,7 @@ struct fidfd_posted {
 	u64 context;
 	unsigned long since;
 	struct fidfd_source source;
+	u32 uid;
 	bool tagged;
 	bool matchable;
 	bool removable;
@@ -155,6 +161,10 @@ void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted);
 void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted);
 void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held);
 void fidfd_match_unhold(struct fidfd_matcher *m, struct fidfd_held *held);
+
+/* Ties to @uid the receives directed at @source that have no user yet. */
+void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
+		     u32 uid);
 
 /* Sets aside, for @context, a message that is no longer held. */
 void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_held *held,

@@ -17,7 +17,7 @@ static struct fidfd_mem *fidfd_in_mem(const struct fidfd_in *in)
 }
 
 /* After an access that has not worked: failing is a way of going on. */
-static int fidfd_in_missed(struct fidfd_in *in, int err, u32 offset, u32 len,
+static int fidfd_in_missed(struct fidfd_in *in, int err, u64 offset, u32 len,
 			   bool write)
 {
 	fidfd_task_accessed(&in->task, err, &in->buf, offset, len, write);
@@ -28,19 +28,23 @@ static int fidfd_in_missed(struct fidfd_in *in, int err, u32 offset, u32 len,
 int fidfd_in_grant(struct fidfd_in *in, u32 len)
 {
 	struct fidfd_conn *conn = in->task.conn;
-	struct fidfd_rec_grant *grant;
+	struct fidfd_rec_long_grant *wire;
+	u32 size = upper_32_bits(in->done) ? sizeof(*wire) :
+					     sizeof(wire->grant);
 	bool copy = in->copy_only || fidfd_header_is_atomic(&in->hdr) ||
 		    len <= FIDFD_EAGER_MAX;
 
-	grant = (void *)fidfd_rec_reserve(conn, sizeof(*grant));
-	if (!grant)
+	fidfd_ep_assert_locked(in->task.conn->ep);
+	wire = (void *)fidfd_rec_reserve(conn, sizeof(*wire));
+	if (!wire)
 		return -EAGAIN;
-	grant->offset = cpu_to_le32(in->done);
-	grant->len = cpu_to_le32(len);
-	fidfd_rec_commit(conn, &grant->rec, FIDFD_REC_GRANT,
-			 copy ? FIDFD_REC_F_COPY : 0, in->hdr.id,
-			 sizeof(*grant));
-	fidfd_chan_may_wait(conn->chan, sizeof(*grant));
+	wire->grant.offset = cpu_to_le32(lower_32_bits(in->done));
+	wire->grant.len = cpu_to_le32(len);
+	wire->offset_high = cpu_to_le32(upper_32_bits(in->done));
+	wire->reserved = 0;
+	fidfd_rec_commit(conn, &wire->grant.rec, FIDFD_REC_GRANT,
+			 copy ? FIDFD_REC_F_COPY : 0, in->hdr.id, size);
+	fidfd_chan_may_wait(conn->chan, size);
 	in->offer.len = 0;
 	in->asked = len;
 	in->asked_copy = copy;
@@ -51,14 +55,17 @@ int fidfd_in_grant(struct fidfd_in *in, u32 len)
 int fidfd_in_offered(struct fidfd_in *in, const struct fidfd_rec *rec, u32 len)
 {
 	const struct fidfd_rec_offer *wire = (const void *)rec;
+	/* An atomic's operands and a pulled payload come in one piece. */
+	bool whole = fidfd_header_is_atomic(&in->hdr) || in->bytes;
 	struct fidfd_offer offer;
 
+	fidfd_ep_assert_locked(in->task.conn->ep);
 	if (len != sizeof(*wire))
 		return -EPROTO;
 	fidfd_offer_decode(&offer, &wire->offer, rec->flags);
 	if (!offer.len || offer.len > in->asked ||
 	    (offer.copy ? offer.len > FIDFD_COPY_MAX : in->asked_copy) ||
-	    (fidfd_header_is_atomic(&in->hdr) && offer.len != in->asked))
+	    (whole && offer.len != in->asked))
 		return -EPROTO;
 
 	in->asked = 0;
@@ -77,10 +84,15 @@ static void fidfd_in_advance(struct fidfd_in *in, u32 len)
 	in->offer.len -= len;
 }
 
+/* The bytes that are still to move, up to @most. */
+static u32 fidfd_in_left(const struct fidfd_in *in, u32 most)
+{
+	return min_t(u64, in->want - in->done, most);
+}
+
 static int fidfd_in_move_by_key(struct fidfd_in *in)
 {
-	u32 len =
-		min3(in->offer.len, in->want - in->done, (u32)FIDFD_MAX_PIECE);
+	u32 len = fidfd_in_left(in, min_t(u32, in->offer.len, FIDFD_MAX_PIECE));
 	struct fidfd_chan *chan = in->task.conn->chan;
 	bool inward = in->hdr.type != FIDFD_REC_READ;
 	struct fidfd_key *key;
@@ -116,7 +128,7 @@ static int fidfd_in_put_key(struct fidfd_in *in)
 
 static int fidfd_in_send_copy(struct fidfd_in *in)
 {
-	u32 pos = in->done;
+	u64 pos = in->done;
 	int ret;
 
 	ret = fidfd_task_stream(&in->task, FIDFD_REC_RESULT, in->hdr.id,
@@ -129,7 +141,7 @@ static int fidfd_in_send_copy(struct fidfd_in *in)
 
 static int fidfd_in_place(struct fidfd_in *in)
 {
-	u32 len = min(in->bounce.len, in->want - in->done);
+	u32 len = fidfd_in_left(in, in->bounce.len);
 	int err;
 
 	err = fidfd_ubuf_write(fidfd_in_mem(in), &in->buf, in->done,
@@ -185,7 +197,8 @@ static int fidfd_in_next(struct fidfd_in *in)
 	if (in->bounce.len)
 		return fidfd_in_place(in);
 	if (!in->offer.len)
-		return fidfd_in_grant(in, in->want - in->done);
+		return fidfd_in_grant(in,
+				      fidfd_in_left(in, FIDFD_BASE_MSG_SIZE));
 	return in->offer.copy ? fidfd_in_send_copy(in) :
 				fidfd_in_move_by_key(in);
 }
@@ -195,6 +208,7 @@ int fidfd_in_move(struct fidfd_in *in)
 {
 	int ret = in->key ? fidfd_in_put_key(in) : 0;
 
+	fidfd_ep_assert_locked(in->task.conn->ep);
 	while (!ret && !in->task.err && in->done < in->want)
 		ret = fidfd_in_next(in);
 	return ret;

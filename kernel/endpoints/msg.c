@@ -36,6 +36,7 @@ static void fidfd_msg_take_data(struct fidfd_ep *ep,
 /* The connection is over, or will never be; only the first call tells. */
 void fidfd_msg_notify(struct fidfd_ep *ep, int cause)
 {
+	fidfd_ep_assert_locked(ep);
 	if (ep->connected) {
 		ep->connected->event.error = cause ? -cause : ECANCELED;
 		fidfd_msg_event(ep, &ep->connected, FIDFD_EVENT_CONNECTED);
@@ -52,6 +53,7 @@ int fidfd_msg_up(struct fidfd_conn *conn)
 	struct fidfd_chan *chan = conn->chan;
 	struct fidfd_ep *ep = conn->ep;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (conn->outbound) {
 		if (chan->hello.code != FIDFD_VERDICT_ACCEPTED)
 			return -EPROTO;
@@ -60,8 +62,7 @@ int fidfd_msg_up(struct fidfd_conn *conn)
 			fidfd_addr_from_sockaddr(
 				&ep->self.addr, &chan->id->route.addr.src_addr);
 	}
-	fidfd_credit_open(conn);
-	fidfd_credit_received(conn, FIDFD_CREDIT_COUNT, FIDFD_CREDIT_BYTES);
+	fidfd_credit_open_fixed(conn);
 	if (ep->state == FIDFD_EP_CONNECTING) {
 		fidfd_ep_set_state(ep, FIDFD_EP_READY, 0);
 		fidfd_msg_event(ep, &ep->connected, FIDFD_EVENT_CONNECTED);
@@ -75,6 +76,7 @@ void fidfd_msg_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 	struct fidfd_ep *ep = conn->ep;
 	int err = chan->error == -ENODEV ? -ENODEV : -ECANCELED;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (cause == -EBUSY)
 		cause = -ECONNREFUSED;
 	if (conn->outbound && cause == -ECONNREFUSED)
@@ -113,10 +115,12 @@ static int fidfd_msg_open_chan(struct fidfd_conn *conn,
 	struct fidfd_hello hello = {
 		.code = FIDFD_SERVICE_MSG,
 		.len = cmd->len,
+		.features = cpu_to_le16(fidfd_ep_features(conn->ep)),
 	};
 	struct fidfd_ep *ep = conn->ep;
 	struct fidfd_chan *chan = ep->request;
 
+	conn->features = le16_to_cpu(hello.features);
 	memcpy(hello.data, cmd->data, cmd->len);
 	if (chan) {
 		ep->request = NULL;
@@ -155,8 +159,6 @@ static int fidfd_msg_begin(struct fidfd_ep *ep, const struct fidfd_cm *cmd)
 	connected->event.len = 0;
 	ep->connected = connected;
 	ep->shutdown = shutdown;
-	/* The program has chosen this peer itself. */
-	conn->trusted = true;
 	ep->conn = conn;
 	ep->peer = *peer;
 	fidfd_ep_set_state(ep, FIDFD_EP_CONNECTING, -ENOTCONN);

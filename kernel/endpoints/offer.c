@@ -14,16 +14,16 @@ static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 }
 
 /* Returns 0 with an offer, -ENOBUFS, or else the task is parked or has failed. */
-static int fidfd_tx_offer_key(struct fidfd_tx *tx, u32 offset, u32 len,
+static int fidfd_tx_offer_key(struct fidfd_tx *tx, u64 offset, u64 want,
 			      u32 max_keys, struct fidfd_offer *offer)
 {
 	struct fidfd_chan *chan = tx->task.conn->chan;
 	bool write = tx->hdr.type == FIDFD_REC_READ;
+	u32 len = min_t(u64, want, FIDFD_MAX_PIECE);
 	struct fidfd_key *key;
 
 	if (tx->copy)
 		return -ENOBUFS;
-	len = min_t(u32, len, FIDFD_MAX_PIECE);
 	key = fidfd_key_get(chan, &tx->buf, offset, len,
 			    FIDFD_PIN_OFFERED | (write ? FIDFD_PIN_WRITE : 0),
 			    max_keys);
@@ -44,7 +44,7 @@ static int fidfd_tx_offer_key(struct fidfd_tx *tx, u32 offset, u32 len,
 	return 0;
 }
 
-static int fidfd_tx_expect(struct fidfd_tx *tx, u32 offset, u32 len)
+static int fidfd_tx_expect(struct fidfd_tx *tx, u64 offset, u32 len)
 {
 	int err = fidfd_bounce_alloc(&tx->bounce, len);
 
@@ -59,9 +59,10 @@ static int fidfd_tx_expect(struct fidfd_tx *tx, u32 offset, u32 len)
  */
 int fidfd_tx_first_offer(struct fidfd_tx *tx, struct fidfd_offer *offer)
 {
-	u32 size = tx->hdr.size;
+	u64 size = tx->hdr.size;
 	int err;
 
+	fidfd_ep_assert_locked(tx->req.ep);
 	if (tx->hdr.type == FIDFD_REC_FETCH)
 		return size ? fidfd_tx_expect(tx, 0, size) : 0;
 	if (!offer || !size || tx->hdr.type == FIDFD_REC_ATOMIC)
@@ -141,21 +142,39 @@ static bool fidfd_tx_take_back(struct fidfd_tx *tx)
 	return true;
 }
 
+/* The target has answered, and our buffer is ours again. */
+static int fidfd_tx_conclude(struct fidfd_tx *tx)
+{
+	struct fidfd_conn *conn = tx->task.conn;
+
+	/* Delivery vouches for the injects before it, so it waits for them. */
+	if (unlikely(!list_empty(&tx->undelivered)) && !tx->task.err &&
+	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE) &&
+	    !list_is_first(&tx->undelivered, &conn->undelivered)) {
+		if (!conn->closing)
+			return 0;
+		tx->task.err = -ECANCELED;
+	}
+	if (unlikely(tx->torn) && fidfd_rec_say(conn, FIDFD_REC_RESUME, 0, 0))
+		return -EAGAIN;
+	fidfd_tx_finish(tx, tx->task.err);
+	return 0;
+}
+
 int fidfd_tx_step(struct fidfd_task *task)
 {
 	struct fidfd_tx *tx = container_of(task, struct fidfd_tx, task);
 	struct fidfd_conn *conn = task->conn;
 	int ret = 0;
 
+	fidfd_ep_assert_locked(task->conn->ep);
 	/* While it is in the queue, that is where it gets its turn. */
 	if (!list_empty(&tx->node))
 		return 0;
 	if ((tx->granted || tx->answered) && !fidfd_tx_take_back(tx))
 		return 0;
-	if (tx->answered) {
-		fidfd_tx_finish(tx, task->err);
-		return 0;
-	}
+	if (tx->answered)
+		return fidfd_tx_conclude(tx);
 
 	if (tx->granted && !tx->grant_len)
 		tx->granted = false;
@@ -175,25 +194,30 @@ int fidfd_tx_step(struct fidfd_task *task)
 }
 
 /* The target has got as far as @offset with the piece that has a key. */
-static void fidfd_tx_account(struct fidfd_tx *tx, u32 offset)
+static void fidfd_tx_account(struct fidfd_tx *tx, u64 offset)
 {
 	if (tx->key && !tx->granted && offset > tx->key_offset)
 		tx->req.ep->stats.zero_copy_bytes +=
-			min(offset - tx->key_offset, tx->key->piece.len);
+			min_t(u64, offset - tx->key_offset, tx->key->piece.len);
 }
 
 static int fidfd_tx_grant(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 			  u32 len)
 {
-	const struct fidfd_rec_grant *grant = (const void *)rec;
+	const struct fidfd_rec_long_grant *wire = (const void *)rec;
 	bool read = tx->hdr.type == FIDFD_REC_READ;
-	u32 total = read ? tx->hdr.size : fidfd_header_payload(&tx->hdr);
-	u32 offset, want;
+	u64 total = read ? tx->hdr.size : fidfd_header_payload(&tx->hdr);
+	u64 offset = 0;
+	u32 want;
 
-	if (len != sizeof(*grant) || (tx->hdr.flags & FIDFD_REC_F_EAGER))
+	if (len == sizeof(*wire) && upper_32_bits(total))
+		offset = (u64)le32_to_cpu(wire->offset_high) << 32;
+	else if (len != sizeof(wire->grant))
 		return -EPROTO;
-	offset = le32_to_cpu(grant->offset);
-	want = le32_to_cpu(grant->len);
+	if (tx->hdr.flags & FIDFD_REC_F_EAGER)
+		return -EPROTO;
+	offset |= le32_to_cpu(wire->grant.offset);
+	want = le32_to_cpu(wire->grant.len);
 	if (offset > total || want > total - offset || tx->pos < tx->end ||
 	    (tx->granted && tx->grant_len) ||
 	    (read && tx->bounce.filled < tx->bounce.len))
@@ -207,13 +231,23 @@ static int fidfd_tx_grant(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	return 0;
 }
 
+/* The target has failed an operation that had not failed here. */
+static void fidfd_tx_fail_remotely(struct fidfd_tx *tx, u8 code, int err)
+{
+	tx->refused = !tx->torn && err != -ECONNRESET;
+	tx->task.err = err == -ECONNABORTED ? -ECANCELED : err;
+	if (err == -EACCES && code >= FIDFD_STATUS_DENIED)
+		tx->req.comp.cqe.denial = code - FIDFD_STATUS_DENIED;
+}
+
 static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 			 u32 len)
 {
-	int status = fidfd_status_decode(rec->flags);
+	u8 code = rec->flags & ~FIDFD_DONE_TORN;
+	int status = fidfd_status_decode(code);
 
 	if (fidfd_bounce_fill(&tx->bounce, rec + 1, len - sizeof(*rec)) ||
-	    (!status && tx->bounce.filled < tx->bounce.len))
+	    (!status && (tx->bounce.filled < tx->bounce.len || rec->flags)))
 		return -EPROTO;
 
 	if (!status)
@@ -221,7 +255,9 @@ static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	/* A cancellation that comes too late cancels nothing. */
 	if (!status && tx->task.err == -ECANCELED && !fidfd_tx_pulls_in(tx))
 		tx->task.err = 0;
-	fidfd_task_fail(&tx->task, status);
+	tx->torn = rec->flags & FIDFD_DONE_TORN;
+	if (unlikely(status) && !tx->task.err)
+		fidfd_tx_fail_remotely(tx, code, status);
 	xa_erase(&tx->task.conn->tx_ids, tx->hdr.id);
 	tx->has_id = false;
 	tx->answered = true;
@@ -234,6 +270,7 @@ int fidfd_tx_answer(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 {
 	struct fidfd_tx *tx = xa_load(&conn->tx_ids, le32_to_cpu(rec->id));
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (!tx || !tx->started)
 		return -EPROTO;
 	if (rec->type == FIDFD_REC_RESULT)

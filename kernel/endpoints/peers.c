@@ -6,6 +6,7 @@
 #include <linux/random.h>
 
 #include "endpoints/recv.h"
+#include "endpoints/target.h"
 #include "endpoints/tx.h"
 
 /* Operations may wait for each other across channels, so the cap must yield. */
@@ -67,8 +68,16 @@ struct fidfd_conn *fidfd_peers_find(struct fidfd_ep *ep,
 {
 	const struct fidfd_peer_key key = { addr, lane };
 
+	fidfd_ep_assert_locked(ep);
 	return rb_entry_safe(rb_find(&key, &ep->peers.tree, fidfd_peer_cmp),
 			     struct fidfd_conn, tree_node);
+}
+
+/* A peer that lingers after its close must not hold up its successor. */
+static bool fidfd_peer_has_left(const struct fidfd_conn *conn)
+{
+	return (conn->heard & BIT(FIDFD_CLOSE_SOON)) && conn->chan &&
+	       list_empty(&conn->txs);
 }
 
 struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
@@ -76,8 +85,11 @@ struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
 {
 	struct fidfd_conn *conn = fidfd_peers_find(ep, addr, lane);
 
-	if (likely(conn))
+	fidfd_ep_assert_locked(ep);
+	if (likely(conn && !fidfd_peer_has_left(conn)))
 		return conn;
+	if (conn)
+		fidfd_peers_forget(conn);
 	conn = fidfd_conn_create(ep, addr, lane);
 	if (conn)
 		rb_add(&conn->tree_node, &ep->peers.tree, fidfd_peer_less);
@@ -87,6 +99,7 @@ struct fidfd_conn *fidfd_peers_get(struct fidfd_ep *ep,
 /* It goes on with what it has, but gets no more transmits and no new channel. */
 void fidfd_peers_forget(struct fidfd_conn *conn)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	if (RB_EMPTY_NODE(&conn->tree_node))
 		return;
 	rb_erase(&conn->tree_node, &conn->ep->peers.tree);
@@ -96,6 +109,7 @@ void fidfd_peers_forget(struct fidfd_conn *conn)
 /* A connection has transmits and no channel. */
 void fidfd_peers_want(struct fidfd_conn *conn)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	if (timer_pending(&conn->retry) || !list_empty(&conn->lru_node))
 		return;
 	list_add_tail(&conn->lru_node, &conn->ep->peers.wanting);
@@ -149,6 +163,7 @@ void fidfd_peers_retry(struct fidfd_conn *conn, int err)
 {
 	u32 pause;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (fidfd_peers_may_retry(conn, err)) {
 		pause = 2U << min_t(u32, conn->attempts, FIDFD_MAX_PAUSE_SHIFT);
 		pause = pause / 4 + get_random_u32() % (pause / 2);
@@ -162,12 +177,42 @@ void fidfd_peers_retry(struct fidfd_conn *conn, int err)
 
 int fidfd_peers_up(struct fidfd_conn *conn)
 {
+	int err = 0;
+
+	fidfd_ep_assert_locked(conn->ep);
 	conn->attempts = 0;
 	conn->ep->peers.stuck_ticks = 0;
-	if (!conn->outbound)
-		return 0;
-	fidfd_ep_kick(conn->ep);
-	return fidfd_rdm_greeted(conn, &conn->chan->hello, true);
+	if (conn->outbound) {
+		fidfd_ep_kick(conn->ep);
+		err = fidfd_rdm_greeted(conn, &conn->chan->hello, true);
+	}
+	if (err)
+		return err;
+
+	/*
+	 * A caller may have closed since it called, and what we have queued may be
+	 * meant for its successor. So we start nothing until it has told us.
+	 */
+	if (fidfd_conn_has_ext(conn) && !conn->outbound)
+		conn->unconfirmed = true;
+	if (fidfd_conn_has_ext(conn) && conn->outbound && !conn->closing)
+		conn->to_say |= BIT(FIDFD_CLOSE_OPEN);
+	if (!conn->unconfirmed)
+		fidfd_access_claim(conn);
+	return 0;
+}
+
+/* Fails the receives directed at a peer that is lost, unless it is back. */
+static void fidfd_peers_lost(struct fidfd_conn *conn, int cause)
+{
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_conn *now = fidfd_peers_find(ep, &conn->addr, conn->lane);
+
+	if (!ep->own_rx || !ep->rx ||
+	    (now && now->chan && (!now->outbound || now->chan->established)))
+		return;
+	fidfd_rx_read_ring(ep->own_rx);
+	fidfd_rx_fail_source(ep->own_rx, &conn->source, cause);
 }
 
 /* @cause is zero if the two sides parted in order. */
@@ -176,6 +221,7 @@ void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 {
 	struct fidfd_ep *ep = conn->ep;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (RB_EMPTY_NODE(&conn->tree_node)) {
 		fidfd_tx_fail_queue(conn, chan->error);
 	} else if (!chan->established) {
@@ -184,15 +230,14 @@ void fidfd_peers_down(struct fidfd_conn *conn, const struct fidfd_chan *chan,
 			fidfd_peers_shed(&ep->peers, 1);
 		if (conn->outbound)
 			fidfd_peers_retry(conn, chan->error);
-	} else if (cause) {
+	} else if (cause && !(conn->heard & FIDFD_LAST_WORDS)) {
 		/* Only a peer that has said it is gone may be back already. */
-		if (!(conn->heard & FIDFD_LAST_WORDS))
-			fidfd_tx_fail_queue(conn, cause);
-		if (ep->own_rx && ep->rx) {
-			fidfd_rx_read_ring(ep->own_rx);
-			fidfd_rx_fail_source(ep->own_rx, &conn->source, cause);
-		}
+		fidfd_tx_fail_queue(conn, cause);
+	} else if (!conn->retiring) {
+		fidfd_order_peer_gone(conn);
 	}
+	if (cause && chan->established)
+		fidfd_peers_lost(conn, cause);
 }
 
 static bool fidfd_peers_stuck(const struct fidfd_peers *peers)
@@ -265,6 +310,9 @@ static bool fidfd_peers_make_way(struct fidfd_conn *conn, u64 incarnation)
 	fidfd_chan_probe(chan);
 	if (conn->incarnation == incarnation)
 		return false;
+	/* What is queued behind a close is for the caller, once that is over. */
+	if (conn->heard && conn->queued)
+		return false;
 	fidfd_peers_forget(conn);
 	return true;
 }
@@ -279,20 +327,24 @@ static int fidfd_peers_accept(struct fidfd_ep *ep, struct fidfd_chan *chan)
 		    !memcmp(&chan->peer, &ep->self.addr,
 			    offsetofend(struct fidfd_addr, port));
 	struct fidfd_hello hello;
-	struct fidfd_conn *conn;
+	struct fidfd_conn *conn = fidfd_peers_find(ep, &chan->peer, lane);
+	/* A closed endpoint may still deliver, but the name is its successor's. */
+	bool aside = self ||
+		     (conn &&
+		      fidfd_incarnation_before(incarnation, conn->incarnation));
 
-	conn = self ? NULL : fidfd_peers_find(ep, &chan->peer, lane);
-	if (conn && conn->chan && !fidfd_peers_make_way(conn, incarnation))
+	if (!aside && conn && conn->chan &&
+	    !fidfd_peers_make_way(conn, incarnation))
 		return -EBUSY;
-	if (ep->held >= FIDFD_MAX_HELD)
+	if (fidfd_credit_overdrawn(ep))
 		return -EBUSY;
 	/* The calling end of a send to self has its place, and waits for this. */
 	if (!self && !fidfd_peers_room(ep))
 		return chan->silent_ticks < FIDFD_REQUEST_TICKS ? -EAGAIN :
 								  -EBUSY;
 
-	conn = self ? fidfd_conn_create(ep, &chan->peer, lane) :
-		      fidfd_peers_get(ep, &chan->peer, lane);
+	conn = aside ? fidfd_conn_create(ep, &chan->peer, lane) :
+		       fidfd_peers_get(ep, &chan->peer, lane);
 	if (!conn)
 		return -EBUSY;
 	list_del(&chan->node);
@@ -374,6 +426,7 @@ void fidfd_peers_run(struct fidfd_ep *ep)
 {
 	struct fidfd_peers *peers = &ep->peers;
 
+	fidfd_ep_assert_locked(ep);
 	if (peers->our_turn && fidfd_peers_may_call(ep))
 		fidfd_peers_call_next(ep);
 	fidfd_peers_answer(ep);
@@ -393,6 +446,7 @@ void fidfd_peers_tick(struct fidfd_ep *ep)
 {
 	struct fidfd_chan *chan;
 
+	fidfd_ep_assert_locked(ep);
 	list_for_each_entry(chan, &ep->peers.requests, node)
 		chan->silent_ticks++;
 	if (fidfd_peers_waiting(&ep->peers))

@@ -41,7 +41,7 @@ static const struct fidfd_opcode_info {
 				    FIDFD_REC_FETCH, FIDFD_ROLE_READ },
 };
 
-/* What is longer than any message is cut to a length that still is. */
+/* The lengths are cut so that their sum does not wrap. */
 static int fidfd_ubuf_from_iov(struct fidfd_ubuf *ubuf,
 			       const struct fidfd_iov *iov, u32 count)
 {
@@ -53,7 +53,7 @@ static int fidfd_ubuf_from_iov(struct fidfd_ubuf *ubuf,
 	ubuf->count = count;
 	for (i = 0; i < count; i++) {
 		ubuf->seg[i].addr = iov[i].addr;
-		ubuf->seg[i].len = min_t(u64, iov[i].len, S32_MAX - ubuf->len);
+		ubuf->seg[i].len = min_t(u64, iov[i].len, U64_MAX - ubuf->len);
 		ubuf->seg[i].mr = NULL;
 		ubuf->len += ubuf->seg[i].len;
 	}
@@ -134,7 +134,7 @@ static int fidfd_post_recv(struct fidfd_ep *ep, const struct fidfd_op *op,
 }
 
 static void fidfd_header_from_op(struct fidfd_header *hdr, struct fidfd_ep *ep,
-				 const struct fidfd_op *op, u32 size)
+				 const struct fidfd_op *op, u64 size)
 {
 	u32 order = op->opcode == FIDFD_OP_SEND ? FIDFD_EP_ORDER_SEND :
 						  FIDFD_EP_ORDER_RMA;
@@ -192,7 +192,7 @@ static int fidfd_tx_set_remote(struct fidfd_tx *tx,
 
 static int fidfd_tx_copy_in(struct fidfd_tx *tx)
 {
-	u32 payload = fidfd_header_payload(&tx->hdr);
+	u64 payload = fidfd_header_payload(&tx->hdr);
 	int err;
 
 	if (tx->hdr.size > FIDFD_MAX_INJECT)
@@ -220,7 +220,9 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 	err = fidfd_ubuf_from_op(&tx->buf, op);
 	if (err)
 		return err;
-	if (tx->buf.len > FIDFD_MAX_MSG_SIZE)
+	if (tx->buf.len > FIDFD_BASE_MSG_SIZE &&
+	    (tx->buf.len > FIDFD_MAX_MSG_SIZE ||
+	     !(tx->req.ep->flags & FIDFD_EP_LARGE)))
 		return -EMSGSIZE;
 	fidfd_header_from_op(&tx->hdr, tx->req.ep, op, tx->buf.len);
 	tx->req.flags = op->flags;
@@ -241,13 +243,17 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 	return fidfd_tx_copy_in(tx);
 }
 
-/* The connection that a transmit to @peer goes to. */
-static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer)
+/*
+ * The connection that a transmit to @peer goes to. *@uid is the user that the
+ * entry in the address vector is tied to, or FIDFD_UID_NONE.
+ */
+static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer, u32 *uid)
 {
-	struct fidfd_addr addr;
+	struct fidfd_av_peer found;
+	struct fidfd_conn *conn;
 	struct fidfd_av *av;
-	u16 lane;
 
+	*uid = FIDFD_UID_NONE;
 	if (unlikely(ep->state != FIDFD_EP_READY))
 		return ERR_PTR(ep->error);
 	if (ep->type == FIDFD_EP_MSG)
@@ -259,13 +265,25 @@ static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer)
 	av = fidfd_ep_av(ep);
 	if (!av)
 		return ERR_PTR(-EDESTADDRREQ);
-	if (fidfd_av_resolve(av, peer, &addr, &lane))
+	if (fidfd_av_resolve(av, peer, &found))
 		return ERR_PTR(-ENOENT);
-	return fidfd_peers_get(ep, &addr, lane) ?: ERR_PTR(-ENOMEM);
+	conn = fidfd_peers_get(ep, &found.addr, found.context);
+	if (!conn)
+		return ERR_PTR(-ENOMEM);
+	if (ep->dgram)
+		return conn;
+
+	/* The address was inserted after the peer had connected. */
+	if (unlikely(found.uid == FIDFD_UID_NONE) && fidfd_conn_is_open(conn)) {
+		fidfd_av_claim(av, &conn->addr, conn->uid);
+		found.uid = conn->uid;
+	}
+	*uid = found.uid;
+	return conn;
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
-static void fidfd_post_done(struct fidfd_conn *conn, u32 flags, u32 size)
+static void fidfd_post_done(struct fidfd_conn *conn, u32 flags, u64 size)
 {
 	struct fidfd_engine *engine = conn->ep->hub.engine;
 
@@ -297,11 +315,12 @@ static bool fidfd_post_inject(struct fidfd_ep *ep, const struct fidfd_op *op)
 	struct fidfd_header hdr;
 	struct fidfd_conn *conn;
 	bool sent = false;
+	u32 uid;
 
 	fidfd_header_from_op(&hdr, ep, op, op->buf.len);
 	fidfd_engine_lock(ep->hub.engine);
-	conn = fidfd_ep_conn(ep, op->peer);
-	if (!IS_ERR(conn)) {
+	conn = fidfd_ep_conn(ep, op->peer, &uid);
+	if (!IS_ERR(conn) && uid == conn->uid) {
 		const void __user *data = u64_to_user_ptr(op->buf.addr);
 
 		sent = ep->dgram ? fidfd_dgram_inject(conn, &hdr, data) :
@@ -320,21 +339,13 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 	struct fidfd_conn *conn;
 	int err;
 
-	conn = fidfd_ep_conn(ep, op->peer);
+	conn = fidfd_ep_conn(ep, op->peer, &tx->uid);
 	if (IS_ERR(conn))
 		return PTR_ERR(conn);
 	err = ep->dgram ? fidfd_dgram_check(tx) : 0;
-	if (err)
-		return err;
-	if (atomic_read(&ep->tx_used) >= ep->tx_depth)
-		return -EAGAIN;
-	if (tx->injected && ep->injected > FIDFD_MAX_INJECTED) {
-		WRITE_ONCE(ep->starved, true);
-		return -EAGAIN;
-	}
-
-	err = d ? fidfd_deferral_arm(d, &tx->req, &conn->addr, conn->lane) :
-		  fidfd_credit_admit(conn);
+	err = err ?: fidfd_admit_check(conn, tx, d);
+	if (!err && d)
+		err = fidfd_deferral_arm(d, &tx->req, &conn->addr, conn->lane);
 	if (err)
 		return err;
 	fidfd_tx_admit(tx);

@@ -6,7 +6,7 @@
 #include "memory/memory.h"
 
 #define FIDFD_F_ANY (FIDFD_REC_F_ANSWER | FIDFD_REC_F_ORDERED)
-#define FIDFD_F_BULK (FIDFD_F_ANY | FIDFD_REC_F_OFFER)
+#define FIDFD_F_BULK (FIDFD_F_ANY | FIDFD_REC_F_OFFER | FIDFD_REC_F_EXT)
 
 static const u8 fidfd_header_flags[] = {
 	[FIDFD_REC_SEND] = FIDFD_F_BULK | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA |
@@ -28,14 +28,15 @@ static int fidfd_atomic_check(const struct fidfd_header *hdr)
 		return -EOPNOTSUPP;
 	if (hdr->size > FIDFD_MAX_ATOMIC)
 		return -EMSGSIZE;
-	return hdr->size % fidfd_atomic_size(hdr->atomic_type) ? -EINVAL : 0;
+	return (u32)hdr->size % fidfd_atomic_size(hdr->atomic_type) ? -EINVAL :
+								      0;
 }
 
 /* What holds for an RMA or atomic operation, posted here or by a peer. */
 int fidfd_header_check(const struct fidfd_header *hdr,
 		       const struct fidfd_rma_iov *remote)
 {
-	u32 left = hdr->size;
+	u64 left = hdr->size;
 	unsigned int i;
 
 	for (i = 0; i < hdr->remote_count; i++) {
@@ -74,11 +75,17 @@ void fidfd_header_encode(struct fidfd_rec *rec, const struct fidfd_header *hdr,
 	__le64 *word = (__le64 *)(op + 1);
 	unsigned int i;
 
-	op->size = cpu_to_le32(hdr->size);
+	op->size = cpu_to_le32(lower_32_bits(hdr->size));
 	op->remote_count = hdr->remote_count;
 	op->atomic_type = hdr->atomic_type;
 	op->atomic_op = hdr->atomic_op;
 	op->reserved = 0;
+	if (unlikely(hdr->flags & FIDFD_REC_F_EXT)) {
+		struct fidfd_wire_ext *ext = (struct fidfd_wire_ext *)word++;
+
+		ext->size_high = cpu_to_le32(upper_32_bits(hdr->size));
+		ext->flags = cpu_to_le32(hdr->ext);
+	}
 	if (hdr->flags & FIDFD_REC_F_TAGGED)
 		*word++ = cpu_to_le64(hdr->tag);
 	if (hdr->flags & FIDFD_REC_F_DATA)
@@ -92,17 +99,40 @@ void fidfd_header_encode(struct fidfd_rec *rec, const struct fidfd_header *hdr,
 		fidfd_offer_encode((struct fidfd_wire_offer *)word, offer);
 }
 
+static int fidfd_ext_decode(struct fidfd_header *hdr,
+			    const struct fidfd_wire_ext *ext)
+{
+	u32 flags = le32_to_cpu(ext->flags);
+	bool header_only =
+		hdr->type == FIDFD_REC_SEND &&
+		!(hdr->flags & (FIDFD_REC_F_EAGER | FIDFD_REC_F_OFFER));
+
+	hdr->size |= (u64)le32_to_cpu(ext->size_high) << 32;
+	hdr->ext = flags;
+	if (hdr->size > FIDFD_MAX_MSG_SIZE)
+		return -EPROTO;
+	if (flags == FIDFD_EXT_PULL)
+		return header_only && hdr->size &&
+				       hdr->size <= FIDFD_EAGER_MAX ?
+			       0 :
+			       -EPROTO;
+	if (flags == FIDFD_EXT_ABORTED)
+		return header_only ? 0 : -EPROTO;
+	return flags ? -EPROTO : 0;
+}
+
 static bool fidfd_arrival_valid(const struct fidfd_arrival *op)
 {
 	const struct fidfd_header *hdr = &op->hdr;
 	const struct fidfd_offer *offer = &op->offer;
-	u32 payload = fidfd_header_payload(hdr);
+	u64 payload = fidfd_header_payload(hdr);
 
 	if (hdr->flags & FIDFD_REC_F_EAGER) {
 		if (payload > FIDFD_EAGER_MAX || op->payload_len > payload ||
 		    (hdr->flags & FIDFD_REC_F_OFFER))
 			return false;
-	} else if (op->payload_len || !(hdr->flags & FIDFD_REC_F_ANSWER)) {
+	} else if (op->payload_len || !(hdr->flags & FIDFD_REC_F_ANSWER) !=
+					      (hdr->ext == FIDFD_EXT_ABORTED)) {
 		return false;
 	}
 	if ((hdr->flags & FIDFD_REC_F_OFFER) &&
@@ -130,6 +160,7 @@ int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
 		return -EPROTO;
 	hdr->type = rec->type;
 	hdr->flags = rec->flags;
+	hdr->ext = 0;
 	hdr->id = le32_to_cpu(rec->id);
 	hdr->size = le32_to_cpu(wire->size);
 	hdr->remote_count = wire->remote_count;
@@ -137,8 +168,10 @@ int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
 	hdr->atomic_op = wire->atomic_op;
 	head = fidfd_header_len(hdr);
 	if (len < head || (hdr->flags & ~fidfd_header_flags[hdr->type]) ||
-	    hdr->id >= FIDFD_MAX_IDS || hdr->size > FIDFD_MAX_MSG_SIZE ||
-	    hdr->remote_count > FIDFD_MAX_IOV)
+	    hdr->id >= FIDFD_MAX_IDS || hdr->remote_count > FIDFD_MAX_IOV)
+		return -EPROTO;
+	if (unlikely(hdr->flags & FIDFD_REC_F_EXT) &&
+	    fidfd_ext_decode(hdr, (const struct fidfd_wire_ext *)word++))
 		return -EPROTO;
 
 	hdr->tag = hdr->flags & FIDFD_REC_F_TAGGED ? le64_to_cpup(word++) : 0;
@@ -190,6 +223,7 @@ static const int fidfd_status_errnos[] = {
 	[FIDFD_STATUS_ACCESS] = -EACCES,
 	[FIDFD_STATUS_INVALID] = -EINVAL,
 	[FIDFD_STATUS_NO_MEMORY] = -ENOMEM,
+	[FIDFD_STATUS_ABORTED] = -ECONNABORTED,
 };
 
 u8 fidfd_status_encode(int err)
@@ -206,6 +240,8 @@ u8 fidfd_status_encode(int err)
 
 int fidfd_status_decode(u8 status)
 {
+	if (status >= FIDFD_STATUS_DENIED && status <= FIDFD_STATUS_DENIED_LAST)
+		return -EACCES;
 	if (status >= ARRAY_SIZE(fidfd_status_errnos))
 		return -EREMOTEIO;
 	return fidfd_status_errnos[status];

@@ -12,8 +12,8 @@
 #define FIDFD_RECORD_ALIGN 8
 #define FIDFD_EAGER_MAX 16384 /* payload that is sent without being asked for */
 #define FIDFD_COPY_MAX 65536 /* a piece that is copied through frames */
-#define FIDFD_MAX_IDS 32768
-#define FIDFD_CREDIT_COUNT 16384 /* operations that a peer may have us hold */
+#define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
+#define FIDFD_CREDIT_COUNT 16384 /* most unspent credit: operations */
 #define FIDFD_CREDIT_BYTES 1048576 /* and their payload */
 
 enum fidfd_record_type {
@@ -34,6 +34,7 @@ enum fidfd_record_type {
 	/* About the connection */
 	FIDFD_REC_CREDIT,
 	FIDFD_REC_CLOSE,
+	FIDFD_REC_RESUME, /* answers FIDFD_DONE_TORN */
 };
 
 enum fidfd_record_flags {
@@ -44,6 +45,14 @@ enum fidfd_record_flags {
 	FIDFD_REC_F_EAGER = 1 << 4, /* the payload follows */
 	FIDFD_REC_F_ANSWER = 1 << 5, /* id is valid, and DONE is owed */
 	FIDFD_REC_F_ORDERED = 1 << 6, /* earlier RMA and atomics finish first */
+	FIDFD_REC_F_EXT = 1 << 7, /* a struct fidfd_wire_ext follows */
+};
+
+/* Both are for a SEND that comes without its payload. */
+enum fidfd_ext_flags {
+	FIDFD_EXT_PULL = 1 << 0, /* it may be fetched before it is matched */
+	FIDFD_EXT_ABORTED =
+		1 << 1, /* it only fails the receive that it matches */
 };
 
 /* What the SEND of a bare frame can have, beside FIDFD_REC_F_EAGER. */
@@ -60,7 +69,13 @@ enum fidfd_status {
 	FIDFD_STATUS_ACCESS,
 	FIDFD_STATUS_INVALID,
 	FIDFD_STATUS_NO_MEMORY,
+	FIDFD_STATUS_ABORTED,
+	FIDFD_STATUS_DENIED = 16, /* plus an enum fidfd_denial; like ACCESS */
+	FIDFD_STATUS_DENIED_LAST = 31,
 };
+
+/* Beside a DONE's status: ORDERED operations are aborted until a RESUME. */
+#define FIDFD_DONE_TORN 0x80
 
 /* In the flags of a CLOSE */
 enum fidfd_close_step {
@@ -69,6 +84,7 @@ enum fidfd_close_step {
 	FIDFD_CLOSE_STAY, /* no */
 	FIDFD_CLOSE_BYE, /* my last record: disconnect */
 	FIDFD_CLOSE_KILLED, /* the same, from an endpoint that nobody closed */
+	FIDFD_CLOSE_OPEN, /* a caller's first record, unless it is closing */
 };
 
 struct fidfd_rec {
@@ -78,7 +94,7 @@ struct fidfd_rec {
 	__le32 id; /* the initiator's name for the operation */
 };
 
-/* Then tag, data, remote ranges, offer and payload, those that there are. */
+/* Then extension, tag, data, remote ranges, offer and payload, if present. */
 struct fidfd_rec_op {
 	struct fidfd_rec rec;
 	__le32 size;
@@ -86,6 +102,11 @@ struct fidfd_rec_op {
 	__u8 atomic_type;
 	__u8 atomic_op;
 	__u8 reserved;
+};
+
+struct fidfd_wire_ext {
+	__le32 size_high;
+	__le32 flags; /* enum fidfd_ext_flags */
 };
 
 struct fidfd_wire_range {
@@ -110,6 +131,13 @@ struct fidfd_rec_grant {
 	struct fidfd_rec rec;
 	__le32 offset;
 	__le32 len;
+};
+
+/* The same, for an offset of 4 GiB or more. */
+struct fidfd_rec_long_grant {
+	struct fidfd_rec_grant grant;
+	__le32 offset_high;
+	__le32 reserved;
 };
 
 struct fidfd_rec_credit {
@@ -148,8 +176,10 @@ struct fidfd_header {
 	u8 remote_count;
 	u8 atomic_type;
 	u8 atomic_op;
+	u8 ext; /* enum fidfd_ext_flags */
 	u32 id;
-	u32 size;
+	u32 uid; /* of an arrival's sender; from its connection, not the record */
+	u64 size;
 	u64 tag;
 	u64 data;
 };
@@ -169,7 +199,7 @@ static inline bool fidfd_header_is_atomic(const struct fidfd_header *hdr)
 }
 
 /* Bytes that go from initiator to target: for an atomic, operand and compare. */
-static inline u32 fidfd_header_payload(const struct fidfd_header *hdr)
+static inline u64 fidfd_header_payload(const struct fidfd_header *hdr)
 {
 	if (!fidfd_header_is_atomic(hdr))
 		return hdr->type == FIDFD_REC_READ ? 0 : hdr->size;
@@ -183,6 +213,8 @@ static inline u32 fidfd_header_len(const struct fidfd_header *hdr)
 {
 	u32 len = sizeof(struct fidfd_rec_op);
 
+	if (hdr->flags & FIDFD_REC_F_EXT)
+		len += sizeof(struct fidfd_wire_ext);
 	if (hdr->flags & FIDFD_REC_F_TAGGED)
 		len += sizeof(__le64);
 	if (hdr->flags & FIDFD_REC_F_DATA)

@@ -31,6 +31,7 @@ struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
 {
 	struct fidfd_recv *recv = fidfd_spare_take(&rx->spares);
 
+	fidfd_ep_assert_locked(rx->owner);
 	if (!recv)
 		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
 	if (!recv)
@@ -53,10 +54,10 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 {
 	struct fidfd_posted *posted = &recv->posted;
 	struct fidfd_rx *rx = recv->rx;
-	struct fidfd_addr addr;
+	struct fidfd_av_peer peer;
 	struct fidfd_av *av;
-	u16 lane;
 
+	fidfd_ep_assert_locked(recv->rx->owner);
 	posted->tagged = op->flags & FIDFD_OP_TAGGED;
 	posted->tag = posted->tagged ? op->tag : 0;
 	posted->ignore = posted->tagged ? op->ignore : 0;
@@ -73,9 +74,10 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	if (!av)
 		return fidfd_rx_home(rx)->type == FIDFD_EP_MSG ? 0 :
 								 -EDESTADDRREQ;
-	if (fidfd_av_resolve(av, op->peer, &addr, &lane))
+	if (fidfd_av_resolve(av, op->peer, &peer))
 		return -ENOENT;
-	fidfd_source_init(&posted->source, &addr);
+	fidfd_source_init(&posted->source, &peer.addr);
+	posted->uid = peer.uid;
 	return 0;
 }
 
@@ -84,6 +86,7 @@ void fidfd_recv_fail(struct fidfd_recv *recv, int err)
 {
 	struct fidfd_ep *ep = fidfd_rx_home(recv->rx);
 
+	fidfd_ep_assert_locked(recv->rx->owner);
 	recv->req.ep = ep;
 	if (recv->req.flags & FIDFD_OP_MULTI_RECV)
 		recv->req.comp.cqe.flags |= FIDFD_CQE_MULTI_RECV;
@@ -111,6 +114,7 @@ struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_ep *ep, gfp_t gfp)
 {
 	struct fidfd_recv *recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
 
+	fidfd_ep_assert_locked(ep);
 	if (!recv)
 		return NULL;
 	atomic_inc(&ep->unpaid);
@@ -122,7 +126,7 @@ struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_ep *ep, gfp_t gfp)
 }
 
 static void fidfd_recv_name_source(struct fidfd_recv *recv,
-				   const struct fidfd_source *source)
+				   const struct fidfd_source *source, u32 uid)
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
 	struct fidfd_addr addr = { .port = source->port };
@@ -132,9 +136,9 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 	if (!av)
 		return;
 	memcpy(addr.ip, source->ip, sizeof(addr.ip));
-	cqe->source = fidfd_av_index(av, &addr);
+	cqe->source = fidfd_av_index(av, &addr, uid);
 	if (cqe->source == FIDFD_PEER_NONE &&
-	    (ep->flags & FIDFD_EP_SOURCE_ERR) && !cqe->overflow) {
+	    (ep->flags & FIDFD_EP_SOURCE_ERR) && !recv->truncated) {
 		memcpy(cqe->source_ip, source->ip, sizeof(cqe->source_ip));
 		cqe->source_port = source->port;
 	}
@@ -158,15 +162,24 @@ static void fidfd_recv_line_up(struct fidfd_req *req,
 	}
 }
 
+static void fidfd_cqe_set_len(struct fidfd_cqe *cqe, u64 len)
+{
+	cqe->len = lower_32_bits(len);
+	cqe->flags = (cqe->flags & (BIT(FIDFD_CQE_LEN_SHIFT) - 1)) |
+		     upper_32_bits(len) << FIDFD_CQE_LEN_SHIFT;
+}
+
 /* Fills in the completion for an operation that has come in on @ep. */
 void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 			 const struct fidfd_header *hdr,
 			 const struct fidfd_source *source)
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	u64 len = hdr->size;
 
+	fidfd_ep_assert_locked(ep);
 	recv->req.ep = ep;
-	cqe->len = hdr->size;
+	recv->truncated = false;
 	cqe->tag = hdr->tag;
 	cqe->data = hdr->data;
 	cqe->source = FIDFD_PEER_NONE;
@@ -179,15 +192,20 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 	} else {
 		trace_fidfd_match(ep->obj.id, cqe->context, hdr->tag, hdr->size,
 				  source->ip, source->port);
-		cqe->len = min_t(u64, hdr->size, recv->buf.len);
-		cqe->overflow = hdr->size - cqe->len;
+		if (unlikely(len > recv->buf.len)) {
+			len = recv->buf.len;
+			recv->truncated = true;
+			cqe->overflow = lower_32_bits(hdr->size - len);
+			cqe->overflow_high = upper_32_bits(hdr->size - len);
+		}
 		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
 		fidfd_recv_line_up(&recv->req, hdr);
 	}
+	fidfd_cqe_set_len(cqe, len);
 	if (hdr->flags & FIDFD_REC_F_DATA)
 		cqe->flags |= FIDFD_CQE_DATA;
 	if (ep->flags & FIDFD_EP_SOURCE)
-		fidfd_recv_name_source(recv, source);
+		fidfd_recv_name_source(recv, source, hdr->uid);
 }
 
 /* Ends a receive that has been described. */
@@ -196,22 +214,24 @@ void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
 	struct fidfd_ep *ep = recv->req.ep;
 
+	fidfd_ep_assert_locked(recv->req.ep);
 	if (unlikely(err)) {
-		cqe->len = 0;
+		fidfd_cqe_set_len(cqe, 0);
 		cqe->overflow = 0;
+		cqe->overflow_high = 0;
 		if (cqe->source_port) {
 			memset(cqe->source_ip, 0, sizeof(cqe->source_ip));
 			cqe->source = FIDFD_PEER_NONE;
 			cqe->source_port = 0;
 		}
-	} else if (unlikely(cqe->overflow)) {
+	} else if (unlikely(recv->truncated)) {
 		err = -EMSGSIZE;
 	} else if (unlikely(cqe->source_port)) {
 		err = -EADDRNOTAVAIL;
 	}
-	if (recv->req.role == FIDFD_ROLE_RECV && (!err || cqe->len)) {
+	if (recv->req.role == FIDFD_ROLE_RECV && (!err || fidfd_cqe_len(cqe))) {
 		ep->stats.received++;
-		ep->stats.received_bytes += cqe->len;
+		ep->stats.received_bytes += fidfd_cqe_len(cqe);
 	}
 	fidfd_req_finish(&recv->req, err);
 }
@@ -263,6 +283,7 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
 	const struct fidfd_label label = {
 		.source = source,
 		.tag = hdr->tag,
+		.uid = hdr->uid,
 		.tagged = hdr->flags & FIDFD_REC_F_TAGGED,
 	};
 	struct fidfd_rx *rx = ep->rx;
@@ -270,6 +291,7 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
 	struct fidfd_recv *recv;
 	bool spent;
 
+	fidfd_ep_assert_locked(ep);
 	fidfd_rx_read_ring(rx);
 	posted = fidfd_match_posted(&rx->matcher, &label);
 	if (!posted)
@@ -291,9 +313,11 @@ static void fidfd_rx_note_unexpected(struct fidfd_conn *conn,
 
 void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
 {
+	fidfd_ep_assert_locked(rx->owner);
 	in->state = FIDFD_IN_HELD;
 	in->held.label.source = &in->task.conn->source;
 	in->held.label.tag = in->hdr.tag;
+	in->held.label.uid = in->hdr.uid;
 	in->held.label.tagged = in->hdr.flags & FIDFD_REC_F_TAGGED;
 	fidfd_match_hold(&rx->matcher, &in->held);
 	fidfd_rx_note_unexpected(in->task.conn, &in->hdr);
@@ -305,6 +329,7 @@ void fidfd_rx_hold(struct fidfd_rx *rx, struct fidfd_in *in)
 
 void fidfd_rx_unhold(struct fidfd_rx *rx, struct fidfd_in *in)
 {
+	fidfd_ep_assert_locked(rx->owner);
 	if (in->state == FIDFD_IN_CLAIMED) {
 		fidfd_match_unclaim(&rx->matcher, &in->held);
 		return;
@@ -381,6 +406,7 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 	struct fidfd_in *in;
 	bool spent;
 
+	fidfd_ep_assert_locked(recv->rx->owner);
 	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
 		fidfd_recv_peek(recv);
 		return;

@@ -11,6 +11,7 @@
  * @rx: the context in which it has a place; NULL if it has none
  * @posted: what it matches
  * @min_free: a multi-receive buffer with less left is released
+ * @truncated: its message is longer than @buf
  * @buf: its buffer; of a multi-receive buffer, what is left
  */
 struct fidfd_recv {
@@ -18,6 +19,7 @@ struct fidfd_recv {
 	struct fidfd_rx *rx;
 	struct fidfd_posted posted;
 	u32 min_free;
+	bool truncated;
 	struct fidfd_ubuf buf;
 };
 

@@ -111,6 +111,7 @@ void fidfd_req_finish(struct fidfd_req *req, int err)
 {
 	struct list_head *order = req->order;
 
+	fidfd_ep_assert_locked(req->ep);
 	req->comp.cqe.error = -err;
 	req->finished = true;
 	if (unlikely(req->parts))

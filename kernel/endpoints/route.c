@@ -67,6 +67,7 @@ void fidfd_routes_drop(struct fidfd_dgram *dgram)
 {
 	struct fidfd_route *route, *next;
 
+	fidfd_ep_assert_locked(dgram->ep);
 	list_for_each_entry_safe(route, next, &dgram->lru, lru_node)
 		fidfd_route_drop(route);
 }
@@ -171,6 +172,7 @@ void fidfd_routes_run(struct fidfd_dgram *dgram)
 	struct fidfd_conn *conn;
 	int err;
 
+	fidfd_ep_assert_locked(dgram->ep);
 	fidfd_routes_doubt(dgram);
 	while ((conn = list_first_entry_or_null(wanting, struct fidfd_conn,
 						lru_node))) {
@@ -193,6 +195,7 @@ void fidfd_routes_tick(struct fidfd_dgram *dgram)
 	struct fidfd_route *route, *next;
 	int err;
 
+	fidfd_ep_assert_locked(dgram->ep);
 	list_for_each_entry_safe(route, next, &dgram->by_age, age_node) {
 		route->ticks += route->ticks < FIDFD_TIMEOUT_TICKS;
 		err = 0;

@@ -85,6 +85,7 @@ static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
 /* Everything that looks at the posted receives does this first. */
 void fidfd_rx_read_ring(struct fidfd_rx *rx)
 {
+	fidfd_ep_assert_locked(rx->owner);
 	fidfd_rx_read(rx, GFP_KERNEL);
 }
 
@@ -137,6 +138,7 @@ bool fidfd_rx_place(struct fidfd_ep *ep, const struct fidfd_arrival *msg,
 	struct fidfd_cqe cqe;
 	struct fidfd_op op;
 
+	fidfd_ep_assert_locked(ep);
 	if (!fidfd_ring_unread(rx) || !fidfd_rx_is_clear(ep) || !ep->rx_cq ||
 	    (ep->flags & FIDFD_EP_SOURCE))
 		return false;
@@ -182,6 +184,7 @@ void fidfd_rx_update_ring(struct fidfd_rx *rx)
 {
 	bool enter = rx->matcher.held_count || rx->error;
 
+	fidfd_ep_assert_locked(rx->owner);
 	WRITE_ONCE(rx->ring->flags, enter ? FIDFD_RING_ENTER : 0);
 	if (!enter)
 		return;
@@ -206,6 +209,7 @@ bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 {
 	struct fidfd_posted *posted;
 
+	fidfd_ep_assert_locked(rx->owner);
 	fidfd_rx_drain_ring(rx);
 	posted = fidfd_match_context(&rx->matcher, context);
 	if (!posted)
@@ -220,6 +224,7 @@ void fidfd_rx_fail_source(struct fidfd_rx *rx,
 {
 	struct fidfd_posted *posted;
 
+	fidfd_ep_assert_locked(rx->owner);
 	fidfd_rx_drain_ring(rx);
 	while ((posted = fidfd_match_directed(&rx->matcher, source)))
 		fidfd_rx_fail(rx, posted, err);
@@ -230,6 +235,7 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 {
 	struct fidfd_posted *posted, *next;
 
+	fidfd_ep_assert_locked(rx->owner);
 	rx->error = err;
 	fidfd_rx_update_ring(rx);
 	list_for_each_entry_safe(posted, next, &rx->matcher.posted, all)

@@ -186,12 +186,33 @@ static enum fidfd_nl_state fidfd_ep_state(const struct fidfd_ep *ep)
 	}
 }
 
+static bool fidfd_pool_is_full(const struct fidfd_pool *pool)
+{
+	return pool->held && !fidfd_pool_common(pool);
+}
+
+static void fidfd_show_bounds(struct fidfd_report *r, struct fidfd_ep *ep)
+{
+	bool bytes_full = fidfd_pool_is_full(&ep->bytes_pool);
+	struct fidfd_conn *conn;
+
+	/* No credit holds a datagram's sender back. */
+	if (ep->dgram)
+		return;
+	list_for_each_entry(conn, &ep->peers.lru, lru_node)
+		bytes_full |= !list_empty(&conn->pulls);
+	if (fidfd_pool_is_full(&ep->ops_pool))
+		fidfd_show(r, AT_MAX_UNEXPECTED, ep->ops_pool.max);
+	if (bytes_full)
+		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES, ep->bytes_pool.max);
+	if (ep->injected > ep->max_injected)
+		fidfd_show(r, AT_MAX_INJECTED, ep->max_injected);
+}
+
 void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	u64 sums[FIDFD_TRAFFIC_COUNTS] = {};
 	struct fidfd_ep *ep = to_ep(obj);
-	struct fidfd_conn *conn;
-	u64 held_bytes = 0;
 	int cpu;
 
 	fidfd_show(r, TYPE, ep->type);
@@ -209,9 +230,8 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	if (ep->rx_cq)
 		fidfd_show(r, RX_CQ, fidfd_queue_obj(ep->rx_cq)->id);
 	fidfd_show_rx(r, ep->own_rx);
-	list_for_each_entry(conn, &ep->conns, node)
-		held_bytes += conn->held_bytes;
-	fidfd_show(r, HELD_BYTES, held_bytes);
+	fidfd_show(r, HELD_BYTES, ep->bytes_pool.held);
+	fidfd_show_bounds(r, ep);
 	fidfd_show(r, TRANSMITS, atomic_read(&ep->tx_used));
 	fidfd_traffic_add(sums, ep);
 	fidfd_show_traffic(r, sums);
@@ -294,8 +314,8 @@ void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 		fidfd_show(r, CREDITS, conn->tx_count);
 		fidfd_show(r, CREDIT_BYTES, conn->tx_bytes);
 		fidfd_show(r, QUEUED, conn->queued);
-		fidfd_show(r, HELD, conn->held);
-		fidfd_show(r, HELD_BYTES, conn->held_bytes);
+		fidfd_show(r, HELD, conn->rx_ops.held);
+		fidfd_show(r, HELD_BYTES, conn->rx_bytes.held);
 		fidfd_show(r, ATTEMPTS, conn->attempts);
 		fidfd_show_oldest(r, conn);
 		if (!fidfd_part_end(r, conn->serial))
@@ -309,6 +329,7 @@ void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
 {
 	struct fidfd_ep *ep = conn->ep;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (cause) {
 		ep->failure.peer = conn->addr;
 		ep->failure.error = cause;

@@ -13,7 +13,7 @@
 
 struct kmem_cache *fidfd_in_cache;
 
-void fidfd_gate_run(struct fidfd_conn *conn)
+static void fidfd_gate_run(struct fidfd_conn *conn)
 {
 	struct fidfd_in *in;
 
@@ -22,6 +22,7 @@ void fidfd_gate_run(struct fidfd_conn *conn)
 	       fidfd_gate_open(conn, &in->hdr)) {
 		list_del_init(&in->node);
 		fidfd_in_admit(in);
+		cond_resched();
 	}
 }
 
@@ -55,10 +56,12 @@ void fidfd_in_start(struct fidfd_in *in, struct fidfd_recv *recv)
 {
 	struct fidfd_conn *conn = in->task.conn;
 
+	fidfd_ep_assert_locked(in->task.conn->ep);
+	list_del_init(&in->pull_node);
 	in->want = in->hdr.size;
 	if (fidfd_in_is_message(in)) {
 		in->recv = recv;
-		in->want = recv ? recv->req.comp.cqe.len : 0;
+		in->want = recv ? fidfd_cqe_len(&recv->req.comp.cqe) : 0;
 		if (recv)
 			in->buf = recv->buf;
 	}
@@ -82,11 +85,15 @@ void fidfd_in_admit(struct fidfd_in *in)
 	struct fidfd_ep *ep = conn->ep;
 	struct fidfd_recv *recv = NULL;
 
-	if (fidfd_in_is_message(in) && !in->task.err) {
+	fidfd_ep_assert_locked(in->task.conn->ep);
+	fidfd_order_in_check(in);
+	/* An aborted message is matched too, and fails its receive. */
+	if (fidfd_in_is_message(in) && !conn->closing && ep->rx) {
 		recv = fidfd_rx_take(ep, &in->hdr, &conn->source);
 		if (!recv) {
 			if (in->owes_answer)
 				fidfd_task_ready(&in->task);
+			fidfd_pull_queue(in);
 			fidfd_rx_hold(ep->rx, in);
 			return;
 		}
@@ -124,6 +131,8 @@ static void fidfd_in_finish(struct fidfd_in *in)
 		if (in->recv)
 			fidfd_recv_finish(in->recv, err);
 	} else {
+		if (unlikely(err))
+			fidfd_order_in_failed(in);
 		in->verdict = in->verdict ?: err;
 		if (in->recv && err)
 			fidfd_req_drop(&in->recv->req);
@@ -145,9 +154,23 @@ static void fidfd_in_finish(struct fidfd_in *in)
 
 static void fidfd_in_forgive(struct fidfd_in *in)
 {
-	if (in->owes_answer)
-		xa_erase(&in->task.conn->in_ids, in->hdr.id);
+	struct fidfd_conn *conn = in->task.conn;
+
+	if (!in->owes_answer)
+		return;
+	xa_erase(&conn->in_ids, in->hdr.id);
+	conn->answers--;
 	in->owes_answer = false;
+}
+
+static u8 fidfd_in_status(const struct fidfd_in *in)
+{
+	if (likely(!in->verdict))
+		return FIDFD_STATUS_OK;
+	if (in->denial && fidfd_conn_has_ext(in->task.conn))
+		return FIDFD_STATUS_DENIED + in->denial;
+	return fidfd_status_encode(in->verdict) |
+	       (in->torn ? FIDFD_DONE_TORN : 0);
 }
 
 static int fidfd_in_answer(struct fidfd_in *in)
@@ -163,9 +186,8 @@ static int fidfd_in_answer(struct fidfd_in *in)
 		return -EAGAIN;
 	if (len)
 		memcpy(rec + 1, in->result, len);
-	fidfd_rec_commit(conn, rec, FIDFD_REC_DONE,
-			 fidfd_status_encode(in->verdict), in->hdr.id,
-			 sizeof(*rec) + len);
+	fidfd_rec_commit(conn, rec, FIDFD_REC_DONE, fidfd_in_status(in),
+			 in->hdr.id, sizeof(*rec) + len);
 	if (in->has_slot)
 		fidfd_chan_may_wait(conn->chan, sizeof(*rec));
 	fidfd_in_forgive(in);
@@ -193,16 +215,12 @@ static int fidfd_in_answer_early(struct fidfd_in *in)
 
 static void fidfd_in_free(struct fidfd_in *in)
 {
-	struct fidfd_conn *conn = in->task.conn;
-
-	conn->held--;
-	conn->held_bytes -= in->bytes;
-	conn->ep->held--;
-	conn->ep->pool -= in->bytes;
+	fidfd_credit_release(in->task.conn, in->bytes);
 	list_del(&in->all);
 	list_del(&in->task.node);
 	kfree(in->result);
 	kmem_cache_free(fidfd_in_cache, in);
+	cond_resched();
 }
 
 int fidfd_in_step(struct fidfd_task *task)
@@ -210,12 +228,15 @@ int fidfd_in_step(struct fidfd_task *task)
 	struct fidfd_in *in = container_of(task, struct fidfd_in, task);
 	int ret;
 
+	fidfd_ep_assert_locked(task->conn->ep);
 	switch (in->state) {
 	case FIDFD_IN_HELD:
 	case FIDFD_IN_CLAIMED:
-		/* Being held is delivery, but a pin must not wait for a match. */
+		/* A message that is buffered whole has been delivered. */
+		in->verdict = in->verdict ?: task->err;
 		if (fidfd_in_is_eager(in) || task->err)
 			return fidfd_in_answer(in);
+		/* An empty grant lets the sender unpin until a receive matches. */
 		return in->offer.len ? fidfd_in_grant(in, 0) : 0;
 	case FIDFD_IN_RUNNING:
 		ret = fidfd_in_move(in);
@@ -236,15 +257,18 @@ int fidfd_in_step(struct fidfd_task *task)
 /*
  * Ends it with @err, wherever it is. With @keep, a held message stays in its
  * place and fails the receive that takes it, so that no gap goes unnoticed.
+ * One that waits at the gate ends in its turn.
  */
 void fidfd_in_abort(struct fidfd_in *in, int err, bool keep)
 {
 	struct fidfd_conn *conn = in->task.conn;
 
+	fidfd_ep_assert_locked(in->task.conn->ep);
 	if (in->state == FIDFD_IN_FINISHED)
 		return;
 	fidfd_task_fail(&in->task, err);
 	in->verdict = in->verdict ?: err;
+	list_del_init(&in->pull_node);
 
 	switch (in->state) {
 	case FIDFD_IN_HELD:
@@ -252,10 +276,6 @@ void fidfd_in_abort(struct fidfd_in *in, int err, bool keep)
 		if (keep)
 			break;
 		fidfd_rx_unhold(conn->ep->rx, in);
-		fidfd_in_start(in, NULL);
-		break;
-	case FIDFD_IN_GATED:
-		list_del_init(&in->node);
 		fidfd_in_start(in, NULL);
 		break;
 	case FIDFD_IN_WAITING:
@@ -268,12 +288,17 @@ void fidfd_in_abort(struct fidfd_in *in, int err, bool keep)
 	fidfd_task_ready(&in->task);
 }
 
-/* The initiator has given up, or is out of reach. */
+/*
+ * The initiator has given up, or is out of reach. Only a large message of an RDM
+ * peer is withdrawn: a small one may be an inject, which its sender thinks sent.
+ */
 void fidfd_in_orphan(struct fidfd_in *in, int err)
 {
+	fidfd_ep_assert_locked(in->task.conn->ep);
 	fidfd_in_abort(in, err,
 		       in->task.conn->ep->type == FIDFD_EP_MSG ||
-			       in->state == FIDFD_IN_CLAIMED);
+			       in->state == FIDFD_IN_CLAIMED || in->task.err ||
+			       in->hdr.size <= FIDFD_EAGER_MAX);
 }
 
 /* Its record and eager payload are here, or as much as ever will be. */
@@ -281,8 +306,9 @@ void fidfd_in_arrived(struct fidfd_in *in)
 {
 	struct fidfd_conn *conn = in->task.conn;
 
+	fidfd_ep_assert_locked(in->task.conn->ep);
 	conn->partial = NULL;
-	if (in->task.err ||
+	if (in->refused ||
 	    (list_empty(&conn->gate) && fidfd_gate_open(conn, &in->hdr))) {
 		fidfd_in_admit(in);
 	} else {
@@ -297,11 +323,12 @@ void fidfd_in_close(struct fidfd_conn *conn, int err)
 	struct fidfd_ep *ep = conn->ep;
 	struct fidfd_in *in;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry(in, &conn->ins, all) {
-		bool held = in->state == FIDFD_IN_HELD ||
-			    in->state == FIDFD_IN_CLAIMED;
+		bool held = fidfd_in_is_held(in);
 		bool keep = held && !ep->closed;
 
+		cond_resched();
 		if (keep && fidfd_in_is_eager(in))
 			continue;
 		fidfd_in_abort(in, err, keep);
@@ -324,15 +351,16 @@ void fidfd_in_lost(struct fidfd_conn *conn, int err)
 {
 	struct fidfd_in *in;
 
+	fidfd_ep_assert_locked(conn->ep);
+	fidfd_order_lost(conn);
 	list_for_each_entry(in, &conn->ins, all) {
 		fidfd_in_forgive(in);
 		in->key = NULL;
-		if (in == conn->partial) {
-			fidfd_task_fail(&in->task, err);
-			fidfd_in_arrived(in);
-		} else if (!fidfd_in_is_message(in) || !fidfd_in_is_eager(in)) {
+		if (in == conn->partial || !fidfd_in_is_message(in) ||
+		    !fidfd_in_is_eager(in))
 			fidfd_in_orphan(in, err);
-		}
+		cond_resched();
 	}
-	fidfd_gate_run(conn);
+	if (conn->partial)
+		fidfd_in_arrived(conn->partial);
 }

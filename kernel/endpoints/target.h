@@ -22,6 +22,8 @@ enum fidfd_in_state {
  * @task: its turn
  * @all: in the connection's @ins
  * @node: in its @gate or @waiting
+ * @pull_node: in its @pulls, or empty
+ * @seq: its number in the connection
  * @held: in the matcher, held or claimed
  * @hdr: its record
  * @state: where it is
@@ -32,6 +34,9 @@ enum fidfd_in_state {
  * @awaited: see fidfd_ep_await()
  * @copy_only: our side of it cannot be pinned just now
  * @asked_copy: the last grant was for a copy
+ * @refused: it has failed before any of it was carried out
+ * @torn: its answer asks for a RESUME
+ * @denial: with -EACCES, the rule that refused it
  * @verdict: why the initiator is to see it fail, if not for @task.err
  * @bytes: the credit that it holds
  * @recv: its completion, if it has one
@@ -49,6 +54,8 @@ struct fidfd_in {
 	struct fidfd_task task;
 	struct list_head all;
 	struct list_head node;
+	struct list_head pull_node;
+	u64 seq;
 	struct fidfd_held held;
 	struct fidfd_header hdr;
 	enum fidfd_in_state state;
@@ -59,11 +66,14 @@ struct fidfd_in {
 	bool awaited;
 	bool copy_only;
 	bool asked_copy;
+	bool refused;
+	bool torn;
+	u8 denial;
 	int verdict;
 	u32 bytes;
 	struct fidfd_recv *recv;
-	u32 want;
-	u32 done;
+	u64 want;
+	u64 done;
 	u32 asked;
 	struct fidfd_offer offer;
 	struct fidfd_key *key;
@@ -81,6 +91,11 @@ static inline bool fidfd_in_is_message(const struct fidfd_in *in)
 static inline bool fidfd_in_is_eager(const struct fidfd_in *in)
 {
 	return in->hdr.flags & FIDFD_REC_F_EAGER;
+}
+
+static inline bool fidfd_in_is_held(const struct fidfd_in *in)
+{
+	return in->state == FIDFD_IN_HELD || in->state == FIDFD_IN_CLAIMED;
 }
 
 static inline bool fidfd_in_writes(const struct fidfd_header *hdr)
@@ -102,7 +117,7 @@ static inline bool fidfd_gate_open(const struct fidfd_conn *conn,
 }
 
 /* arrive.c */
-int fidfd_in_arrive(struct fidfd_conn *conn, const struct fidfd_arrival *op);
+int fidfd_in_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op);
 int fidfd_in_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
 		      const struct fidfd_arrival *op);
 int fidfd_in_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
@@ -114,12 +129,26 @@ extern struct kmem_cache *fidfd_in_cache;
 void fidfd_in_start(struct fidfd_in *in, struct fidfd_recv *recv);
 void fidfd_in_close(struct fidfd_conn *conn, int err);
 void fidfd_in_lost(struct fidfd_conn *conn, int err);
-void fidfd_gate_run(struct fidfd_conn *conn);
 void fidfd_in_admit(struct fidfd_in *in);
 int fidfd_in_step(struct fidfd_task *task);
 void fidfd_in_abort(struct fidfd_in *in, int err, bool keep);
 void fidfd_in_orphan(struct fidfd_in *in, int err);
 void fidfd_in_arrived(struct fidfd_in *in);
+
+/* access.c */
+int fidfd_access_check(struct fidfd_in *in, const struct fidfd_rma_iov *remote);
+void fidfd_access_claim(struct fidfd_conn *conn);
+
+/* order.c */
+void fidfd_order_in_failed(struct fidfd_in *in);
+void fidfd_order_in_check(struct fidfd_in *in);
+int fidfd_order_resumed(struct fidfd_conn *conn);
+void fidfd_order_lost(struct fidfd_conn *conn);
+
+/* pull.c */
+void fidfd_pull_queue(struct fidfd_in *in);
+void fidfd_pull_all(struct fidfd_conn *conn);
+void fidfd_pull_run(struct fidfd_conn *conn);
 
 /* move.c */
 int fidfd_in_move(struct fidfd_in *in);

@@ -37,6 +37,7 @@ void fidfd_task_unpark(struct fidfd_task *task)
 	struct fidfd_park *park = task->park;
 	struct fidfd_ep *ep;
 
+	fidfd_ep_assert_locked(task->conn->ep);
 	if (likely(!park))
 		return;
 	ep = task->conn->ep;
@@ -51,11 +52,12 @@ void fidfd_task_unpark(struct fidfd_task *task)
  * worked. If not, the task has failed, or will be woken to try again.
  */
 bool fidfd_task_accessed(struct fidfd_task *task, int err,
-			 const struct fidfd_ubuf *ubuf, u32 offset, u32 len,
+			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 			 bool write)
 {
 	struct fidfd_park *park;
 
+	fidfd_ep_assert_locked(task->conn->ep);
 	if (likely(!err))
 		return true;
 	if (err == -EAGAIN && task->park)
@@ -83,6 +85,7 @@ static void fidfd_task_key_done(struct fidfd_key *key)
 
 void fidfd_task_own_key(struct fidfd_task *task, struct fidfd_key *key)
 {
+	fidfd_ep_assert_locked(task->conn->ep);
 	key->owner = task;
 	key->done = fidfd_task_key_done;
 }
@@ -93,20 +96,21 @@ void fidfd_task_own_key(struct fidfd_task *task, struct fidfd_key *key)
  * fidfd_task_accessed() does.
  */
 int fidfd_task_stream(struct fidfd_task *task, u8 type, u32 id,
-		      const struct fidfd_ubuf *ubuf, const void *copy, u32 *pos,
-		      u32 end)
+		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
+		      u64 end)
 {
 	struct fidfd_conn *conn = task->conn;
 	struct fidfd_rec *rec;
 	int err = 0;
 	u32 len;
 
+	fidfd_ep_assert_locked(task->conn->ep);
 	while (*pos < end) {
-		len = min_t(u32, end - *pos, FIDFD_MIN_FRAGMENT);
+		len = min_t(u64, end - *pos, FIDFD_MIN_FRAGMENT);
 		rec = fidfd_rec_reserve(conn, sizeof(*rec) + len);
 		if (!rec)
 			return -EAGAIN;
-		len = min_t(u32, end - *pos,
+		len = min_t(u64, end - *pos,
 			    fidfd_chan_room(conn->chan) - sizeof(*rec));
 		if (copy)
 			memcpy(rec + 1, copy + *pos, len);

@@ -5,6 +5,10 @@
 
 #include "endpoints/tx.h"
 
+/* What a record may have in place of its payload. */
+#define FIDFD_TRANSFER_HEAD \
+	(sizeof(struct fidfd_wire_ext) + sizeof(struct fidfd_wire_offer))
+
 struct kmem_cache *fidfd_tx_cache;
 
 static struct fidfd_tx *to_tx(struct fidfd_completion *comp)
@@ -42,41 +46,56 @@ struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep)
 	tx->req.comp.cqe.source = FIDFD_PEER_NONE;
 	tx->req.comp.release = fidfd_tx_release;
 	tx->task.step = fidfd_tx_step;
+	tx->uid = FIDFD_UID_NONE;
 	INIT_LIST_HEAD(&tx->task.node);
+	INIT_LIST_HEAD(&tx->undelivered);
 	return tx;
 }
 
 /* From here on it ends by fidfd_tx_finish(), or fidfd_tx_discard() and a drop. */
 void fidfd_tx_admit(struct fidfd_tx *tx)
 {
+	fidfd_ep_assert_locked(tx->req.ep);
 	atomic_inc(&tx->req.ep->tx_used);
 	tx->req.ep->injected += tx->injected;
 }
 
 void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
+	fidfd_ep_assert_locked(conn->ep);
 	tx->task.conn = conn;
 	tx->since = jiffies;
 	list_add_tail(&tx->all, &conn->txs);
 	list_add_tail(&tx->node, &conn->queue);
+	tx->seq = conn->tx_seq++;
 	conn->queued++;
+	conn->pending++;
+	conn->ep->pending++;
+	conn->injected += tx->injected;
 	if (!(tx->req.flags & FIDFD_OP_SILENT))
 		fidfd_req_line_up(&tx->req, &conn->ep->tx_order);
 }
 
-static bool fidfd_tx_in_queue(const struct fidfd_tx *tx)
+/* A transmit that waits only for earlier injects may now be first. */
+static void fidfd_tx_delivered(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
-	return !tx->started ||
-	       ((tx->hdr.flags & FIDFD_REC_F_EAGER) && tx->pos < tx->end);
+	list_del(&tx->undelivered);
+	tx = list_first_entry_or_null(&conn->undelivered, struct fidfd_tx,
+				      undelivered);
+	if (tx && tx->answered)
+		fidfd_task_wake(&tx->task);
 }
 
 /* Lets go of all but the request itself. */
 void fidfd_tx_discard(struct fidfd_tx *tx)
 {
 	struct fidfd_conn *conn = tx->task.conn;
-	struct fidfd_ep *ep = tx->req.ep;
 
+	fidfd_ep_assert_locked(tx->req.ep);
 	if (conn) {
+		if (unlikely(!list_empty(&tx->undelivered)))
+			fidfd_tx_delivered(conn, tx);
+		conn->transfers -= tx->transfer;
 		conn->queued -= fidfd_tx_in_queue(tx);
 		list_del(&tx->node);
 		list_del(&tx->all);
@@ -90,13 +109,7 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 	if (tx->copy)
 		kvfree(tx->copy);
 	tx->copy = NULL;
-	if (tx->injected) {
-		bool full = ep->injected > FIDFD_MAX_INJECTED;
-
-		ep->injected -= tx->injected;
-		if (full && ep->injected <= FIDFD_MAX_INJECTED)
-			fidfd_ep_unstarve(ep);
-	}
+	fidfd_admit_release(tx);
 }
 
 void fidfd_tx_finish(struct fidfd_tx *tx, int err)
@@ -104,6 +117,7 @@ void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 	struct fidfd_ep *ep = tx->req.ep;
 	bool awaited = tx->awaited;
 
+	fidfd_ep_assert_locked(tx->req.ep);
 	if (!err && tx->hdr.type == FIDFD_REC_SEND) {
 		ep->stats.sent++;
 		ep->stats.sent_bytes += tx->hdr.size;
@@ -111,6 +125,8 @@ void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 		ep->stats.rma++;
 		ep->stats.rma_bytes += tx->hdr.size;
 	}
+	if (unlikely(err || tx->abort_fenced) && tx->task.conn)
+		fidfd_order_tx_end(tx, err);
 	fidfd_tx_discard(tx);
 	fidfd_req_finish(&tx->req, err);
 	fidfd_ep_unawait(ep, &awaited);
@@ -131,6 +147,7 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 {
 	int err;
 
+	fidfd_ep_assert_locked(tx->req.ep);
 	if (!payload)
 		return 0;
 	if (tx->copy) {
@@ -164,6 +181,13 @@ static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
 	return 0;
 }
 
+/* True if the target may abort this operation, for a transfer before it. */
+static bool fidfd_tx_at_risk(const struct fidfd_conn *conn,
+			     const struct fidfd_header *hdr)
+{
+	return conn->transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
+}
+
 static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
 {
 	u32 levels = FIDFD_OP_DELIVERY_COMPLETE;
@@ -172,7 +196,8 @@ static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
 	if (tx->task.conn->chan->iwarp)
 		levels |= FIDFD_OP_TRANSMIT_COMPLETE;
 	return !eager || tx->hdr.type != FIDFD_REC_SEND ||
-	       (tx->req.flags & levels);
+	       (tx->req.flags & levels) ||
+	       fidfd_tx_at_risk(tx->task.conn, &tx->hdr);
 }
 
 static int fidfd_tx_name(struct fidfd_tx *tx)
@@ -203,11 +228,35 @@ static void fidfd_tx_commit(struct fidfd_conn *conn, struct fidfd_rec *rec,
 	fidfd_conn_touch(conn);
 }
 
+/* Adds what only an operation without an eager payload has. */
+static void fidfd_tx_describe_transfer(struct fidfd_conn *conn,
+				       struct fidfd_tx *tx,
+				       const struct fidfd_offer *offer)
+{
+	struct fidfd_header *hdr = &tx->hdr;
+	bool small = hdr->size <= FIDFD_EAGER_MAX;
+
+	if (offer->len)
+		hdr->flags |= FIDFD_REC_F_OFFER |
+			      (offer->copy ? FIDFD_REC_F_COPY : 0);
+	if (hdr->type != FIDFD_REC_SEND) {
+		tx->transfer = !small || hdr->type != FIDFD_REC_READ;
+		conn->transfers += tx->transfer;
+	} else if (small && !(tx->req.flags & FIDFD_OP_MATCH_COMPLETE)) {
+		if (fidfd_conn_has_ext(conn))
+			hdr->ext = FIDFD_EXT_PULL;
+		if (tx->req.flags & FIDFD_OP_INJECT)
+			list_add_tail(&tx->undelivered, &conn->undelivered);
+	}
+	if (hdr->ext || upper_32_bits(hdr->size))
+		hdr->flags |= FIDFD_REC_F_EXT;
+}
+
 /* Writes the record, unless there is no room or the task is parked or fails. */
 static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
 	struct fidfd_header *hdr = &tx->hdr;
-	u32 payload = fidfd_header_payload(hdr);
+	u64 payload = fidfd_header_payload(hdr);
 	u32 head = fidfd_header_len(hdr);
 	bool eager = hdr->type != FIDFD_REC_READ &&
 		     payload <= min_t(u32, conn->tx_bytes, FIDFD_EAGER_MAX) &&
@@ -217,12 +266,17 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 	struct fidfd_offer offer = {};
 	struct fidfd_rec *rec;
 
+	tx->task.err = fidfd_tx_check_peer(tx);
+	if (unlikely(tx->task.err)) {
+		if (tx->task.err == -EACCES)
+			tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
+		return;
+	}
 	if (((eager && !whole) || (!eager && fidfd_header_is_atomic(hdr))) &&
 	    fidfd_tx_keep_copy(tx, payload))
 		return;
-	rec = fidfd_rec_reserve(
-		conn,
-		head + (whole ? payload : sizeof(struct fidfd_wire_offer)));
+	rec = fidfd_rec_reserve(conn,
+				head + (whole ? payload : FIDFD_TRANSFER_HEAD));
 	if (!rec || (fidfd_tx_needs_answer(tx, eager) && fidfd_tx_name(tx)))
 		return;
 	if (whole && fidfd_tx_gather(tx, (void *)rec + head, payload))
@@ -234,9 +288,11 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 		hdr->flags |= FIDFD_REC_F_ANSWER;
 	if (eager)
 		hdr->flags |= FIDFD_REC_F_EAGER;
-	if (offer.len)
-		hdr->flags |= FIDFD_REC_F_OFFER |
-			      (offer.copy ? FIDFD_REC_F_COPY : 0);
+	else
+		fidfd_tx_describe_transfer(conn, tx, &offer);
+	if (unlikely(!list_empty(&conn->undelivered)) &&
+	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE))
+		list_move_tail(&tx->undelivered, &conn->undelivered);
 	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
 			    &offer);
 	fidfd_tx_commit(conn, rec, hdr,
@@ -251,6 +307,8 @@ static void fidfd_tx_written(struct fidfd_conn *conn, struct fidfd_tx *tx)
 {
 	conn->queued--;
 	list_del_init(&tx->node);
+	if (unlikely(tx->abort_fenced))
+		fidfd_order_hand_down(tx);
 	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
 		if (tx->answered || tx->task.err)
 			fidfd_task_wake(&tx->task);
@@ -273,8 +331,15 @@ void fidfd_tx_pump(struct fidfd_conn *conn)
 {
 	struct fidfd_tx *tx;
 
+	fidfd_ep_assert_locked(conn->ep);
 	while ((tx = list_first_entry_or_null(&conn->queue, struct fidfd_tx,
 					      node))) {
+		if (unlikely(fidfd_tx_is_aborted(tx))) {
+			if (fidfd_order_tx_abort(tx))
+				return;
+			fidfd_tx_finish(tx, -ECANCELED);
+			continue;
+		}
 		if (!tx->started && !tx->task.err &&
 		    fidfd_tx_may_start(conn, tx))
 			fidfd_tx_start(conn, tx);
@@ -300,8 +365,9 @@ bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
 	struct fidfd_rec *rec;
 	unsigned long missed;
 
+	fidfd_ep_assert_locked(conn->ep);
 	if (conn->queued || !fidfd_conn_is_open(conn) || !conn->tx_count ||
-	    hdr->size > conn->tx_bytes)
+	    hdr->size > conn->tx_bytes || fidfd_tx_at_risk(conn, hdr))
 		return false;
 	rec = fidfd_rec_reserve(conn, head + hdr->size);
 	if (!rec)
@@ -324,6 +390,7 @@ void fidfd_tx_reap(struct fidfd_conn *conn)
 {
 	struct fidfd_tx *tx, *next;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry_safe(tx, next, &conn->sent, node) {
 		if (!fidfd_chan_frame_done(conn->chan, tx->frame))
 			break;
@@ -335,6 +402,7 @@ bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context)
 {
 	struct fidfd_tx *tx;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry(tx, &conn->queue, node) {
 		if (!tx->started && tx->req.comp.cqe.context == context &&
 		    !(tx->req.flags & FIDFD_OP_SILENT)) {
@@ -351,6 +419,7 @@ void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err)
 {
 	struct fidfd_tx *tx, *next;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry_safe(tx, next, &conn->queue, node)
 		if (!tx->started)
 			fidfd_tx_finish(tx, err);
@@ -367,6 +436,7 @@ void fidfd_tx_close(struct fidfd_conn *conn, int err)
 {
 	struct fidfd_tx *tx, *next;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry_safe(tx, next, &conn->txs, all) {
 		bool eager = tx->hdr.flags & FIDFD_REC_F_EAGER;
 
@@ -381,10 +451,10 @@ void fidfd_tx_close(struct fidfd_conn *conn, int err)
 			continue;
 
 		fidfd_ep_await(conn->ep, &tx->awaited);
-		if (tx->bounce.data || (!eager && !tx->answered)) {
+		if (tx->bounce.data || (!eager && !tx->answered))
 			fidfd_task_fail(&tx->task, err);
+		if (tx->task.err || tx->answered)
 			fidfd_task_ready(&tx->task);
-		}
 	}
 }
 
@@ -393,10 +463,12 @@ void fidfd_tx_lost(struct fidfd_conn *conn, int err)
 {
 	struct fidfd_tx *tx, *next;
 
+	fidfd_ep_assert_locked(conn->ep);
 	list_for_each_entry_safe(tx, next, &conn->txs, all) {
 		if (!tx->started)
 			continue;
 		tx->key = NULL;
+		tx->torn = false;
 		if (tx->answered && !fidfd_tx_in_queue(tx))
 			fidfd_task_ready(&tx->task);
 		else

@@ -18,6 +18,11 @@ struct fidfd_tx_remote {
  * @task: its turn
  * @all: in the connection's @txs
  * @node: in its @queue or @sent
+ * @undelivered: in its @undelivered, or empty
+ * @seq: its number in the connection
+ * @abort_ordered: an ordered transmit from here on is aborted if its @seq is lower
+ * @abort_fenced: likewise a fenced one; never less than @abort_ordered
+ * @uid: the only user whom it may reach, or FIDFD_UID_NONE
  * @hdr: its record
  * @remote: for RMA and atomics
  * @copy: the payload, where the kernel has it
@@ -26,6 +31,9 @@ struct fidfd_tx_remote {
  * @started: its record is written
  * @answered: nothing more will come from the target
  * @failed: we have told the target so
+ * @refused: the target has turned it down whole, which aborts nothing behind it
+ * @torn: the target waits for our RESUME
+ * @transfer: it counts in the connection's @transfers
  * @awaited: see fidfd_ep_await()
  * @granted: the target has given the last piece back, and asks for @grant_len
  * @grant_copy: through frames
@@ -46,6 +54,11 @@ struct fidfd_tx {
 	struct fidfd_task task;
 	struct list_head all;
 	struct list_head node;
+	struct list_head undelivered;
+	u64 seq;
+	u64 abort_ordered;
+	u64 abort_fenced;
+	u32 uid;
 	struct fidfd_header hdr;
 	struct fidfd_tx_remote *remote;
 	void *copy;
@@ -54,17 +67,20 @@ struct fidfd_tx {
 	bool started;
 	bool answered;
 	bool failed;
+	bool refused;
+	bool torn;
+	bool transfer;
 	bool awaited;
 	bool granted;
 	bool grant_copy;
-	u32 grant_offset;
+	u64 grant_offset;
 	u32 grant_len;
 	struct fidfd_key *key;
 	struct fidfd_bounce bounce;
-	u32 bounce_offset;
-	u32 key_offset;
-	u32 pos;
-	u32 end;
+	u64 bounce_offset;
+	u64 key_offset;
+	u64 pos;
+	u64 end;
 	u32 frame;
 	unsigned long since;
 	struct fidfd_ubuf buf;
@@ -83,6 +99,46 @@ static inline bool fidfd_tx_ends_when_copied(const struct fidfd_tx *tx)
 
 	return (tx->req.flags & levels) == FIDFD_OP_INJECT_COMPLETE;
 }
+
+/* True until its record and eager payload are in frames. */
+static inline bool fidfd_tx_in_queue(const struct fidfd_tx *tx)
+{
+	return !tx->started ||
+	       ((tx->hdr.flags & FIDFD_REC_F_EAGER) && tx->pos < tx->end);
+}
+
+/* True if it has not started, and is ordered or fenced behind an aborted one. */
+static inline bool fidfd_tx_is_aborted(const struct fidfd_tx *tx)
+{
+	if (likely(tx->seq >= tx->abort_fenced) || tx->started)
+		return false;
+	return (tx->req.flags & FIDFD_OP_FENCE) ||
+	       ((tx->hdr.flags & FIDFD_REC_F_ORDERED) &&
+		tx->seq < tx->abort_ordered);
+}
+
+/* Why it cannot go to the peer that has answered, if it cannot. */
+static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
+{
+	const struct fidfd_conn *conn = tx->task.conn;
+
+	if (unlikely(tx->uid != conn->uid) && tx->uid != FIDFD_UID_NONE)
+		return -EACCES;
+	return tx->hdr.size > fidfd_conn_max_size(conn) ? -EFBIG : 0;
+}
+
+/* admit.c */
+int fidfd_admit_check(struct fidfd_conn *conn, const struct fidfd_tx *tx,
+		      bool triggered);
+void fidfd_admit_recheck(struct fidfd_conn *conn);
+void fidfd_admit_release(const struct fidfd_tx *tx);
+void fidfd_admit_wake(struct fidfd_ep *ep);
+
+/* order.c */
+void fidfd_order_hand_down(struct fidfd_tx *tx);
+void fidfd_order_tx_end(struct fidfd_tx *tx, int err);
+int fidfd_order_tx_abort(struct fidfd_tx *tx);
+void fidfd_order_peer_gone(struct fidfd_conn *conn);
 
 /* tx.c */
 extern struct kmem_cache *fidfd_tx_cache;

@@ -8,6 +8,7 @@ EXPORT_SYMBOL_GPL(fidfd_bare_decode);
 EXPORT_SYMBOL_GPL(fidfd_chan_parse);
 EXPORT_SYMBOL_GPL(fidfd_cq_post);
 EXPORT_SYMBOL_GPL(fidfd_credit_close);
+EXPORT_SYMBOL_GPL(fidfd_credit_init);
 EXPORT_SYMBOL_GPL(fidfd_credit_open);
 EXPORT_SYMBOL_GPL(fidfd_credit_received);
 EXPORT_SYMBOL_GPL(fidfd_credit_return);

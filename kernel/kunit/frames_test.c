@@ -62,7 +62,11 @@ static u32 make_record(struct kunit *test, struct fidfd_rec *rec,
 	hdr->type = FIDFD_REC_SEND + test_below(test, 3);
 	hdr->flags = FIDFD_REC_F_ANSWER;
 	hdr->id = test_below(test, FIDFD_MAX_IDS);
-	hdr->size = 1 + test_below(test, FIDFD_MAX_MSG_SIZE);
+	hdr->size = 1 + test_below(test, FIDFD_BASE_MSG_SIZE);
+	if (test_below(test, 2)) {
+		hdr->flags |= FIDFD_REC_F_EXT;
+		hdr->size += (u64)test_below(test, 256) << 32;
+	}
 	if (hdr->type == FIDFD_REC_SEND) {
 		hdr->flags |= FIDFD_REC_F_TAGGED | FIDFD_REC_F_DATA;
 		prandom_bytes_state(test->priv, &hdr->tag, sizeof(hdr->tag));
@@ -71,14 +75,14 @@ static u32 make_record(struct kunit *test, struct fidfd_rec *rec,
 		hdr->remote_count = 2;
 		prandom_bytes_state(test->priv, op->remote,
 				    2 * sizeof(*op->remote));
-		op->remote[0].len = test_below(test, hdr->size);
+		op->remote[0].len = test_below(test, lower_32_bits(hdr->size));
 		op->remote[1].len = hdr->size - op->remote[0].len;
 	}
 	if (test_below(test, 2)) {
 		hdr->flags |= FIDFD_REC_F_OFFER;
 		op->offer.addr = test_below(test, PAGE_SIZE);
 		op->offer.rkey = test_below(test, U32_MAX);
-		op->offer.len = 1 + test_below(test, hdr->size);
+		op->offer.len = 1 + test_below(test, lower_32_bits(hdr->size));
 	}
 	rec->type = hdr->type;
 	rec->flags = hdr->flags;

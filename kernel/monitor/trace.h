@@ -57,12 +57,12 @@ TRACE_EVENT(fidfd_post,
 );
 
 DECLARE_EVENT_CLASS(fidfd_message,
-	TP_PROTO(u32 ep, u64 context, u64 tag, u32 size, const u8 *ip,
+	TP_PROTO(u32 ep, u64 context, u64 tag, u64 size, const u8 *ip,
 		 __be16 port),
 	TP_ARGS(ep, context, tag, size, ip, port),
 	TP_STRUCT__entry(
 		__field(u32, ep)
-		__field(u32, size)
+		__field(u64, size)
 		__field(u64, context)
 		__field(u64, tag)
 		__array(u8, ip, 16)
@@ -76,21 +76,21 @@ DECLARE_EVENT_CLASS(fidfd_message,
 		memcpy(__entry->ip, ip, sizeof(__entry->ip));
 		__entry->port = be16_to_cpu(port);
 	),
-	TP_printk("ep=%u context=0x%llx size=%u tag=0x%llx source=[%pI6c]:%u",
+	TP_printk("ep=%u context=0x%llx size=%llu tag=0x%llx source=[%pI6c]:%u",
 		  __entry->ep, __entry->context, __entry->size, __entry->tag,
 		  __entry->ip, __entry->port)
 );
 
 /* A message and a receive have found each other. */
 DEFINE_EVENT(fidfd_message, fidfd_match,
-	TP_PROTO(u32 ep, u64 context, u64 tag, u32 size, const u8 *ip,
+	TP_PROTO(u32 ep, u64 context, u64 tag, u64 size, const u8 *ip,
 		 __be16 port),
 	TP_ARGS(ep, context, tag, size, ip, port)
 );
 
 /* A message has found no receive, and is held. It has no context. */
 DEFINE_EVENT(fidfd_message, fidfd_unexpected,
-	TP_PROTO(u32 ep, u64 context, u64 tag, u32 size, const u8 *ip,
+	TP_PROTO(u32 ep, u64 context, u64 tag, u64 size, const u8 *ip,
 		 __be16 port),
 	TP_ARGS(ep, context, tag, size, ip, port)
 );
@@ -103,17 +103,17 @@ TRACE_EVENT(fidfd_complete,
 		__field(u32, ep)
 		__field(u32, flags)
 		__field(u64, context)
-		__field(u32, len)
+		__field(u64, len)
 		__field(u16, error)
 	),
 	TP_fast_assign(
 		__entry->ep = ep;
 		__entry->flags = cqe->flags;
 		__entry->context = cqe->context;
-		__entry->len = cqe->len;
+		__entry->len = fidfd_cqe_len(cqe);
 		__entry->error = cqe->error;
 	),
-	TP_printk("ep=%u context=0x%llx len=%u flags=0x%x error=%u",
+	TP_printk("ep=%u context=0x%llx len=%llu flags=0x%x error=%u",
 		  __entry->ep, __entry->context, __entry->len, __entry->flags,
 		  __entry->error)
 );

@@ -72,6 +72,7 @@ void fidfd_chan_free_frames(struct fidfd_chan *chan)
 {
 	struct fidfd_frame *frame, *next;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	list_splice_init(&chan->sending, &chan->receiving);
 	list_for_each_entry_safe(frame, next, &chan->receiving, node) {
 		fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma, 0,
@@ -126,6 +127,7 @@ int fidfd_chan_post(struct fidfd_chan *chan, struct ib_send_wr *wr)
 	struct ib_send_wr *each;
 	int err;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (chan->state != FIDFD_CHAN_UP)
 		return -ECONNRESET;
 	for (each = wr; each; each = each->next)
@@ -233,6 +235,7 @@ static bool fidfd_chan_begin(struct fidfd_chan *chan, u32 reserve)
 
 void *fidfd_chan_open_frame(struct fidfd_chan *chan)
 {
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (chan->open)
 		fidfd_chan_send(chan, 0);
 	/* The last credit is for returning credit, which cannot then deadlock. */
@@ -255,6 +258,7 @@ static bool fidfd_chan_holds_back(const struct fidfd_chan *chan)
 
 void fidfd_chan_flush(struct fidfd_chan *chan)
 {
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (fidfd_chan_credit_due(chan)) {
 		if (chan->open || fidfd_chan_begin(chan, 0))
 			fidfd_chan_send(chan, 0);
@@ -284,6 +288,7 @@ void fidfd_chan_probe(struct fidfd_chan *chan)
 		.rkey = chan->iwarp,
 	};
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (chan->state != FIDFD_CHAN_UP || chan->probing ||
 	    (!chan->credits && !chan->frames_sent))
 		return;
@@ -318,6 +323,7 @@ static void fidfd_chan_shrink(struct fidfd_chan *chan)
 
 void fidfd_chan_tick(struct fidfd_chan *chan)
 {
+	lockdep_assert_held(&chan->hub->engine->lock);
 	chan->silent_ticks++;
 	if (chan->state != FIDFD_CHAN_UP) {
 		if (chan->silent_ticks >= chan->patience)
@@ -381,6 +387,7 @@ int fidfd_chan_received(struct fidfd_chan *chan, const struct ib_wc *wc)
 	u16 flags;
 	int err;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	frame = list_first_entry(&chan->receiving, struct fidfd_frame, node);
 	list_del(&frame->node);
 	fidfd_dma_to_cpu(fidfd_chan_dev(chan), &frame->dma,
@@ -426,6 +433,7 @@ void fidfd_chan_sent(struct fidfd_chan *chan, u32 wr)
 {
 	struct fidfd_frame *frame, *next;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (wr == chan->probe_wr)
 		chan->probing = false;
 
@@ -451,6 +459,7 @@ int fidfd_chan_first_buffers(struct fidfd_chan *chan)
 	bool accepts = chan->state == FIDFD_CHAN_ACCEPTING;
 	int err = fidfd_chan_grow(chan, FIDFD_MIN_BUFFERS);
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	chan->credits = chan->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
 	chan->owed = chan->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
 	return !err && chan->buffers < FIDFD_MIN_BUFFERS ? -ENOMEM : err;

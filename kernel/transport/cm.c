@@ -164,6 +164,7 @@ static void fidfd_cm_teardown(struct work_struct *work)
 
 void fidfd_chan_fail(struct fidfd_chan *chan, int err)
 {
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (chan->state == FIDFD_CHAN_DOWN)
 		return;
 	chan->state = FIDFD_CHAN_DOWN;
@@ -366,6 +367,7 @@ struct fidfd_chan *fidfd_chan_connect(struct fidfd_hub *hub,
 	struct fidfd_chan *chan;
 	struct rdma_cm_id *id;
 
+	lockdep_assert_held(&hub->engine->lock);
 	chan = fidfd_chan_alloc();
 	if (!chan)
 		return NULL;
@@ -474,6 +476,7 @@ void fidfd_chan_accept(struct fidfd_chan *chan, struct fidfd_hub *hub,
 	}
 	fidfd_hello_stamp(&hello, version, version);
 	hello.code = FIDFD_VERDICT_ACCEPTED;
+	hello.features &= chan->hello.features;
 
 	fidfd_cm_describe(chan, &hello, &param);
 	err = fidfd_cm_make_qp(chan);

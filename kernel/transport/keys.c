@@ -70,6 +70,7 @@ void fidfd_hub_trim(struct fidfd_hub *hub)
 {
 	struct fidfd_key *key, *next;
 
+	lockdep_assert_held(&hub->engine->lock);
 	list_for_each_entry_safe(key, next, &hub->spare_keys, node)
 		fidfd_key_free(hub, key);
 }
@@ -161,6 +162,7 @@ struct fidfd_key *fidfd_key_get(struct fidfd_chan *chan,
 	struct fidfd_piece piece;
 	int err;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	if (chan->keys >= max_keys)
 		return ERR_PTR(-ENOBUFS);
 	err = fidfd_piece_pin(mem, ubuf, offset, len, PFN_DOWN(hub->key_size),
@@ -231,6 +233,7 @@ void fidfd_key_offer(struct fidfd_chan *chan, struct fidfd_key *key,
 	int access = writable ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
 				IB_ACCESS_REMOTE_READ;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	fidfd_key_register(chan, key, access, NULL);
 }
 
@@ -252,6 +255,7 @@ void fidfd_key_move(struct fidfd_chan *chan, struct fidfd_key *key, bool write,
 	};
 	int access = write ? 0 : IB_ACCESS_LOCAL_WRITE;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	/* On iWARP the answer to a READ is a write by the peer. */
 	if (!write && chan->iwarp)
 		access |= IB_ACCESS_REMOTE_WRITE;
@@ -268,6 +272,7 @@ bool fidfd_key_put(struct fidfd_chan *chan, struct fidfd_key *key)
 {
 	struct fidfd_hub *hub = chan->hub;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	/* The keys of a failed channel go when its QP has. */
 	if (key->busy || chan->state != FIDFD_CHAN_UP || chan->error)
 		return false;
@@ -301,6 +306,7 @@ void fidfd_keys_complete(struct fidfd_chan *chan, u32 wr)
 {
 	struct fidfd_key *key;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	list_for_each_entry(key, &chan->busy_keys, node) {
 		if (fidfd_seq_before(wr, key->wr))
 			return;
@@ -323,6 +329,7 @@ void fidfd_keys_destroy(struct fidfd_chan *chan)
 {
 	struct fidfd_key *key, *next;
 
+	lockdep_assert_held(&chan->hub->engine->lock);
 	list_splice_init(&chan->busy_keys, &chan->idle_keys);
 	list_for_each_entry_safe(key, next, &chan->idle_keys, node) {
 		if (fidfd_teardown_blocked(&chan->remains))

@@ -128,6 +128,7 @@ void *fidfd_ud_reserve(struct fidfd_ud *ud)
 {
 	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->spare);
 
+	lockdep_assert_held(&ud->hub->engine->lock);
 	if (unlikely(!ud->qp || ud->failed))
 		return ERR_PTR(-EAGAIN);
 	if (likely(buf))
@@ -167,6 +168,7 @@ int fidfd_ud_send(struct fidfd_ud *ud, struct fidfd_path *path,
 	};
 	int err;
 
+	lockdep_assert_held(&ud->hub->engine->lock);
 	/* The device would drop it, and report success. */
 	if (sge.length > path->mtu)
 		return -EMSGSIZE;
@@ -393,6 +395,7 @@ int fidfd_ud_open(struct fidfd_ud *ud)
 	struct fidfd_ud_id self = { .qkey = get_random_u32() >> 1 ?: 1 };
 	int err;
 
+	lockdep_assert_held(&ud->hub->engine->lock);
 	err = fidfd_user_charge(fidfd_ud_user(ud), FIDFD_RES_CHANNELS);
 	if (err)
 		return err;
@@ -417,6 +420,7 @@ void fidfd_ud_close(struct fidfd_ud *ud, int err)
 	struct fidfd_teardown td;
 	struct fidfd_ud_buf *buf;
 
+	lockdep_assert_held(&ud->hub->engine->lock);
 	if (!ud->qp)
 		return;
 	fidfd_senders_tell(&ud->senders, (struct fidfd_ud_id){});

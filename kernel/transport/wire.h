@@ -28,6 +28,17 @@ enum fidfd_verdict {
 	FIDFD_VERDICT_KEY,
 };
 
+/* Additions to version 1. A connection has those that both hellos name. */
+enum fidfd_wire_feature {
+	FIDFD_WIRE_EXT =
+		1 << 0, /* extended records, and more statuses and ids */
+	FIDFD_WIRE_LARGE = 1 << 1, /* operations above FIDFD_BASE_MSG_SIZE */
+	FIDFD_WIRE_FULL_CREDIT = 1
+				 << 2, /* with EXT: MSG starts with the most */
+};
+
+#define FIDFD_BASE_MSG_SIZE (1U << 30)
+
 /* The private data of a connection request, and of its answer. */
 struct fidfd_hello {
 	__le32 magic;

@@ -78,19 +78,14 @@ TEST_F(caps, attributes_that_name_no_operation_narrow_nothing)
 	expect_served(REMOTE_ACCESS);
 }
 
-TEST_F(caps, shared_context_takes_no_endpoint_that_serves_more)
+TEST_F(caps, shared_context_narrows_its_endpoints)
 {
 	struct fi_rx_attr attr = { .caps = READ_ONLY };
-	struct fid_ep *shared, *ep;
+	struct fid_ep *shared;
 
 	TARGET->hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
 	node_open(TARGET);
 	ASSERT_EQ(0, fi_srx_context(TARGET->domain, &attr, &shared, NULL));
-	ASSERT_EQ(0, fi_endpoint(TARGET->domain, TARGET->info, &ep, NULL));
-	EXPECT_EQ(-FI_EINVAL, fi_ep_bind(ep, &shared->fid, 0));
-	ASSERT_EQ(0, fi_close(&ep->fid));
-
-	TARGET->info->rx_attr->caps = READ_ONLY;
 	node_bind(TARGET, &shared->fid, 0);
 	node_pair(TARGET, ORIGIN);
 	expect_access(ORIGIN, region_alloc(TARGET, SMALL), FI_REMOTE_READ);

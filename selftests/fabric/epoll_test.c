@@ -210,6 +210,7 @@ TEST_F(ready, injector_sleeps_until_a_stalled_peer_receives)
 	uint64_t count, message[512];
 	struct child child;
 
+	setenv("FI_FIDFD_MAX_UNEXPECTED_BYTES", "1048576", 1);
 	if (child_fork(&child)) {
 		setenv("FI_FIDFD_STRICT_SIZE", "1", 1);
 		self->b.hints->tx_attr->size = 64;

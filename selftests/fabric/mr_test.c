@@ -412,6 +412,8 @@ TEST_F(users, stranger_without_key_is_refused)
 	char *buf = buffer_alloc(LARGE);
 	struct child child;
 
+	/* Joining puts the stranger into the address vector. */
+	setenv("FI_FIDFD_STRICT_RMA", "1", 1);
 	check_stranger(TARGET, ORIGIN, NULL, false);
 
 	/* Only RMA is refused: the stranger's messages still arrive. */

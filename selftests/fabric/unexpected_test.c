@@ -3,11 +3,12 @@
 #include <poll.h>
 
 #include "pair.h"
-#include "tagged.h"
+#include "peer.h"
 
 #define HUGE (16 * MiB)
-#define MIN_CREDIT 16384 /* messages that a peer is sure to hold */
-#define MAX_HELD_BYTES MiB /* from one peer */
+#define MAX_HELD 4096
+#define ONE_PEERS_SHARE (MAX_HELD - MAX_HELD / 8)
+#define MAX_HELD_BYTES MiB
 #define WINDOW 256
 
 TAGGED_FIXTURE(early, 0);
@@ -39,6 +40,7 @@ TEST_F(early, bytes_are_bounded_and_do_not_block_a_later_match)
 	struct node *a = &self->a, *b = &self->b;
 	char out[4 * KiB];
 
+	set_bound(MAX_UNEXPECTED_BYTES, MAX_HELD_BYTES);
 	node_pair(a, b);
 	for (int tag = 1; tag <= count; tag++) {
 		pattern_fill(out, sizeof(out), tag);
@@ -63,12 +65,13 @@ static uint64_t flood(struct node *node)
 		ssize_t ret = tsend_flags(node, NULL, 0, tag, NULL, FI_MORE);
 
 		if (!ret) {
-			CHECK(++tag < 16 * MIN_CREDIT);
+			CHECK(++tag < 16 * ONE_PEERS_SHARE);
 			continue;
 		}
 		CHECK_EQ(-FI_EAGAIN, ret);
 		if (!poll_fd(fd, POLLOUT,
-			     tag < MIN_CREDIT ? patience_ms() : quiet_ms()))
+			     tag < ONE_PEERS_SHARE ? patience_ms() :
+						     quiet_ms()))
 			return tag;
 	}
 }
@@ -94,11 +97,12 @@ TEST_F(early, a_sender_is_held_back_and_then_all_arrive_in_order)
 {
 	uint64_t count;
 
+	set_bound(MAX_UNEXPECTED, MAX_HELD);
 	self->b.tx_bind = FI_SELECTIVE_COMPLETION;
 	node_pair(&self->a, &self->b);
 	count = flood(&self->b);
-	EXPECT_GE(count, MIN_CREDIT);
-	EXPECT_LE(node_stat(&self->a, "held"), MIN_CREDIT);
+	EXPECT_GE(count, ONE_PEERS_SHARE);
+	EXPECT_LE(node_stat(&self->a, "held"), ONE_PEERS_SHARE);
 
 	receive_in_order(&self->a, count);
 	ASSERT_TRUE(poll_fd(fd_of(&self->b.ep->fid), POLLOUT, patience_ms()));
@@ -110,6 +114,7 @@ TEST_F(early, a_sender_that_is_held_back_learns_of_the_peers_end)
 	struct node *a = &self->a;
 	ssize_t ret;
 
+	set_bound(MAX_UNEXPECTED, MAX_HELD);
 	a->tx_bind = FI_SELECTIVE_COMPLETION;
 	node_pair(a, &self->b);
 	flood(a);

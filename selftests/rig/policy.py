@@ -9,7 +9,7 @@ nothing may write to the kernel's log without a limit on the rate.
 import pathlib
 import re
 
-UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30}
+UNITS = {"K": 1 << 10, "M": 1 << 20, "G": 1 << 30, "T": 1 << 40}
 UNLIMITED_LOG = re.compile(
     r"\b(printk|WARN|WARN_ON"
     r"|(pr|dev|ibdev)_(alert|crit|err|warn|notice|info))\(")
@@ -29,7 +29,7 @@ def limits(path: str, pattern: str) -> set[tuple[str, int]]:
 defined = limits("kernel/limits.h",
                  r"^#define FIDFD_((?:MAX|DEF)_\w+)\s+(\S.*)$")
 documented = limits("Documentation/limits.rst",
-                    r"^``((?:MAX|DEF)_\w+)`` +([\d,]+(?: [KMG]iB)?)")
+                    r"^``((?:MAX|DEF)_\w+)`` +([\d,]+(?: [KMGT]iB)?)")
 for name, value in sorted(defined ^ documented):
     where = "kernel/limits.h" if (name, value) in defined else "the manual"
     print(f"only {where} has {name} as {value}")

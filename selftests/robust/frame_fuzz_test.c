@@ -131,12 +131,12 @@ static void spoil(struct frame *frame)
 		break;
 	case 3 ... 5:
 		if (frame_room(frame) >= 32)
-			frame_add(frame, FIDFD_REC_MORE + below(9), below(5),
+			frame_add(frame, FIDFD_REC_MORE + below(10), below(5),
 				  below(8), 8 + 8 * below(3));
 		break;
 	case 6:
 		if (frame_room(frame))
-			frame_add(frame, FIDFD_REC_CLOSE, below(6), 0, 8);
+			frame_add(frame, FIDFD_REC_CLOSE, below(7), 0, 8);
 		break;
 	default:
 		earlier = *frame;
@@ -149,6 +149,9 @@ static bool connect_rogue(bool rdm)
 {
 	struct fidfd_hello hello = rogue_hello(rdm, 0);
 
+	if (!one_in(3))
+		hello.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;
+	script_reset(hello.features, rdm);
 	if (one_in(6))
 		mutate(&hello, offsetof(struct fidfd_hello, data) + hello.len);
 	hello.port = rogue_name.port;
@@ -217,7 +220,6 @@ static void one_connection(unsigned long most, unsigned int odds)
 	add_region(SCRIPT_OPEN_KEY, OPEN_PART,
 		   FIDFD_MR_REMOTE_READ | FIDFD_MR_REMOTE_WRITE);
 	add_region(SCRIPT_READ_ONLY_KEY, READ_ONLY_PART, FIDFD_MR_REMOTE_READ);
-	script_reset();
 	if (connect_rogue(rdm))
 		talk(most, odds);
 	if (!rdm && one_in(4))

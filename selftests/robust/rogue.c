@@ -227,7 +227,7 @@ static void rogue_record(struct rogue *rogue, const struct fidfd_rec *rec)
 {
 	const struct fidfd_rec_credit *credit = (const void *)rec;
 
-	CHECK(rec->type >= FIDFD_REC_SEND && rec->type <= FIDFD_REC_CLOSE);
+	CHECK(rec->type >= FIDFD_REC_SEND && rec->type <= FIDFD_REC_RESUME);
 	check_leaks(rec);
 	if (rec->type == FIDFD_REC_CREDIT) {
 		rogue->count += credit->count;

@@ -143,6 +143,33 @@ static void staying_unasked(struct frame *frame)
 	add_bare(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_STAY);
 }
 
+static void resuming_unasked(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_RESUME, 0);
+}
+
+static void opening_a_connected_endpoint(struct frame *frame)
+{
+	add_bare(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_OPEN);
+}
+
+/* The rogue's hello has no features. */
+static void extension_that_was_not_agreed(struct frame *frame)
+{
+	add_message(frame, ASKING | FIDFD_REC_F_EXT, MiB,
+		    sizeof(struct fidfd_wire_ext));
+}
+
+static void size_that_was_not_agreed(struct frame *frame)
+{
+	add_message(frame, ASKING, FIDFD_BASE_MSG_SIZE + 1, 0);
+}
+
+static void id_that_was_not_agreed(struct frame *frame)
+{
+	add_message(frame, ASKING, MiB, 0)->rec.id = FIDFD_MAX_IDS / 2;
+}
+
 static void replayed_bare_frame(struct frame *frame)
 {
 	frame->bare = true;
@@ -187,6 +214,11 @@ static int cause_of_end(void (*offend)(struct frame *frame))
 	flow_open(&flow, test_env("ADDR"), false, 1);
 	flow_listen(&flow);
 	rogue_connect(&rogue, &flow);
+	/* The first credit is then more than the bounds, and so the last. */
+	must(CALL(flow.ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
+		  .option = FIDFD_OPT_MAX_UNEXPECTED, .value = 1024));
+	must(CALL(flow.ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
+		  .option = FIDFD_OPT_MAX_UNEXPECTED_BYTES, .value = 64 * KiB));
 	CHECK(rogue_begin(&rogue, &frame, patience_ms()));
 	offend(&frame);
 	rogue_send(&rogue, &frame);
@@ -286,6 +318,15 @@ TEST(states)
 	EXPECT_EQ(EPROTO, cause_of_end(answer_to_no_question));
 	EXPECT_EQ(EPROTO, cause_of_end(retiring_a_connected_endpoint));
 	EXPECT_EQ(EPROTO, cause_of_end(staying_unasked));
+	EXPECT_EQ(EPROTO, cause_of_end(resuming_unasked));
+	EXPECT_EQ(EPROTO, cause_of_end(opening_a_connected_endpoint));
+}
+
+TEST(features)
+{
+	EXPECT_EQ(EPROTO, cause_of_end(extension_that_was_not_agreed));
+	EXPECT_EQ(EPROTO, cause_of_end(size_that_was_not_agreed));
+	EXPECT_EQ(EPROTO, cause_of_end(id_that_was_not_agreed));
 }
 
 TEST(credit)

@@ -6,12 +6,13 @@
 
 #define IDS 64
 #define HEAD sizeof(struct fidfd_rec)
-#define LONGEST_HEAD 160
+#define LONGEST_HEAD 168
 
 /**
  * struct op - an operation that has an id, the rogue's or the module's
  * @type: of its record; zero while the id is free
  * @eager: its payload came with it
+ * @whole: its payload must be offered in one piece
  * @size: as in its record
  * @payload: what a grant may ask for
  * @asked: a grant waits for its offer
@@ -21,6 +22,7 @@
 struct op {
 	uint8_t type;
 	bool eager;
+	bool whole;
 	uint32_t size;
 	uint32_t payload;
 	uint32_t asked;
@@ -34,11 +36,16 @@ static struct {
 	uint32_t more; /* of our eager payload */
 	uint32_t count; /* credit that we owe */
 	uint32_t bytes;
+	uint32_t resumes; /* that we owe */
+	bool ext;
+	bool owes_open;
 } script;
 
-void script_reset(void)
+void script_reset(bool ext, bool rdm)
 {
 	memset(&script, 0, sizeof(script));
+	script.ext = ext;
+	script.owes_open = ext && rdm;
 }
 
 static uint32_t least(uint32_t a, uint32_t b)
@@ -105,6 +112,7 @@ void script_heard(struct rogue *rogue, const struct fidfd_rec *rec)
 		ours->copy = copy;
 		break;
 	case FIDFD_REC_DONE:
+		script.resumes += !!(rec->flags & FIDFD_DONE_TORN);
 		*ours = (struct op){};
 		break;
 	}
@@ -177,17 +185,32 @@ static void choose_op(struct fidfd_rec_op *op)
 	}
 }
 
+/* Now and then a message is only a header, to be pulled or aborted. */
+static uint32_t choose_ext(const struct fidfd_rec_op *op)
+{
+	if (!script.ext || op->rec.type != FIDFD_REC_SEND || !one_in(4))
+		return 0;
+	if (op->size && op->size <= FIDFD_EAGER_MAX && !one_in(4))
+		return FIDFD_EXT_PULL;
+	return FIDFD_EXT_ABORTED;
+}
+
 static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 {
 	uint64_t head[LONGEST_HEAD / 8] = {};
 	struct fidfd_rec_op *op = (void *)head;
 	uint64_t *word = (void *)(op + 1);
-	uint32_t payload, len, with = 0;
+	uint32_t payload, len, ext, with = 0;
 	uint8_t *flags = &op->rec.flags;
 	struct fidfd_rec *rec;
 
 	choose_op(op);
 	payload = payload_of(op);
+	ext = choose_ext(op);
+	if (ext) {
+		*flags |= FIDFD_REC_F_EXT;
+		*word++ = (uint64_t)ext << 32;
+	}
 	if (*flags & FIDFD_REC_F_TAGGED)
 		*word++ = below(4);
 	if (*flags & FIDFD_REC_F_DATA)
@@ -195,14 +218,15 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 	if (op->rec.type != FIDFD_REC_SEND)
 		word = put_ranges(op, (void *)word);
 
-	if (op->rec.type != FIDFD_REC_READ && !one_in(5) &&
+	if (!ext && op->rec.type != FIDFD_REC_READ && !one_in(5) &&
 	    payload <= least(rogue->bytes, FIDFD_EAGER_MAX)) {
 		*flags |= FIDFD_REC_F_EAGER;
 		with = least(one_in(8) ? below(payload + 1) : payload,
 			     frame_room(frame) - LONGEST_HEAD);
 		script.more = payload - with;
 		rogue->bytes -= payload;
-	} else if (op->size && op->rec.type < FIDFD_REC_ATOMIC && one_in(2)) {
+	} else if (!ext && op->size && op->rec.type < FIDFD_REC_ATOMIC &&
+		   one_in(2)) {
 		struct fidfd_wire_offer offer =
 			some_offer(rogue, 1 + below(op->size));
 
@@ -214,10 +238,12 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 		}
 		word = mempcpy(word, &offer, sizeof(offer));
 	}
-	if (op->rec.type != FIDFD_REC_SEND || !(*flags & FIDFD_REC_F_EAGER) ||
-	    one_in(4)) {
+	if (ext != FIDFD_EXT_ABORTED &&
+	    (op->rec.type != FIDFD_REC_SEND || !(*flags & FIDFD_REC_F_EAGER) ||
+	     one_in(4))) {
 		*flags |= FIDFD_REC_F_ANSWER;
 		script.ours[id] = describe(op);
+		script.ours[id].whole = ext || op->rec.type >= FIDFD_REC_ATOMIC;
 	}
 	rogue->count--;
 
@@ -233,7 +259,7 @@ static void add_offer(struct rogue *rogue, struct frame *frame, uint32_t id)
 	uint32_t len = least(op->asked, FIDFD_COPY_MAX);
 	struct fidfd_rec_offer *rec;
 
-	if (op->type < FIDFD_REC_ATOMIC && one_in(3))
+	if (!op->whole && one_in(3))
 		len = 1 + below(len);
 	rec = frame_add(frame, FIDFD_REC_OFFER, copy ? FIDFD_REC_F_COPY : 0, id,
 			sizeof(*rec));
@@ -280,7 +306,9 @@ static bool act_as_target(struct frame *frame, uint32_t id)
 	if (!op->type)
 		return false;
 	if (one_in(30)) {
-		add_bytes(frame, FIDFD_REC_DONE, 1 + below(9), id, &nothing);
+		add_bytes(frame, FIDFD_REC_DONE,
+			  (1 + below(20)) | some_bits(FIDFD_DONE_TORN, 4), id,
+			  &nothing);
 		op->type = 0;
 	} else if (op->asked) {
 		return false;
@@ -313,6 +341,16 @@ void script_add(struct rogue *rogue, struct frame *frame)
 
 	if (frame_room(frame) < LONGEST_HEAD)
 		return;
+	if (script.owes_open) {
+		script.owes_open = false;
+		frame_add(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_OPEN, 0, HEAD);
+		return;
+	}
+	if (script.resumes && one_in(4)) {
+		script.resumes--;
+		frame_add(frame, FIDFD_REC_RESUME, 0, 0, HEAD);
+		return;
+	}
 	if (one_in(30)) {
 		return_credit(frame);
 		return;

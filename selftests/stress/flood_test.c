@@ -7,6 +7,10 @@
 #define MAX_HALF_OPEN 128
 #define MAX_UNPAID 1024
 
+/* What the victim lowers its bounds to. */
+#define MAX_HELD 16384
+#define MAX_HELD_BYTES MiB
+
 #define BOUND (24 * MiB)
 #define ROOM 32 /* the backlog, or the user's channels */
 #define BURST 16
@@ -28,6 +32,14 @@ static _Noreturn void victim_main(bool rdm)
 	duo_connect(duo);
 	duo_exchange(duo, 1);
 	flow_open(&flooded, test_env("ADDR"), rdm, 1);
+	if (rdm) {
+		must(CALL(flooded.ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
+			  .option = FIDFD_OPT_MAX_UNEXPECTED,
+			  .value = MAX_HELD));
+		must(CALL(flooded.ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
+			  .option = FIDFD_OPT_MAX_UNEXPECTED_BYTES,
+			  .value = MAX_HELD_BYTES));
+	}
 	flow_listen(&flooded);
 	if (!rdm)
 		must(CALL(flooded.pep, FIDFD_PEP_LISTEN, fidfd_pep_listen,
@@ -191,15 +203,19 @@ TEST_SIZED(unexpected_messages)
 			.flags = FIDFD_OP_SILENT,
 			.buf = { PTR(message), sizeof(message) },
 		};
-	while ((posted = post(flooder.ep, ops, ARRAY_SIZE(ops))) > 0) {
-		sent += posted;
-		ASSERT_LT(sent, FIDFD_CREDIT_COUNT);
-		if (!(sent % 2048))
-			ask("held");
-	}
+	/* A refusal is final once the victim holds all that came before. */
+	do {
+		WAIT_UNTIL(ask("held") == sent + 1);
+		if (sent + 1 >= MAX_HELD - MAX_HELD / 8)
+			sleep_ms(quiet_ms());
+		else
+			poll_fd(flooder.ep, POLLOUT, patience_ms());
+		posted = post(flooder.ep, ops, ARRAY_SIZE(ops));
+		sent += posted > 0 ? posted : 0;
+		ASSERT_LT(sent, MAX_HELD);
+	} while (posted > 0 || sent + 1 < MAX_HELD - MAX_HELD / 8);
 	EXPECT_EQ(-EAGAIN, posted);
-	WAIT_UNTIL(ask("held") == sent + 1);
-	EXPECT_LE(ask("held-bytes"), FIDFD_CREDIT_BYTES);
+	EXPECT_LE(ask("held-bytes"), MAX_HELD_BYTES);
 	EXPECT_EQ(-EAGAIN, post(flooder.ep, ops, 1));
 	end(sent, "messages");
 }
@@ -237,11 +253,11 @@ TEST_SIZED(writes_with_data_behind_a_full_cq)
 	/* A refusal is final once the target has served all that came before. */
 	do {
 		WAIT_UNTIL(ask("rma-served") == before + sent);
-		sleep_ms(sent < FIDFD_CREDIT_COUNT ? 0 : quiet_ms());
+		sleep_ms(sent < MAX_UNPAID ? 0 : quiet_ms());
 		posted = post(flooder.ep, ops, ARRAY_SIZE(ops));
 		sent += posted > 0 ? posted : 0;
 		ASSERT_LE(sent, FIDFD_CREDIT_COUNT + 2 * MAX_UNPAID);
-	} while (posted > 0);
+	} while (posted > 0 || sent < MAX_UNPAID);
 	EXPECT_EQ(-EAGAIN, posted);
 
 	/* Nor does a new channel bring new credit. */

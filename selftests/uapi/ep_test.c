@@ -259,6 +259,38 @@ TEST_F(ep, refused_option_keeps_its_value)
 	}
 }
 
+TEST_F(ep, bounds_have_defaults_and_ranges)
+{
+	static const struct {
+		uint32_t option;
+		uint64_t initial, least, most;
+	} bounds[] = {
+		{ FIDFD_OPT_MAX_UNEXPECTED, MiB, KiB, 64 * MiB },
+		{ FIDFD_OPT_MAX_UNEXPECTED_BYTES, 64 * MiB, 64 * KiB,
+		  32ULL << 30 },
+		{ FIDFD_OPT_MAX_INJECTED, 16 * MiB, 64 * KiB, 32ULL << 30 },
+	};
+	int rdm = must(CREATE(RDM, -1));
+
+	for (size_t i = 0; i < ARRAY_SIZE(bounds); i++) {
+		const uint64_t values[] = { bounds[i].least, bounds[i].most,
+					    bounds[i].least - 1,
+					    bounds[i].most + 1 };
+		struct fidfd_ep_opt opt = { .option = bounds[i].option };
+
+		ASSERT_EQ(0, call(rdm, FIDFD_EP_GETOPT, &opt, sizeof(opt)));
+		EXPECT_EQ(bounds[i].initial, opt.value);
+		for (size_t j = 0; j < ARRAY_SIZE(values); j++) {
+			opt.value = values[j];
+			EXPECT_EQ(j < 2 ? 0 : -EINVAL,
+				  call(rdm, FIDFD_EP_SETOPT, &opt,
+				       sizeof(opt)));
+		}
+		ASSERT_EQ(0, call(rdm, FIDFD_EP_GETOPT, &opt, sizeof(opt)));
+		EXPECT_EQ(bounds[i].most, opt.value);
+	}
+}
+
 /* Everything holds something else, and operations are outstanding. */
 static size_t entangle(struct world *world, int *fds)
 {

@@ -188,6 +188,22 @@ static struct records peers_of(struct record ep, struct records *peers)
 	return own;
 }
 
+static void explain_bounds(struct record ep)
+{
+	if (find(ep, FIDFD_A_AT_MAX_UNEXPECTED))
+		SAY(ep,
+		    "  It has reached FI_FIDFD_MAX_UNEXPECTED (@): its senders get EAGAIN.\n",
+		    FIDFD_A_AT_MAX_UNEXPECTED);
+	if (find(ep, FIDFD_A_AT_MAX_UNEXPECTED_BYTES))
+		SAY(ep,
+		    "  It has reached FI_FIDFD_MAX_UNEXPECTED_BYTES (@): sends to it wait.\n",
+		    FIDFD_A_AT_MAX_UNEXPECTED_BYTES);
+	if (find(ep, FIDFD_A_AT_MAX_INJECTED))
+		SAY(ep,
+		    "  It has reached FI_FIDFD_MAX_INJECTED (@): injects to slow peers get EAGAIN.\n",
+		    FIDFD_A_AT_MAX_INJECTED);
+}
+
 static void explain_endpoint(struct record ep, struct records peers)
 {
 	struct record failure = attr_nest(find(ep, FIDFD_A_FAILURE));
@@ -195,6 +211,7 @@ static void explain_endpoint(struct record ep, struct records peers)
 	SAY(ep, "\nendpoint @ (@, @) at @ on @\n", FIDFD_A_ID, FIDFD_A_TYPE,
 	    FIDFD_A_STATE, FIDFD_A_LOCAL, FIDFD_A_DEVICE);
 	explain_matching(ep);
+	explain_bounds(ep);
 	if (NUMBER(ep, TRANSMITS))
 		SAY(ep, "  Transmits outstanding: @ of at most @.\n",
 		    FIDFD_A_TRANSMITS, FIDFD_A_TX_DEPTH);

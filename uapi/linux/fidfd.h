@@ -97,7 +97,11 @@ enum fidfd_feature {
 	FIDFD_FEAT_DGRAM = 1 << 2,
 	FIDFD_FEAT_RMA = 1 << 3,
 	FIDFD_FEAT_ATOMIC = 1 << 4,
+	FIDFD_FEAT_LARGE = 1 << 5, /* FIDFD_EP_LARGE */
 };
+
+/* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
+#define FIDFD_LARGE_MSG_SIZE (1ULL << 40)
 
 /**
  * struct fidfd_query - ioctl(fabric, FIDFD_QUERY): features and limits
@@ -105,7 +109,8 @@ enum fidfd_feature {
  * @out_abi_version: FIDFD_ABI_VERSION of the module
  * @out_features: enum fidfd_feature
  * @out_wire_version: newest wire protocol that the module speaks
- * @out_max_msg_size: bytes in one message, read or write
+ * @out_max_msg_size: bytes in one message, read or write, without
+ *	FIDFD_EP_LARGE
  * @out_max_inject: bytes in one operation with FIDFD_OP_INJECT
  * @out_max_atomic: bytes of target memory in one atomic operation
  * @out_max_depth: outstanding operations of one context
@@ -400,43 +405,73 @@ enum fidfd_cqe_flags {
 	FIDFD_CQE_CLAIM = 1 << 12,
 };
 
+/* Which rule has refused an operation that ends with EACCES. */
+enum fidfd_denial {
+	FIDFD_DENIED_UNKNOWN, /* the peer does not say */
+	FIDFD_DENIED_REGION, /* the region lacks the right */
+	FIDFD_DENIED_ENDPOINT, /* the peer's endpoint does */
+	FIDFD_DENIED_STRANGER, /* we are another user, not in its address vector */
+	FIDFD_DENIED_STRICT, /* we are another user, and it has FIDFD_EP_STRICT_RMA */
+	FIDFD_DENIED_USER, /* either side's entry for the other is another user's */
+};
+
+/* With FIDFD_EP_LARGE, the flags from this bit up are bits 32 to 47 of len. */
+#define FIDFD_CQE_LEN_SHIFT 16
+
 #define FIDFD_PEER_NONE (~0ULL)
 
 /**
  * struct fidfd_cqe - one completion
  * @context: the operation's context; zero for a peer's write
  * @flags: enum fidfd_cqe_flags
- * @error: 0, or a positive errno: EMSGSIZE (truncated), ECANCELED, EFAULT,
- *	ENOMEM, ENOMSG (a peek or claim found nothing), EADDRNOTAVAIL (received
- *	whole, but from an unknown sender), EINVAL (a bad address index or a
- *	misaligned atomic), EKEYREJECTED (no such region, or the wrong
- *	authorization key), ERANGE (outside the region), EACCES (a missing
- *	right), EREMOTEIO (the peer's buffer was bad), ECONNREFUSED, ECONNRESET,
+ * @error: 0, or a positive errno: EMSGSIZE (truncated), EFBIG (longer than the
+ *	peer takes), ECANCELED (also for a transmit that is ordered or fenced
+ *	behind an aborted one), ECONNABORTED (the receive of such a message),
+ *	EFAULT, ENOMEM, ENOMSG (a peek or claim found nothing), EADDRNOTAVAIL
+ *	(received whole, but from an unknown sender), EINVAL (a bad address index
+ *	or a misaligned atomic), EKEYREJECTED (no such region, or the wrong
+ *	authorization key), ERANGE (outside the region), EACCES (see @denial),
+ *	EREMOTEIO (the peer's buffer was bad), ECONNREFUSED, ECONNRESET,
  *	ETIMEDOUT, EHOSTUNREACH, EPROTO, EPROTONOSUPPORT or ENODEV
  * @source_port: with EADDRNOTAVAIL, the sender's port
+ * @denial: with EACCES, an enum fidfd_denial
  * @len: bytes received or written by the peer; for a peek, the message's length
  * @overflow: with EMSGSIZE, the bytes that did not fit
  * @buf: where a received message begins
  * @data: the sender's completion data
  * @tag: the message's tag
  * @source: with FIDFD_EP_SOURCE, the sender's index; else FIDFD_PEER_NONE
- * @source_ip: with EADDRNOTAVAIL, the sender's address, in place of @source
+ * @overflow_high: with EMSGSIZE, bits 32 and up of @overflow
+ * @reserved: zero
+ * @source_ip: with EADDRNOTAVAIL, the sender's address, in place of those three
  */
 struct fidfd_cqe {
 	__aligned_u64 context;
 	__u32 flags;
 	__u16 error;
-	__be16 source_port;
+	union {
+		__be16 source_port;
+		__u16 denial;
+	};
 	__u32 len;
 	__u32 overflow;
 	__aligned_u64 buf;
 	__aligned_u64 data;
 	__aligned_u64 tag;
 	union {
-		__aligned_u64 source;
+		struct {
+			__aligned_u64 source;
+			__u32 overflow_high;
+			__u32 reserved;
+		};
 		__u8 source_ip[16];
 	};
 };
+
+static inline __u64 fidfd_cqe_len(const struct fidfd_cqe *cqe)
+{
+	return (__u64)(cqe->flags >> FIDFD_CQE_LEN_SHIFT) << 32 | cqe->len;
+}
 
 /**
  * struct fidfd_cq_ring - the part of a CQ that the kernel writes
@@ -802,6 +837,9 @@ enum fidfd_ep_flags {
 	FIDFD_EP_ORDER_SEND = 1 << 6, /* a send arrives after earlier RMA */
 	FIDFD_EP_TOS = 1 << 7, /* tos is valid */
 	FIDFD_EP_TAGGED = 1 << 8, /* datagrams have tags, and a smaller limit */
+	FIDFD_EP_LARGE =
+		1 << 9, /* up to FIDFD_LARGE_MSG_SIZE, with like peers */
+	FIDFD_EP_STRICT_RMA = 1 << 10, /* the address vector admits no RMA */
 };
 
 /**
@@ -861,7 +899,10 @@ struct fidfd_pep_create {
 
 #define FIDFD_PEP_CREATE FIDFD_IO(0x31)
 
-/* For a CQ: SEND, RECV and SELECTIVE. For a counter: the first six. */
+/*
+ * For a CQ: SEND, RECV and SELECTIVE. For a counter: the first six. For a shared
+ * receive context: REMOTE_READ and REMOTE_WRITE take that right from the endpoint.
+ */
 enum fidfd_bind_flags {
 	FIDFD_BIND_SEND = 1 << 0,
 	FIDFD_BIND_RECV = 1 << 1,
@@ -972,6 +1013,9 @@ struct fidfd_cm {
 enum fidfd_ep_option {
 	FIDFD_OPT_MIN_MULTI_RECV, /* applies to buffers posted afterwards */
 	FIDFD_OPT_MAX_CHANNELS, /* QPs or routes at which one is reclaimed */
+	FIDFD_OPT_MAX_UNEXPECTED, /* peers' operations held; 1,024 or more */
+	FIDFD_OPT_MAX_UNEXPECTED_BYTES, /* their payload; 64 KiB or more */
+	FIDFD_OPT_MAX_INJECTED, /* injected bytes that wait; 64 KiB or more */
 };
 
 /**

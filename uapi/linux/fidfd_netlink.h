@@ -190,6 +190,11 @@ enum fidfd_nl_attr {
 	FIDFD_A_ERROR, /* a positive errno */
 	FIDFD_A_TIME_NS, /* CLOCK_REALTIME */
 
+	/* An endpoint's bounds, each only while it holds some peer back */
+	FIDFD_A_AT_MAX_UNEXPECTED,
+	FIDFD_A_AT_MAX_UNEXPECTED_BYTES,
+	FIDFD_A_AT_MAX_INJECTED,
+
 	__FIDFD_A_COUNT,
 };
 

@@ -10,6 +10,7 @@ static int new_ep(uint32_t type, int parent, uint64_t index)
 {
 	uint32_t flags = some_bits(0xff, 2) | (one_in(4) ? 0 : RMA_TARGET);
 
+	flags |= some_bits(FIDFD_EP_LARGE | FIDFD_EP_STRICT_RMA, 2);
 	if (type == FIDFD_EP_DGRAM)
 		flags |= some_bits(FIDFD_EP_TAGGED, 2);
 	return ISSUE(pick(DOMAINS), FIDFD_EP_CREATE, fidfd_ep_create,
@@ -111,6 +112,10 @@ void build_rdm(void)
 	if (one_in(3))
 		ISSUE(ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
 		      .option = FIDFD_OPT_MAX_CHANNELS, .value = 2);
+	if (one_in(2))
+		ISSUE(ep, FIDFD_EP_SETOPT, fidfd_ep_opt,
+		      .option = FIDFD_OPT_MAX_UNEXPECTED + below(3),
+		      .value = 64 * KiB);
 	ISSUE_PLAIN(ep, FIDFD_EP_ENABLE);
 	advertise(ep);
 	keep(EPS, ep);
