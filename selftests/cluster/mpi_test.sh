@@ -41,7 +41,7 @@ fails_without_the_module() {
 	return 1
 }
 
-echo 1..15
+echo 1..18
 
 # The ranks must be able to reach an MPICH that is in a private home.
 path=${MPICH:-}
@@ -56,6 +56,11 @@ report "the message job succeeds" test $status = 0
 report "four ranks on two nodes, unprivileged" ranks_are_ordinary
 report_checks point-to-point "reversed tags" wildcards probes \
 	"synchronous send" cancel collectives
+
+capture "$launch" "$program" unexpected
+show_output
+report "the job that sends ahead succeeds" test $status = 0
+report_checks "sends before receives" "last first"
 
 capture "$launch" --rma "$program" windows
 show_output

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Usage: mpi_check [messages] [windows]
+ * Usage: mpi_check [messages] [unexpected] [windows]
  *
  * Checks the results of MPI calls on two or more ranks. An MPI library that
  * cannot use fidfd may quietly use something else, so a check passes only if
@@ -21,6 +21,9 @@
 #define LARGE (1 << 20)
 #define WORDS (LARGE / 8 / 4)
 #define ROUNDS 8
+#define MANY_SMALL 20001
+#define MANY_BLOCKS 300
+#define BLOCK_WORDS (8192 / 8)
 
 #define expect(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
 
@@ -247,6 +250,44 @@ static void check_collectives(void)
 		expect(in[i] == word(i, 0));
 }
 
+/* Each rank has a neighbour's messages to hold, and asks for the last first. */
+static void check_last_first(void)
+{
+	MPI_Request *sends = calloc(MANY_SMALL, sizeof(*sends));
+	int *numbers = (int *)out, number;
+
+	expect(sends);
+	for (int i = 0; i < MANY_SMALL; i++) {
+		numbers[i] = i * ranks + rank;
+		MPI_Isend(&numbers[i], 1, MPI_INT, next, i == MANY_SMALL - 1,
+			  WORLD, &sends[i]);
+	}
+	MPI_Recv(&number, 1, MPI_INT, previous, 1, WORLD, MPI_STATUS_IGNORE);
+	expect(number == (MANY_SMALL - 1) * ranks + previous);
+	for (int i = 0; i < MANY_SMALL - 1; i++) {
+		MPI_Recv(&number, 1, MPI_INT, previous, 0, WORLD,
+			 MPI_STATUS_IGNORE);
+		expect(number == i * ranks + previous);
+	}
+	for (int i = 0; i < MANY_SMALL; i++)
+		MPI_Wait(&sends[i], MPI_STATUS_IGNORE);
+	free(sends);
+}
+
+/* MPI does not promise the buffering that this needs, but programs rely on it. */
+static void check_sends_before_receives(void)
+{
+	for (int i = 0; i < MANY_BLOCKS; i++) {
+		fill(out, BLOCK_WORDS, rank + i);
+		MPI_Send(out, BLOCK_WORDS, MPI_UINT64_T, next, 0, WORLD);
+	}
+	for (int i = 0; i < MANY_BLOCKS; i++) {
+		MPI_Recv(in, BLOCK_WORDS, MPI_UINT64_T, previous, 0, WORLD,
+			 MPI_STATUS_IGNORE);
+		expect(filled(in, BLOCK_WORDS, previous + i));
+	}
+}
+
 /* Makes every rank's stores and finished RMA visible to all. */
 static void synchronize(void)
 {
@@ -351,6 +392,13 @@ static const struct check message_checks[] = {
 	{}
 };
 
+static const struct check unexpected_checks[] = {
+	{ "sends before receives", check_sends_before_receives,
+	  "fidfd-received", MANY_BLOCKS },
+	{ "last first", check_last_first, "fidfd-received", MANY_SMALL },
+	{}
+};
+
 static const struct check window_checks[] = {
 	{ "put", check_put, "fidfd-rma", 2 },
 	{ "get", check_get, "fidfd-rma", 2 },
@@ -432,10 +480,12 @@ int main(int argc, char **argv)
 	for (int i = 1; i < argc; i++) {
 		if (!strcmp(argv[i], "messages"))
 			passed &= run_checks(message_checks);
+		else if (!strcmp(argv[i], "unexpected"))
+			passed &= run_checks(unexpected_checks);
 		else if (!strcmp(argv[i], "windows"))
 			passed &= run_window_checks();
 		else
-			fail(__LINE__, "\"messages\" or \"windows\"");
+			fail(__LINE__, "the name of a group of checks");
 	}
 	MPI_Finalize();
 	return !passed;

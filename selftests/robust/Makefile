@@ -1,7 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 # Included by selftests/Makefile: the fuzzers, and the runs that take long.
 
-$(filter $(O)/selftests/robust/% $(O)/selftests/stress/%,$(TEST_PROGRAMS)): \
+# This one goes through libfabric, whose helpers clash with those of robust.
+HUGE_TEST := $(O)/selftests/stress/huge_test
+$(HUGE_TEST): $(call helpers,selftests/fabric) | lib
+
+$(filter-out $(HUGE_TEST), \
+	$(filter $(O)/selftests/robust/% $(O)/selftests/stress/%,$(TEST_PROGRAMS))): \
 	$(call helpers,selftests/robust) $(O)/selftests/uapi/raw.o
 $(O)/selftests/stress/node_test: $(O)/selftests/fabric/fusefile.o
 $(O)/selftests/stress/failnth_test: private LDFLAGS += -Wl,--wrap=ioctl
