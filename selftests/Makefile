@@ -33,6 +33,8 @@ $(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
 $(filter $(O)/selftests/cluster/% $(O)/selftests/compat/%,$(TEST_PROGRAMS)): \
 	$(call helpers,selftests/fabric)
 
+$(O)/selftests/fabric/bounds_test: | tools
+
 $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -lm
@@ -118,6 +120,7 @@ test-devices:
 # should be about equally long. A name that matches no suite is an error.
 CORE := fabric/msg fabric/rma
 CORE += fabric/rdm fabric/cm
+CORE += fabric/order fabric/model
 CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
