@@ -346,6 +346,7 @@ void fidfd_match_hold(struct fidfd_matcher *m, struct fidfd_held *held)
 	m->held_count++;
 	held->since = jiffies;
 	held->entries = NULL;
+	held->passed = false;
 	list_add_tail(&held->all, &m->held);
 }
 
@@ -405,7 +406,7 @@ static noinline void fidfd_held_unindex(struct fidfd_matcher *m,
 
 void fidfd_match_unhold(struct fidfd_matcher *m, struct fidfd_held *held)
 {
-	if (unlikely(m->held_in_use))
+	if (unlikely(held->passed))
 		fidfd_held_unindex(m, held);
 	m->held_count--;
 	list_del(&held->all);
@@ -484,6 +485,7 @@ static struct fidfd_held *fidfd_held_extend(struct fidfd_matcher *m,
 			return held;
 		if (!fidfd_entry_add(m, held, place))
 			return fidfd_held_walk(m, posted, &held->all);
+		held->passed = true;
 		*last = &held->all;
 		cond_resched();
 	}

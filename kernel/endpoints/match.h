@@ -76,6 +76,7 @@ struct fidfd_posted {
  * @all: among the held messages, until it is claimed
  * @since: when it was held
  * @entries: its index entries, one for each class that has passed over it
+ * @passed: some class has passed over it, with or without an entry
  * @claim: among the claimed messages
  */
 struct fidfd_held {
@@ -85,6 +86,7 @@ struct fidfd_held {
 			struct list_head all;
 			unsigned long since;
 			struct fidfd_held_entry *entries;
+			bool passed;
 		};
 		struct fidfd_multimap_node claim;
 	};

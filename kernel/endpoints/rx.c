@@ -86,7 +86,8 @@ static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
 void fidfd_rx_read_ring(struct fidfd_rx *rx)
 {
 	fidfd_ep_assert_locked(rx->owner);
-	fidfd_rx_read(rx, GFP_KERNEL);
+	if (READ_ONCE(rx->ring->tail) != rx->ring_freed || rx->stalled)
+		fidfd_rx_read(rx, GFP_KERNEL);
 }
 
 /* Before ending receives: one that stayed in the ring would miss its end. */
