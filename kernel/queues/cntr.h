@@ -17,6 +17,7 @@
  * @page: what user space maps
  * @armed: waiting triggers by threshold: those that count only successes, and
  *	those that count errors too
+ * @by_context: the deferred work of @armed, for cancelling
  * @due: triggers to be fired, in order
  * @triggers: how many are armed or due
  * @next_seq: for the next trigger
@@ -32,6 +33,7 @@ struct fidfd_cntr {
 	unsigned long counted;
 	struct fidfd_cntr_page *page;
 	struct rb_root_cached armed[2];
+	struct rb_root by_context;
 	struct list_head due;
 	unsigned int triggers;
 	u64 next_seq;

@@ -139,6 +139,7 @@ struct fidfd_trigger_ops {
  * @cntr: the counter; the rest is under its lock
  * @seq: breaks ties in posting order
  * @node: in the counter's tree
+ * @by_context: in its tree of deferred work, while @node is in the other
  * @due: in the counter's list of triggers to be fired
  */
 struct fidfd_trigger {
@@ -149,6 +150,7 @@ struct fidfd_trigger {
 	struct fidfd_cntr *cntr;
 	u64 seq;
 	struct rb_node node;
+	struct rb_node by_context;
 	struct list_head due;
 };
 

@@ -46,12 +46,31 @@ static bool fidfd_trigger_less(struct rb_node *left,
 	return a->seq < b->seq;
 }
 
+static int fidfd_context_cmp(const void *key, const struct rb_node *node)
+{
+	u64 context = rb_entry(node, struct fidfd_trigger, by_context)->context;
+	const u64 *wanted = key;
+
+	return (*wanted > context) - (*wanted < context);
+}
+
+static bool fidfd_context_less(struct rb_node *left,
+			       const struct rb_node *right)
+{
+	struct fidfd_trigger *trigger =
+		rb_entry(left, struct fidfd_trigger, by_context);
+
+	return fidfd_context_cmp(&trigger->context, right) < 0;
+}
+
 static void fidfd_trigger_move(struct fidfd_cntr *cntr,
 			       struct fidfd_trigger *trigger,
 			       struct list_head *list)
 {
 	rb_erase_cached(&trigger->node, &cntr->armed[trigger->deferred]);
 	RB_CLEAR_NODE(&trigger->node);
+	if (trigger->deferred)
+		rb_erase(&trigger->by_context, &cntr->by_context);
 	list_add_tail(&trigger->due, list);
 }
 
@@ -183,6 +202,9 @@ int fidfd_trigger_arm(struct fidfd_trigger *trigger, struct fidfd_cntr *cntr)
 		trigger->seq = cntr->next_seq++;
 		rb_add_cached(&trigger->node, &cntr->armed[trigger->deferred],
 			      fidfd_trigger_less);
+		if (trigger->deferred)
+			rb_add(&trigger->by_context, &cntr->by_context,
+			       fidfd_context_less);
 		cntr->triggers++;
 		if (fidfd_triggers_collect(cntr))
 			fidfd_triggers_schedule(cntr);
@@ -213,7 +235,7 @@ bool fidfd_trigger_disarm(struct fidfd_trigger *trigger)
 /**
  * struct fidfd_harvest - armed triggers that are being taken, to be dropped
  * @ops: take only triggers with these, unless NULL
- * @context: take only triggers with this, unless NULL
+ * @context: take only deferred work with this, unless NULL
  * @taken: those taken so far
  */
 struct fidfd_harvest {
@@ -222,19 +244,38 @@ struct fidfd_harvest {
 	struct list_head taken;
 };
 
+static void fidfd_harvest_context(struct fidfd_harvest *harvest,
+				  struct fidfd_cntr *cntr)
+{
+	struct fidfd_trigger *trigger;
+	struct rb_node *node;
+
+	spin_lock(&cntr->queue.lock);
+	while ((node = rb_find(harvest->context, &cntr->by_context,
+			       fidfd_context_cmp))) {
+		trigger = rb_entry(node, struct fidfd_trigger, by_context);
+		fidfd_trigger_move(cntr, trigger, &harvest->taken);
+		fidfd_trigger_detach(cntr, trigger);
+	}
+	spin_unlock(&cntr->queue.lock);
+}
+
 static void fidfd_harvest_take(struct fidfd_harvest *harvest,
 			       struct fidfd_cntr *cntr, bool deferred)
 {
 	struct rb_node *node;
 
+	if (harvest->context) {
+		fidfd_harvest_context(harvest, cntr);
+		return;
+	}
 	spin_lock(&cntr->queue.lock);
 	node = rb_first_cached(&cntr->armed[deferred]);
 	while (node) {
 		struct fidfd_trigger *trigger = to_trigger(node);
 
 		node = rb_next(node);
-		if ((harvest->ops && trigger->ops != harvest->ops) ||
-		    (harvest->context && trigger->context != *harvest->context))
+		if (harvest->ops && trigger->ops != harvest->ops)
 			continue;
 		fidfd_trigger_move(cntr, trigger, &harvest->taken);
 		fidfd_trigger_detach(cntr, trigger);

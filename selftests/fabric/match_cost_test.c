@@ -246,6 +246,49 @@ TEST_F(cost, a_cancel_behind_other_triggered_operations)
 	TRACED(expect_level(alone, cancel_triggered, t, NULL));
 }
 
+struct addition {
+	struct fi_deferred_work work;
+	struct fi_op_cntr op;
+};
+
+static struct addition *queue_additions(struct trio *t, size_t count)
+{
+	struct addition *all = calloc(count, sizeof(*all));
+
+	CHECK(all);
+	for (struct addition *one = all; one < all + count; one++) {
+		one->op = (struct fi_op_cntr){ t->gate, 1 };
+		one->work.op_type = FI_OP_CNTR_ADD;
+		one->work.triggering_cntr = t->gate;
+		one->work.threshold = 1;
+		one->work.op.cntr = &one->op;
+		CHECK_EQ(0, fi_control(&t->a.domain->fid, FI_QUEUE_WORK,
+				       &one->work));
+	}
+	return all;
+}
+
+static int64_t cancel_work(struct trio *t, const struct way *way)
+{
+	struct addition *all = queue_additions(t, BATCH);
+	int64_t start = now_ns();
+
+	for (int i = BATCH; i--;)
+		CHECK_EQ(0, fi_control(&t->a.domain->fid, FI_CANCEL_WORK,
+				       &all[i].work));
+	return now_ns() - start;
+}
+
+TEST_F(cost, a_cancel_behind_other_deferred_work)
+{
+	struct trio *t = &self->t;
+	int64_t alone = quickest(cancel_work, t, NULL);
+
+	queue_additions(t, t->backlog);
+	TRACED(expect_level(alone, cancel_work, t, NULL));
+	ASSERT_EQ(0, fi_control(&t->a.domain->fid, FI_FLUSH_WORK, NULL));
+}
+
 static void claim(struct trio *t, void *context, uint64_t flags)
 {
 	CHECK_EQ(0, trecv_flags(&t->a, NULL, 0, 1, 0, context,
