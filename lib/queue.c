@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The wait types. Behind each of them is the queue's one fd. */
+#include <sys/single_threaded.h>
 #include "queue.h"
 
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)
@@ -110,6 +111,10 @@ int fidfd_queue_sleep(struct fidfd_queue *queue,
 		.errors = errors,
 	};
 	int type, ret;
+
+	/* As in libc's own blocking calls: a lone thread has nobody to cancel it. */
+	if (__libc_single_threaded)
+		return fidfd_ioctl(queue->obj.fd, FIDFD_WAIT, &cmd);
 
 	pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &type);
 	ret = fidfd_ioctl(queue->obj.fd, FIDFD_WAIT, &cmd);

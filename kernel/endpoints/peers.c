@@ -211,7 +211,6 @@ static void fidfd_peers_lost(struct fidfd_conn *conn, int cause)
 	if (!ep->own_rx || !ep->rx ||
 	    (now && now->chan && (!now->outbound || now->chan->established)))
 		return;
-	fidfd_rx_read_ring(ep->own_rx);
 	fidfd_rx_fail_source(ep->own_rx, &conn->source, cause);
 }
 

@@ -1232,10 +1232,10 @@ struct fidfd_cancel {
  * receive matched.
  *
  * Entries are plain receives: no vector, trigger, peek or claim. They are
- * ordered with those posted by ioctl, and count against the depth once the
- * kernel has read them. A bad entry completes with EOPNOTSUPP or EINVAL. While
- * tail is more than a ring's length ahead of head, or behind it, the kernel
- * reads no entry.
+ * ordered with those posted by ioctl, and the kernel reads them even beyond the
+ * depth: for each receive beyond it, head stays one entry behind. A bad entry
+ * completes with EOPNOTSUPP or EINVAL. While tail is more than a ring's length
+ * ahead of head, or behind it, the kernel reads no entry.
  */
 
 #define FIDFD_RX_RING_OPS 128
