@@ -20,7 +20,6 @@ struct fidfd_domain {
 	struct fidfd_auth_key auth_key;
 	struct fidfd_object *eq;
 	bool async_mr;
-	uint64_t next_key; /* atomic */
 };
 
 static inline struct fidfd_domain *to_domain(void *fid)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The wait types. Behind each of them is the queue's one fd. */
 #include <sys/single_threaded.h>
+
 #include "queue.h"
 
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)

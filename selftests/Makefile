@@ -121,6 +121,7 @@ test-devices:
 CORE := fabric/msg fabric/rma
 CORE += fabric/rdm fabric/cm
 CORE += fabric/order fabric/model
+CORE += stress/quarantine uapi/inherit
 CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
