@@ -201,18 +201,21 @@ def why_names_counters_and_their_thresholds() -> None:
 @test
 def why_names_a_peer_without_credit() -> None:
     _, a, b = pair()
+    uapi.call(b.fd, uapi.SETOPT, "IQ", uapi.OPT_MAX_UNEXPECTED, 1024)
     a.post(SEND, 0, b.index)
     a.reap()
-    credit = mine("peers")[0]["credits"]
-    left = credit
-    while left:
-        left -= a.post(SEND, 0, b.index, flags=uapi.INJECT,
-                       count=min(left, 1024))
+    sent = 1
+    # New credit comes until one peer has seven eighths of the pool.
+    while sent < 896:
+        eventually(lambda: mine("peers")[0]["credits"] > 0)
+        sent += a.post(SEND, 0, b.index, flags=uapi.INJECT,
+                       count=mine("peers")[0]["credits"])
+    eventually(lambda: uapi.fdinfo(b.fd)["held"] == str(sent))
     b.post(RECV, 0, tag=1, count=40)
-    eventually(lambda: uapi.fdinfo(b.fd)["held"] == str(credit + 1))
     expect(mine("peers")[0], peer=b.name, state="no-credit", credits=0)
     matches(why(), f"Peer {b.name} gives no credit", "only one is tagged",
-            f"oldest of 40 posted and {credit + 1} arrived")
+            f"oldest of 40 posted and {sent} arrived",
+            "FI_FIDFD_MAX_UNEXPECTED")
 
 
 @test

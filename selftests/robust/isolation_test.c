@@ -132,7 +132,8 @@ TEST_F(guest, another_user_cannot_reach_a_region)
 	flow_open(&duo[0], test_env("ADDR"), true, 1);
 	CHECK(!seteuid(60020));
 	flow_open(&duo[1], test_env("ADDR"), true, 2);
-	duo_connect(duo);
+	/* One way only: a peer in the target's address vector may use its regions. */
+	flow_connect(&duo[1], &duo[0].name);
 	duo[1].may_fail = true;
 	for (enum flow_op op = FLOW_WRITE; op <= FLOW_READ; op++) {
 		duo[1].error = 0;
