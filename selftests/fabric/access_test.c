@@ -110,6 +110,16 @@ TEST_F(trio, so_does_one_on_a_shared_context)
 	TRACED(check_index_reuse(A, &shared, B, C));
 }
 
+TEST_F(trio, so_does_one_on_each_endpoint_of_an_address_vector)
+{
+	struct node second;
+
+	node_enable(A);
+	second = node_sibling(A);
+	node_sibling(A);
+	TRACED(check_index_reuse(&second, &second, B, C));
+}
+
 TEST_F(trio, so_does_one_whose_index_another_process_reuses)
 {
 	char *in = buffer_alloc(SMALL);

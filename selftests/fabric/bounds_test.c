@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* How far one peer may run ahead, what that leaves the others, and huge sizes. */
 #include <errno.h>
+#include <linux/fidfd.h>
 #include <poll.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "pair.h"
@@ -374,6 +376,46 @@ TEST_F(others, move_while_one_peer_has_used_up_the_bytes)
 	ASSERT_LE(node_stat(TO, "held-bytes"), most);
 	TRACED(expect_moving(TO, &self->old));
 	TRACED(expect_moving(TO, &self->new));
+}
+
+/* Lowering the bound is the quick way to an overdraft. */
+static void set_count(struct node *node, uint64_t most)
+{
+	struct fidfd_ep_opt opt = { .size = sizeof(opt),
+				    .option = FIDFD_OPT_MAX_UNEXPECTED,
+				    .value = most };
+
+	CHECK(!ioctl(fd_of(&node->ep->fid), FIDFD_EP_SETOPT, &opt));
+}
+
+static ssize_t inject_nothing(struct node *node, uint64_t tag)
+{
+	return tsend_flags(node, NULL, 0, tag, NULL, FI_INJECT | FI_MORE);
+}
+
+/* Each newcomer may add one message to a full pool, but not without end. */
+TEST_F(others, that_are_new_wait_while_the_count_is_far_overdrawn)
+{
+	const uint64_t most = 1024, count = most + 32768;
+
+	if (slowdown() > 1)
+		SKIP(return, "takes too many messages for a slow kernel");
+	FROM->tx_bind = FI_SELECTIVE_COMPLETION;
+	node_pair(TO, FROM);
+	ASSERT_EQ(count,
+		  post_until_refused(FROM, inject_nothing, count, count));
+	wait_until_held(TO, count);
+	set_count(TO, most);
+
+	node_learn(&self->new, TO);
+	tagged_send(&self->new, count + 1, SMALL);
+	sleep_ms(4 * quiet_ms());
+	ASSERT_EQ(1, node_stat(TO, "channels"));
+	ASSERT_EQ(count, node_stat(TO, "held"));
+
+	set_count(TO, most + 1);
+	expect_done(self->new.tx_cq, CTX(count + 1));
+	wait_until_held(TO, count + 1);
 }
 
 /* Each is received before the next, so none may be refused. */

@@ -64,6 +64,23 @@ TEST_F(cache, second_transfer_pins_nothing)
 	ASSERT_EQ(2 * MiB, node_stat(ORIGIN, "zero-copy-bytes"));
 }
 
+/* A private mapping's page cannot be pinned while it is still the file's. */
+TEST_F(cache, pin_that_falls_short_is_charged_for_what_it_got)
+{
+	int fd = memfd_create("cache", MFD_CLOEXEC);
+	char *buf;
+
+	ASSERT_EQ(0, ftruncate(fd, 2 * UNIT));
+	buf = mmap(NULL, 2 * UNIT, PROT_READ | PROT_WRITE, MAP_PRIVATE, fd, 0);
+	ASSERT_NE(MAP_FAILED, buf);
+	pattern_fill(buf, UNIT, 1);
+	open_pair(TARGET, ORIGIN, 2 * UNIT);
+	ASSERT_TRUE(write_pins(ORIGIN, buf, 2 * UNIT));
+	EXPECT_EQ(domain_stats(ORIGIN).pinned_bytes +
+			  domain_stats(TARGET).pinned_bytes,
+		  pinned_bytes(0));
+}
+
 TEST_F(cache, messages_and_parts_share_an_entry)
 {
 	char *buf = pattern_alloc(MiB, 1), *in = buffer_alloc(MiB);

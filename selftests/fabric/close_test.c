@@ -254,6 +254,28 @@ TEST_F(live, receives_that_come_while_it_lingers_get_everything)
 	wait_until_alone(TO);
 }
 
+TEST_F(rdm, it_lingers_for_as_long_as_a_slow_receiver_makes_progress)
+{
+	int64_t start, span;
+
+	if (in_guest())
+		swap_parameter("linger", slowdown() > 1 ? 8 : 3);
+	/* The linger is checked once in each tenth of peer_timeout. */
+	span = 1000 * file_number(PARAMETERS "linger", "") +
+	       200 * self->saved.peer_timeout;
+	set_bound(MAX_UNEXPECTED_BYTES, LEAST_BYTES);
+	node_pair(TO, FROM);
+	inject_all(FROM);
+	node_close_ep(FROM);
+
+	start = now_ms();
+	for (int tag = 1; tag <= COUNT; tag++) {
+		while (now_ms() - start < span * tag / COUNT)
+			sleep_ms(10);
+		expect_next_tagged(TO, tag, INJECT_SIZE);
+	}
+}
+
 static void post_last(struct node *from)
 {
 	CHECK_EQ(0, tsend_flags(from, NULL, 0, LAST, CTX(LAST),

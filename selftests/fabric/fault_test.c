@@ -132,8 +132,11 @@ TEST_F(mapped, only_a_connection_keeps_order_behind_a_late_page)
 	get_stuck(TARGET, ORIGIN, file, map, SMALL);
 	post_recv(TARGET, NULL, 0, CTX(1));
 	ASSERT_EQ(0, fi_inject(ORIGIN->ep, NULL, 0, ORIGIN->peer));
+	/* Before any statistic, whose reading takes receives out of the ring. */
 	if (variant->type == FI_EP_RDM)
 		expect_done(TARGET->rx_cq, CTX(1));
+	else
+		expect_no_completion(TARGET->rx_cq);
 	WAIT_UNTIL(node_stat(TARGET, "received") == 1);
 	expect_no_completion(TARGET->rx_cq);
 
@@ -141,6 +144,32 @@ TEST_F(mapped, only_a_connection_keeps_order_behind_a_late_page)
 	expect_done(TARGET->rx_cq, map);
 	if (variant->type == FI_EP_MSG)
 		expect_done(TARGET->rx_cq, CTX(1));
+}
+
+/* The send has ended for its sender, so only the target can hold the fence. */
+TEST_F(mapped, fence_waits_for_a_message_behind_a_late_page)
+{
+	uint64_t one = 1, *flag;
+	struct rma_op write = WRITE_OP(&one, sizeof(one), 0);
+	struct fusefile *file;
+	char *map;
+
+	START_FILE(file, map);
+	ORIGIN->hints->caps |= FI_FENCE;
+	node_pair(TARGET, ORIGIN);
+	flag = region_alloc(TARGET, sizeof(*flag));
+	*flag = 0;
+	get_stuck(TARGET, ORIGIN, file, map, SMALL);
+	write.flags = FI_FENCE;
+	rma_post(ORIGIN, write, flag);
+	sleep_ms(2 * quiet_ms());
+	EXPECT_EQ(0, *flag);
+
+	file->hold = false;
+	expect_done(TARGET->rx_cq, map);
+	expect_done(ORIGIN->tx_cq, map);
+	expect_done(ORIGIN->tx_cq, flag);
+	EXPECT_EQ(1, *flag);
 }
 
 TEST_F(mapped, region_closes_while_a_write_waits)

@@ -163,6 +163,23 @@ TEST_F(monitor, madvise)
 	}
 }
 
+/* These pages are clean, and a device's stores leave no mark in a page table. */
+TEST_F(monitor, bytes_that_land_in_freed_pages_survive_reclaim)
+{
+	open_pair(TARGET, ORIGIN);
+	for (enum way way = 0; way < WAYS; way++) {
+		char *buf = pattern_alloc(LEN, 1);
+
+		ASSERT_EQ(0, madvise(buf, LEN, MADV_FREE));
+		move(TARGET, ORIGIN, way, buf, pattern_alloc(LEN, 2), LEN);
+		/* The first may only take the pins away. */
+		for (int i = 0; i < 2; i++)
+			ASSERT_EQ(0, madvise(buf, LEN, MADV_PAGEOUT));
+		ASSERT_TRUE(pattern_matches(buf, LEN, 2));
+	}
+	ASSERT_EQ(WAYS * LEN, node_stat(ORIGIN, "zero-copy-bytes"));
+}
+
 TEST_F(monitor, brk)
 {
 	const intptr_t growth = LEN + getpagesize();

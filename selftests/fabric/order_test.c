@@ -273,6 +273,23 @@ TEST_F(behind, a_write_that_is_cancelled)
 	ASSERT_TRUE(all_bytes_are(bulk, LARGE, 0));
 }
 
+/* A message can tear no region, so only a fence depends on it. */
+TEST_F(behind, a_send_that_is_cancelled_only_the_fenced_are_aborted)
+{
+	open_regions(S, buffer_alloc(LARGE), LARGE);
+	close_barrier(S);
+	ASSERT_EQ(0, tsend_flags(&S->origin, NULL, 0, LEADER, CTX(LEADER),
+				 FI_FENCE));
+	post_followers(S);
+	ASSERT_EQ(0, fi_cancel(&S->origin.ep->fid, CTX(LEADER)));
+	open_barrier(S);
+	ASSERT_EQ(FI_ECANCELED, sent(S, LEADER));
+	if (S->fence)
+		TRACED(expect_aborted_then_working(S));
+	else
+		TRACED(expect_followers_succeed(S));
+}
+
 TEST_F(behind, a_write_with_a_bad_key_nothing_is_aborted)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),

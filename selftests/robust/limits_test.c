@@ -10,7 +10,8 @@
 enum {
 	OBJECTS_UID = 60010,
 	CHANNELS_UID,
-	LINGERING_UID
+	LINGERING_UID,
+	LINGERED_UID
 };
 
 static struct flow duo[2];
@@ -101,6 +102,33 @@ TEST_F(guest, an_endpoint_beyond_the_lingering_limit_is_cut_off)
 	while (rogues[0].up && rogue_poll(&rogues[0], quiet_ms()))
 		;
 	EXPECT_TRUE(rogues[0].up);
+}
+
+TEST_F(guest, an_endpoint_that_has_lingered_gives_its_place_back)
+{
+	long long uses;
+
+	file_write(PARAMETERS "user_lingering", "1");
+	file_write(PARAMETERS "linger", "3600");
+	/* A user's counts last only while the user has something open. */
+	CHECK(!seteuid(LINGERED_UID));
+	fabric_open();
+	uses = module_uses();
+	for (int round = 0; round < 2; round++) {
+		struct rogue rogue = {};
+
+		CHECK(!seteuid(LINGERED_UID));
+		flow_open(duo, test_env("ADDR"), false, 1);
+		CHECK(!seteuid(0));
+		flow_listen(duo);
+		rogue_connect(&rogue, duo);
+		flow_close(duo);
+		while (rogue.up && rogue_poll(&rogue, 4 * quiet_ms()))
+			;
+		ASSERT_TRUE(rogue.up);
+		rogue_disconnect(&rogue);
+		WAIT_UNTIL(module_uses() <= uses);
+	}
 }
 
 static long long endpoints_charged(void)

@@ -301,6 +301,96 @@ TEST(a_peer_that_takes_no_answers_cannot_keep_its_messages)
 	EXPECT_EQ(1, fdinfo_value(0, flow.ep, "fidfd-channels"));
 }
 
+static bool answered;
+
+static void note_answer(struct rogue *rogue, const struct fidfd_rec *rec)
+{
+	answered |= rec->type == FIDFD_REC_DONE;
+}
+
+/* The rogue begins to close, and gives up a write. No RESUME follows that. */
+static void tear_write(void)
+{
+	struct fidfd_wire_range range = { .len = 64 * KiB, .key = FLOW_KEY };
+	struct fidfd_rec_op *write;
+	struct frame frame;
+
+	CHECK(rogue_begin(&rogue, &frame, patience_ms()));
+	write = frame_add(&frame, FIDFD_REC_WRITE, FIDFD_REC_F_ANSWER, 0,
+			  sizeof(*write) + sizeof(range));
+	write->size = range.len;
+	write->remote_count = 1;
+	memcpy(write + 1, &range, sizeof(range));
+	add_bare(&frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_SOON);
+	add_bare(&frame, FIDFD_REC_FAIL, FIDFD_STATUS_CLOSED);
+	rogue.heard = note_answer;
+	rogue_send(&rogue, &frame);
+	while (!answered)
+		CHECK(rogue_poll(&rogue, patience_ms()));
+}
+
+static void inject(uint8_t flags, uint64_t tag)
+{
+	struct frame frame;
+
+	CHECK(rogue_begin(&rogue, &frame, patience_ms()));
+	memcpy(add_message(&frame, EAGER | flags, 0, 0) + 1, &tag, sizeof(tag));
+	rogue_send(&rogue, &frame);
+}
+
+/* The error with which an ordered message ends the receive that awaits it. */
+static int fate_of_ordered_inject(struct flow *flow)
+{
+	const struct fidfd_op recv = { FIDFD_OP_RECV, .flags = FIDFD_OP_TAGGED,
+				       .context = 7, .peer = FIDFD_PEER_NONE };
+	struct fidfd_cqe cqe;
+
+	CHECK_EQ(1, post(flow->ep, &recv, 1));
+	inject(FIDFD_REC_F_ORDERED, 0);
+	CHECK_EQ(0, wait_for(flow->cq, 1, patience_ms()));
+	CHECK_EQ(sizeof(cqe), read_now(flow->cq, &cqe, sizeof(cqe)));
+	CHECK_EQ(7, cqe.context);
+	return cqe.error;
+}
+
+/* A peer with no features aborts nothing itself, and asks for no answer. */
+TEST(an_ordered_inject_behind_a_closing_peers_torn_write_fails)
+{
+	struct flow flow;
+
+	flow_open(&flow, test_env("ADDR"), false, 1);
+	flow_listen(&flow);
+	rogue_connect(&rogue, &flow);
+	tear_write();
+	EXPECT_EQ(ECONNABORTED, fate_of_ordered_inject(&flow));
+}
+
+static void call_from(const struct fidfd_addr *name, struct flow *flow)
+{
+	struct fidfd_hello hello = rogue_hello(true, ntohs(name->port));
+
+	rogue_call(&rogue, &flow->name, &hello);
+	CHECK(rogue_answered(&rogue));
+}
+
+TEST(a_torn_write_aborts_nothing_of_the_peers_successor)
+{
+	struct fidfd_addr name = rogue_reserve_name();
+	struct flow flow;
+
+	flow_open(&flow, test_env("ADDR"), true, 1);
+	call_from(&name, &flow);
+	/* While it holds this, the endpoint keeps what it knows of the name. */
+	inject(0, 1);
+	tear_write();
+	rogue_disconnect(&rogue);
+	WAIT_UNTIL(!fdinfo_value(0, flow.ep, "fidfd-channels"));
+	ASSERT_EQ(1, fdinfo_value(0, flow.ep, "fidfd-held"));
+
+	call_from(&name, &flow);
+	EXPECT_EQ(0, fate_of_ordered_inject(&flow));
+}
+
 TEST(records)
 {
 	EXPECT_EQ(EPROTO, cause_of_end(record_longer_than_its_frame));

@@ -88,6 +88,52 @@ TEST_F(hangup, queues_deliver_what_they_hold_and_then_enodev)
 	EXPECT_EQ(0, readiness(fd[WAITSET]));
 }
 
+#define ENTRIES 4
+
+static void own_backlog(struct child *child)
+{
+	struct conn conn;
+	struct node node;
+	struct cq cq;
+
+	node_open(&node);
+	cq_open(&cq, node.domain, ENTRIES);
+	conn_open(&conn, &node, -1, cq.fd);
+	for (int i = 0; i < 2 * ENTRIES; i++)
+		conn_deliver(&conn, i);
+	WAIT_UNTIL(cq_waiting(&cq) == 2 * ENTRIES);
+	child_send(child, (int[]){ cq.fd, conn.receiver }, 2 * sizeof(int));
+	for (;;)
+		pause();
+}
+
+/* A reader that goes by the ring's flags would otherwise stop short. */
+TEST(ring_is_marked_dead_only_once_its_backlog_has_been_read)
+{
+	const struct fidfd_cq_ring *ring;
+	struct fidfd_cqe cqe;
+	struct child owner;
+	int fd[2];
+
+	if (child_fork(&owner))
+		own_backlog(&owner);
+	child_recv(&owner, fd, sizeof(fd));
+	/* The endpoint too, for closing it would purge the backlog. */
+	for (int i = 0; i < 2; i++)
+		fd[i] = must(pidfd_getfd(pidfd_open(owner.pid, 0), fd[i], 0));
+	ring = map(fd[0], sizeof(*ring), FIDFD_MMAP_KERNEL);
+	child_kill(&owner);
+	WAIT_UNTIL(fdinfo_value(0, fd[0], "fidfd-dead") == 1);
+
+	ASSERT_EQ(FIDFD_RING_ENTER, ring->flags);
+	for (int i = 0; i < 2 * ENTRIES; i++) {
+		ASSERT_EQ(sizeof(cqe), read_now(fd[0], &cqe, sizeof(cqe)));
+		ASSERT_EQ(i, cqe.context);
+	}
+	EXPECT_EQ(FIDFD_RING_DEAD, ring->flags);
+	EXPECT_EQ(-ENODEV, take(fd[0]));
+}
+
 static long block_in_watcher(struct sleeper *sleeper)
 {
 	struct watcher watcher;

@@ -256,6 +256,34 @@ TEST_F(post, depth_pushes_back)
 	EXPECT_EQ(1, post_recv(ep, NULL, 0, 3));
 }
 
+/* These belong to no connection yet, so no peer's progress ends the wait. */
+TEST_F(post, triggered_injects_push_back_until_they_have_left)
+{
+	static char message[4 * KiB];
+	int sender = self->conn.sender, gate = cntr_open(self->node.domain);
+	const struct fidfd_op op = {
+		.buf = { PTR(message), sizeof(message) },
+		TRIGGERED(FIDFD_OP_TRIGGER | FIDFD_OP_INJECT,
+			  .trigger_fd = gate, .threshold = 1),
+	};
+	const size_t bound = 64 * KiB;
+	size_t count = 0;
+	long ret;
+
+	must(CALL(sender, FIDFD_EP_SETOPT, fidfd_ep_opt,
+		  .option = FIDFD_OPT_MAX_INJECTED, .value = bound));
+	while ((ret = post(sender, &op, 1)) == 1)
+		ASSERT_LE(count++, bound / sizeof(message));
+	ASSERT_EQ(-EAGAIN, ret);
+	ASSERT_EQ(0, poll_fd(sender, POLLOUT, 0));
+
+	must(cntr_update(gate, FIDFD_CNTR_ADD, 1));
+	while (count--)
+		cq_expect(&self->sent, 0, 0);
+	ASSERT_EQ(POLLOUT, poll_fd(sender, POLLOUT, 0));
+	EXPECT_EQ(1, post(sender, &op, 1));
+}
+
 static void ring_put(struct fidfd_rx_ring *ring, struct fidfd_op op)
 {
 	ring->ops[ring->tail % FIDFD_RX_RING_OPS] = op;
@@ -401,6 +429,30 @@ TEST_F(post, invalid_tail_posts_nothing_and_loses_no_message)
 		cq_expect(&self->received, i, 0);
 		EXPECT_EQ(tail + 1, ring->head);
 	}
+}
+
+/* Entries beyond the depth stay occupied, which is all that bounds them. */
+TEST_F(post, tail_that_passes_occupied_entries_posts_nothing)
+{
+	const int depth = 2;
+	int ep = must(CALL(self->node.domain, FIDFD_EP_CREATE, fidfd_ep_create,
+			   .parent_fd = -1, .rx_depth = depth));
+	struct fidfd_rx_ring *ring;
+
+	must(plain(ep, FIDFD_EP_ENABLE));
+	ring = map(ep, sizeof(*ring), FIDFD_MMAP_USER);
+	for (int i = 0; i < FIDFD_RX_RING_OPS; i++)
+		ring_recv(ring, i);
+	ASSERT_EQ(0, post(ep, NULL, 0));
+	ASSERT_EQ(FIDFD_RX_RING_OPS - depth, ring->tail - ring->head);
+
+	ring->tail += depth + 1;
+	ASSERT_EQ(0, post(ep, NULL, 0));
+	ASSERT_EQ(FIDFD_RX_RING_OPS, fdinfo_value(0, ep, "fidfd-posted"));
+	ring->tail--;
+	ASSERT_EQ(0, post(ep, NULL, 0));
+	EXPECT_EQ(FIDFD_RX_RING_OPS + depth,
+		  fdinfo_value(0, ep, "fidfd-posted"));
 }
 
 TEST_HARNESS_MAIN
