@@ -156,7 +156,7 @@ static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 {
 	if (flags)
 		return -FI_EBADFLAGS;
-	return fidfd_call_plain(to_view(fid)->fd, FIDFD_EP_SHUTDOWN);
+	return fidfd_cmd(to_view(fid)->fd, FIDFD_EP_SHUTDOWN, fidfd_plain);
 }
 
 struct fi_ops_cm fidfd_cm_ops = {

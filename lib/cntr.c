@@ -19,28 +19,18 @@ static struct fidfd_cntr *to_cntr(void *fid)
 	return fid;
 }
 
-/* The acquire pairs with the kernel's release, after the data has landed. */
-static uint64_t read_and_mark(const __u64 *now, __u64 *seen)
-{
-	uint64_t value = load_acquire(now);
-
-	if (value != load_relaxed(seen))
-		store_relaxed(seen, value);
-	return value;
-}
-
 static uint64_t cntr_read(struct fid_cntr *fid)
 {
 	struct fidfd_cntr_page *page = to_cntr(fid)->page;
 
-	return read_and_mark(&page->now.value, &page->seen.value);
+	return fidfd_cntr_read(&page->now.value, &page->seen.value);
 }
 
 static uint64_t cntr_readerr(struct fid_cntr *fid)
 {
 	struct fidfd_cntr *cntr = to_cntr(fid);
-	uint64_t errors = read_and_mark(&cntr->page->now.errors,
-					&cntr->page->seen.errors);
+	uint64_t errors = fidfd_cntr_read(&cntr->page->now.errors,
+					  &cntr->page->seen.errors);
 
 	store_relaxed(&cntr->known_errors, errors);
 	return errors;
@@ -140,17 +130,9 @@ static int cntr_control(struct fidfd_object *obj, int command, void *arg)
 			   *(uint64_t *)arg);
 }
 
-static void cntr_release(struct fidfd_object *obj)
-{
-	struct fidfd_cntr *cntr = to_cntr(obj);
-
-	fidfd_queue_stop(&cntr->queue);
-	fidfd_object_unmap(cntr->page, sizeof(*cntr->page));
-}
-
 static const struct fidfd_class cntr_class = {
 	.control = cntr_control,
-	.release = cntr_release,
+	.release = fidfd_queue_release,
 	.trywait = cntr_trywait,
 };
 

@@ -10,9 +10,7 @@
 
 struct fidfd_cq {
 	struct fidfd_queue queue;
-	const struct fidfd_cq_ring *ring;
-	struct fidfd_cq_head *user;
-	uint32_t mask;
+	struct fidfd_cq_reader reader;
 	bool was_empty; /* a hint, so races on it do no harm */
 	bool has_threshold;
 	union fidfd_sockaddr err_data;
@@ -67,48 +65,18 @@ static __always_inline void give_entry(const struct fidfd_cqe *cqe, void *buf,
 	memcpy(buf, &entry, size);
 }
 
-/* Returns how many entries the ring holds from *@head on. */
-static __always_inline uint32_t cq_look(const struct fidfd_cq *cq,
-					uint32_t *head)
+static __attribute__((noinline)) int cq_enter(struct fidfd_cq *cq,
+					      uint32_t *head)
 {
-	/* Head first: one newer than the tail would look invalid. */
-	*head = load_acquire(&cq->user->head);
-	/* Pairs with the kernel's release of tail. */
-	return load_acquire(&cq->ring->tail) - *head;
+	int ret = fidfd_cq_enter(&cq->reader, head);
+
+	return ret > 0 || ret == -EAGAIN ? ret : fidfd_errno(ret);
 }
 
-/* Pairs with the kernel's acquire of head, before it reuses the slots. */
-static __always_inline bool cq_claim(struct fidfd_cq *cq, uint32_t head,
-				     uint32_t count)
+/* Returns how many entries the ring has from *@head on, or an error; never 0. */
+static __always_inline int cq_peek(struct fidfd_cq *cq, uint32_t *head)
 {
-	return __atomic_compare_exchange_n(&cq->user->head, &head, head + count,
-					   false, __ATOMIC_RELEASE,
-					   __ATOMIC_RELAXED);
-}
-
-/* The kernel refills the ring, and puts back a head that was scribbled on. */
-static int cq_find_slowly(struct fidfd_cq *cq, uint32_t *head)
-{
-	int ret = fidfd_call_plain(cq->queue.obj.fd, FIDFD_CQ_ENTER);
-	uint32_t filled = cq_look(cq, head);
-
-	if (filled - 1 <= cq->mask)
-		return filled;
-	if (!filled && load_relaxed(&cq->ring->flags) & FIDFD_RING_DEAD)
-		return -FI_ENODEV;
-	return ret < 0 ? ret : -FI_EAGAIN;
-}
-
-/* Like cq_look(), but never 0 and never more than the ring holds. */
-static __always_inline int cq_find(struct fidfd_cq *cq, uint32_t *head)
-{
-	uint32_t filled = cq_look(cq, head);
-
-	if (likely(filled - 1 <= cq->mask))
-		return filled;
-	if (!filled && !load_relaxed(&cq->ring->flags))
-		return -FI_EAGAIN;
-	return cq_find_slowly(cq, head);
+	return fidfd_cq_peek(&cq->reader, head) ?: cq_enter(cq, head);
 }
 
 static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
@@ -117,7 +85,7 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 {
 	for (;;) {
 		uint32_t head, taken, most;
-		int filled = cq_find(cq, &head);
+		int filled = cq_peek(cq, &head);
 
 		if (filled < 0)
 			return filled;
@@ -125,7 +93,8 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 		most = MIN((size_t)filled, count);
 		for (taken = 0; taken < most; taken++) {
 			const struct fidfd_cqe *cqe =
-				&cq->ring->cqes[(head + taken) & cq->mask];
+				&cq->reader.ring->cqes[(head + taken) &
+						       cq->reader.mask];
 
 			if (unlikely(cqe->error))
 				break;
@@ -136,11 +105,13 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 
 		/* A claim of nothing still proves that the look was current. */
 		if (unlikely(!taken)) {
-			bool error = cq->ring->cqes[head & cq->mask].error;
+			bool error =
+				cq->reader.ring->cqes[head & cq->reader.mask]
+					.error;
 
-			if (cq_claim(cq, head, 0))
+			if (fidfd_cq_claim(&cq->reader, head, 0))
 				return error ? -FI_EAVAIL : 0;
-		} else if (likely(cq_claim(cq, head, taken))) {
+		} else if (likely(fidfd_cq_claim(&cq->reader, head, taken))) {
 			return taken;
 		}
 	}
@@ -159,8 +130,8 @@ static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
 
 	if (ret == -FI_EAGAIN && (load_relaxed(&cq->was_empty) ||
 				  cq->queue.wait_obj == FI_WAIT_NONE))
-		store_relaxed(&cq->user->idle_reads,
-			      load_relaxed(&cq->user->idle_reads) + 1);
+		store_relaxed(&cq->reader.user->idle_reads,
+			      load_relaxed(&cq->reader.user->idle_reads) + 1);
 	else
 		store_relaxed(&cq->was_empty, ret == -FI_EAGAIN);
 	return ret;
@@ -249,12 +220,12 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 	uint32_t head;
 
 	do {
-		int filled = cq_find(cq, &head);
+		int filled = cq_peek(cq, &head);
 
 		if (filled < 0)
 			return filled;
-		cqe = cq->ring->cqes[head & cq->mask];
-	} while (!cq_claim(cq, head, cqe.error ? 1 : 0));
+		cqe = cq->reader.ring->cqes[head & cq->reader.mask];
+	} while (!fidfd_cq_claim(&cq->reader, head, cqe.error ? 1 : 0));
 
 	if (!cqe.error)
 		return -FI_EAGAIN;
@@ -264,7 +235,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 static int cq_signal(struct fid_cq *fid)
 {
-	return fidfd_call_plain(to_object(fid)->fd, FIDFD_SIGNAL);
+	return fidfd_cmd(to_object(fid)->fd, FIDFD_SIGNAL, fidfd_plain);
 }
 
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
@@ -315,21 +286,13 @@ static int cq_trywait(struct fidfd_object *obj)
 	uint32_t head;
 
 	store_relaxed(&cq->was_empty, false);
-	return cq_find(cq, &head) == -FI_EAGAIN ? 0 : -FI_EAGAIN;
-}
-
-static size_t ring_size(const struct fidfd_cq *cq)
-{
-	return sizeof(*cq->ring) + (cq->mask + 1UL) * sizeof(*cq->ring->cqes);
+	return cq_peek(cq, &head) == -FI_EAGAIN ? 0 : -FI_EAGAIN;
 }
 
 static void cq_release(struct fidfd_object *obj)
 {
-	struct fidfd_cq *cq = to_cq(obj);
-
-	fidfd_queue_stop(&cq->queue);
-	fidfd_object_unmap(cq->user, sizeof(*cq->user));
-	fidfd_object_unmap(cq->ring, ring_size(cq));
+	fidfd_queue_release(obj);
+	fidfd_cq_unmap(&to_cq(obj)->reader);
 }
 
 static const struct fidfd_class cq_class = {
@@ -354,14 +317,10 @@ static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
 	if (ret)
 		return ret;
 
-	cq->mask = cmd.entries - 1;
 	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
-	cq->ring = fidfd_object_map(obj, ring_size(cq), FIDFD_MMAP_KERNEL);
-	cq->user = fidfd_object_map(obj, sizeof(*cq->user), FIDFD_MMAP_USER);
-	if (!cq->ring || !cq->user)
-		return -FI_ENOMEM;
-	if (cq->ring->entry_size != sizeof(*cq->ring->cqes))
-		return -FI_ENODEV;
+	ret = fidfd_cq_map(&cq->reader, obj->fd, cmd.entries);
+	if (ret)
+		return ret;
 	return fidfd_queue_start(&cq->queue, obj->fd, attr->wait_obj,
 				 attr->wait_set);
 }

@@ -159,7 +159,7 @@ static int ep_enable(struct fidfd_ep *ep)
 
 	if (ret)
 		return ret;
-	ret = fidfd_call_plain(ep->view.fd, FIDFD_EP_ENABLE);
+	ret = fidfd_cmd(ep->view.fd, FIDFD_EP_ENABLE, fidfd_plain);
 	if (!ret)
 		fidfd_ep_map_ring(ep);
 	return ret;
@@ -272,15 +272,9 @@ static int ep_control(struct fidfd_object *obj, int command, void *arg)
 	}
 }
 
-static void ep_release(struct fidfd_object *obj)
-{
-	fidfd_object_unmap(to_ep(obj)->ring, sizeof(struct fidfd_rx_ring));
-}
-
 static const struct fidfd_class ep_class = {
 	.bind = ep_bind,
 	.control = ep_control,
-	.release = ep_release,
 };
 
 static int alias_retire(struct fidfd_object *obj)

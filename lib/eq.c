@@ -250,11 +250,8 @@ static int eq_trywait(struct fidfd_object *obj)
 
 static void eq_release(struct fidfd_object *obj)
 {
-	struct fidfd_eq *eq = to_eq(obj);
-
-	fidfd_queue_stop(&eq->queue);
-	fidfd_object_unmap(eq->page, sizeof(*eq->page));
-	pthread_mutex_destroy(&eq->lock);
+	fidfd_queue_release(obj);
+	pthread_mutex_destroy(&to_eq(obj)->lock);
 }
 
 static const struct fidfd_class eq_class = {

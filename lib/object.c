@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The life of an object, and the calls that every fid takes. */
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "object.h"
@@ -15,7 +14,7 @@ static int object_retire(struct fidfd_object *obj)
 	if (obj->class->retire)
 		ret = obj->class->retire(obj);
 	else
-		ret = fidfd_call_plain(obj->fd, FIDFD_CLOSE);
+		ret = fidfd_cmd(obj->fd, FIDFD_CLOSE, fidfd_plain);
 
 	/* Not ours to retire, or dead already: only the fd is left to drop. */
 	if (ret == -FI_EPERM || ret == -FI_ENODEV || ret == -FI_EOPBADSTATE)
@@ -101,7 +100,7 @@ int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 			unsigned long request, void *arg)
 {
 	int fd = arg ? fidfd_call(factory_fd, request, arg) :
-		       fidfd_call_plain(factory_fd, request);
+		       fidfd_cmd(factory_fd, request, fidfd_plain);
 
 	if (fd < 0)
 		return fd;
@@ -111,16 +110,9 @@ int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 
 void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset)
 {
-	int prot = PROT_READ | (offset == FIDFD_MMAP_USER ? PROT_WRITE : 0);
-	void *addr = mmap(NULL, len, prot, MAP_SHARED, obj->fd, offset);
-
-	return addr == MAP_FAILED ? NULL : addr;
-}
-
-void fidfd_object_unmap(const void *addr, size_t len)
-{
-	if (addr)
-		munmap((void *)addr, len);
+	obj->map = fidfd_map(obj->fd, len, offset);
+	obj->map_len = len;
+	return obj->map;
 }
 
 struct fidfd_object *fidfd_object_get(struct fidfd_object *obj)
@@ -138,6 +130,8 @@ void fidfd_object_put(struct fidfd_object *obj)
 		fidfd_no_cancel();
 		if (obj->class->release)
 			obj->class->release(obj);
+		if (obj->map)
+			munmap(obj->map, obj->map_len);
 		if (obj->fd >= 0)
 			close(obj->fd);
 		free(obj);

@@ -45,6 +45,8 @@ struct fidfd_object {
 	unsigned int refs;
 	const struct fidfd_class *class;
 	struct fidfd_object *parent;
+	void *map; /* from fidfd_object_map(), or NULL */
+	size_t map_len;
 };
 
 struct fidfd_fabric {
@@ -59,7 +61,6 @@ void *fidfd_object_alloc(size_t size, const struct fidfd_class *class,
 int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 			unsigned long request, void *arg);
 void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset);
-void fidfd_object_unmap(const void *addr, size_t len);
 struct fidfd_object *fidfd_object_get(struct fidfd_object *obj);
 void fidfd_object_put(struct fidfd_object *obj);
 void fidfd_object_replace(struct fidfd_object **slot, struct fidfd_object *obj);

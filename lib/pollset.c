@@ -22,14 +22,6 @@ int fidfd_set_create(struct fidfd_set *set, unsigned long request)
 	return set->page ? 0 : -FI_ENOMEM;
 }
 
-void fidfd_set_release(struct fidfd_object *obj)
-{
-	struct fidfd_set *set = to_set(obj);
-
-	fidfd_queue_stop(&set->queue);
-	fidfd_object_unmap(set->page, sizeof(*set->page));
-}
-
 /* FIDFD_SET_ADD or FIDFD_SET_DEL, with the kernel's own errno. */
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member)
@@ -114,7 +106,7 @@ static int pollset_del(struct fid_poll *set, struct fid *fid, uint64_t flags)
 }
 
 static const struct fidfd_class pollset_class = {
-	.release = fidfd_set_release,
+	.release = fidfd_queue_release,
 };
 
 static struct fi_ops_poll pollset_ops = {

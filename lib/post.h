@@ -84,16 +84,12 @@ static inline void fidfd_op_set_iov(struct fidfd_op *op,
 static __always_inline ssize_t fidfd_post_now(struct fid_ep *ep,
 					      const struct fidfd_op *op)
 {
-	struct fidfd_post cmd = {
-		.size = sizeof(cmd),
-		.count = 1,
-		.ops = (uintptr_t)op,
-	};
+	int ret = fidfd_ep_post(to_view(ep)->fd, op, 1);
 
-	if (likely(ioctl(to_view(ep)->fd, FIDFD_EP_POST, &cmd) > 0))
+	if (likely(ret >= 0))
 		return 0;
 	/* ENOENT: no such entry in the address vector. */
-	return errno == ENOENT ? -FI_EINVAL : fidfd_errno(-errno);
+	return ret == -ENOENT ? -FI_EINVAL : fidfd_errno(ret);
 }
 
 static __always_inline ssize_t fidfd_post(struct fid_ep *ep,
@@ -113,7 +109,6 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 					    const struct fidfd_op *op)
 {
 	struct fidfd_rx_ring *ring = load_acquire(&ep->ring);
-	uint32_t tail;
 
 	/* If the call has to be made anyway, it may as well report errors. */
 	if (unlikely(!ring || load_relaxed(&ring->flags) ||
@@ -121,23 +116,14 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 		     __atomic_test_and_set(&ep->ring_busy, __ATOMIC_ACQUIRE)))
 		return false;
 
-	/* Pairs with the kernel's release of head, once it has the entries. */
-	tail = ring->tail;
-	if (unlikely(tail - load_acquire(&ring->head) >= FIDFD_RX_RING_OPS)) {
+	if (unlikely(!fidfd_rx_put(ring, op))) {
 		__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
 		return false;
 	}
-	ring->ops[tail % FIDFD_RX_RING_OPS] = *op;
-	store_release(&ring->tail, tail + 1);
 	__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
 
-	/* Pairs with the kernel's barrier between the flag and its next look. */
-	__atomic_thread_fence(__ATOMIC_SEQ_CST);
-	if (unlikely(load_relaxed(&ring->flags) & FIDFD_RING_ENTER)) {
-		struct fidfd_post cmd = { .size = sizeof(cmd) };
-
-		ioctl(ep->view.fd, FIDFD_EP_POST, &cmd);
-	}
+	if (unlikely(fidfd_rx_needs_enter(ring)))
+		fidfd_ep_post(ep->view.fd, NULL, 0);
 	return true;
 }
 

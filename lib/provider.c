@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The entry point, the parameters, and the way to the module. */
-#include <fcntl.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -42,16 +41,15 @@ static const char *open_advice(int err)
 int fidfd_module_open(struct fidfd_query *query)
 {
 	fidfd_no_cancel();
-	int fd = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
+	int fd = fidfd_open();
 
 	if (fd < 0) {
 		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
-			   FIDFD_DEVICE_PATH, strerror(errno),
-			   open_advice(errno));
-		return -errno;
+			   FIDFD_DEVICE_PATH, strerror(-fd), open_advice(-fd));
+		return fd;
 	}
 
-	*query = (struct fidfd_query){ .size = sizeof(*query) };
+	*query = FIDFD_ARG(fidfd_query);
 	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
 	    query->out_abi_version != FIDFD_ABI_VERSION) {
 		fidfd_warn(

@@ -3,16 +3,12 @@
 #ifndef FIDFD_PROVIDER_H
 #define FIDFD_PROVIDER_H
 
-#include <errno.h>
-#include <stdbool.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/param.h>
 
-#include <linux/fidfd.h>
 #include <rdma/fi_ext_fidfd.h>
+#include <rdma/fidfd_raw.h>
 #include <rdma/providers/fi_log.h>
 #include <rdma/providers/fi_prov.h>
 
@@ -92,15 +88,7 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 		      void *context);
 
-/* Returns the ioctl's result, or the kernel's own errno, negated. */
-static inline int fidfd_ioctl(int fd, unsigned long request, void *arg)
-{
-	int ret = ioctl(fd, request, arg);
-
-	return likely(ret >= 0) ? ret : -errno;
-}
-
-/* The same, with a fabric errno. */
+/* fidfd_ioctl(), with a libfabric errno. */
 static inline int fidfd_call(int fd, unsigned long request, void *arg)
 {
 	int ret = fidfd_ioctl(fd, request, arg);
@@ -108,12 +96,9 @@ static inline int fidfd_call(int fd, unsigned long request, void *arg)
 	return ret >= 0 ? ret : fidfd_errno(ret);
 }
 
-static inline int fidfd_call_plain(int fd, unsigned long request)
-{
-	struct fidfd_plain cmd = { .size = sizeof(cmd) };
-
-	return fidfd_call(fd, request, &cmd);
-}
+/* FIDFD_CALL(), with a libfabric errno. */
+#define fidfd_cmd(fd, request, type, ...) \
+	fidfd_call(fd, request, &FIDFD_ARG(type, __VA_ARGS__))
 
 /* @to if @flags has @from: the uapi's bits are not libfabric's. */
 static inline uint64_t fidfd_flag(uint64_t flags, uint64_t from, uint64_t to)

@@ -24,11 +24,13 @@ int fidfd_queue_start(struct fidfd_queue *queue, int wait_fd,
 	return wait_obj == FI_WAIT_SET ? fidfd_waitset_join(set, queue) : 0;
 }
 
-void fidfd_queue_stop(struct fidfd_queue *queue)
+void fidfd_queue_release(struct fidfd_object *obj)
 {
+	struct fidfd_queue *queue = to_queue(obj);
+
 	if (queue->notifier)
 		fidfd_notifier_stop(queue->notifier,
-				    fidfd_object_inherited(&queue->obj));
+				    fidfd_object_inherited(obj));
 	if (queue->set)
 		fidfd_waitset_leave(queue);
 }

@@ -43,7 +43,7 @@ static inline struct fidfd_queue *to_queue(void *fid)
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set);
 int fidfd_queue_start(struct fidfd_queue *queue, int wait_fd,
 		      enum fi_wait_obj wait_obj, struct fid_wait *set);
-void fidfd_queue_stop(struct fidfd_queue *queue);
+void fidfd_queue_release(struct fidfd_object *obj);
 int fidfd_queue_control(struct fidfd_object *obj, int command, void *arg);
 int64_t fidfd_deadline_left(struct fidfd_deadline *deadline);
 int fidfd_queue_sleep(struct fidfd_queue *queue,
@@ -56,7 +56,6 @@ void fidfd_notifier_get(struct fidfd_notifier *notifier,
 			struct fi_mutex_cond *pair);
 
 int fidfd_set_create(struct fidfd_set *set, unsigned long request);
-void fidfd_set_release(struct fidfd_object *obj);
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member);
 int fidfd_set_read(struct fidfd_set *set, int count,

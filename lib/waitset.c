@@ -310,7 +310,7 @@ static int waitset_control(struct fidfd_object *obj, int command, void *arg)
 	case FI_FIDFD_WAIT_DEL_FD:
 		return foreign_change(to_waitset(obj), command, arg);
 	case FI_FIDFD_WAIT_SIGNAL:
-		return fidfd_call_plain(obj->fd, FIDFD_SIGNAL);
+		return fidfd_cmd(obj->fd, FIDFD_SIGNAL, fidfd_plain);
 	case FI_FIDFD_WAIT_READY:
 		return waitset_ready(to_waitset(obj), arg);
 	default:
@@ -323,7 +323,7 @@ static void waitset_release(struct fidfd_object *obj)
 	struct fidfd_waitset *set = to_waitset(obj);
 	struct foreign *foreign, *next;
 
-	fidfd_set_release(obj);
+	fidfd_queue_release(obj);
 	for (foreign = LIST_FIRST(&set->foreigners); foreign; foreign = next) {
 		next = LIST_NEXT(foreign, link);
 		free(foreign);

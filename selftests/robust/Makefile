@@ -17,6 +17,7 @@ FUZZER_SOURCES := $(wildcard selftests/robust/fuzzer/*.c selftests/common/*.c) \
 
 $(O)/selftests/robust/ioctl_fuzz_test: | $(FUZZERS)
 $(FUZZERS): $(O)/selftests/robust/fuzzer%: $(FUZZER_SOURCES) uapi/linux/fidfd.h \
+		lib/include/rdma/fidfd_raw.h \
 		$(wildcard $(addsuffix *.h,$(sort $(dir $(FUZZER_SOURCES)))))
 	$(call announce,CC$*)
 	$(Q)$(CC) -m$* $(filter-out -MMD -MP,$(USER_FLAGS)) $(CFLAGS) $(TEST_FLAGS) \

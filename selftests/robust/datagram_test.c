@@ -18,7 +18,7 @@ static struct rdma_cm_id *sender;
 static struct ibv_ah *path;
 static struct ibv_mr *out;
 
-static int open_endpoint(const struct node *node, int av, int cq)
+static int open_endpoint(const struct raw_node *node, int av, int cq)
 {
 	int ep = ep_open_as(node->domain, FIDFD_EP_DGRAM,
 			    FIDFD_EP_TAGGED | FIDFD_EP_SOURCE);
@@ -115,7 +115,8 @@ static void send_datagram(uint64_t flags, uint64_t tag, uint32_t len)
 }
 
 /* Any tag matches, so a bad datagram that got through would come first. */
-static void expect_next(int ep, struct cq *cq, uint32_t len, int64_t source)
+static void expect_next(int ep, struct fidfd_cq_reader *cq, uint32_t len,
+			int64_t source)
 {
 	static char in[KiB];
 	struct fidfd_op op = {
@@ -128,7 +129,7 @@ static void expect_next(int ep, struct cq *cq, uint32_t len, int64_t source)
 	struct fidfd_cqe cqe;
 
 	CHECK_EQ(1, post(ep, &op, 1));
-	cqe = cq_next(cq);
+	cqe = raw_cq_next(cq);
 	CHECK_EQ(0, cqe.error);
 	CHECK_EQ(TAG, cqe.tag);
 	CHECK_EQ(len, cqe.len);
@@ -145,13 +146,13 @@ TEST(bad_lookups_and_datagrams_deliver_nothing)
 	struct fidfd_addr names[3];
 	int av, victim, good;
 	int64_t indices[3];
-	struct node node;
-	struct cq cq;
+	struct raw_node node;
+	struct fidfd_cq_reader cq;
 
 	if (!device_has_ud())
 		SKIP(return, "the device has no datagrams");
 	dice = random_seed();
-	node_open(&node);
+	raw_node_open(&node);
 	av = av_open(node.domain);
 	cq_open(&cq, node.domain, 4);
 	victim = open_endpoint(&node, av, cq.fd);

@@ -63,7 +63,7 @@ void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)
 		.random = seed,
 		.max_len = FLOW_MAX_LEN,
 	};
-	node_open_at(&flow->node, ipv4);
+	raw_node_open_at(&flow->node, ipv4);
 	flow->eq = eq_open(flow->node.fabric);
 	/* Shorter than what can be outstanding, so that the backlog is used. */
 	flow->cq = must(CALL(flow->node.domain, FIDFD_CQ_CREATE,

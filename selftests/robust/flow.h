@@ -58,7 +58,7 @@ struct flow_slot {
  * @rx: receives
  */
 struct flow {
-	struct node node;
+	struct raw_node node;
 	bool rdm;
 	int eq;
 	int cq;

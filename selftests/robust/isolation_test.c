@@ -111,9 +111,9 @@ static bool has_capability(int capability)
 TEST_F(guest, a_user_namespace_gives_no_privileged_port)
 {
 	struct child child;
-	struct node node;
+	struct raw_node node;
 
-	node_open(&node);
+	raw_node_open(&node);
 	node.addr.port = htons(1023);
 	if (child_fork(&child)) {
 		become_nobody();

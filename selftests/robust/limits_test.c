@@ -29,13 +29,13 @@ static long try_ep(int domain)
 
 TEST_F(guest, objects_are_counted_for_each_user_across_fabrics)
 {
-	struct node first, second, other;
+	struct raw_node first, second, other;
 	int cq;
 
 	file_write(PARAMETERS "user_objects", "6");
 	CHECK(!seteuid(OBJECTS_UID));
-	node_open(&first);
-	node_open(&second);
+	raw_node_open(&first);
+	raw_node_open(&second);
 	cq = must(try_cq(first.domain, 1));
 	must(CALL(second.domain, FIDFD_AV_CREATE, fidfd_av_create));
 
@@ -49,7 +49,7 @@ TEST_F(guest, objects_are_counted_for_each_user_across_fabrics)
 	EXPECT_LE(0, try_cq(second.domain, 1));
 
 	CHECK(!seteuid(0) && !seteuid(OBJECTS_UID + 100));
-	node_open(&other);
+	raw_node_open(&other);
 }
 
 /* Returns the error with which a new connection ends on the calling side. */
@@ -139,7 +139,7 @@ static long long endpoints_charged(void)
 
 TEST_F(guest, rdma_cgroup_counts_domains_and_endpoints)
 {
-	struct node node;
+	struct raw_node node;
 	int ep;
 
 	scratch_link_add();
@@ -147,7 +147,7 @@ TEST_F(guest, rdma_cgroup_counts_domains_and_endpoints)
 	file_write(CGROUP "rdma.max",
 		   SCRATCH_DEVICE " hca_handle=1 hca_object=2");
 	cgroup_enter();
-	node_open_at(&node, SCRATCH_ADDR);
+	raw_node_open_at(&node, SCRATCH_ADDR);
 	EXPECT_EQ(-ENOSPC, domain_open(node.fabric, &node.addr));
 	ep = must(try_ep(node.domain));
 	must(try_ep(node.domain));
@@ -166,12 +166,12 @@ TEST_F(guest, rdma_cgroup_counts_domains_and_endpoints)
 
 TEST_F(guest, memory_cgroup_pays_for_rings)
 {
-	struct node node;
+	struct raw_node node;
 	int cq;
 
 	cgroup_create();
 	cgroup_enter();
-	node_open(&node);
+	raw_node_open(&node);
 	cq = must(try_cq(node.domain, 4 * MiB / sizeof(struct fidfd_cqe)));
 	WAIT_UNTIL(cgroup_kernel_bytes() >= 3 * MiB);
 	close(cq);
@@ -224,12 +224,12 @@ static void run_on(unsigned int mask)
 /* Where a worker takes in messages that are sent from the other CPU. */
 static void expect_worker_on(int cpu, unsigned int allowed, int hint)
 {
-	struct node node;
+	struct raw_node node;
 	struct conn conn;
 	int cq;
 
 	run_on(allowed);
-	node_open(&node);
+	raw_node_open(&node);
 	cq = must(CALL(node.domain, FIDFD_CQ_CREATE, fidfd_cq_create,
 		       .flags = FIDFD_CQ_AFFINITY, .entries = 16, .cpu = hint));
 	run_on(1 << !cpu);
@@ -264,9 +264,9 @@ TEST_F(guest, finding_a_device_cannot_fill_the_log)
 	int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	int64_t start = now_ms(), lines = 0;
 	char line[8192];
-	struct node node;
+	struct raw_node node;
 
-	node_open(&node);
+	raw_node_open(&node);
 	ASSERT_EQ(0, lseek(log, 0, SEEK_END));
 	for (int i = 0; i < 200; i++) {
 		struct fidfd_device_find find = {};
@@ -283,10 +283,10 @@ TEST(sizes_beyond_the_advertised_are_refused)
 {
 	struct fidfd_query max = {};
 	struct fidfd_op op = { .buf.addr = BAD_PTR };
-	struct node node;
+	struct raw_node node;
 	struct conn conn;
 
-	node_open(&node);
+	raw_node_open(&node);
 	must(call(node.fabric, FIDFD_QUERY, &max, sizeof(max)));
 	EXPECT_EQ(-EINVAL,
 		  CALL(node.domain, FIDFD_EP_CREATE, fidfd_ep_create,

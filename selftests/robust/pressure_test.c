@@ -10,9 +10,9 @@
 #define SWAP "/dev/ram0"
 #define CHUNK (2 * MiB)
 
-static struct node node;
+static struct raw_node node;
 static struct conn conn;
-static struct cq sent, received;
+static struct fidfd_cq_reader sent, received;
 static char *scratch;
 
 FIXTURE(pressure)
@@ -45,7 +45,7 @@ static void add_swap(void)
 
 static void connect_self(void)
 {
-	node_open(&node);
+	raw_node_open(&node);
 	cq_open(&sent, node.domain, 64);
 	cq_open(&received, node.domain, 64);
 	conn_open(&conn, &node, sent.fd, received.fd);
@@ -56,8 +56,8 @@ static void transfer(void *to, const void *from, size_t len)
 {
 	CHECK_EQ(1, post_recv(conn.receiver, to, len, 1));
 	CHECK_EQ(1, post_send(conn.sender, from, len, 2));
-	cq_expect(&received, 1, 0);
-	cq_expect(&sent, 2, 0);
+	raw_cq_expect(&received, 1, 0);
+	raw_cq_expect(&sent, 2, 0);
 }
 
 static char *chunks_alloc(size_t len, int advice)

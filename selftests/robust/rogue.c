@@ -39,10 +39,10 @@ struct fidfd_hello rogue_hello(bool rdm, uint16_t port)
 
 struct fidfd_addr rogue_reserve_name(void)
 {
-	struct node node;
+	struct raw_node node;
 	int pep;
 
-	node_open(&node);
+	raw_node_open(&node);
 	pep = must(CALL(node.fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
 	must(ep_set_name(pep, node.addr));
 	return ep_name(pep);

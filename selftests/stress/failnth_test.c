@@ -160,9 +160,9 @@ static void make_queues(void)
 	struct fidfd_ready ready;
 	struct event event;
 	int eq, cq, cntr, set;
-	struct node node;
+	struct raw_node node;
 
-	node_open(&node);
+	raw_node_open(&node);
 	eq = eq_open(node.fabric);
 	cq = must(CALL(node.domain, FIDFD_CQ_CREATE, fidfd_cq_create,
 		       .entries = 128));
@@ -190,7 +190,7 @@ static int make_ep(int domain, uint32_t type, int parent)
 
 static void make_contexts(void)
 {
-	struct node *node = &duo[0].node;
+	struct raw_node *node = &duo[0].node;
 	struct fidfd_op_extra extra = { .cntr_fd = -1, .threshold = 1 };
 	struct fidfd_op later = {
 		.opcode = FIDFD_OP_RECV,
@@ -218,7 +218,7 @@ static void make_contexts(void)
 
 static void open_node(void)
 {
-	node_open(&duo[0].node);
+	raw_node_open(&duo[0].node);
 }
 
 TEST_SIZED(creating_and_binding)
@@ -280,13 +280,13 @@ TEST_SIZED(connecting)
 /* To itself. Only the send must end: the datagram may be dropped. */
 static void send_datagram(void)
 {
-	struct node *node = &duo[0].node;
+	struct raw_node *node = &duo[0].node;
 	int ep = ep_open_as(node->domain, FIDFD_EP_DGRAM, FIDFD_EP_SOURCE);
 	struct fidfd_op send = { .context = 1 };
 	int av = av_open(node->domain);
 	struct fidfd_addr name;
 	int64_t index;
-	struct cq cq;
+	struct fidfd_cq_reader cq;
 
 	cq_open(&cq, node->domain, 4);
 	must(ep_bind(ep, cq.fd, FIDFD_BIND_SEND));
@@ -296,7 +296,7 @@ static void send_datagram(void)
 	name = ep_name(ep);
 	CHECK_EQ(1, av_io(node->domain, FIDFD_AV_INSERT, av, 1, &name, &index));
 	CHECK_EQ(1, post(ep, &send, 1));
-	CHECK_EQ(1, cq_next(&cq).context);
+	CHECK_EQ(1, raw_cq_next(&cq).context);
 	CHECK_EQ(0, readiness(cq.fd));
 	munmap((void *)cq.ring, 1);
 	munmap(cq.user, 1);

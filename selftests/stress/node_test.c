@@ -33,9 +33,9 @@ static void receive_into_file(struct child *parent, char *map, bool close_it)
 	static char message[64 * KiB];
 	size_t len = close_it ? 100 : sizeof(message);
 	struct conn conn;
-	struct node node;
+	struct raw_node node;
 
-	node_open(&node);
+	raw_node_open(&node);
 	conn_open(&conn, &node, -1, -1);
 	CHECK_EQ(1, post_recv(conn.receiver, map, len, 1));
 	CHECK_EQ(1, post_send(conn.sender, message, len, 1));

@@ -129,13 +129,13 @@ TEST_F(quarantine, cq_and_pd_hold_no_pages)
 
 TEST_F(quarantine, datagram_buffers_stay_behind_their_qp)
 {
-	struct node node;
+	struct raw_node node;
 	long long before;
 	int ep, cq;
 
 	if (!device_has_ud())
 		SKIP(return, "the device has no datagrams");
-	node_open(&node);
+	raw_node_open(&node);
 	cq = must(CALL(node.domain, FIDFD_CQ_CREATE, fidfd_cq_create,
 		       .entries = 4));
 	ep = ep_open_as(node.domain, FIDFD_EP_DGRAM, 0);

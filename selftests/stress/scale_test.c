@@ -9,7 +9,7 @@
 #define AT_ONCE 64
 #define MOST_GROWTH 12
 
-static struct node node;
+static struct raw_node node;
 static struct fidfd_addr name;
 static struct child server;
 static int eq, epoll;
@@ -44,7 +44,7 @@ static _Noreturn void server_main(void)
 
 	CHECK(!close_range(3, server.fd - 1, 0) || server.fd == 3);
 	CHECK(!close_range(server.fd + 1, ~0U, 0));
-	node_open(&node);
+	raw_node_open(&node);
 	node.addr.port = name.port;
 	eq = eq_open(node.fabric);
 	cq = new_cq(AT_ONCE);
@@ -138,7 +138,7 @@ static void use_spare_cqs(int count)
 
 static void open_cqs(int count)
 {
-	node_open(&node);
+	raw_node_open(&node);
 	eq = eq_open(node.fabric);
 	epoll = epoll_create1(EPOLL_CLOEXEC);
 	for (int i = 0; i < count; i++) {
@@ -255,7 +255,7 @@ TEST_SIZED(a_domain_holds_as_many_regions_as_advertised)
 {
 	struct fidfd_query max = {};
 
-	node_open(&node);
+	raw_node_open(&node);
 	must(call(node.fabric, FIDFD_QUERY, &max, sizeof(max)));
 	for (uint64_t key = 0; key < max.out_max_regions; key++)
 		must(try_region(key));

@@ -7,14 +7,14 @@
 
 FIXTURE(av)
 {
-	struct node node;
+	struct raw_node node;
 	int av;
 };
 
 FIXTURE_SETUP(av)
 {
 	become_nobody();
-	node_open(&self->node);
+	raw_node_open(&self->node);
 	self->av = av_open(self->node.domain);
 }
 

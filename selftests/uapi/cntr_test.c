@@ -9,7 +9,7 @@
 
 FIXTURE(cntr)
 {
-	struct node node;
+	struct raw_node node;
 	int cntr;
 	int other;
 	struct fidfd_cntr_page *page;
@@ -18,7 +18,7 @@ FIXTURE(cntr)
 FIXTURE_SETUP(cntr)
 {
 	become_nobody();
-	node_open(&self->node);
+	raw_node_open(&self->node);
 	self->cntr = cntr_open(self->node.domain);
 	self->other = cntr_open(self->node.domain);
 	self->page = map(self->cntr, sizeof(*self->page), FIDFD_MMAP_USER);

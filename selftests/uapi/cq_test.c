@@ -11,8 +11,8 @@
 
 FIXTURE(cq)
 {
-	struct node node;
-	struct cq cq;
+	struct raw_node node;
+	struct fidfd_cq_reader cq;
 	struct conn conn;
 	uint64_t sent;
 };
@@ -20,7 +20,7 @@ FIXTURE(cq)
 FIXTURE_SETUP(cq)
 {
 	become_nobody();
-	node_open(&self->node);
+	raw_node_open(&self->node);
 	cq_open(&self->cq, self->node.domain, ENTRIES);
 	conn_open(&self->conn, &self->node, -1, self->cq.fd);
 }
@@ -38,10 +38,11 @@ static void complete(FIXTURE_DATA(cq) * self, int count)
 		   (long long)self->sent);
 }
 
-static void expect_range(struct cq *cq, uint64_t first, uint64_t end)
+static void expect_range(struct fidfd_cq_reader *cq, uint64_t first,
+			 uint64_t end)
 {
 	for (uint64_t context = first; context < end; context++)
-		cq_expect(cq, context, 0);
+		raw_cq_expect(cq, context, 0);
 }
 
 TEST_F(cq, ring_describes_itself_and_its_indices_wrap)
@@ -59,7 +60,7 @@ TEST_F(cq, ring_describes_itself_and_its_indices_wrap)
 
 TEST_F(cq, backlog_is_readable_and_in_order)
 {
-	struct cq *cq = &self->cq;
+	struct fidfd_cq_reader *cq = &self->cq;
 
 	complete(self, 3 * ENTRIES);
 	WAIT_UNTIL(cq_waiting(cq) == 3 * ENTRIES);
@@ -149,7 +150,7 @@ TEST_F(cq, unread_error_meets_any_threshold)
 	ASSERT_EQ(0, sleeper_join(&waiter));
 	complete(self, 1);
 	ASSERT_EQ(0, wait_for(self->cq.fd, 10, 0));
-	cq_expect(&self->cq, 99, ECANCELED);
+	raw_cq_expect(&self->cq, 99, ECANCELED);
 	ASSERT_EQ(-ETIMEDOUT, wait_for(self->cq.fd, 10, 0));
 }
 
@@ -191,7 +192,7 @@ TEST_F(cq, unheard_signal_ends_the_next_sleep)
  * Delivers a message to a reader that spins. True if the module left it to that
  * reader: it asked for FIDFD_CQ_ENTER while the ring was still empty.
  */
-static bool deliver_to_spinner(struct cq *cq, struct conn *conn,
+static bool deliver_to_spinner(struct fidfd_cq_reader *cq, struct conn *conn,
 			       uint64_t context)
 {
 	int64_t start = now_ms();
@@ -214,20 +215,21 @@ static bool deliver_to_spinner(struct cq *cq, struct conn *conn,
 /* A worker may win any one round, so these tests count those that it did not. */
 TEST_F(cq, spinner_that_stops_delays_but_loses_nothing)
 {
-	struct cq *cq = &self->cq;
+	struct fidfd_cq_reader *cq = &self->cq;
 	int64_t start = now_ms();
 
 	for (uint64_t i = 0, left = 0; left < 3; i++) {
 		left += deliver_to_spinner(cq, &self->conn, i);
 		WAIT_UNTIL(cq_tail(cq) != cq->user->head);
-		cq_expect(cq, i, 0);
+		raw_cq_expect(cq, i, 0);
 		keep_waiting(__FILE__, __LINE__,
 			     "messages are left to the spinner", start);
 	}
 }
 
 /* A connection whose sender has a domain, and so workers, of its own. */
-static void conn_open_apart(struct conn *conn, const struct node *node, int cq)
+static void conn_open_apart(struct conn *conn, const struct raw_node *node,
+			    int cq)
 {
 	struct fidfd_addr name;
 	struct event request;
@@ -250,7 +252,7 @@ static void conn_open_apart(struct conn *conn, const struct node *node, int cq)
 		eq_expect(conn->eq, FIDFD_EVENT_CONNECTED, 0);
 }
 
-static long long worker_ns(const struct node *node)
+static long long worker_ns(const struct raw_node *node)
 {
 	long long ns = fdinfo_value(0, node->domain, "fidfd-worker-ns");
 
@@ -262,12 +264,12 @@ TEST(spinner_gets_every_completion)
 {
 	uint64_t own = 0;
 	struct conn conn;
-	struct node node;
+	struct raw_node node;
 	int64_t start;
-	struct cq cq;
+	struct fidfd_cq_reader cq;
 
 	become_nobody();
-	node_open(&node);
+	raw_node_open(&node);
 	cq_open(&cq, node.domain, ENTRIES);
 	conn_open_apart(&conn, &node, cq.fd);
 
@@ -288,7 +290,7 @@ TEST(spinner_gets_every_completion)
 
 		must(plain(cq.fd, FIDFD_CQ_ENTER));
 		made &= cq_tail(&cq) != cq.user->head;
-		cq_expect(&cq, i, 0);
+		raw_cq_expect(&cq, i, 0);
 		/* This also sleeps: a worker's time counts once it is done. */
 		keep_waiting(__FILE__, __LINE__,
 			     "the spinner does without a worker", start);
@@ -299,7 +301,7 @@ TEST(spinner_gets_every_completion)
 TEST_F(cq, invalid_head_is_reported_and_repaired)
 {
 	const uint32_t errors[] = { 3, -ENTRIES, 1U << 31 };
-	struct cq *cq = &self->cq;
+	struct fidfd_cq_reader *cq = &self->cq;
 	struct fidfd_cqe cqe;
 
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++) {
@@ -360,13 +362,13 @@ TEST_F(cq, head_scribbled_under_traffic_harms_only_its_reader)
 
 	ASSERT_EQ(0, plain(self->cq.fd, FIDFD_CQ_ENTER));
 	conn_deliver(&self->conn, last);
-	while (cq_next(&self->cq).context != last)
+	while (raw_cq_next(&self->cq).context != last)
 		continue;
 	ASSERT_EQ(0, readiness(self->cq.fd));
 }
 
 struct race {
-	struct cq cq;
+	struct fidfd_cq_reader cq;
 	uint64_t total;
 	uint64_t taken;
 	uint64_t next_seed;
@@ -459,15 +461,15 @@ TEST_F(cq, racing_consumers_get_each_entry_once)
 TEST(a_worker_does_not_pass_what_was_left_for_the_reader)
 {
 	const struct fidfd_op send = { .flags = FIDFD_OP_TRANSMIT_COMPLETE };
-	struct cq sent, received;
+	struct fidfd_cq_reader sent, received;
 	struct conn conns[2];
-	struct node node;
+	struct raw_node node;
 	cpu_set_t one;
 
 	CPU_ZERO(&one);
 	CPU_SET(sched_getcpu(), &one);
 	ASSERT_EQ(0, sched_setaffinity(0, sizeof(one), &one));
-	node_open(&node);
+	raw_node_open(&node);
 	cq_open(&sent, node.domain, 4);
 	cq_open(&received, node.domain, 4);
 	for (int i = 0; i < 2; i++)
@@ -479,12 +481,12 @@ TEST(a_worker_does_not_pass_what_was_left_for_the_reader)
 		received.user->idle_reads++;
 		for (int i = 0; i < 2; i++) {
 			ASSERT_EQ(1, post(conns[i].sender, &send, 1));
-			cq_expect(&sent, 0, 0);
+			raw_cq_expect(&sent, 0, 0);
 		}
 		while (cq_tail(&received) == received.user->head)
 			sched_yield();
 		for (int i = 0; i < 2; i++)
-			cq_expect(&received, i, 0);
+			raw_cq_expect(&received, i, 0);
 	}
 }
 

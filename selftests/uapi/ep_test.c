@@ -13,7 +13,7 @@ static const struct fidfd_addr loopback = { .ip[15] = 1 };
 FIXTURE(ep)
 {
 	struct world world;
-	const struct node *node;
+	const struct raw_node *node;
 	const int *fd;
 	struct fidfd_query query;
 };

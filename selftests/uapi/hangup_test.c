@@ -93,10 +93,10 @@ TEST_F(hangup, queues_deliver_what_they_hold_and_then_enodev)
 static void own_backlog(struct child *child)
 {
 	struct conn conn;
-	struct node node;
-	struct cq cq;
+	struct raw_node node;
+	struct fidfd_cq_reader cq;
 
-	node_open(&node);
+	raw_node_open(&node);
 	cq_open(&cq, node.domain, ENTRIES);
 	conn_open(&conn, &node, -1, cq.fd);
 	for (int i = 0; i < 2 * ENTRIES; i++)

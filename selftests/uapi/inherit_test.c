@@ -8,9 +8,9 @@
 /* The parent is root, and has a completion waiting in each CQ. */
 FIXTURE(inherit)
 {
-	struct node node;
-	struct cq sent;
-	struct cq received;
+	struct raw_node node;
+	struct fidfd_cq_reader sent;
+	struct fidfd_cq_reader received;
 	struct conn conn;
 	struct fidfd_rx_ring *ring;
 	int cntr;
@@ -19,7 +19,7 @@ FIXTURE(inherit)
 
 FIXTURE_SETUP(inherit)
 {
-	node_open(&self->node);
+	raw_node_open(&self->node);
 	cq_open(&self->sent, self->node.domain, 64);
 	cq_open(&self->received, self->node.domain, 64);
 	conn_open(&self->conn, &self->node, self->sent.fd, self->received.fd);
@@ -45,13 +45,14 @@ static void drop_privileges(void)
 static void ring_post(struct fidfd_rx_ring *ring, void *buf, size_t len,
 		      uint64_t context)
 {
-	ring->ops[ring->tail % FIDFD_RX_RING_OPS] = (struct fidfd_op){
+	struct fidfd_op op = {
 		.opcode = FIDFD_OP_RECV,
 		.buf = { PTR(buf), len },
 		.peer = FIDFD_PEER_NONE,
 		.context = context,
 	};
-	__atomic_store_n(&ring->tail, ring->tail + 1, __ATOMIC_RELEASE);
+
+	CHECK(fidfd_rx_put(ring, &op));
 }
 
 static struct fidfd_rx_ring *move_ring(struct fidfd_rx_ring *ring)
@@ -83,8 +84,8 @@ static void check_ring_is_private(FIXTURE_DATA(inherit) * self, bool drop)
 	ring_post(self->ring, in, sizeof(in), 3);
 	CHECK_EQ(0, post(self->conn.receiver, NULL, 0));
 	CHECK_EQ(1, post_send(self->conn.sender, "message", 8, 4));
-	cq_expect(&self->received, 1, 0);
-	cq_expect(&self->received, 3, 0);
+	raw_cq_expect(&self->received, 1, 0);
+	raw_cq_expect(&self->received, 3, 0);
 	CHECK(!strcmp(variable, "intact") && !strcmp(in, "message"));
 }
 
@@ -113,13 +114,13 @@ TEST_F(inherit, ring_survives_in_its_owner)
 	/* This splits the mapping, and has its pages faulted in again. */
 	ASSERT_EQ(0, madvise(page, getpagesize(), MADV_RANDOM));
 	ASSERT_EQ(0, madvise(self->ring, sizeof(*self->ring), MADV_DONTNEED));
-	cq_expect(&self->received, 1, 0);
+	raw_cq_expect(&self->received, 1, 0);
 	for (int i = 0; i < FIDFD_RX_RING_OPS; i++) {
 		ring_post(self->ring, NULL, 0, 10 + i);
 		ASSERT_EQ(0, post(self->conn.receiver, NULL, 0));
 		ASSERT_EQ(1, post_send(self->conn.sender, NULL, 0, 1));
-		cq_expect(&self->received, 10 + i, 0);
-		cq_expect(&self->sent, 1, 0);
+		raw_cq_expect(&self->received, 10 + i, 0);
+		raw_cq_expect(&self->sent, 1, 0);
 	}
 }
 
@@ -156,7 +157,7 @@ TEST_F(inherit, queues_are_closed_to_another_user_without_the_fds)
 	child_reap(&child);
 	ASSERT_EQ(head, self->received.user->head);
 	ASSERT_EQ(7, self->count->now.value);
-	cq_expect(&self->received, 1, 0);
+	raw_cq_expect(&self->received, 1, 0);
 }
 
 static void check_child_consumes(FIXTURE_DATA(inherit) * self, bool keep_fds)

@@ -11,9 +11,9 @@
 /* One-way traffic, with a CQ at each end. */
 FIXTURE(post)
 {
-	struct node node;
-	struct cq sent;
-	struct cq received;
+	struct raw_node node;
+	struct fidfd_cq_reader sent;
+	struct fidfd_cq_reader received;
 	struct conn conn;
 	struct fidfd_rx_ring *ring;
 };
@@ -21,7 +21,7 @@ FIXTURE(post)
 FIXTURE_SETUP(post)
 {
 	become_nobody();
-	node_open(&self->node);
+	raw_node_open(&self->node);
 	cq_open(&self->sent, self->node.domain, 64);
 	cq_open(&self->received, self->node.domain, 64);
 	conn_open(&self->conn, &self->node, self->sent.fd, self->received.fd);
@@ -56,8 +56,8 @@ static void expect_clean(FIXTURE_DATA(post) * self)
 
 	CHECK_EQ(1, post_recv(self->conn.receiver, in, sizeof(in), 1000));
 	CHECK_EQ(1, post_send(self->conn.sender, "intact", 7, 1001));
-	cq_expect(&self->received, 1000, 0);
-	cq_expect(&self->sent, 1001, 0);
+	raw_cq_expect(&self->received, 1000, 0);
+	raw_cq_expect(&self->sent, 1001, 0);
 	CHECK(!strcmp(in, "intact"));
 }
 
@@ -195,8 +195,8 @@ TEST_F(post, batch_is_taken_up_to_its_first_fault)
 	for (int i = 0; i < 3; i += 2) {
 		ASSERT_EQ(1, post_recv(self->conn.receiver, NULL, 0, i));
 		ASSERT_EQ(1, post(sender, ops + i, UINT32_MAX));
-		cq_expect(&self->sent, i, 0);
-		cq_expect(&self->received, i, 0);
+		raw_cq_expect(&self->sent, i, 0);
+		raw_cq_expect(&self->received, i, 0);
 	}
 	expect_clean(self);
 }
@@ -279,7 +279,7 @@ TEST_F(post, triggered_injects_push_back_until_they_have_left)
 
 	must(cntr_update(gate, FIDFD_CNTR_ADD, 1));
 	while (count--)
-		cq_expect(&self->sent, 0, 0);
+		raw_cq_expect(&self->sent, 0, 0);
 	ASSERT_EQ(POLLOUT, poll_fd(sender, POLLOUT, 0));
 	EXPECT_EQ(1, post(sender, &op, 1));
 }
@@ -301,8 +301,8 @@ static void expect_receives(FIXTURE_DATA(post) * self, uint64_t first,
 {
 	for (uint64_t context = first; context <= last; context++) {
 		CHECK_EQ(1, post_send(self->conn.sender, NULL, 0, context));
-		cq_expect(&self->sent, context, 0);
-		cq_expect(&self->received, context, 0);
+		raw_cq_expect(&self->sent, context, 0);
+		raw_cq_expect(&self->received, context, 0);
 	}
 }
 
@@ -337,7 +337,7 @@ TEST_F(post, ring_and_ioctl_give_the_same_entry)
 		else
 			ASSERT_EQ(1, post(self->conn.receiver, &recv, 1));
 		ASSERT_EQ(1, post(self->conn.sender, &send, 1));
-		entries[by_ring] = cq_next(&self->received);
+		entries[by_ring] = raw_cq_next(&self->received);
 		EXPECT_STREQ("bytes", in);
 	}
 	EXPECT_EQ(0, memcmp(entries, entries + 1, sizeof(*entries)));
@@ -360,7 +360,7 @@ TEST_F(post, message_meets_a_ring_entry_that_cannot_take_it)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
 		ring_put(self->ring, cases[i].op);
 		ASSERT_EQ(1, post_send(self->conn.sender, "x", 2, i));
-		cq_expect(&self->received, 0, cases[i].error);
+		raw_cq_expect(&self->received, 0, cases[i].error);
 	}
 }
 
@@ -369,12 +369,12 @@ TEST_F(post, ring_entries_end_in_order_behind_a_full_cq)
 	for (int i = 1; i <= FIDFD_RX_RING_OPS; i++) {
 		ring_recv(self->ring, i);
 		ASSERT_EQ(1, post_send(self->conn.sender, NULL, 0, i));
-		cq_expect(&self->sent, i, 0);
+		raw_cq_expect(&self->sent, i, 0);
 	}
 	WAIT_UNTIL(cq_waiting(&self->received) == FIDFD_RX_RING_OPS);
 	ASSERT_GT(FIDFD_RX_RING_OPS, self->received.ring->entries);
 	for (int i = 1; i <= FIDFD_RX_RING_OPS; i++)
-		cq_expect(&self->received, i, 0);
+		raw_cq_expect(&self->received, i, 0);
 }
 
 TEST_F(post, ring_asks_for_a_call_while_a_message_is_held)
@@ -384,7 +384,7 @@ TEST_F(post, ring_asks_for_a_call_while_a_message_is_held)
 	WAIT_UNTIL(__atomic_load_n(&self->ring->flags, __ATOMIC_ACQUIRE));
 	ring_recv(self->ring, 1);
 	ASSERT_EQ(0, post(self->conn.receiver, NULL, 0));
-	cq_expect(&self->received, 1, 0);
+	raw_cq_expect(&self->received, 1, 0);
 	EXPECT_EQ(0, self->ring->flags);
 }
 
@@ -403,7 +403,7 @@ TEST_F(post, bad_ring_entry_completes_with_its_error)
 	ring_recv(self->ring, 1);
 	ASSERT_EQ(0, post(self->conn.receiver, NULL, 0));
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		cq_expect(&self->received, 0, cases[i].error);
+		raw_cq_expect(&self->received, 0, cases[i].error);
 	expect_receives(self, 1, 1);
 }
 
@@ -426,7 +426,7 @@ TEST_F(post, invalid_tail_posts_nothing_and_loses_no_message)
 		ring->tail = tail;
 		ring_recv(ring, i);
 		ASSERT_EQ(0, post(receiver, NULL, 0));
-		cq_expect(&self->received, i, 0);
+		raw_cq_expect(&self->received, i, 0);
 		EXPECT_EQ(tail + 1, ring->head);
 	}
 }

@@ -1,9 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 #include <arpa/inet.h>
-#include <fcntl.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/uio.h>
 
 #include "raw.h"
@@ -16,7 +13,7 @@ static long or_errno(long result)
 long call(int fd, unsigned long cmd, void *arg, size_t size)
 {
 	*(uint32_t *)arg = size;
-	return or_errno(ioctl(fd, cmd, arg));
+	return fidfd_ioctl(fd, cmd, arg);
 }
 
 long plain(int fd, unsigned long cmd)
@@ -51,16 +48,15 @@ int readiness(int fd)
 
 void *map(int fd, size_t len, uint64_t offset)
 {
-	int prot = PROT_READ | (offset == FIDFD_MMAP_USER ? PROT_WRITE : 0);
-	void *area = mmap(NULL, len, prot, MAP_SHARED, fd, offset);
+	void *area = fidfd_map(fd, len, offset);
 
-	CHECK(area != MAP_FAILED);
+	CHECK(area);
 	return area;
 }
 
 int fabric_open(void)
 {
-	return must(or_errno(open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC)));
+	return must(fidfd_open());
 }
 
 long domain_open(int fabric, const struct fidfd_addr *addr)
@@ -73,7 +69,7 @@ long domain_open(int fabric, const struct fidfd_addr *addr)
 		    .device = find.out_index, .cache_entries = 64);
 }
 
-void node_open_at(struct node *node, const char *ipv4)
+void raw_node_open_at(struct raw_node *node, const char *ipv4)
 {
 	node->addr = (struct fidfd_addr){ .ip[10] = 0xff, .ip[11] = 0xff };
 	CHECK_EQ(1, inet_pton(AF_INET, ipv4, &node->addr.ip[12]));
@@ -81,9 +77,9 @@ void node_open_at(struct node *node, const char *ipv4)
 	node->domain = must(domain_open(node->fabric, &node->addr));
 }
 
-void node_open(struct node *node)
+void raw_node_open(struct raw_node *node)
 {
-	node_open_at(node, test_env("ADDR"));
+	raw_node_open_at(node, test_env("ADDR"));
 }
 
 int eq_open(int fabric)
@@ -115,50 +111,28 @@ void eq_expect(int eq, uint32_t type, uint32_t error)
 	CHECK_EQ(error, event.head.error);
 }
 
-void cq_open(struct cq *cq, int domain, uint32_t entries)
+void cq_open(struct fidfd_cq_reader *cq, int domain, uint32_t entries)
 {
-	size_t len = sizeof(*cq->ring) + entries * sizeof(struct fidfd_cqe);
-
-	cq->fd = must(CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
+	int fd = must(CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
 			   .entries = entries));
-	cq->ring = map(cq->fd, len, FIDFD_MMAP_KERNEL);
-	cq->user = map(cq->fd, sizeof(*cq->user), FIDFD_MMAP_USER);
+
+	must(fidfd_cq_map(cq, fd, entries));
 }
 
-uint32_t cq_tail(const struct cq *cq)
+uint32_t cq_tail(const struct fidfd_cq_reader *cq)
 {
 	return __atomic_load_n(&cq->ring->tail, __ATOMIC_ACQUIRE);
 }
 
-/* The consumer's side of the ring, as the uapi header lays it down. */
-uint32_t cq_consume(struct cq *cq, struct fidfd_cqe *cqes, uint32_t max)
+uint32_t cq_consume(struct fidfd_cq_reader *cq, struct fidfd_cqe *cqes,
+		    uint32_t max)
 {
-	const struct fidfd_cq_ring *ring = cq->ring;
+	int count = fidfd_cq_read(cq, cqes, max);
 
-	for (;;) {
-		uint32_t flags =
-			__atomic_load_n(&ring->flags, __ATOMIC_ACQUIRE);
-		uint32_t head =
-			__atomic_load_n(&cq->user->head, __ATOMIC_ACQUIRE);
-		uint32_t count = cq_tail(cq) - head;
-
-		if (!count && !(flags & FIDFD_RING_ENTER))
-			return 0;
-		if (!count) {
-			must(plain(cq->fd, FIDFD_CQ_ENTER));
-			continue;
-		}
-		count = count < max ? count : max;
-		for (uint32_t i = 0; i < count; i++)
-			cqes[i] = ring->cqes[(head + i) & (ring->entries - 1)];
-		if (__atomic_compare_exchange_n(
-			    &cq->user->head, &head, head + count, false,
-			    __ATOMIC_RELEASE, __ATOMIC_RELAXED))
-			return count;
-	}
+	return count == -EAGAIN || count == -ENODEV ? 0 : must(count);
 }
 
-struct fidfd_cqe cq_next(struct cq *cq)
+struct fidfd_cqe raw_cq_next(struct fidfd_cq_reader *cq)
 {
 	struct fidfd_cqe cqe;
 
@@ -169,15 +143,15 @@ struct fidfd_cqe cq_next(struct cq *cq)
 	return cqe;
 }
 
-void cq_expect(struct cq *cq, uint64_t context, int error)
+void raw_cq_expect(struct fidfd_cq_reader *cq, uint64_t context, int error)
 {
-	struct fidfd_cqe cqe = cq_next(cq);
+	struct fidfd_cqe cqe = raw_cq_next(cq);
 
 	CHECK_EQ(error, cqe.error);
 	CHECK_EQ(context, cqe.context);
 }
 
-long long cq_waiting(const struct cq *cq)
+long long cq_waiting(const struct fidfd_cq_reader *cq)
 {
 	return fdinfo_value(0, cq->fd, "fidfd-pending") +
 	       fdinfo_value(0, cq->fd, "fidfd-backlog");
@@ -340,7 +314,7 @@ struct fidfd_addr ep_name(int ep)
 	return cmd.addr;
 }
 
-int pep_listen(const struct node *node, int eq, struct fidfd_addr *name)
+int pep_listen(const struct raw_node *node, int eq, struct fidfd_addr *name)
 {
 	int pep = must(CALL(node->fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
 
@@ -353,8 +327,7 @@ int pep_listen(const struct node *node, int eq, struct fidfd_addr *name)
 
 long post(int ep, const struct fidfd_op *ops, uint32_t count)
 {
-	return CALL(ep, FIDFD_EP_POST, fidfd_post, .count = count,
-		    .ops = PTR(ops));
+	return fidfd_ep_post(ep, ops, count);
 }
 
 static long post_one(int ep, uint8_t opcode, const void *buf, size_t len,
@@ -387,7 +360,7 @@ static void conn_bind(struct conn *conn, int ep, int queue, uint32_t role)
 		must(ep_bind(ep, queue, role));
 }
 
-void conn_open(struct conn *conn, const struct node *node, int send_queue,
+void conn_open(struct conn *conn, const struct raw_node *node, int send_queue,
 	       int recv_queue)
 {
 	struct fidfd_addr name;

@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The uapi with no library in between. A helper that returns a long gives the
+ * The uapi with no libfabric in between. A helper that returns a long gives the
  * call's result or a negative errno; any other ends the test if it fails.
  */
 #ifndef FIDFD_TEST_RAW_H
 #define FIDFD_TEST_RAW_H
 
-#include <errno.h>
-#include <linux/fidfd.h>
 #include <poll.h>
 #include <pthread.h>
+#include <rdma/fidfd_raw.h>
 #include <unistd.h>
 
 #include "common.h"
@@ -25,8 +24,7 @@
 long call(int fd, unsigned long cmd, void *arg, size_t size);
 
 /* An ioctl whose struct has the given fields; its size is filled in. */
-#define CALL(fd, cmd, type, ...) \
-	call(fd, cmd, &(struct type){ __VA_ARGS__ }, sizeof(struct type))
+#define CALL FIDFD_CALL
 
 long plain(int fd, unsigned long cmd);
 int must(long result);
@@ -36,7 +34,7 @@ int readiness(int fd); /* what poll() for POLLIN says now */
 void *map(int fd, size_t len, uint64_t offset);
 
 /* A fabric, and a domain on the device that has @addr. */
-struct node {
+struct raw_node {
 	int fabric;
 	int domain;
 	struct fidfd_addr addr;
@@ -44,8 +42,8 @@ struct node {
 
 int fabric_open(void);
 long domain_open(int fabric, const struct fidfd_addr *addr);
-void node_open_at(struct node *node, const char *ipv4);
-void node_open(struct node *node);
+void raw_node_open_at(struct raw_node *node, const char *ipv4);
+void raw_node_open(struct raw_node *node);
 
 struct event {
 	struct fidfd_event head;
@@ -57,18 +55,14 @@ long eq_write(int eq, uint64_t context);
 void eq_next(int eq, struct event *event); /* waits for it */
 void eq_expect(int eq, uint32_t type, uint32_t error);
 
-struct cq {
-	int fd;
-	const struct fidfd_cq_ring *ring;
-	struct fidfd_cq_head *user;
-};
-
-void cq_open(struct cq *cq, int domain, uint32_t entries);
-uint32_t cq_tail(const struct cq *cq);
-uint32_t cq_consume(struct cq *cq, struct fidfd_cqe *cqes, uint32_t max);
-struct fidfd_cqe cq_next(struct cq *cq); /* waits for it */
-void cq_expect(struct cq *cq, uint64_t context, int error);
-long long cq_waiting(const struct cq *cq); /* in the ring and the backlog */
+void cq_open(struct fidfd_cq_reader *cq, int domain, uint32_t entries);
+uint32_t cq_tail(const struct fidfd_cq_reader *cq);
+uint32_t cq_consume(struct fidfd_cq_reader *cq, struct fidfd_cqe *cqes,
+		    uint32_t max);
+struct fidfd_cqe raw_cq_next(struct fidfd_cq_reader *cq); /* waits for it */
+void raw_cq_expect(struct fidfd_cq_reader *cq, uint64_t context, int error);
+long long
+cq_waiting(const struct fidfd_cq_reader *cq); /* in the ring and the backlog */
 
 int cntr_open(int domain);
 long cntr_update(int cntr, uint32_t op, uint64_t value);
@@ -114,7 +108,7 @@ long ep_bind(int ep, int fd, uint32_t flags);
 long ep_bind_av(int ep, uint32_t av);
 long ep_set_name(int ep, struct fidfd_addr addr);
 struct fidfd_addr ep_name(int ep);
-int pep_listen(const struct node *node, int eq, struct fidfd_addr *name);
+int pep_listen(const struct raw_node *node, int eq, struct fidfd_addr *name);
 long post(int ep, const struct fidfd_op *ops, uint32_t count);
 long post_send(int ep, const void *buf, size_t len, uint64_t context);
 long post_recv(int ep, void *buf, size_t len, uint64_t context);
@@ -127,7 +121,7 @@ struct conn {
 	int receiver;
 };
 
-void conn_open(struct conn *conn, const struct node *node, int send_queue,
+void conn_open(struct conn *conn, const struct raw_node *node, int send_queue,
 	       int recv_queue);
 void conn_deliver(struct conn *conn, uint64_t context); /* an empty message */
 

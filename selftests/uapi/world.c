@@ -10,7 +10,7 @@ enum kind world_parent(enum kind kind)
 
 long world_create(const struct world *world, enum kind kind)
 {
-	int fd, parent = world->fd[world_parent(kind)];
+	int parent = world->fd[world_parent(kind)];
 
 	switch (kind) {
 	case DOMAIN:
@@ -33,14 +33,13 @@ long world_create(const struct world *world, enum kind kind)
 		return CALL(parent, FIDFD_EP_CREATE, fidfd_ep_create,
 			    .type = FIDFD_EP_MSG, .parent_fd = -1);
 	default:
-		fd = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
-		return fd < 0 ? -errno : fd;
+		return fidfd_open();
 	}
 }
 
 void world_open(struct world *world)
 {
-	node_open(&world->node);
+	raw_node_open(&world->node);
 	world->fd[FABRIC] = world->node.fabric;
 	world->fd[DOMAIN] = world->node.domain;
 	for (enum kind kind = EQ; kind < KINDS; kind++)

@@ -20,7 +20,7 @@ enum kind {
 };
 
 struct world {
-	struct node node;
+	struct raw_node node;
 	int fd[KINDS];
 };
 

@@ -1,41 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A client of epoll_echo that needs no library, only <linux/fidfd.h>: it
+ * A client of epoll_echo that needs no library, only <rdma/fidfd_raw.h>: it
  * connects, sends a text, and takes the completions straight from the ring.
  */
 #include <arpa/inet.h>
 #include <err.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
-#include <linux/fidfd.h>
+#include <rdma/fidfd_raw.h>
 
 #define ENTRIES 16
 
-/* Every ioctl takes a struct that begins with its own size. */
-#define CALL(fd, cmd, type, ...)                                \
-	must(ioctl(fd, cmd,                                     \
-		   &(struct type){ .size = sizeof(struct type), \
-				   __VA_ARGS__ }),              \
-	     #cmd)
-
-struct cq {
-	int fd;
-	const struct fidfd_cq_ring *ring;
-	struct fidfd_cq_head *user;
-};
+#define CALL(fd, cmd, ...) must(FIDFD_CALL(fd, cmd, __VA_ARGS__), #cmd)
 
 static long must(long ret, const char *what)
 {
 	if (ret < 0)
-		err(1, "%s", what);
+		errx(1, "%s: %s", what, strerror(-ret));
 	return ret;
 }
 
@@ -50,43 +35,17 @@ static struct fidfd_addr parse_address(const char *ip, const char *port)
 	return addr;
 }
 
-static struct cq cq_open(int domain)
-{
-	struct cq cq = { .fd = CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
-				    .entries = ENTRIES) };
-
-	cq.ring = mmap(NULL,
-		       sizeof(*cq.ring) + ENTRIES * sizeof(struct fidfd_cqe),
-		       PROT_READ, MAP_SHARED, cq.fd, FIDFD_MMAP_KERNEL);
-	cq.user = mmap(NULL, sizeof(*cq.user), PROT_READ | PROT_WRITE,
-		       MAP_SHARED, cq.fd, FIDFD_MMAP_USER);
-	if (cq.ring == MAP_FAILED || cq.user == MAP_FAILED)
-		err(1, "mmap");
-	return cq;
-}
-
-/* A ring's only consumer may store the head, where others compare and swap. */
-static struct fidfd_cqe cq_next(const struct cq *cq)
+static struct fidfd_cqe await_completion(const struct fidfd_cq_reader *cq)
 {
 	struct pollfd readable = { .fd = cq->fd, .events = POLLIN };
-	uint32_t head = cq->user->head;
 	struct fidfd_cqe cqe;
+	int ret;
 
-	for (;;) {
-		uint32_t flags =
-			__atomic_load_n(&cq->ring->flags, __ATOMIC_ACQUIRE);
-
-		if (__atomic_load_n(&cq->ring->tail, __ATOMIC_ACQUIRE) != head)
-			break;
-		if (flags & FIDFD_RING_ENTER)
-			CALL(cq->fd, FIDFD_CQ_ENTER, fidfd_plain);
-		else if (flags & FIDFD_RING_DEAD)
-			errx(1, "the device has gone");
-		else
-			poll(&readable, 1, -1);
-	}
-	cqe = cq->ring->cqes[head % ENTRIES];
-	__atomic_store_n(&cq->user->head, head + 1, __ATOMIC_RELEASE);
+	while ((ret = fidfd_cq_read(cq, &cqe, 1)) == -EAGAIN)
+		poll(&readable, 1, -1);
+	if (ret == -ENODEV)
+		errx(1, "the device has gone");
+	must(ret, "reading the CQ");
 	return cqe;
 }
 
@@ -98,12 +57,13 @@ static void connect_to(int ep, int eq, struct fidfd_addr server)
 	} event;
 
 	CALL(ep, FIDFD_EP_CONNECT, fidfd_cm, .addr = server);
-	must(read(eq, &event, sizeof(event)), "read");
+	if (read(eq, &event, sizeof(event)) < 0)
+		err(1, "read");
 	if (event.head.error)
 		errx(1, "connecting: %s", strerror(event.head.error));
 }
 
-static void echo(int ep, const struct cq *cq, const char *text)
+static void echo(int ep, const struct fidfd_cq_reader *cq, const char *text)
 {
 	static char reply[65536];
 	const struct fidfd_op ops[] = {
@@ -115,10 +75,10 @@ static void echo(int ep, const struct cq *cq, const char *text)
 
 	/* A post may accept only the first of its operations. */
 	for (uint32_t done = 0; done < 2;)
-		done += CALL(ep, FIDFD_EP_POST, fidfd_post, .count = 2 - done,
-			     .ops = (uintptr_t)&ops[done]);
+		done += must(fidfd_ep_post(ep, &ops[done], 2 - done),
+			     "FIDFD_EP_POST");
 	for (int i = 0; i < 2; i++) {
-		struct fidfd_cqe cqe = cq_next(cq);
+		struct fidfd_cqe cqe = await_completion(cq);
 
 		if (cqe.error)
 			errx(1, "completion: %s", strerror(cqe.error));
@@ -129,26 +89,29 @@ static void echo(int ep, const struct cq *cq, const char *text)
 
 int main(int argc, char **argv)
 {
-	struct fidfd_device_find device = { .size = sizeof(device) };
-	int fabric, domain, eq, ep;
+	struct fidfd_device_find device = FIDFD_ARG(fidfd_device_find);
+	int fabric, domain, eq, cq_fd, ep;
 	struct fidfd_addr server;
-	struct cq cq;
+	struct fidfd_cq_reader cq;
 
 	if (argc < 4)
 		errx(2, "usage: ADDRESS PORT TEXT...");
 	server = parse_address(argv[1], argv[2]);
-	fabric = must(open(FIDFD_DEVICE_PATH, O_RDWR), FIDFD_DEVICE_PATH);
+	fabric = must(fidfd_open(), FIDFD_DEVICE_PATH);
 	/* The first device. Given a local address, this finds that one's. */
-	must(ioctl(fabric, FIDFD_DEVICE_FIND, &device), "FIDFD_DEVICE_FIND");
+	must(fidfd_ioctl(fabric, FIDFD_DEVICE_FIND, &device),
+	     "FIDFD_DEVICE_FIND");
 	domain = CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
 		      .device = device.out_index);
 	eq = CALL(fabric, FIDFD_EQ_CREATE, fidfd_eq_create);
-	cq = cq_open(domain);
+	cq_fd = CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
+		     .entries = ENTRIES);
+	must(fidfd_cq_map(&cq, cq_fd, ENTRIES), "mapping the CQ");
 
 	ep = CALL(domain, FIDFD_EP_CREATE, fidfd_ep_create,
 		  .type = FIDFD_EP_MSG, .parent_fd = -1);
 	CALL(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = eq);
-	CALL(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = cq.fd,
+	CALL(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = cq_fd,
 	     .flags = FIDFD_BIND_SEND | FIDFD_BIND_RECV);
 	connect_to(ep, eq, server);
 	for (int i = 3; i < argc; i++)

@@ -7,11 +7,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 #include <sys/utsname.h>
 #include <unistd.h>
+
+#include <rdma/fidfd_raw.h>
 
 #include "doctor.h"
 
@@ -190,6 +191,7 @@ struct verdict check_node(struct patient *patient)
 	const char *allow = "as root: chmod 666 " FIDFD_DEVICE_PATH
 			    "; a container needs --device " FIDFD_DEVICE_PATH;
 	struct stat st;
+	int ret;
 
 	if (stat(FIDFD_DEVICE_PATH, &st))
 		return FAIL(create, FIDFD_DEVICE_PATH ": %m");
@@ -198,11 +200,13 @@ struct verdict check_node(struct patient *patient)
 					      minor(st.st_rdev)))))
 		return FAIL(create,
 			    FIDFD_DEVICE_PATH " is not the module's device");
-	patient->fabric = open(FIDFD_DEVICE_PATH, O_RDWR | O_CLOEXEC);
-	patient->query.size = sizeof(patient->query);
-	if (patient->fabric < 0 ||
-	    ioctl(patient->fabric, FIDFD_QUERY, &patient->query))
-		return FAIL(allow, FIDFD_DEVICE_PATH ": %m");
+	patient->fabric = fidfd_open();
+	patient->query = FIDFD_ARG(fidfd_query);
+	ret = patient->fabric < 0 ? patient->fabric :
+				    fidfd_ioctl(patient->fabric, FIDFD_QUERY,
+						&patient->query);
+	if (ret)
+		return FAIL(allow, FIDFD_DEVICE_PATH ": %s", strerror(-ret));
 	if ((st.st_mode & 0666) != 0666)
 		return WARN(allow,
 			    FIDFD_DEVICE_PATH
@@ -215,7 +219,7 @@ static bool find_device(const struct patient *patient,
 			struct fidfd_device_find *find)
 {
 	find->size = sizeof(*find);
-	return !ioctl(patient->fabric, FIDFD_DEVICE_FIND, find);
+	return !fidfd_ioctl(patient->fabric, FIDFD_DEVICE_FIND, find);
 }
 
 static bool chosen(const struct fidfd_device_find *find)

@@ -85,5 +85,6 @@ dkms remove %{module} --all || :
 %files devel
 %{_includedir}/linux/fidfd*.h
 %{_includedir}/rdma/fi_ext_fidfd.h
+%{_includedir}/rdma/fidfd_raw.h
 %{_datadir}/pkgconfig/fidfd.pc
 %{_mandir}/man3/*

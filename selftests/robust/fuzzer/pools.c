@@ -12,7 +12,7 @@
 
 static _Atomic int fds[POOLS][POOL_SLOTS];
 static _Atomic uint16_t ports[NAMES];
-static struct node node;
+static struct raw_node node;
 static char *pages;
 
 /* The receive ring is the longest of what can be mapped for writing. */
@@ -120,7 +120,7 @@ void pools_init(void)
 	for (int i = 0; i < POOLS * POOL_SLOTS; i++)
 		fds[i / POOL_SLOTS][i % POOL_SLOTS] = -1;
 
-	node_open(&node);
+	raw_node_open(&node);
 	fds[FABRICS][0] = node.fabric;
 	fds[DOMAINS][0] = node.domain;
 	keep(EQS, eq_open(node.fabric));
