@@ -35,6 +35,12 @@ $(filter $(O)/selftests/cluster/% $(O)/selftests/compat/%,$(TEST_PROGRAMS)): \
 
 $(O)/selftests/fabric/bounds_test: | tools
 
+# What selftests/ops/uapi.py loads.
+UAPI_BINDING := $(O)/selftests/ops/uapi.so
+$(UAPI_BINDING:.so=.o): LOCAL_FLAGS := -fPIC
+$(UAPI_BINDING): $(UAPI_BINDING:.so=.o)
+	$(call link,-shared)
+
 $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -lm
@@ -68,7 +74,7 @@ SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftes
 # Only what the picked suites use has to compile.
 SUITE_NEEDS = $(filter $(TEST_PROGRAMS),$(SUITES:%=$(O)/selftests/%_test)) \
 	$(if $(filter-out uapi/% rig/% robust/% stress/%,$(SUITES)),lib) \
-	$(if $(SCRIPTS),tools $(MPI_PROGRAMS))
+	$(if $(SCRIPTS),tools $(MPI_PROGRAMS) $(UAPI_BINDING))
 
 # Guests
 
@@ -84,7 +90,7 @@ endef
 
 .PHONY: selftests test test-core test-debug test-devices test-local test-mpich
 .PHONY: run run-cluster demo bench lint format
-selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS)
+selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS) $(UAPI_BINDING)
 
 kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
 	$(Q)$(RIG)/kernel $* >/dev/null

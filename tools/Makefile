@@ -12,7 +12,7 @@ tools: $(EXAMPLES) $(BENCH) $(COMMAND)
 $(EXAMPLES): $(O)/bin/%: $(O)/tools/examples/%.o
 	$(call link,-lfabric)
 
-$(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c)
+$(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c tools/common/*.c)
 	$(call link,-lfabric -lm)
 
 # Not part of "tools", so that building those needs no MPI.
@@ -22,5 +22,5 @@ $(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c $(O)/tools/bench/fdinfo.o
 
 $(call objects,tools/fidfd/*.c): Kbuild
 $(O)/tools/fidfd/%.o: LOCAL_FLAGS := -DFIDFD_VERSION='"$(VERSION)"'
-$(O)/bin/fidfd: $(call objects,tools/fidfd/*.c)
+$(O)/bin/fidfd: $(call objects,tools/fidfd/*.c tools/common/*.c)
 	$(call link,-lmnl -ldl)

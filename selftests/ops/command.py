@@ -184,13 +184,12 @@ def why_sets_receives_beside_messages() -> None:
 def why_names_counters_and_their_thresholds() -> None:
     node = Node()
     cntr = call(node.domain, uapi.CNTR_CREATE)
-    update = (cntr, uapi.CNTR_UPDATE, "IQi4xQ8x")
-    call(*update, 0, 3, -1, 0)
-    call(*update, 4, 7, -1, 0)
-    call(*update, 0, 1, cntr, 12)
-    call(*update, 0, 1, cntr, 11)
+    uapi.run("cntr_update", cntr, uapi.CNTR_ADD, 3, -1, 0)
+    uapi.run("cntr_update", cntr, uapi.CNTR_THRESHOLD, 7, -1, 0)
+    uapi.run("cntr_update", cntr, uapi.CNTR_ADD, 1, cntr, 12)
+    uapi.run("cntr_update", cntr, uapi.CNTR_ADD, 1, cntr, 11)
     sleeper = threading.Thread(
-        target=call, args=(cntr, uapi.WAIT, "4xqQ8x", -1, 9), daemon=True)
+        target=uapi.run, args=("wait", cntr, 9), daemon=True)
     sleeper.start()
     eventually(lambda: uapi.fdinfo(cntr)["waiters"] == "1")
     matches(why(), f"counter {object_id(cntr)} is at 3,", "readable at 7",
@@ -201,7 +200,7 @@ def why_names_counters_and_their_thresholds() -> None:
 @test
 def why_names_a_peer_without_credit() -> None:
     _, a, b = pair()
-    uapi.call(b.fd, uapi.SETOPT, "IQ", uapi.OPT_MAX_UNEXPECTED, 1024)
+    uapi.run("max_unexpected", b.fd, 1024)
     a.post(SEND, 0, b.index)
     a.reap()
     sent = 1
@@ -222,7 +221,7 @@ def why_names_a_peer_without_credit() -> None:
 def why_names_an_unreachable_peer() -> None:
     node = Node()
     ep = Endpoint(node)
-    nobody = node.insert(uapi.address(9))
+    nobody = node.insert(9)
 
     def retrying() -> bool:
         ep.post(SEND, 1, nobody)
@@ -238,11 +237,8 @@ def every_fd_is_shown_and_has_fdinfo() -> None:
     node, a, b = pair(entries=4)
     b.post(RECV, 0, count=6)
     a.post(SEND, 0, b.index, count=6)
-    eq = call(node.fabric, uapi.EQ_CREATE, "4xI4x", 5)
-    pep = call(node.fabric, uapi.PEP_CREATE, "I16x", 0)
-    call(pep, uapi.BIND, "IiI", 0, eq, 0)
-    call(pep, uapi.SETNAME, "4x24s", uapi.address(7469))
-    call(pep, uapi.LISTEN)
+    eq = uapi.run("eq", node.fabric, 5)
+    pep = uapi.run("listener", node.fabric, eq, uapi.ADDRESS, 7469)
     epoll = select.epoll()
     epoll.register(eq)
     fds = dict(fabric=node.fabric, domain=node.domain, eq=eq, cq=b.cq,

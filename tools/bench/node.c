@@ -7,8 +7,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 
-#include <rdma/fi_cm.h>
-
+#include "../common/setup.h"
 #include "bench.h"
 
 #define API_VERSION FI_VERSION(1, 9)
@@ -85,11 +84,15 @@ static struct name exchange_names(struct node *node, struct fid *fid)
 	return name;
 }
 
+static void check_setup(struct setup_result result)
+{
+	check(result.ret, result.call);
+}
+
 static void start_listener(struct node *node)
 {
-	CHECK(fi_passive_ep(node->fabric, node->info, &node->listener, NULL));
-	CHECK(fi_pep_bind(node->listener, &node->eq->fid, 0));
-	CHECK(fi_listen(node->listener));
+	check_setup(setup_listener(node->fabric, node->info, node->eq,
+				   &node->listener));
 	exchange_names(node, &node->listener->fid);
 }
 
@@ -130,11 +133,10 @@ void node_open(struct node *node, uint64_t caps, uint64_t op_flags)
 struct fid_ep *node_endpoint(struct node *node, struct fi_info *info,
 			     struct fid_cq *cq)
 {
+	struct fid *eq_or_av = node->av ? &node->av->fid : &node->eq->fid;
 	struct fid_ep *ep;
 
-	CHECK(fi_endpoint(node->domain, info, &ep, NULL));
-	CHECK(fi_ep_bind(ep, node->av ? &node->av->fid : &node->eq->fid, 0));
-	CHECK(fi_ep_bind(ep, &cq->fid, FI_TRANSMIT | FI_RECV));
+	check_setup(setup_endpoint(node->domain, info, eq_or_av, cq, &ep));
 	CHECK(fi_enable(ep));
 	return ep;
 }
@@ -150,23 +152,19 @@ fi_addr_t node_insert(struct node *node, const void *name)
 
 static struct fi_info *await_event(struct node *node, uint32_t expected)
 {
-	struct fi_eq_err_entry error = {};
-	struct fi_eq_cm_entry entry;
+	struct fi_info *info;
 	uint32_t event;
-	ssize_t ret;
+	int ret;
 
 	do {
-		ret = fi_eq_sread(node->eq, &event, &entry, sizeof(entry), -1,
-				  0);
+		ret = setup_next_event(node->eq, -1, &event, &info);
 	} while (ret == -FI_EAGAIN || ret == -FI_EINTR);
 
-	if (ret == -FI_EAVAIL && fi_eq_readerr(node->eq, &error, 0) > 0)
-		ret = -error.err;
 	check(ret, "connecting");
 	if (event != expected)
 		errx(1, "connecting: unexpected %s",
 		     fi_tostr(&event, FI_TYPE_EQ_EVENT));
-	return entry.info;
+	return info;
 }
 
 /* Give @link buffers of @size bytes, but no endpoint yet. */

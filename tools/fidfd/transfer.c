@@ -10,11 +10,10 @@
 #include <string.h>
 
 #include <rdma/fi_atomic.h>
-#include <rdma/fi_cm.h>
-#include <rdma/fi_domain.h>
 #include <rdma/fi_errno.h>
 #include <rdma/fi_rma.h>
 
+#include "../common/setup.h"
 #include "doctor.h"
 
 #define REGION_KEY 1
@@ -48,6 +47,11 @@ static bool succeeded(struct side *side, const char *call, long ret)
 				format("%.*s", (int)strcspn(call, "("), call),
 			libfabric.strerror(-ret));
 	return ret >= 0;
+}
+
+static bool set_up(struct side *side, struct setup_result result)
+{
+	return succeeded(side, result.call, result.ret);
 }
 
 static bool resolve(struct side *side, const char *node, const char *port,
@@ -86,29 +90,23 @@ static bool open_endpoint(struct side *side)
 	return TRY(side,
 		   fi_domain(side->fabric, side->info, &side->domain, NULL)) &&
 	       TRY(side, fi_cq_open(side->domain, &attr, &side->cq, NULL)) &&
-	       TRY(side,
-		   fi_endpoint(side->domain, side->info, &side->ep, NULL)) &&
-	       TRY(side, fi_ep_bind(side->ep, &side->eq->fid, 0)) &&
-	       TRY(side,
-		   fi_ep_bind(side->ep, &side->cq->fid, FI_TRANSMIT | FI_RECV));
+	       set_up(side,
+		      setup_endpoint(side->domain, side->info, &side->eq->fid,
+				     side->cq, &side->ep));
 }
 
 /* Further callers are left unanswered. */
 static bool await_event(struct side *side, uint32_t wanted, int timeout_ms)
 {
-	struct fi_eq_err_entry error = {};
-	struct fi_eq_cm_entry entry;
+	struct fi_info *info;
 	uint32_t event;
-	ssize_t ret;
+	int ret;
 
 	do {
-		ret = fi_eq_sread(side->eq, &event, &entry, sizeof(entry),
-				  timeout_ms, 0);
-	} while (ret >= 0 && event != wanted);
-	if (ret == -FI_EAVAIL && fi_eq_readerr(side->eq, &error, 0) > 0)
-		ret = -error.err;
-	if (ret >= 0 && wanted == FI_CONNREQ)
-		side->info = entry.info;
+		ret = setup_next_event(side->eq, timeout_ms, &event, &info);
+	} while (!ret && event != wanted);
+	if (!ret && wanted == FI_CONNREQ)
+		side->info = info;
 	return succeeded(side, "connecting",
 			 ret == -FI_EAGAIN ? -FI_ETIMEDOUT : ret);
 }
@@ -131,10 +129,8 @@ static bool finish(struct side *side, ssize_t ret, size_t *len)
 static bool listen_at(struct side *side, const char *node, const char *port)
 {
 	return resolve(side, node, port, FI_SOURCE) &&
-	       TRY(side,
-		   fi_passive_ep(side->fabric, side->info, &side->pep, NULL)) &&
-	       TRY(side, fi_pep_bind(side->pep, &side->eq->fid, 0)) &&
-	       TRY(side, fi_listen(side->pep));
+	       set_up(side, setup_listener(side->fabric, side->info, side->eq,
+					   &side->pep));
 }
 
 static bool serve(struct side *side)
