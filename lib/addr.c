@@ -160,19 +160,18 @@ int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len)
 	return 0;
 }
 
-/* Like snprintf(), in the form of FI_ADDR_STR. */
-int fidfd_addr_print(const struct fidfd_addr *addr, char *buf, size_t len)
+const char *fidfd_addr_string(const struct fidfd_addr *addr,
+			      char buf[FIDFD_ADDR_STRLEN])
 {
+	bool v4 = fidfd_addr_family(addr) == AF_INET;
 	char host[INET6_ADDRSTRLEN];
 
-	if (fidfd_addr_family(addr) == AF_INET) {
-		inet_ntop(AF_INET, addr->ip + IPV4_OFFSET, host, sizeof(host));
-		return snprintf(buf, len, "fi_sockaddr_in://%s:%u", host,
-				ntohs(addr->port));
-	}
-	inet_ntop(AF_INET6, addr->ip, host, sizeof(host));
-	return snprintf(buf, len, "fi_sockaddr_in6://[%s]:%u", host,
-			ntohs(addr->port));
+	inet_ntop(v4 ? AF_INET : AF_INET6, addr->ip + (v4 ? IPV4_OFFSET : 0),
+		  host, sizeof(host));
+	snprintf(buf, FIDFD_ADDR_STRLEN,
+		 v4 ? "fi_sockaddr_in://%s:%u" : "fi_sockaddr_in6://[%s]:%u",
+		 host, ntohs(addr->port));
+	return buf;
 }
 
 static int resolve_name(struct fidfd_addr *addr, const char *node,
@@ -190,9 +189,9 @@ static int resolve_name(struct fidfd_addr *addr, const char *node,
 	fidfd_no_cancel();
 	ret = getaddrinfo(node, service, &hints, &found);
 	if (ret) {
-		fidfd_info(FI_LOG_CORE, "no IPv%d address for %s:%s: %s\n",
-			   family == AF_INET6 ? 6 : 4, node ?: "",
-			   service ?: "", gai_strerror(ret));
+		fidfd_explain("no IPv%d address for %s:%s: %s\n",
+			      family == AF_INET6 ? 6 : 4, node ?: "",
+			      service ?: "", gai_strerror(ret));
 		return ret == EAI_MEMORY ? -FI_ENOMEM : -FI_EADDRNOTAVAIL;
 	}
 	ret = fidfd_addr_import(addr, found->ai_addr, found->ai_addrlen);

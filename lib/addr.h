@@ -37,7 +37,11 @@ size_t fidfd_addr_export(const struct fidfd_addr *addr,
 int fidfd_addr_copy_out(const struct fidfd_addr *addr, void *buf, size_t *len);
 int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len);
 
-int fidfd_addr_print(const struct fidfd_addr *addr, char *buf, size_t len);
+const char *fidfd_addr_string(const struct fidfd_addr *addr,
+			      char buf[FIDFD_ADDR_STRLEN]);
+/* For a log message. The text lives until the end of the enclosing block. */
+#define fidfd_addr_text(addr) \
+	fidfd_addr_string(addr, (char[FIDFD_ADDR_STRLEN]){})
 int fidfd_addr_resolve(struct fidfd_addr *addr, const char *node,
 		       const char *service, int family, uint64_t flags);
 

@@ -81,93 +81,66 @@ static uint64_t bytes(size_t count, size_t size)
 	return (uint64_t)MIN(count, UINT32_MAX) * size;
 }
 
-static void ioc_import(struct fidfd_iov *to, const struct fi_ioc *from,
-		       size_t count, size_t size)
+/* Returns @count. */
+static size_t ioc_import(struct fidfd_iov *to, const struct fi_ioc *from,
+			 size_t count, size_t size)
 {
 	for (size_t i = 0; i < count; i++) {
 		to[i].addr = (uintptr_t)from[i].addr;
 		to[i].len = bytes(from[i].count, size);
 	}
+	return count;
 }
 
-/* One operation, however it was called for. */
-struct request {
-	const struct fi_msg_atomic *msg;
-	uint64_t kind;
-	const struct fi_ioc *result;
-	size_t result_count;
-	const struct fi_ioc *compare;
-	size_t compare_count;
-};
-
-static void fill_extra(struct fidfd_op_extra *extra, const struct request *req,
-		       const struct datatype *type)
+/* @fetch and @compare are NULL for the kinds that have none. */
+static ssize_t post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
+		    const struct fi_msg_fetch *fetch,
+		    const struct fi_msg_compare *compare, uint32_t flags,
+		    const struct fi_deferred_work *work)
 {
-	const struct fi_msg_atomic *msg = req->msg;
-
-	extra->atomic_type = type->type;
-	extra->atomic_op = msg->op;
-	extra->remote_count = msg->rma_iov_count;
-	extra->result_count = req->result_count;
-	extra->compare_count = req->compare_count;
-	ioc_import(extra->result, req->result, req->result_count, type->size);
-	ioc_import(extra->compare, req->compare, req->compare_count,
-		   type->size);
-	for (size_t i = 0; i < msg->rma_iov_count; i++)
-		extra->remote[i] = (struct fidfd_rma_iov){
-			.addr = msg->rma_iov[i].addr,
-			.len = bytes(msg->rma_iov[i].count, type->size),
-			.key = msg->rma_iov[i].key,
-		};
-}
-
-static ssize_t post(struct fid_ep *ep, const struct request *req,
-		    uint32_t flags, const struct fi_deferred_work *work)
-{
-	const struct fi_msg_atomic *msg = req->msg;
+	uint64_t kind = compare ? FI_COMPARE_ATOMIC :
+			fetch	? FI_FETCH_ATOMIC :
+				  0;
 	size_t operands = msg->op == FI_ATOMIC_READ ? 0 : msg->iov_count;
+	const struct datatype *type =
+		look_up(to_ep(ep)->domain, msg->datatype, msg->op, kind);
 	struct fidfd_iov iov[FIDFD_MAX_IOV];
 	struct fidfd_op_extra extra = {};
 	struct fidfd_op op = {
-		.opcode = req->kind ? FIDFD_OP_FETCH_ATOMIC : FIDFD_OP_ATOMIC,
+		.opcode = kind ? FIDFD_OP_FETCH_ATOMIC : FIDFD_OP_ATOMIC,
 		.flags = flags,
 		.context = (uintptr_t)msg->context,
 		.peer = msg->addr,
 		.data = msg->data,
 		.extra = (uintptr_t)&extra,
 	};
-	const struct datatype *type =
-		look_up(to_ep(ep)->domain, msg->datatype, msg->op, req->kind);
 
 	if (!type)
 		return -FI_EOPNOTSUPP;
 	if (operands > FIDFD_MAX_IOV || msg->rma_iov_count > FIDFD_MAX_IOV ||
-	    req->result_count > FIDFD_MAX_IOV ||
-	    req->compare_count > FIDFD_MAX_IOV)
+	    (fetch && fetch->iov_count > FIDFD_MAX_IOV) ||
+	    (compare && compare->iov_count > FIDFD_MAX_IOV))
 		return -FI_EINVAL;
 
 	ioc_import(iov, msg->msg_iov, operands, type->size);
 	fidfd_op_set_iov(&op, iov, operands);
-	fill_extra(&extra, req, type);
+	extra.atomic_type = type->type;
+	extra.atomic_op = msg->op;
+	if (fetch)
+		extra.result_count = ioc_import(extra.result, fetch->msg_iov,
+						fetch->iov_count, type->size);
+	if (compare)
+		extra.compare_count =
+			ioc_import(extra.compare, compare->msg_iov,
+				   compare->iov_count, type->size);
+	extra.remote_count = msg->rma_iov_count;
+	for (size_t i = 0; i < msg->rma_iov_count; i++)
+		extra.remote[i] = (struct fidfd_rma_iov){
+			.addr = msg->rma_iov[i].addr,
+			.len = bytes(msg->rma_iov[i].count, type->size),
+			.key = msg->rma_iov[i].key,
+		};
 	return fidfd_post(ep, &op, work);
-}
-
-static struct request make_request(const struct fi_msg_fetch *fetch,
-				   const struct fi_msg_compare *compare)
-{
-	struct request req = {};
-
-	if (fetch) {
-		req.kind = FI_FETCH_ATOMIC;
-		req.result = fetch->msg_iov;
-		req.result_count = fetch->iov_count;
-	}
-	if (compare) {
-		req.kind = FI_COMPARE_ATOMIC;
-		req.compare = compare->msg_iov;
-		req.compare_count = compare->iov_count;
-	}
-	return req;
 }
 
 /* @fetch and @compare are NULL for the kinds that have none. */
@@ -176,13 +149,10 @@ ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 			  const struct fi_msg_compare *compare, uint64_t flags,
 			  const struct fi_deferred_work *work)
 {
-	struct request req = make_request(fetch, compare);
-
 	/* Here FI_TAGGED asks for a tagged receive as the target. */
 	if (flags & (~FIDFD_KNOWN_FLAGS | FI_TAGGED))
 		return -FI_EBADFLAGS;
-	req.msg = msg;
-	return post(ep, &req, fidfd_tx_flags(flags), work);
+	return post(ep, msg, fetch, compare, fidfd_tx_flags(flags), work);
 }
 
 /* What the calls without a message have besides their local buffers. */
@@ -201,7 +171,6 @@ static ssize_t post_ioc(struct fid_ep *ep, const struct fi_ioc *ioc,
 			const struct target *target, uint32_t flags)
 {
 	struct fi_rma_ioc remote = { .addr = target->addr, .key = target->key };
-	struct request req = make_request(fetch, compare);
 	struct fi_msg_atomic msg = {
 		.msg_iov = ioc,
 		.iov_count = count,
@@ -215,13 +184,12 @@ static ssize_t post_ioc(struct fid_ep *ep, const struct fi_ioc *ioc,
 
 	/* A read has no operands, so its results say how long it is. */
 	if (target->op == FI_ATOMIC_READ) {
-		ioc = req.result;
-		count = req.result_count;
+		ioc = fetch ? fetch->msg_iov : NULL;
+		count = fetch ? fetch->iov_count : 0;
 	}
 	for (size_t i = 0; i < MIN(count, FIDFD_MAX_IOV); i++)
 		remote.count += ioc[i].count;
-	req.msg = &msg;
-	return post(ep, &req, flags, NULL);
+	return post(ep, &msg, fetch, compare, flags, NULL);
 }
 
 static ssize_t atomic_writev(struct fid_ep *ep, const struct fi_ioc *ioc,

@@ -52,15 +52,10 @@ uint32_t fidfd_av_handle(struct fidfd_object *av)
 static int av_io(struct fidfd_av *av, unsigned long request, size_t count,
 		 struct fidfd_addr *addrs, __s64 *indices)
 {
-	struct fidfd_av_io cmd = {
-		.size = sizeof(cmd),
-		.av = av->handle,
-		.count = count,
-		.addrs = (uintptr_t)addrs,
-		.indices = (uintptr_t)indices,
-	};
-
-	return fidfd_call(av->domain->obj.fd, request, &cmd);
+	return fidfd_cmd(av->domain->obj.fd, request, fidfd_av_io,
+			 .av = av->handle, .count = count,
+			 .addrs = (uintptr_t)addrs,
+			 .indices = (uintptr_t)indices);
 }
 
 /* @result is the address's index, or a negative errno. */
@@ -303,7 +298,7 @@ static const char *av_straddr(struct fid_av *fid, const void *sockaddr,
 
 	if (fidfd_addr_import(&addr, sockaddr, SIZE_MAX))
 		return NULL;
-	*len = fidfd_addr_print(&addr, buf, buf ? *len : 0) + 1;
+	*len = snprintf(buf, buf ? *len : 0, "%s", fidfd_addr_text(&addr)) + 1;
 	return buf;
 }
 
@@ -320,12 +315,8 @@ static int av_bind(struct fidfd_object *obj, struct fidfd_object *eq,
 
 static int av_retire(struct fidfd_object *obj)
 {
-	struct fidfd_av_close cmd = {
-		.size = sizeof(cmd),
-		.av = to_av(obj)->handle,
-	};
-
-	return fidfd_call(obj->parent->fd, FIDFD_AV_CLOSE, &cmd);
+	return fidfd_cmd(obj->parent->fd, FIDFD_AV_CLOSE, fidfd_av_close,
+			 .av = to_av(obj)->handle);
 }
 
 static void av_release(struct fidfd_object *obj)
@@ -377,11 +368,8 @@ static int av_init(struct fidfd_av *av, const struct fi_av_attr *attr)
 	av->index_mask = UINT64_MAX >> attr->rx_ctx_bits;
 	if (attr->name)
 		memcpy(cmd.name, attr->name, strlen(attr->name));
-	if (attr->name && !attr->map_addr) {
-		ret = av_make_map(av, attr->count);
-		if (ret)
-			return ret;
-	}
+	if (attr->name && !attr->map_addr && av_make_map(av, attr->count))
+		return -FI_ENOMEM;
 
 	ret = fidfd_call(av->domain->obj.fd, FIDFD_AV_CREATE, &cmd);
 	if (ret < 0)
@@ -415,13 +403,9 @@ int fidfd_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	av->obj.av.ops = &av_ops;
 	av->domain = to_domain(domain);
 	ret = av_init(av, attr);
-	if (ret)
-		return fidfd_object_abandon(&av->obj, ret);
-
-	if (attr->type == FI_AV_UNSPEC)
+	if (!ret && attr->type == FI_AV_UNSPEC)
 		attr->type = av->domain->av_type;
-	if (av->map)
+	if (!ret && av->map)
 		attr->map_addr = av->map;
-	*fid = &av->obj.av;
-	return 0;
+	return fidfd_object_finish(&av->obj, ret, fid);
 }

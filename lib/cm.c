@@ -4,15 +4,11 @@
 
 int fidfd_name_set(int fd, const struct fidfd_addr *addr)
 {
-	struct fidfd_ep_name cmd = { .size = sizeof(cmd), .addr = *addr };
-	int ret = fidfd_call(fd, FIDFD_EP_SETNAME, &cmd);
-	char text[FIDFD_ADDR_STRLEN];
+	int ret = fidfd_cmd(fd, FIDFD_EP_SETNAME, fidfd_ep_name, .addr = *addr);
 
-	if (ret) {
-		fidfd_addr_print(addr, text, sizeof(text));
+	if (ret)
 		fidfd_warn(FI_LOG_EP_CTRL, "cannot take the name %s: %s\n",
-			   text, fi_strerror(-ret));
-	}
+			   fidfd_addr_text(addr), fi_strerror(-ret));
 	return ret;
 }
 

@@ -45,13 +45,9 @@ static void note_errors(struct fidfd_cntr *cntr)
 static int cntr_update(struct fidfd_cntr *cntr, enum fidfd_cntr_op op,
 		       uint64_t value)
 {
-	struct fidfd_cntr_update cmd = {
-		.size = sizeof(cmd),
-		.op = op,
-		.value = value,
-		.trigger_fd = -1,
-	};
-	int ret = fidfd_call(cntr->queue.obj.fd, FIDFD_CNTR_UPDATE, &cmd);
+	int ret = fidfd_cmd(cntr->queue.obj.fd, FIDFD_CNTR_UPDATE,
+			    fidfd_cntr_update, .op = op, .value = value,
+			    .trigger_fd = -1);
 
 	if (ret)
 		return ret;
@@ -149,19 +145,12 @@ static struct fi_ops_cntr cntr_ops = {
 
 static int cntr_init(struct fidfd_cntr *cntr, const struct fi_cntr_attr *attr)
 {
-	struct fidfd_object *obj = &cntr->queue.obj;
-	int ret;
+	struct fidfd_queue *queue = &cntr->queue;
+	int ret = fidfd_queue_create(queue, FIDFD_CNTR_CREATE, NULL,
+				     FIDFD_MMAP_USER);
 
-	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_CNTR_CREATE,
-				  NULL);
-	if (ret)
-		return ret;
-	cntr->page =
-		fidfd_object_map(obj, sizeof(*cntr->page), FIDFD_MMAP_USER);
-	if (!cntr->page)
-		return -FI_ENOMEM;
-	return fidfd_queue_start(&cntr->queue, obj->fd, attr->wait_obj,
-				 attr->wait_set);
+	cntr->page = queue->obj.map;
+	return ret ?: fidfd_queue_start(queue, attr->wait_obj, attr->wait_set);
 }
 
 int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
@@ -170,7 +159,6 @@ int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	static const struct fi_cntr_attr defaults;
 	const struct fi_cntr_attr *wanted = attr ?: &defaults;
 	struct fidfd_cntr *cntr;
-	int ret;
 
 	if (wanted->events != FI_CNTR_EVENTS_COMP || wanted->flags ||
 	    fidfd_queue_check(wanted->wait_obj, wanted->wait_set))
@@ -182,10 +170,6 @@ int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		return -FI_ENOMEM;
 
 	cntr->queue.obj.cntr.ops = &cntr_ops;
-	ret = cntr_init(cntr, wanted);
-	if (ret)
-		return fidfd_object_abandon(&cntr->queue.obj, ret);
-
-	*fid = &cntr->queue.obj.cntr;
-	return 0;
+	return fidfd_object_finish(&cntr->queue.obj, cntr_init(cntr, wanted),
+				   fid);
 }

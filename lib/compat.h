@@ -44,9 +44,4 @@ struct compat_provider_context {
 	_Bool disable_layering;
 };
 
-#ifndef container_of
-#define container_of(ptr, type, field) \
-	((type *)&((char *)(ptr))[-(long)offsetof(type, field)])
-#endif
-
 #endif

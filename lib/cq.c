@@ -76,7 +76,21 @@ static __attribute__((noinline)) int cq_enter(struct fidfd_cq *cq,
 /* Returns how many entries the ring has from *@head on, or an error; never 0. */
 static __always_inline int cq_peek(struct fidfd_cq *cq, uint32_t *head)
 {
-	return fidfd_cq_peek(&cq->reader, head) ?: cq_enter(cq, head);
+	int ret = fidfd_cq_peek(&cq->reader, head);
+	uint32_t entered; /* so that *@head can stay in a register */
+
+	if (ret)
+		return ret;
+	ret = cq_enter(cq, &entered);
+	*head = entered;
+	return ret;
+}
+
+/* Out of line, like cq_enter(), to leave the registers to the copy loop. */
+static __attribute__((noinline)) bool cq_head_is_error(struct fidfd_cq *cq,
+						       uint32_t head)
+{
+	return cq->reader.ring->cqes[head & cq->reader.mask].error;
 }
 
 static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
@@ -84,6 +98,7 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 				       size_t size)
 {
 	for (;;) {
+		const struct fidfd_cqe *cqes;
 		uint32_t head, taken, most;
 		int filled = cq_peek(cq, &head);
 
@@ -91,10 +106,10 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 			return filled;
 
 		most = MIN((size_t)filled, count);
+		cqes = cq->reader.ring->cqes;
 		for (taken = 0; taken < most; taken++) {
 			const struct fidfd_cqe *cqe =
-				&cq->reader.ring->cqes[(head + taken) &
-						       cq->reader.mask];
+				&cqes[(head + taken) & cq->reader.mask];
 
 			if (unlikely(cqe->error))
 				break;
@@ -105,9 +120,7 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 
 		/* A claim of nothing still proves that the look was current. */
 		if (unlikely(!taken)) {
-			bool error =
-				cq->reader.ring->cqes[head & cq->reader.mask]
-					.error;
+			bool error = cq_head_is_error(cq, head);
 
 			if (fidfd_cq_claim(&cq->reader, head, 0))
 				return error ? -FI_EAVAIL : 0;
@@ -317,12 +330,12 @@ static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
 	if (ret)
 		return ret;
 
+	cq->queue.wait_fd = obj->fd;
 	cq->has_threshold = attr->wait_cond == FI_CQ_COND_THRESHOLD;
 	ret = fidfd_cq_map(&cq->reader, obj->fd, cmd.entries);
-	if (ret)
-		return ret;
-	return fidfd_queue_start(&cq->queue, obj->fd, attr->wait_obj,
-				 attr->wait_set);
+	return ret   ?:
+		       fidfd_queue_start(&cq->queue, attr->wait_obj,
+					 attr->wait_set);
 }
 
 static bool attr_is_valid(const struct fi_cq_attr *attr,
@@ -340,7 +353,6 @@ int fidfd_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 {
 	static pthread_once_t tables = PTHREAD_ONCE_INIT;
 	struct fidfd_cq *cq;
-	int ret;
 
 	if (!attr_is_valid(attr, fidfd_object_fabric(to_object(domain))))
 		return -FI_EINVAL;
@@ -352,10 +364,5 @@ int fidfd_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		return -FI_ENOMEM;
 
 	cq->queue.obj.cq.ops = formats[attr->format];
-	ret = cq_init(cq, attr);
-	if (ret)
-		return fidfd_object_abandon(&cq->queue.obj, ret);
-
-	*fid = &cq->queue.obj.cq;
-	return 0;
+	return fidfd_object_finish(&cq->queue.obj, cq_init(cq, attr), fid);
 }

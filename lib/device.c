@@ -10,10 +10,7 @@
 int fidfd_device_next(int fabric_fd, uint32_t index,
 		      struct fidfd_device_find *device)
 {
-	*device = (struct fidfd_device_find){
-		.size = sizeof(*device),
-		.index = index,
-	};
+	*device = FIDFD_ARG(fidfd_device_find, .index = index);
 	return fidfd_call(fabric_fd, FIDFD_DEVICE_FIND, device);
 }
 
@@ -31,10 +28,7 @@ int fidfd_device_by_name(int fabric_fd, const char *name,
 int fidfd_device_by_addr(int fabric_fd, const struct fidfd_addr *addr,
 			 struct fidfd_device_find *device)
 {
-	*device = (struct fidfd_device_find){
-		.size = sizeof(*device),
-		.addr = *addr,
-	};
+	*device = FIDFD_ARG(fidfd_device_find, .addr = *addr);
 	return fidfd_call(fabric_fd, FIDFD_DEVICE_FIND, device);
 }
 

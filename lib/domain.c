@@ -173,7 +173,6 @@ int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context)
 {
 	struct fidfd_domain *domain;
-	int ret;
 
 	if (!info || !info->domain_attr)
 		return -FI_EINVAL;
@@ -187,10 +186,6 @@ int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 	domain->fabric = fidfd_object_fabric(&domain->obj);
 	domain->obj.domain.ops = &domain_ops;
 	domain->obj.domain.mr = &fidfd_mr_ops;
-	ret = domain_init(domain, info);
-	if (ret)
-		return fidfd_object_abandon(&domain->obj, ret);
-
-	*fid = &domain->obj.domain;
-	return 0;
+	return fidfd_object_finish(&domain->obj, domain_init(domain, info),
+				   fid);
 }

@@ -2,7 +2,7 @@
 /* What an open endpoint takes: bindings, enabling, flags, aliases, options. */
 #include <rdma/fi_collective.h>
 
-#include "offer.h"
+#include "info.h"
 #include "post.h"
 
 #define CQ_BIND_FLAGS (FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)
@@ -12,14 +12,8 @@ static const struct fidfd_class ep_class, alias_class;
 
 static int ep_bind_call(int ep_fd, int fd, uint32_t av, uint32_t flags)
 {
-	struct fidfd_ep_bind cmd = {
-		.size = sizeof(cmd),
-		.flags = flags,
-		.fd = fd,
-		.av = av,
-	};
-
-	return fidfd_call(ep_fd, FIDFD_EP_BIND, &cmd);
+	return fidfd_cmd(ep_fd, FIDFD_EP_BIND, fidfd_ep_bind, .flags = flags,
+			 .fd = fd, .av = av);
 }
 
 int fidfd_ep_bind_eq(int ep_fd, struct fidfd_object *eq, uint64_t flags)
@@ -235,7 +229,6 @@ static void view_init(struct fidfd_ep_view *view, struct fidfd_ep *base)
 static int ep_alias(struct fidfd_ep_view *from, const struct fi_alias *wanted)
 {
 	struct fidfd_ep_view *alias;
-	int ret;
 
 	alias = fidfd_object_alloc(sizeof(*alias), &alias_class,
 				   from->obj.fid.fclass, &from->base->view.obj,
@@ -245,12 +238,9 @@ static int ep_alias(struct fidfd_ep_view *from, const struct fi_alias *wanted)
 
 	view_init(alias, from->base);
 	fidfd_ep_set_flags(alias, from->tx_op_flags, from->rx_op_flags);
-	ret = ep_set_op_flags(alias, &wanted->flags);
-	if (ret)
-		return fidfd_object_abandon(&alias->obj, ret);
-
-	*wanted->fid = &alias->obj.fid;
-	return 0;
+	return fidfd_object_finish(&alias->obj,
+				   ep_set_op_flags(alias, &wanted->flags),
+				   wanted->fid);
 }
 
 static int ep_control(struct fidfd_object *obj, int command, void *arg)
@@ -309,11 +299,8 @@ struct fidfd_ep *fidfd_ep_alloc(struct fidfd_object *parent, size_t fclass,
 /* Too late to cancel is no error: the operation completes as usual. */
 static ssize_t ep_cancel(fid_t fid, void *context)
 {
-	struct fidfd_cancel cmd = {
-		.size = sizeof(cmd),
-		.context = (uintptr_t)context,
-	};
-	int ret = fidfd_call(to_view(fid)->fd, FIDFD_EP_CANCEL, &cmd);
+	int ret = fidfd_cmd(to_view(fid)->fd, FIDFD_EP_CANCEL, fidfd_cancel,
+			    .context = (uintptr_t)context);
 
 	return ret == -FI_ENOENT ? 0 : ret;
 }
@@ -386,7 +373,6 @@ static int ep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 static int ep_setopt(fid_t fid, int level, int name, const void *buf,
 		     size_t len)
 {
-	struct fidfd_ep_opt cmd = { .size = sizeof(cmd) };
 	int option = module_option(name);
 	size_t value;
 
@@ -396,9 +382,8 @@ static int ep_setopt(fid_t fid, int level, int name, const void *buf,
 		return -FI_EINVAL;
 
 	memcpy(&value, buf, sizeof(value));
-	cmd.option = option;
-	cmd.value = value;
-	return fidfd_call(to_view(fid)->fd, FIDFD_EP_SETOPT, &cmd);
+	return fidfd_cmd(to_view(fid)->fd, FIDFD_EP_SETOPT, fidfd_ep_opt,
+			 .option = option, .value = value);
 }
 
 struct fi_ops_ep fidfd_ep_ops = {

@@ -75,7 +75,7 @@ void fidfd_ep_set_flags(struct fidfd_ep_view *view, uint64_t tx_op_flags,
 int fidfd_ep_bind_eq(int ep_fd, struct fidfd_object *eq, uint64_t flags);
 int fidfd_ep_check_bindings(struct fidfd_ep *ep);
 void fidfd_ep_map_ring(struct fidfd_ep *ep);
-int fidfd_pick_tos(struct fidfd_fabric *fabric, uint32_t tclass,
+int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 		   uint32_t fallback);
 
 int fidfd_name_set(int fd, const struct fidfd_addr *addr);

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Opening endpoints and contexts: from attributes to FIDFD_EP_CREATE. */
 #include "endpoint.h"
-#include "offer.h"
+#include "info.h"
 
 #define DSCP_SHIFT 2
 
@@ -14,14 +14,12 @@ static uint8_t tos_of(uint32_t tclass)
  * The first DSCP named, else FI_FIDFD_TOS, else -1. A label names none: a guess
  * could take RoCE traffic out of the site's lossless class.
  */
-int fidfd_pick_tos(struct fidfd_fabric *fabric, uint32_t tclass,
+int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 		   uint32_t fallback)
 {
-	if (!(tclass & FI_TC_DSCP))
-		tclass = fallback;
-	if (!(tclass & FI_TC_DSCP))
-		return fabric->params.tos;
-	return tos_of(tclass);
+	uint32_t tclass = tx && tx->tclass & FI_TC_DSCP ? tx->tclass : fallback;
+
+	return tclass & FI_TC_DSCP ? tos_of(tclass) : fabric->params.tos;
 }
 
 /* A size is a minimum, and the module's largest depth costs nothing unused. */
@@ -51,25 +49,10 @@ static uint32_t flags_for_order(uint64_t order)
 
 static struct fidfd_ep_create describe(const struct fidfd_ep *ep)
 {
-	return (struct fidfd_ep_create){
-		.size = sizeof(struct fidfd_ep_create),
-		.type = ep->type,
-		.flags = ep->flags,
-		.parent_fd = -1,
-		.context = (uintptr_t)ep,
-		.tx_depth = depth(ep, ep->tx_size),
-		.rx_depth = depth(ep, ep->rx_size),
-	};
-}
-
-/* A transmit context that names no DSCP leaves that to its endpoint. */
-static void describe_tclass(struct fidfd_ep_create *cmd,
-			    const struct fi_tx_attr *attr)
-{
-	if (!attr || !(attr->tclass & FI_TC_DSCP))
-		return;
-	cmd->flags |= FIDFD_EP_TOS;
-	cmd->tos = tos_of(attr->tclass);
+	return FIDFD_ARG(fidfd_ep_create, .type = ep->type, .flags = ep->flags,
+			 .parent_fd = -1, .context = (uintptr_t)ep,
+			 .tx_depth = depth(ep, ep->tx_size),
+			 .rx_depth = depth(ep, ep->rx_size));
 }
 
 static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
@@ -85,6 +68,21 @@ static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
 	ep->view.fd = obj->fd;
 	ep->named = handle;
 	return ret;
+}
+
+/* A transmit context whose @tx names no DSCP takes that of its endpoint. */
+static int create_context(struct fidfd_ep *ep, const struct fi_tx_attr *tx,
+			  int parent_fd, int index)
+{
+	struct fidfd_ep_create cmd = describe(ep);
+
+	cmd.parent_fd = parent_fd;
+	cmd.index = index;
+	if (tx && tx->tclass & FI_TC_DSCP) {
+		cmd.flags |= FIDFD_EP_TOS;
+		cmd.tos = tos_of(tx->tclass);
+	}
+	return create(ep, &cmd, NULL);
 }
 
 static void take_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
@@ -120,27 +118,27 @@ static int take_addrs(struct fidfd_ep *ep, const struct fi_info *info)
 static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
 {
 	struct fidfd_domain *domain = ep->domain;
-	struct fidfd_offer offer;
+	struct fi_info hints = fidfd_hints_complete(info);
+	struct fidfd_info max;
 
-	if (!fidfd_offer_init(&offer, info->ep_attr->type,
-			      &domain->fabric->query, &domain->device, info) ||
-	    !fidfd_offer_meets(&offer, info))
+	if (!fidfd_info_init(&max, info->ep_attr->type, &domain->fabric->query,
+			     &domain->device, &hints) ||
+	    !fidfd_info_meets(&max, &hints))
 		return -FI_EINVAL;
 
 	ep->info_caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
-	ep->caps = fidfd_caps_narrow(ep->info_caps,
-				     info->tx_attr ? info->tx_attr->caps : 0,
-				     info->rx_attr ? info->rx_attr->caps : 0);
+	ep->caps = fidfd_caps_narrow(ep->info_caps, hints.tx_attr->caps,
+				     hints.rx_attr->caps);
 	ep->flags = flags_for_caps(ep->caps);
-	if (ep->type == FIDFD_EP_DGRAM && offer.caps & FI_TAGGED)
+	if (ep->type == FIDFD_EP_DGRAM && max.caps & FI_TAGGED)
 		ep->flags |= FIDFD_EP_TAGGED;
-	if (offer.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
+	if (max.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
 		ep->flags |= FIDFD_EP_LARGE;
 	/* A module without large operations is strict anyway. */
 	if (ep->flags & FIDFD_EP_LARGE && domain->fabric->params.strict_rma)
 		ep->flags |= FIDFD_EP_STRICT_RMA;
-	ep->max_msg_size = offer.ep.max_msg_size;
-	ep->inject_size = offer.tx.inject_size;
+	ep->max_msg_size = max.ep.max_msg_size;
+	ep->inject_size = max.tx.inject_size;
 	ep->tx_contexts = info->ep_attr->tx_ctx_cnt ?: 1;
 	ep->rx_contexts = info->ep_attr->rx_ctx_cnt ?: 1;
 	take_tx_attr(ep, info->tx_attr);
@@ -158,9 +156,7 @@ static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
 {
 	struct fidfd_domain *domain = ep->domain;
 	struct fidfd_auth_key key = domain->auth_key;
-	int tos = fidfd_pick_tos(domain->fabric,
-				 info->tx_attr ? info->tx_attr->tclass : 0,
-				 domain->tclass);
+	int tos = fidfd_pick_tos(domain->fabric, info->tx_attr, domain->tclass);
 	int ret;
 
 	if (tos >= 0) {
@@ -187,13 +183,12 @@ static int set_bounds(struct fidfd_ep *ep)
 	const struct fidfd_bound *bound = ep->domain->fabric->params.bounds;
 
 	for (size_t i = 0; i < FIDFD_BOUNDS; i++, bound++) {
-		struct fidfd_ep_opt cmd = { sizeof(cmd), bound->option,
-					    bound->value };
 		int ret;
 
 		if (!bound->name)
 			continue;
-		ret = fidfd_call(ep->view.fd, FIDFD_EP_SETOPT, &cmd);
+		ret = fidfd_cmd(ep->view.fd, FIDFD_EP_SETOPT, fidfd_ep_opt,
+				.option = bound->option, .value = bound->value);
 		if (!ret)
 			continue;
 		fidfd_warn(
@@ -233,42 +228,36 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 			 sizeof(channels));
 }
 
-static int finish(struct fidfd_ep *ep, int error, struct fid_ep **fid)
+static int ep_open(struct fid_domain *domain, const struct fi_info *info,
+		   enum fidfd_ep_type type, struct fid_ep **fid, void *context)
 {
-	if (error)
-		return fidfd_object_abandon(&ep->view.obj, error);
-	*fid = &ep->view.obj.ep;
-	return 0;
+	size_t fclass = type == FIDFD_EP_SCALABLE ? FI_CLASS_SEP : FI_CLASS_EP;
+	struct fidfd_ep *ep =
+		fidfd_ep_alloc(to_object(domain), fclass, type, context);
+
+	if (!ep)
+		return -FI_ENOMEM;
+	return fidfd_object_finish(&ep->view.obj, ep_init(ep, info), fid);
 }
 
 int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context)
 {
-	enum fidfd_ep_type type = FIDFD_EP_MSG;
-	struct fidfd_ep *ep;
-
 	if (!info || !info->ep_attr)
 		return -FI_EINVAL;
 	if (info->ep_attr->type == FI_EP_RDM)
-		type = FIDFD_EP_RDM;
+		return ep_open(domain, info, FIDFD_EP_RDM, fid, context);
 	if (info->ep_attr->type == FI_EP_DGRAM)
-		type = FIDFD_EP_DGRAM;
-
-	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_EP, type, context);
-	return ep ? finish(ep, ep_init(ep, info), fid) : -FI_ENOMEM;
+		return ep_open(domain, info, FIDFD_EP_DGRAM, fid, context);
+	return ep_open(domain, info, FIDFD_EP_MSG, fid, context);
 }
 
 int fidfd_scalable_open(struct fid_domain *domain, struct fi_info *info,
 			struct fid_ep **fid, void *context)
 {
-	struct fidfd_ep *ep;
-
 	if (!info || !info->ep_attr || info->ep_attr->type != FI_EP_RDM)
 		return -FI_EINVAL;
-
-	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_SEP, FIDFD_EP_SCALABLE,
-			    context);
-	return ep ? finish(ep, ep_init(ep, info), fid) : -FI_ENOMEM;
+	return ep_open(domain, info, FIDFD_EP_SCALABLE, fid, context);
 }
 
 /* Of what @attr names, only what the scalable endpoint has is granted. */
@@ -292,7 +281,6 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 			void *context)
 {
 	bool tx = type == FIDFD_EP_TX_CONTEXT;
-	struct fidfd_ep_create cmd;
 	struct fidfd_ep *ep;
 
 	if (parent->type != FIDFD_EP_SCALABLE)
@@ -318,11 +306,10 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 	take_tx_attr(ep, tx ? attr : NULL);
 	take_rx_attr(ep, tx ? NULL : attr);
 
-	cmd = describe(ep);
-	describe_tclass(&cmd, tx ? attr : NULL);
-	cmd.parent_fd = parent->view.fd;
-	cmd.index = index;
-	return finish(ep, create(ep, &cmd, NULL), fid);
+	return fidfd_object_finish(&ep->view.obj,
+				   create_context(ep, tx ? attr : NULL,
+						  parent->view.fd, index),
+				   fid);
 }
 
 int fidfd_tx_context_open(struct fid_ep *scalable, int index,
@@ -344,9 +331,7 @@ int fidfd_rx_context_open(struct fid_ep *scalable, int index,
 int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 			 struct fid_stx **fid, void *context)
 {
-	struct fidfd_ep_create cmd;
 	struct fidfd_ep *ep;
-	int ret;
 
 	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_STX_CTX,
 			    FIDFD_EP_SHARED_TX, context);
@@ -354,20 +339,13 @@ int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 		return -FI_ENOMEM;
 
 	take_tx_attr(ep, attr);
-	cmd = describe(ep);
-	describe_tclass(&cmd, attr);
-	ret = create(ep, &cmd, NULL);
-	if (ret)
-		return fidfd_object_abandon(&ep->view.obj, ret);
-
-	*fid = &ep->view.obj.stx;
-	return 0;
+	return fidfd_object_finish(&ep->view.obj,
+				   create_context(ep, attr, -1, 0), fid);
 }
 
 int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 			 struct fid_ep **fid, void *context)
 {
-	struct fidfd_ep_create cmd;
 	struct fidfd_ep *ep;
 	int ret;
 
@@ -380,9 +358,8 @@ int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep->caps |= FI_RECV | fidfd_caps_narrow(FIDFD_REMOTE_CAPS, 0, ep->caps);
 	ep->flags = flags_for_caps(ep->caps);
 	take_rx_attr(ep, attr);
-	cmd = describe(ep);
-	ret = create(ep, &cmd, NULL);
+	ret = create_context(ep, NULL, -1, 0);
 	if (!ret)
 		fidfd_ep_map_ring(ep);
-	return finish(ep, ret, fid);
+	return fidfd_object_finish(&ep->view.obj, ret, fid);
 }

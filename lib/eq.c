@@ -31,13 +31,9 @@ static bool eq_is_idle(const struct fidfd_eq *eq)
 static int eq_io(struct fidfd_object *eq, unsigned long request,
 		 struct fidfd_event *event, size_t data_len, uint32_t flags)
 {
-	struct fidfd_eq_io cmd = {
-		.size = sizeof(cmd),
-		.flags = flags,
-		.event = (uintptr_t)event,
-		.len = sizeof(*event) + data_len,
-	};
-	int ret = fidfd_ioctl(eq->fd, request, &cmd);
+	int ret = FIDFD_CALL(eq->fd, request, fidfd_eq_io, .flags = flags,
+			     .event = (uintptr_t)event,
+			     .len = sizeof(*event) + data_len);
 
 	return MIN(ret, 0);
 }
@@ -95,31 +91,28 @@ static ssize_t give_entry(const struct fidfd_event *event, void *buf)
 static ssize_t give_event(const struct fidfd_event *event, uint32_t *type,
 			  void *buf, size_t len)
 {
+	static const uint32_t types[] = {
+		[FIDFD_EVENT_CONNREQ] = FI_CONNREQ,
+		[FIDFD_EVENT_CONNECTED] = FI_CONNECTED,
+		[FIDFD_EVENT_SHUTDOWN] = FI_SHUTDOWN,
+		[FIDFD_EVENT_AV_COMPLETE] = FI_AV_COMPLETE,
+		[FIDFD_EVENT_MR_COMPLETE] = FI_MR_COMPLETE,
+	};
+
 	if (len < least_size(event))
 		return -FI_ETOOSMALL;
 
-	switch (event->type) {
-	case FIDFD_EVENT_CONNREQ:
-		*type = FI_CONNREQ;
-		return give_cm_entry(event, buf, len);
-	case FIDFD_EVENT_CONNECTED:
-		*type = FI_CONNECTED;
-		return give_cm_entry(event, buf, len);
-	case FIDFD_EVENT_SHUTDOWN:
-		*type = FI_SHUTDOWN;
-		return give_cm_entry(event, buf, len);
-	case FIDFD_EVENT_AV_COMPLETE:
-		*type = FI_AV_COMPLETE;
-		return give_entry(event, buf);
-	case FIDFD_EVENT_MR_COMPLETE:
-		*type = FI_MR_COMPLETE;
-		return give_entry(event, buf);
-	default:
+	if (event->type == FIDFD_EVENT_USER ||
+	    event->type >= ARRAY_SIZE(types)) {
 		*type = event->value;
 		if (event->len)
 			memcpy(buf, event->data, event->len);
 		return event->len;
 	}
+	*type = types[event->type];
+	if (*type == FI_AV_COMPLETE || *type == FI_MR_COMPLETE)
+		return give_entry(event, buf);
+	return give_cm_entry(event, buf, len);
 }
 
 static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
@@ -271,29 +264,23 @@ static struct fi_ops_eq eq_ops = {
 
 static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
 {
-	struct fidfd_object *obj = &eq->queue.obj;
+	struct fidfd_queue *queue = &eq->queue;
 	struct fidfd_eq_create cmd = {
 		.size = sizeof(cmd),
 		.flags = fidfd_flag(attr->flags, FI_WRITE, FIDFD_EQ_WRITABLE),
 		.entries = MIN(attr->size, UINT32_MAX),
 	};
-	int ret;
+	int ret = fidfd_queue_create(queue, FIDFD_EQ_CREATE, &cmd,
+				     FIDFD_MMAP_KERNEL);
 
-	ret = fidfd_object_create(obj, obj->parent->fd, FIDFD_EQ_CREATE, &cmd);
-	if (ret)
-		return ret;
-	eq->page = fidfd_object_map(obj, sizeof(*eq->page), FIDFD_MMAP_KERNEL);
-	if (!eq->page)
-		return -FI_ENOMEM;
-	return fidfd_queue_start(&eq->queue, obj->fd, attr->wait_obj,
-				 attr->wait_set);
+	eq->page = queue->obj.map;
+	return ret ?: fidfd_queue_start(queue, attr->wait_obj, attr->wait_set);
 }
 
 int fidfd_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		  struct fid_eq **fid, void *context)
 {
 	struct fidfd_eq *eq;
-	int ret;
 
 	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY) ||
 	    fidfd_queue_check(attr->wait_obj, attr->wait_set))
@@ -306,10 +293,5 @@ int fidfd_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 
 	eq->queue.obj.eq.ops = &eq_ops;
 	pthread_mutex_init(&eq->lock, NULL);
-	ret = eq_init(eq, attr);
-	if (ret)
-		return fidfd_object_abandon(&eq->queue.obj, ret);
-
-	*fid = &eq->queue.obj.eq;
-	return 0;
+	return fidfd_object_finish(&eq->queue.obj, eq_init(eq, attr), fid);
 }

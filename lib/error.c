@@ -4,74 +4,64 @@
 
 #include "provider.h"
 
+/* The errnos that libfabric lacks, or has a more exact name for. */
+static const uint16_t renamed[] = {
+	[ENOTTY] = FI_ENOSYS, [EBADFD] = FI_EOPBADSTATE,
+	[EEXIST] = FI_EINVAL, [EXDEV] = FI_EINVAL,
+	[ENOLINK] = FI_ENOEQ, [EDESTADDRREQ] = FI_ENOAV,
+	[ENFILE] = FI_EMFILE, [EUCLEAN] = FI_EIO,
+};
+
 /* Both the argument and the result are negative. */
 int fidfd_errno(int err)
 {
-	switch (-err) {
-	case ENOTTY:
-		return -FI_ENOSYS;
-	case EBADFD:
-		return -FI_EOPBADSTATE;
-	case EEXIST:
-	case EXDEV:
-		return -FI_EINVAL;
-	case ENOLINK:
-		return -FI_ENOEQ;
-	case EDESTADDRREQ:
-		return -FI_ENOAV;
-	case ENFILE:
-		return -FI_EMFILE;
-	case EUCLEAN:
-		return -FI_EIO;
-	default:
-		return err;
-	}
+	unsigned int code = -err;
+
+	return code < ARRAY_SIZE(renamed) && renamed[code] ? -renamed[code] :
+							     err;
 }
 
-static const char *describe(int prov_errno)
-{
-	switch (prov_errno) {
-	case EMSGSIZE:
-		return "The message is longer than the receive buffer";
-	case EKEYREJECTED:
-		return "The peer has no such region, or another authorization key";
-	case ERANGE:
-		return "The range is outside the peer's region";
-	case EACCES:
-		return "The peer does not allow this access";
-	case FIDFD_PROV_DENIED + FIDFD_DENIED_REGION:
-		return "The peer's region was not registered for this access";
-	case FIDFD_PROV_DENIED + FIDFD_DENIED_ENDPOINT:
-		return "The peer's endpoint lacks the capability for this access";
-	case FIDFD_PROV_DENIED + FIDFD_DENIED_STRANGER:
-		return "The peer has a different uid, and we are not in its address vector";
-	case FIDFD_PROV_DENIED + FIDFD_DENIED_STRICT:
-		return "The peer has a different uid, and has set FI_FIDFD_STRICT_RMA";
-	case FIDFD_PROV_DENIED + FIDFD_DENIED_USER:
-		return "The address was first answered by another user; insert it again to accept the new one";
-	case EFBIG:
-		return "The peer takes at most 1 GiB in one operation";
-	case ECONNABORTED:
-		return "The message was ordered behind a transfer that was aborted";
-	case EREMOTEIO:
-		return "The peer's buffer is not accessible";
-	case EPROTO:
-		return "The peer does not speak fidfd's protocol";
-	case EPROTONOSUPPORT:
-		return "The peer shares no protocol version with this node";
-	case ENODEV:
-		return "The RDMA device is gone";
-	default:
-		return fi_strerror(prov_errno);
-	}
-}
+/* What a prov_errno means here, where that is more than its usual text. */
+static const struct {
+	int prov_errno;
+	const char *text;
+} meanings[] = {
+	{ EMSGSIZE, "The message is longer than the receive buffer" },
+	{ EKEYREJECTED,
+	  "The peer has no such region, or another authorization key" },
+	{ ERANGE, "The range is outside the peer's region" },
+	{ EACCES, "The peer does not allow this access" },
+	{ FIDFD_PROV_DENIED + FIDFD_DENIED_REGION,
+	  "The peer's region was not registered for this access" },
+	{ FIDFD_PROV_DENIED + FIDFD_DENIED_ENDPOINT,
+	  "The peer's endpoint lacks the capability for this access" },
+	{ FIDFD_PROV_DENIED + FIDFD_DENIED_STRANGER,
+	  "The peer has a different uid, and we are not in its address vector" },
+	{ FIDFD_PROV_DENIED + FIDFD_DENIED_STRICT,
+	  "The peer has a different uid, and has set FI_FIDFD_STRICT_RMA" },
+	{ FIDFD_PROV_DENIED + FIDFD_DENIED_USER,
+	  "The address was first answered by another user; insert it again to accept the new one" },
+	{ EFBIG, "The peer takes at most 1 GiB in one operation" },
+	{ ECONNABORTED,
+	  "The message was ordered behind a transfer that was aborted" },
+	{ EREMOTEIO, "The peer's buffer is not accessible" },
+	{ EPROTO, "The peer does not speak fidfd's protocol" },
+	{ EPROTONOSUPPORT,
+	  "The peer shares no protocol version with this node" },
+	{ ENODEV, "The RDMA device is gone" },
+};
 
 const char *fidfd_strerror(int prov_errno, char *buf, size_t len)
 {
-	if (!buf || !len)
-		return describe(prov_errno);
+	const char *text = fi_strerror(prov_errno);
 
-	snprintf(buf, len, "%s", describe(prov_errno));
+	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
+		if (meanings[i].prov_errno == prov_errno)
+			text = meanings[i].text;
+	if (!buf || !len)
+		return text;
+
+	snprintf(buf, len, "%s", text);
 	return buf;
 }
 

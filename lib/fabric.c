@@ -47,13 +47,13 @@ int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 		return -FI_ENOMEM;
 
 	fd = fidfd_module_open(&fabric->query);
-	if (fd < 0) {
-		fidfd_object_put(&fabric->obj);
-		return fd == -ENOENT ? -FI_ENODEV : fidfd_errno(fd);
-	}
+	if (fd < 0)
+		return fidfd_object_finish(
+			&fabric->obj,
+			fd == -ENOENT ? -FI_ENODEV : fidfd_errno(fd), fid);
+
 	fabric->obj.fd = fd;
 	fabric->obj.fabric.ops = &fabric_ops;
 	fidfd_params_read(&fabric->params);
-	*fid = &fabric->obj.fabric;
-	return 0;
+	return fidfd_object_finish(&fabric->obj, 0, fid);
 }

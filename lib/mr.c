@@ -23,13 +23,8 @@ static struct fidfd_mr *to_mr(void *fid)
 
 static int mr_call(struct fidfd_object *obj, unsigned long request, int cntr_fd)
 {
-	struct fidfd_mr_control cmd = {
-		.size = sizeof(cmd),
-		.cntr_fd = cntr_fd,
-		.key = obj->mr.key,
-	};
-
-	return fidfd_call(obj->parent->fd, request, &cmd);
+	return fidfd_cmd(obj->parent->fd, request, fidfd_mr_control,
+			 .cntr_fd = cntr_fd, .key = obj->mr.key);
 }
 
 static int mr_bind(struct fidfd_object *obj, struct fidfd_object *cntr,
@@ -159,7 +154,6 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 		      uint64_t flags, struct fid_mr **fid)
 {
 	struct fidfd_mr *mr;
-	int ret;
 
 	if (flags & ~FI_RMA_EVENT)
 		return -FI_EBADFLAGS;
@@ -174,12 +168,8 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 	if (!mr)
 		return -FI_ENOMEM;
 
-	ret = mr_init(mr, to_domain(domain), attr);
-	if (ret)
-		return fidfd_object_abandon(&mr->obj, ret);
-
-	*fid = &mr->obj.mr;
-	return 0;
+	return fidfd_object_finish(&mr->obj,
+				   mr_init(mr, to_domain(domain), attr), fid);
 }
 
 static int mr_regv(struct fid *domain, const struct iovec *iov, size_t count,

@@ -7,7 +7,8 @@
 
 #include "device.h"
 
-#define TEXT_LEN 64
+#define TEXTS 8
+#define TEXT_LEN FIDFD_NAME_LEN
 #define PORT_ACTIVE 4
 
 /* One allocation, so that it is copied and freed in one step. */
@@ -16,17 +17,10 @@ struct fidfd_nic {
 	struct fi_device_attr device;
 	struct fi_bus_attr bus;
 	struct fi_link_attr link;
-	char name[FIDFD_NAME_LEN];
-	char device_id[TEXT_LEN];
-	char device_version[TEXT_LEN];
-	char vendor_id[TEXT_LEN];
-	char driver[TEXT_LEN];
-	char firmware[TEXT_LEN];
-	char address[TEXT_LEN];
-	char network_type[TEXT_LEN];
+	char text[TEXTS][TEXT_LEN]; /* what their strings point to */
 };
 
-static struct fid_nic *nic_dup(const struct fidfd_nic *from)
+static struct fidfd_nic *nic_dup(const struct fidfd_nic *from)
 {
 	struct fidfd_nic *nic = malloc(sizeof(*nic));
 
@@ -37,15 +31,15 @@ static struct fid_nic *nic_dup(const struct fidfd_nic *from)
 	nic->nic.device_attr = &nic->device;
 	nic->nic.bus_attr = &nic->bus;
 	nic->nic.link_attr = &nic->link;
-	nic->device.name = nic->name;
-	nic->device.device_id = nic->device_id;
-	nic->device.device_version = nic->device_version;
-	nic->device.vendor_id = nic->vendor_id;
-	nic->device.driver = nic->driver;
-	nic->device.firmware = nic->firmware;
-	nic->link.address = nic->address;
-	nic->link.network_type = nic->network_type;
-	return &nic->nic;
+	nic->device.name = nic->text[0];
+	nic->device.device_id = nic->text[1];
+	nic->device.device_version = nic->text[2];
+	nic->device.vendor_id = nic->text[3];
+	nic->device.driver = nic->text[4];
+	nic->device.firmware = nic->text[5];
+	nic->link.address = nic->text[6];
+	nic->link.network_type = nic->text[7];
+	return nic;
 }
 
 static int nic_close(struct fid *fid)
@@ -60,7 +54,7 @@ static int nic_control(struct fid *fid, int command, void *arg)
 
 	if (command != FI_DUP)
 		return -FI_ENOSYS;
-	*dup = nic_dup(container_of(fid, struct fidfd_nic, nic.fid));
+	*dup = (struct fid_nic *)nic_dup((struct fidfd_nic *)fid);
 	return *dup ? 0 : -FI_ENOMEM;
 }
 
@@ -99,9 +93,11 @@ static int nic_tostr(const struct fid *fid, char *buf, size_t len)
 		 "            speed: %zu\n"
 		 "            state: %s\n"
 		 "            network_type: %s\n",
-		 nic->name, nic->device_id, nic->device_version, nic->vendor_id,
-		 nic->driver, nic->firmware, bus, nic->address, nic->link.mtu,
-		 nic->link.speed, states[nic->link.state], nic->network_type);
+		 nic->device.name, nic->device.device_id,
+		 nic->device.device_version, nic->device.vendor_id,
+		 nic->device.driver, nic->device.firmware, bus,
+		 nic->link.address, nic->link.mtu, nic->link.speed,
+		 states[nic->link.state], nic->link.network_type);
 	return 0;
 }
 
@@ -143,8 +139,8 @@ static void read_device(struct fidfd_nic *nic, int dir)
 	struct fi_pci_attr *pci = &nic->bus.attr.pci;
 	char slot[TEXT_LEN];
 
-	read_line(dir, "fw_ver", nic->firmware);
-	read_link_name(dir, "device/driver", nic->driver);
+	read_line(dir, "fw_ver", nic->device.firmware);
+	read_link_name(dir, "device/driver", nic->device.driver);
 	read_link_name(dir, "device", slot);
 	if (sscanf(slot, "%hx:%hhx:%hhx.%hhx", &pci->domain_id, &pci->bus_id,
 		   &pci->device_id, &pci->function_id) != 4) {
@@ -152,9 +148,9 @@ static void read_device(struct fidfd_nic *nic, int dir)
 		return;
 	}
 	nic->bus.bus_type = FI_BUS_PCI;
-	read_line(dir, "device/device", nic->device_id);
-	read_line(dir, "device/revision", nic->device_version);
-	read_line(dir, "device/vendor", nic->vendor_id);
+	read_line(dir, "device/device", nic->device.device_id);
+	read_line(dir, "device/revision", nic->device.device_version);
+	read_line(dir, "device/vendor", nic->device.vendor_id);
 }
 
 static void read_port(struct fidfd_nic *nic, int device_dir, uint32_t port)
@@ -169,8 +165,8 @@ static void read_port(struct fidfd_nic *nic, int device_dir, uint32_t port)
 	if (dir < 0)
 		return;
 
-	read_line(dir, "gids/0", nic->address);
-	read_line(dir, "link_layer", nic->network_type);
+	read_line(dir, "gids/0", nic->link.address);
+	read_line(dir, "link_layer", nic->link.network_type);
 	read_line(dir, "state", text);
 	nic->link.state = atoi(text) == PORT_ACTIVE ? FI_LINK_UP : FI_LINK_DOWN;
 
@@ -186,21 +182,25 @@ static void read_port(struct fidfd_nic *nic, int device_dir, uint32_t port)
 /* What sysfs does not tell stays empty. NULL only for lack of memory. */
 struct fid_nic *fidfd_nic_read(const struct fidfd_device_find *device)
 {
-	struct fidfd_nic nic = {
+	struct fidfd_nic *nic = nic_dup(&(struct fidfd_nic){
 		.nic.fid = { .fclass = FI_CLASS_NIC, .ops = &nic_ops },
 		.link.mtu = device->out_mtu,
-	};
+	});
 	char path[PATH_MAX];
 	int dir;
 
+	if (!nic)
+		return NULL;
+
 	fidfd_no_cancel();
-	memcpy(nic.name, device->out_name, sizeof(nic.name));
-	snprintf(path, sizeof(path), "/sys/class/infiniband/%s", nic.name);
+	memcpy(nic->device.name, device->out_name, TEXT_LEN);
+	snprintf(path, sizeof(path), "/sys/class/infiniband/%s",
+		 device->out_name);
 	dir = open(path, O_PATH | O_CLOEXEC);
 	if (dir >= 0) {
-		read_device(&nic, dir);
-		read_port(&nic, dir, device->out_port);
+		read_device(nic, dir);
+		read_port(nic, dir, device->out_port);
 		close(dir);
 	}
-	return nic_dup(&nic);
+	return &nic->nic;
 }

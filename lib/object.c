@@ -41,7 +41,7 @@ static int object_close(struct fid *fid)
 
 static int object_bind(struct fid *fid, struct fid *bfid, uint64_t flags)
 {
-	struct fidfd_object *obj = container_of(fid, struct fidfd_object, fid);
+	struct fidfd_object *obj = to_object(fid);
 	struct fidfd_object *other = fidfd_object_of(bfid, FI_CLASS_UNSPEC);
 
 	if (!obj->class->bind)
@@ -53,7 +53,7 @@ static int object_bind(struct fid *fid, struct fid *bfid, uint64_t flags)
 
 static int object_control(struct fid *fid, int command, void *arg)
 {
-	struct fidfd_object *obj = container_of(fid, struct fidfd_object, fid);
+	struct fidfd_object *obj = to_object(fid);
 
 	if (command == FI_FIDFD_GET_FD && obj->fd >= 0) {
 		if (!arg)
@@ -115,6 +115,15 @@ void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset)
 	return obj->map;
 }
 
+int fidfd_object_finish(struct fidfd_object *obj, int error, void *fid)
+{
+	if (error)
+		fidfd_object_put(obj);
+	else
+		memcpy(fid, &obj, sizeof(obj));
+	return error;
+}
+
 struct fidfd_object *fidfd_object_get(struct fidfd_object *obj)
 {
 	if (obj)
@@ -163,5 +172,5 @@ struct fidfd_fabric *fidfd_object_fabric(struct fidfd_object *obj)
 {
 	while (obj->parent)
 		obj = obj->parent;
-	return container_of(obj, struct fidfd_fabric, obj);
+	return (struct fidfd_fabric *)obj;
 }

@@ -61,6 +61,7 @@ void *fidfd_object_alloc(size_t size, const struct fidfd_class *class,
 int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 			unsigned long request, void *arg);
 void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset);
+int fidfd_object_finish(struct fidfd_object *obj, int error, void *fid);
 struct fidfd_object *fidfd_object_get(struct fidfd_object *obj);
 void fidfd_object_put(struct fidfd_object *obj);
 void fidfd_object_replace(struct fidfd_object **slot, struct fidfd_object *obj);
@@ -70,13 +71,6 @@ struct fidfd_fabric *fidfd_object_fabric(struct fidfd_object *obj);
 static inline struct fidfd_object *to_object(void *fid)
 {
 	return fid;
-}
-
-/* Ends an open call that has failed with @error. */
-static inline int fidfd_object_abandon(struct fidfd_object *obj, int error)
-{
-	fidfd_object_put(obj);
-	return error;
 }
 
 /* True in a forked child, which shares the parent's fds and rings. */

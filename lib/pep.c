@@ -3,7 +3,7 @@
 #include <sys/queue.h>
 
 #include "endpoint.h"
-#include "offer.h"
+#include "info.h"
 
 /*
  * What fi_info.handle may point to: a passive endpoint or one of its requests.
@@ -169,13 +169,11 @@ static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 	info->addr_format = fidfd_addr_format(&event->local);
 	ret = fidfd_addr_dup(&event->local, &info->src_addr,
 			     &info->src_addrlen);
-	if (ret)
-		return ret;
-	ret = fidfd_addr_dup(&event->peer, &info->dest_addr,
-			     &info->dest_addrlen);
-	if (ret)
-		return ret;
-	ret = info_set_device(info, pep->obj.parent->fd, event->device);
+	if (!ret)
+		ret = fidfd_addr_dup(&event->peer, &info->dest_addr,
+				     &info->dest_addrlen);
+	if (!ret)
+		ret = info_set_device(info, pep->obj.parent->fd, event->device);
 	if (ret)
 		return ret;
 
@@ -183,35 +181,27 @@ static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 	return info->handle ? 0 : -FI_ENOMEM;
 }
 
-static int describe_request(struct fidfd_pep *pep,
-			    const struct fidfd_event *event,
-			    struct fi_info **result)
-{
-	struct fidfd_cm refusal = { .request = event->value };
-	struct fi_info *info = info_dup(pep->info);
-	int ret = info ? info_set_request(info, pep, event) : -FI_ENOMEM;
-
-	if (ret) {
-		/* The program will never hear of it, so the peer must. */
-		fidfd_cm_call(pep->obj.fd, FIDFD_PEP_REJECT, &refusal, NULL, 0);
-		fi_freeinfo(info);
-		return ret;
-	}
-	*result = info;
-	return 0;
-}
-
 /* Makes FI_CONNREQ's info. -FI_EAGAIN if the listener has just been closed. */
 int fidfd_pep_describe_request(const struct fidfd_event *event,
 			       struct fi_info **info)
 {
+	struct fidfd_cm refusal = { .request = event->value };
 	struct handle *handle;
 	int ret = -FI_EAGAIN;
 
 	pthread_mutex_lock(&handles_lock);
 	handle = handle_find(fidfd_pointer(event->source));
-	if (handle)
-		ret = describe_request(handle->pep, event, info);
+	if (handle) {
+		*info = info_dup(handle->pep->info);
+		ret = *info ? info_set_request(*info, handle->pep, event) :
+			      -FI_ENOMEM;
+	}
+	if (handle && ret) {
+		/* The program will never see the request, so refuse it here. */
+		fidfd_cm_call(handle->pep->obj.fd, FIDFD_PEP_REJECT, &refusal,
+			      NULL, 0);
+		fi_freeinfo(*info);
+	}
 	pthread_mutex_unlock(&handles_lock);
 	return ret;
 }
@@ -281,15 +271,12 @@ static int pep_getname(fid_t fid, void *buf, size_t *len)
 static int pep_listen(struct fid_pep *fid)
 {
 	struct fidfd_pep *pep = to_pep(fid);
-	struct fidfd_pep_listen cmd = {
-		.size = sizeof(cmd),
-		.backlog = pep->backlog,
-	};
 	int ret = pep_need_name(pep);
 
 	if (ret)
 		return ret;
-	ret = fidfd_call(pep->obj.fd, FIDFD_PEP_LISTEN, &cmd);
+	ret = fidfd_cmd(pep->obj.fd, FIDFD_PEP_LISTEN, fidfd_pep_listen,
+			.backlog = pep->backlog);
 	pep->listening |= !ret;
 	return ret;
 }
@@ -381,8 +368,7 @@ static struct fi_ops_cm pep_cm_ops = {
 static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 {
 	struct fidfd_fabric *fabric = fidfd_object_fabric(&pep->obj);
-	int tos = fidfd_pick_tos(fabric,
-				 info->tx_attr ? info->tx_attr->tclass : 0,
+	int tos = fidfd_pick_tos(fabric, info->tx_attr,
 				 info->domain_attr->tclass);
 	struct fidfd_pep_create cmd = {
 		.size = sizeof(cmd),
@@ -407,13 +393,14 @@ int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 {
 	const struct fidfd_query *query =
 		&fidfd_object_fabric(to_object(fabric))->query;
-	struct fidfd_offer offer;
+	struct fi_info hints = fidfd_hints_complete(info);
+	struct fidfd_info max;
 	struct fidfd_pep *pep;
 	int ret;
 
 	if (!info || !info->domain_attr ||
-	    !fidfd_offer_init(&offer, FI_EP_MSG, query, NULL, NULL) ||
-	    !fidfd_offer_meets(&offer, info))
+	    !fidfd_info_init(&max, FI_EP_MSG, query, NULL, &hints) ||
+	    !fidfd_info_meets(&max, &hints))
 		return -FI_EINVAL;
 
 	pep = fidfd_object_alloc(sizeof(*pep), &pep_class, FI_CLASS_PEP,
@@ -425,12 +412,11 @@ int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 	pep->obj.pep.cm = &pep_cm_ops;
 	ret = pep_init(pep, info);
 	if (ret)
-		return fidfd_object_abandon(&pep->obj, ret);
+		return fidfd_object_finish(&pep->obj, ret, fid);
 
 	pep->handle = (struct handle){ .fid = &pep->obj.fid, .pep = pep };
 	pthread_mutex_lock(&handles_lock);
 	TAILQ_INSERT_HEAD(&handles, &pep->handle, link);
 	pthread_mutex_unlock(&handles_lock);
-	*fid = &pep->obj.pep;
-	return 0;
+	return fidfd_object_finish(&pep->obj, 0, fid);
 }

@@ -5,60 +5,39 @@
 #define READY_ON_STACK 64
 #define READY_AT_ONCE 65536
 
-static struct fidfd_set *to_set(void *fid)
-{
-	return fid;
-}
-
-int fidfd_set_create(struct fidfd_set *set, unsigned long request)
-{
-	struct fidfd_object *obj = &set->queue.obj;
-	int ret = fidfd_object_create(obj, obj->parent->fd, request, NULL);
-
-	if (ret)
-		return ret;
-	set->page =
-		fidfd_object_map(obj, sizeof(*set->page), FIDFD_MMAP_KERNEL);
-	return set->page ? 0 : -FI_ENOMEM;
-}
-
 /* FIDFD_SET_ADD or FIDFD_SET_DEL, with the kernel's own errno. */
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member)
 {
 	/* Not the member's address: it may be closed while it is reported. */
-	struct fidfd_set_member cmd = {
-		.size = sizeof(cmd),
-		.fd = member->fd,
-		.context = (uintptr_t)member->fid.context,
-	};
 
-	return fidfd_ioctl(set->fd, request, &cmd);
+	return FIDFD_CALL(set->fd, request, fidfd_set_member, .fd = member->fd,
+			  .context = (uintptr_t)member->fid.context);
 }
 
 /* Calls @report for up to @count ready members, and returns how many. */
-int fidfd_set_read(struct fidfd_set *set, int count,
+int fidfd_set_read(struct fidfd_object *set, int count,
 		   void (*report)(void *to, int i, const struct fidfd_ready *),
 		   void *to)
 {
+	const struct fidfd_set_page *page = set->map;
 	struct fidfd_ready few[READY_ON_STACK], *ready = few;
-	struct fidfd_set_read cmd = { .size = sizeof(cmd) };
 	int ret;
 
 	if (count < 0)
 		return -FI_EINVAL;
-	if (!count || !load_acquire(&set->page->busy))
+	if (!count || !load_acquire(&page->busy))
 		return 0;
 
 	/* One call, since a second could report a member again. */
-	cmd.count = MIN(count, READY_AT_ONCE);
-	if (cmd.count > READY_ON_STACK)
-		ready = malloc(cmd.count * sizeof(*ready));
+	count = MIN(count, READY_AT_ONCE);
+	if (count > READY_ON_STACK)
+		ready = malloc(count * sizeof(*ready));
 	if (!ready)
 		return -FI_ENOMEM;
 
-	cmd.ready = (uintptr_t)ready;
-	ret = fidfd_call(set->queue.obj.fd, FIDFD_SET_READ, &cmd);
+	ret = fidfd_cmd(set->fd, FIDFD_SET_READ, fidfd_set_read, .count = count,
+			.ready = (uintptr_t)ready);
 	for (int i = 0; i < ret; i++)
 		report(to, i, &ready[i]);
 	if (ready != few)
@@ -75,7 +54,7 @@ static void report_context(void *to, int i, const struct fidfd_ready *ready)
 
 static int pollset_poll(struct fid_poll *set, void **contexts, int count)
 {
-	return fidfd_set_read(to_set(set), count, report_context, contexts);
+	return fidfd_set_read(to_object(set), count, report_context, contexts);
 }
 
 static int pollset_change(struct fid_poll *set, unsigned long request,
@@ -105,9 +84,7 @@ static int pollset_del(struct fid_poll *set, struct fid *fid, uint64_t flags)
 	return pollset_change(set, FIDFD_SET_DEL, fid, flags);
 }
 
-static const struct fidfd_class pollset_class = {
-	.release = fidfd_queue_release,
-};
+static const struct fidfd_class pollset_class = {};
 
 static struct fi_ops_poll pollset_ops = {
 	.size = sizeof(struct fi_ops_poll),
@@ -119,8 +96,7 @@ static struct fi_ops_poll pollset_ops = {
 int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 		       struct fid_poll **fid)
 {
-	struct fidfd_set *set;
-	int ret;
+	struct fidfd_queue *set;
 
 	if (attr && attr->flags)
 		return -FI_EINVAL;
@@ -130,11 +106,9 @@ int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 	if (!set)
 		return -FI_ENOMEM;
 
-	set->queue.obj.poll.ops = &pollset_ops;
-	ret = fidfd_set_create(set, FIDFD_POLLSET_CREATE);
-	if (ret)
-		return fidfd_object_abandon(&set->queue.obj, ret);
-
-	*fid = &set->queue.obj.poll;
-	return 0;
+	set->obj.poll.ops = &pollset_ops;
+	return fidfd_object_finish(&set->obj,
+				   fidfd_queue_create(set, FIDFD_POLLSET_CREATE,
+						      NULL, FIDFD_MMAP_KERNEL),
+				   fid);
 }

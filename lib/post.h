@@ -109,6 +109,7 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 					    const struct fidfd_op *op)
 {
 	struct fidfd_rx_ring *ring = load_acquire(&ep->ring);
+	bool posted;
 
 	/* If the call has to be made anyway, it may as well report errors. */
 	if (unlikely(!ring || load_relaxed(&ring->flags) ||
@@ -116,15 +117,11 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 		     __atomic_test_and_set(&ep->ring_busy, __ATOMIC_ACQUIRE)))
 		return false;
 
-	if (unlikely(!fidfd_rx_put(ring, op))) {
-		__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
-		return false;
-	}
+	posted = fidfd_rx_put(ring, op);
 	__atomic_clear(&ep->ring_busy, __ATOMIC_RELEASE);
-
-	if (unlikely(fidfd_rx_needs_enter(ring)))
+	if (likely(posted) && unlikely(fidfd_rx_needs_enter(ring)))
 		fidfd_ep_post(ep->view.fd, NULL, 0);
-	return true;
+	return posted;
 }
 
 #endif

@@ -62,44 +62,34 @@ int fidfd_module_open(struct fidfd_query *query)
 	return fd;
 }
 
+#define FIELD(name) offsetof(struct fidfd_params, name)
+
+/* The FI_FIDFD_* variables that libfabric parses. The bounds come first. */
 static const struct {
 	const char *name;
-	enum fidfd_ep_option option;
+	enum fi_param_type type;
+	size_t offset;
 	const char *help;
-} bounds[FIDFD_BOUNDS] = {
-	{ "max_unexpected", FIDFD_OPT_MAX_UNEXPECTED,
+} variables[] = {
+	{ "max_unexpected", FI_PARAM_SIZE_T, FIELD(bounds[0].value),
 	  "Messages that an endpoint holds for receives not yet posted, 1024 to 67108864 (default: 1048576)" },
-	{ "max_unexpected_bytes", FIDFD_OPT_MAX_UNEXPECTED_BYTES,
+	{ "max_unexpected_bytes", FI_PARAM_SIZE_T, FIELD(bounds[1].value),
 	  "Bytes of their payload, 65536 to 32 GiB (default: 64 MiB)" },
-	{ "max_injected", FIDFD_OPT_MAX_INJECTED,
+	{ "max_injected", FI_PARAM_SIZE_T, FIELD(bounds[2].value),
 	  "Bytes of injected data that wait in an endpoint for slow peers, 65536 to 32 GiB (default: 16 MiB)" },
+	{ "strict_rma", FI_PARAM_BOOL, FIELD(strict_rma),
+	  "Serve RMA on an RDM endpoint to no other user, even one in the address vector (default: no)" },
+	{ "max_channels", FI_PARAM_SIZE_T, FIELD(max_channels),
+	  "Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)" },
+	{ "cache_entries", FI_PARAM_SIZE_T, FIELD(cache_entries),
+	  "Most entries in a domain's pin cache; 0 turns it off (default: 1024)" },
+	{ "cache_bytes", FI_PARAM_SIZE_T, FIELD(cache_bytes),
+	  "Most bytes in a domain's pin cache (default: 0, only the lock limit)" },
+	{ "tos", FI_PARAM_INT, FIELD(tos),
+	  "IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)" },
+	{ "strict_size", FI_PARAM_BOOL, FIELD(strict_size),
+	  "Refuse posts beyond tx_attr.size and rx_attr.size (default: no)" },
 };
-
-static void params_define(void)
-{
-	for (size_t i = 0; i < FIDFD_BOUNDS; i++)
-		fi_param_define(&fidfd_provider, bounds[i].name,
-				FI_PARAM_SIZE_T, "%s", bounds[i].help);
-	fi_param_define(
-		&fidfd_provider, "strict_rma", FI_PARAM_BOOL,
-		"Serve RMA on an RDM endpoint to no other user, even one in the address vector (default: no)");
-	fi_param_define(
-		&fidfd_provider, "max_channels", FI_PARAM_SIZE_T,
-		"Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)");
-	fi_param_define(
-		&fidfd_provider, "cache_entries", FI_PARAM_SIZE_T,
-		"Most entries in a domain's pin cache; 0 turns it off (default: %d)",
-		DEFAULT_CACHE_ENTRIES);
-	fi_param_define(
-		&fidfd_provider, "cache_bytes", FI_PARAM_SIZE_T,
-		"Most bytes in a domain's pin cache (default: 0, only the lock limit)");
-	fi_param_define(
-		&fidfd_provider, "tos", FI_PARAM_INT,
-		"IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)");
-	fi_param_define(
-		&fidfd_provider, "strict_size", FI_PARAM_BOOL,
-		"Refuse posts beyond tx_attr.size and rx_attr.size (default: no)");
-}
 
 /*
  * libfabric is not told of this variable, since it logs the values of those
@@ -128,27 +118,22 @@ static void read_auth_key(struct fidfd_auth_key *key)
 
 void fidfd_params_read(struct fidfd_params *params)
 {
-	struct fi_provider *prov = &fidfd_provider;
-
 	/* libfabric logs what it reads. */
 	fidfd_no_cancel();
 
 	*params = (struct fidfd_params){
 		.cache_entries = DEFAULT_CACHE_ENTRIES,
 		.tos = -1,
+		.bounds[0].option = FIDFD_OPT_MAX_UNEXPECTED,
+		.bounds[1].option = FIDFD_OPT_MAX_UNEXPECTED_BYTES,
+		.bounds[2].option = FIDFD_OPT_MAX_INJECTED,
 	};
-	fi_param_get_size_t(prov, "max_channels", &params->max_channels);
-	fi_param_get_size_t(prov, "cache_entries", &params->cache_entries);
-	fi_param_get_size_t(prov, "cache_bytes", &params->cache_bytes);
-	fi_param_get_int(prov, "tos", &params->tos);
-	fi_param_get_bool(prov, "strict_size", &params->strict_size);
-	fi_param_get_bool(prov, "strict_rma", &params->strict_rma);
-	for (size_t i = 0; i < FIDFD_BOUNDS; i++) {
-		struct fidfd_bound *bound = &params->bounds[i];
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
+		void *value = (void *)params + variables[i].offset;
 
-		bound->option = bounds[i].option;
-		if (!fi_param_get_size_t(prov, bounds[i].name, &bound->value))
-			bound->name = bounds[i].name;
+		if (!fi_param_get(&fidfd_provider, variables[i].name, value) &&
+		    i < FIDFD_BOUNDS)
+			params->bounds[i].name = variables[i].name;
 	}
 	read_auth_key(&params->auth_key);
 
@@ -186,6 +171,8 @@ FI_EXT_INI
 
 	fidfd_provider.fi_version = MIN(fi_version(), FIDFD_NEWEST_API);
 	forbid_layering();
-	params_define();
+	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
+		fi_param_define(&fidfd_provider, variables[i].name,
+				variables[i].type, "%s", variables[i].help);
 	return &fidfd_provider;
 }

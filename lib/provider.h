@@ -32,7 +32,8 @@
 		FI_LOG(&fidfd_provider, level, subsys, __VA_ARGS__); \
 	} while (0)
 #define fidfd_warn(...) fidfd_log(FI_LOG_WARN, __VA_ARGS__)
-#define fidfd_info(...) fidfd_log(FI_LOG_INFO, __VA_ARGS__)
+/* Says why a hint or an address is declined. */
+#define fidfd_explain(...) fidfd_log(FI_LOG_INFO, FI_LOG_CORE, __VA_ARGS__)
 
 /* Fills a slot of an ops table, which libfabric calls without looking. */
 #define FIDFD_NOSYS ((void *)fidfd_nosys)

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The wait types. Behind each of them is the queue's one fd. */
 #include <sys/single_threaded.h>
+#include <unistd.h>
 
 #include "queue.h"
 
@@ -13,14 +14,25 @@ int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)
 	return 0;
 }
 
+int fidfd_queue_create(struct fidfd_queue *queue, unsigned long request,
+		       void *arg, uint64_t offset)
+{
+	struct fidfd_object *obj = &queue->obj;
+	int ret = fidfd_object_create(obj, obj->parent->fd, request, arg);
+
+	if (ret)
+		return ret;
+	queue->wait_fd = obj->fd;
+	return fidfd_object_map(obj, getpagesize(), offset) ? 0 : -FI_ENOMEM;
+}
+
 /* The last step of an open call, since from here on others see the queue. */
-int fidfd_queue_start(struct fidfd_queue *queue, int wait_fd,
-		      enum fi_wait_obj wait_obj, struct fid_wait *set)
+int fidfd_queue_start(struct fidfd_queue *queue, enum fi_wait_obj wait_obj,
+		      struct fid_wait *set)
 {
 	queue->wait_obj = wait_obj == FI_WAIT_UNSPEC ? FI_WAIT_FD : wait_obj;
-	queue->wait_fd = wait_fd;
 	if (wait_obj == FI_WAIT_MUTEX_COND)
-		return fidfd_notifier_start(&queue->notifier, wait_fd);
+		return fidfd_notifier_start(&queue->notifier, queue->wait_fd);
 	return wait_obj == FI_WAIT_SET ? fidfd_waitset_join(set, queue) : 0;
 }
 

@@ -23,12 +23,6 @@ struct fidfd_queue {
 	LIST_ENTRY(fidfd_queue) peers; /* in @set, under its lock */
 };
 
-/* A wait set or a poll set. */
-struct fidfd_set {
-	struct fidfd_queue queue;
-	const struct fidfd_set_page *page;
-};
-
 /* One time-out, over however many sleeps a call takes. */
 struct fidfd_deadline {
 	int timeout_ms;
@@ -41,8 +35,10 @@ static inline struct fidfd_queue *to_queue(void *fid)
 }
 
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set);
-int fidfd_queue_start(struct fidfd_queue *queue, int wait_fd,
-		      enum fi_wait_obj wait_obj, struct fid_wait *set);
+int fidfd_queue_create(struct fidfd_queue *queue, unsigned long request,
+		       void *arg, uint64_t offset);
+int fidfd_queue_start(struct fidfd_queue *queue, enum fi_wait_obj wait_obj,
+		      struct fid_wait *set);
 void fidfd_queue_release(struct fidfd_object *obj);
 int fidfd_queue_control(struct fidfd_object *obj, int command, void *arg);
 int64_t fidfd_deadline_left(struct fidfd_deadline *deadline);
@@ -55,10 +51,9 @@ void fidfd_notifier_stop(struct fidfd_notifier *notifier, bool inherited);
 void fidfd_notifier_get(struct fidfd_notifier *notifier,
 			struct fi_mutex_cond *pair);
 
-int fidfd_set_create(struct fidfd_set *set, unsigned long request);
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member);
-int fidfd_set_read(struct fidfd_set *set, int count,
+int fidfd_set_read(struct fidfd_object *set, int count,
 		   void (*report)(void *to, int i, const struct fidfd_ready *),
 		   void *to);
 

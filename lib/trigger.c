@@ -14,31 +14,26 @@ static int cntr_fd(struct fid_cntr *fid, __s32 *fd)
 /* The module knows deferred work by the context that it completes with. */
 static uint64_t work_context(const struct fi_deferred_work *work)
 {
+	static const size_t offsets[] = {
+		[FI_OP_SEND] = offsetof(struct fi_op_msg, msg.context),
+		[FI_OP_RECV] = offsetof(struct fi_op_msg, msg.context),
+		[FI_OP_TSEND] = offsetof(struct fi_op_tagged, msg.context),
+		[FI_OP_TRECV] = offsetof(struct fi_op_tagged, msg.context),
+		[FI_OP_READ] = offsetof(struct fi_op_rma, msg.context),
+		[FI_OP_WRITE] = offsetof(struct fi_op_rma, msg.context),
+		[FI_OP_ATOMIC] = offsetof(struct fi_op_atomic, msg.context),
+		/* The three atomic structs begin alike. */
+		[FI_OP_FETCH_ATOMIC] =
+			offsetof(struct fi_op_atomic, msg.context),
+		[FI_OP_COMPARE_ATOMIC] =
+			offsetof(struct fi_op_atomic, msg.context),
+	};
 	void *context = NULL;
 
-	switch (work->op_type) {
-	case FI_OP_SEND:
-	case FI_OP_RECV:
-		context = work->op.msg->msg.context;
-		break;
-	case FI_OP_TSEND:
-	case FI_OP_TRECV:
-		context = work->op.tagged->msg.context;
-		break;
-	case FI_OP_READ:
-	case FI_OP_WRITE:
-		context = work->op.rma->msg.context;
-		break;
-	case FI_OP_ATOMIC:
-	case FI_OP_FETCH_ATOMIC:
-	case FI_OP_COMPARE_ATOMIC:
-		/* The three begin alike. */
-		context = work->op.atomic->msg.context;
-		break;
-	default:
-		break;
-	}
-	return context ? (uintptr_t)context : (uintptr_t)&work->context;
+	if (work->op_type < ARRAY_SIZE(offsets))
+		context = *(void **)((void *)work->op.msg +
+				     offsets[work->op_type]);
+	return (uintptr_t)(context ?: &work->context);
 }
 
 static int hold_triggered(struct fidfd_op *op, struct fidfd_op_extra *extra)
@@ -89,18 +84,14 @@ static int queue_cntr_update(const struct fi_deferred_work *work,
 {
 	struct fidfd_object *cntr =
 		fidfd_object_of(work->op.cntr->cntr, FI_CLASS_CNTR);
-	struct fidfd_cntr_update cmd = {
-		.size = sizeof(cmd),
-		.op = op,
-		.value = work->op.cntr->value,
-		.trigger_fd = to_object(work->triggering_cntr)->fd,
-		.threshold = work->threshold,
-		.context = work_context(work),
-	};
 
 	if (!cntr || work->completion_cntr)
 		return -FI_EINVAL;
-	return fidfd_call(cntr->fd, FIDFD_CNTR_UPDATE, &cmd);
+	return fidfd_cmd(cntr->fd, FIDFD_CNTR_UPDATE, fidfd_cntr_update,
+			 .op = op, .value = work->op.cntr->value,
+			 .trigger_fd = to_object(work->triggering_cntr)->fd,
+			 .threshold = work->threshold,
+			 .context = work_context(work));
 }
 
 static int queue_transfer(const struct fi_deferred_work *work)

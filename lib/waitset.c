@@ -17,7 +17,7 @@ struct foreign {
 };
 
 struct fidfd_waitset {
-	struct fidfd_set own;
+	struct fidfd_queue queue;
 	int epoll_fd; /* -1 without FI_FIDFD_WAIT_FOREIGN */
 	unsigned int reads; /* atomic; decides which kind is named first */
 	pthread_mutex_t lock; /* guards the lists */
@@ -35,7 +35,7 @@ int fidfd_waitset_join(struct fid_wait *fid, struct fidfd_queue *member)
 	struct fidfd_waitset *set = to_waitset(fid);
 	int ret;
 
-	fidfd_object_lock(&set->own.queue.obj, &set->lock);
+	fidfd_object_lock(&set->queue.obj, &set->lock);
 	ret = fidfd_set_change(to_object(fid), FIDFD_SET_ADD, &member->obj);
 	if (!ret) {
 		member->set = to_queue(fidfd_object_get(to_object(fid)));
@@ -43,7 +43,7 @@ int fidfd_waitset_join(struct fid_wait *fid, struct fidfd_queue *member)
 			&set->groups[member->obj.fd % FIDFD_SET_GROUPS], member,
 			peers);
 	}
-	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
+	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return fidfd_errno(ret);
 }
 
@@ -52,28 +52,29 @@ void fidfd_waitset_leave(struct fidfd_queue *member)
 {
 	struct fidfd_waitset *set = to_waitset(member->set);
 
-	fidfd_object_lock(&set->own.queue.obj, &set->lock);
+	fidfd_object_lock(&set->queue.obj, &set->lock);
 	LIST_REMOVE(member, peers);
-	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
+	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	fidfd_object_put(&member->set->obj);
 }
 
 /* Asks the members of the groups that the page names. */
 static bool own_is_ready(struct fidfd_waitset *set)
 {
-	uint32_t busy = load_acquire(&set->own.page->busy);
+	const struct fidfd_set_page *page = set->queue.obj.map;
+	uint32_t busy = load_acquire(&page->busy);
 	struct fidfd_queue *member = NULL;
 
 	if (!busy || busy & FIDFD_SET_ITSELF)
 		return busy;
 
-	fidfd_object_lock(&set->own.queue.obj, &set->lock);
+	fidfd_object_lock(&set->queue.obj, &set->lock);
 	for (; busy && !member; busy &= busy - 1) {
 		member = LIST_FIRST(&set->groups[__builtin_ctz(busy)]);
 		while (member && !member->obj.class->trywait(&member->obj))
 			member = LIST_NEXT(member, peers);
 	}
-	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
+	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return member;
 }
 
@@ -150,12 +151,12 @@ static int foreign_change(struct fidfd_waitset *set, int command, void *arg)
 	if (!arg)
 		return -FI_EINVAL;
 
-	fidfd_object_lock(&set->own.queue.obj, &set->lock);
+	fidfd_object_lock(&set->queue.obj, &set->lock);
 	if (command == FI_FIDFD_WAIT_ADD_FD)
 		ret = foreign_add(set, arg);
 	else
 		ret = foreign_del(set, *(int *)arg);
-	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
+	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return ret;
 }
 
@@ -165,7 +166,7 @@ static int foreign_check(struct fidfd_waitset *set)
 	struct foreign *foreign;
 	int ret = 0;
 
-	fidfd_object_lock(&set->own.queue.obj, &set->lock);
+	fidfd_object_lock(&set->queue.obj, &set->lock);
 	foreign = LIST_FIRST(&set->foreigners);
 	for (; foreign && !ret; foreign = LIST_NEXT(foreign, link)) {
 		if (foreign->given.check) {
@@ -173,7 +174,7 @@ static int foreign_check(struct fidfd_waitset *set)
 			ret = foreign->given.check(foreign->given.context);
 		}
 	}
-	fidfd_object_unlock(&set->own.queue.obj, &set->lock);
+	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return ret;
 }
 
@@ -209,8 +210,7 @@ static int foreign_ready(struct fidfd_waitset *set,
 /* poll() rather than epoll_wait(), which would swallow a member's edge. */
 static int poll_set(struct fidfd_waitset *set, int64_t timeout_ns)
 {
-	struct pollfd pollfd = { .fd = set->own.queue.wait_fd,
-				 .events = POLLIN };
+	struct pollfd pollfd = { .fd = set->queue.wait_fd, .events = POLLIN };
 	struct timespec timeout = { timeout_ns / NSEC_PER_SEC,
 				    timeout_ns % NSEC_PER_SEC };
 	int ret = ppoll(&pollfd, 1, timeout_ns < 0 ? NULL : &timeout, NULL);
@@ -232,7 +232,7 @@ static int sleep_with_foreigners(struct fidfd_waitset *set,
 	ret = poll_set(set, fidfd_deadline_left(deadline));
 	/* Only the module's own wait uses up the set's signal. */
 	if (!ret)
-		fidfd_queue_sleep(&set->own.queue, &at_once, 0, 0);
+		fidfd_queue_sleep(&set->queue, &at_once, 0, 0);
 	return ret;
 }
 
@@ -245,8 +245,7 @@ static int waitset_wait(struct fid_wait *fid, int timeout)
 	pthread_testcancel();
 	do {
 		if (set->epoll_fd < 0)
-			ret = fidfd_queue_sleep(&set->own.queue, &deadline, 0,
-						0);
+			ret = fidfd_queue_sleep(&set->queue, &deadline, 0, 0);
 		else
 			ret = sleep_with_foreigners(set, &deadline);
 	} while (ret == -EINTR);
@@ -296,7 +295,7 @@ static int waitset_ready(struct fidfd_waitset *set,
 
 	/* Neither kind may keep a short list to itself. */
 	used = foreign_first ? foreign_ready(set, list, 0) : 0;
-	ret = fidfd_set_read(&set->own, list->count - used, report_member,
+	ret = fidfd_set_read(&set->queue.obj, list->count - used, report_member,
 			     list->ready + used);
 	if (ret < 0)
 		return used ?: ret;
@@ -347,31 +346,24 @@ static struct fi_ops_wait waitset_ops = {
 static int waitset_init(struct fidfd_waitset *set,
 			const struct fi_wait_attr *attr)
 {
-	struct fidfd_object *obj = &set->own.queue.obj;
-	int ret;
+	struct fidfd_queue *queue = &set->queue;
+	int ret = fidfd_queue_create(queue, FIDFD_WAITSET_CREATE, NULL,
+				     FIDFD_MMAP_KERNEL);
 
-	ret = fidfd_set_create(&set->own, FIDFD_WAITSET_CREATE);
-	if (ret)
-		return ret;
-	if (!(attr->flags & FI_FIDFD_WAIT_FOREIGN))
-		return fidfd_queue_start(&set->own.queue, obj->fd,
-					 attr->wait_obj, NULL);
-
-	set->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
-	if (set->epoll_fd < 0)
-		return fidfd_errno(-errno);
-	ret = watch(set, obj->fd, EPOLLIN, own_mark(set));
-	if (ret)
-		return ret;
-	return fidfd_queue_start(&set->own.queue, set->epoll_fd, attr->wait_obj,
-				 NULL);
+	if (!ret && attr->flags & FI_FIDFD_WAIT_FOREIGN) {
+		set->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
+		if (set->epoll_fd < 0)
+			return fidfd_errno(-errno);
+		queue->wait_fd = set->epoll_fd;
+		ret = watch(set, queue->obj.fd, EPOLLIN, own_mark(set));
+	}
+	return ret ?: fidfd_queue_start(queue, attr->wait_obj, NULL);
 }
 
 int fidfd_waitset_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
 		       struct fid_wait **fid)
 {
 	struct fidfd_waitset *set;
-	int ret;
 
 	if (!attr || attr->flags & ~FI_FIDFD_WAIT_FOREIGN ||
 	    attr->wait_obj == FI_WAIT_NONE ||
@@ -383,13 +375,9 @@ int fidfd_waitset_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
 	if (!set)
 		return -FI_ENOMEM;
 
-	set->own.queue.obj.wait.ops = &waitset_ops;
+	set->queue.obj.wait.ops = &waitset_ops;
 	set->epoll_fd = -1;
 	pthread_mutex_init(&set->lock, NULL);
-	ret = waitset_init(set, attr);
-	if (ret)
-		return fidfd_object_abandon(&set->own.queue.obj, ret);
-
-	*fid = &set->own.queue.obj.wait;
-	return 0;
+	return fidfd_object_finish(&set->queue.obj, waitset_init(set, attr),
+				   fid);
 }
