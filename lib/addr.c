@@ -1,4 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Converts between the module's struct fidfd_addr and libfabric's sockaddrs and
+ * strings, and resolves names. Discovery, address vectors and connection
+ * management all use it. Nothing here keeps state or takes a lock.
+ */
 #include <arpa/inet.h>
 #include <netdb.h>
 #include <stdio.h>
@@ -9,11 +14,25 @@
 
 static const uint8_t ipv4_prefix[IPV4_OFFSET] = { [10] = 0xff, [11] = 0xff };
 
+/**
+ * fidfd_addr_family() - tell IPv4 from IPv6
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: AF_INET or AF_INET6.
+ */
 int fidfd_addr_family(const struct fidfd_addr *addr)
 {
 	return memcmp(addr->ip, ipv4_prefix, IPV4_OFFSET) ? AF_INET6 : AF_INET;
 }
 
+/**
+ * fidfd_addr_any() - make the wildcard address, with port 0
+ * @addr: filled in
+ * @family: AF_INET6, or anything else for IPv4
+ *
+ * Context: Takes no lock.
+ */
 void fidfd_addr_any(struct fidfd_addr *addr, int family)
 {
 	memset(addr, 0, sizeof(*addr));
@@ -21,6 +40,14 @@ void fidfd_addr_any(struct fidfd_addr *addr, int family)
 		memcpy(addr->ip, ipv4_prefix, IPV4_OFFSET);
 }
 
+/**
+ * fidfd_addr_same_host() - compare two addresses, but for their ports
+ * @a: one address
+ * @b: the other
+ *
+ * Context: Takes no lock.
+ * Return: true if the IPs are equal, and no two scopes differ.
+ */
 bool fidfd_addr_same_host(const struct fidfd_addr *a,
 			  const struct fidfd_addr *b)
 {
@@ -28,6 +55,13 @@ bool fidfd_addr_same_host(const struct fidfd_addr *a,
 	       (!a->scope || !b->scope || a->scope == b->scope);
 }
 
+/**
+ * fidfd_addr_is_any() - test for a wildcard
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: true for 0.0.0.0 and ::, with any port.
+ */
 bool fidfd_addr_is_any(const struct fidfd_addr *addr)
 {
 	struct fidfd_addr any;
@@ -36,6 +70,13 @@ bool fidfd_addr_is_any(const struct fidfd_addr *addr)
 	return fidfd_addr_same_host(addr, &any);
 }
 
+/**
+ * fidfd_addr_is_loopback() - test for a loopback address
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: true for 127.0.0.0/8 and ::1.
+ */
 bool fidfd_addr_is_loopback(const struct fidfd_addr *addr)
 {
 	if (fidfd_addr_family(addr) == AF_INET)
@@ -43,25 +84,51 @@ bool fidfd_addr_is_loopback(const struct fidfd_addr *addr)
 	return !memcmp(addr->ip, &in6addr_loopback, sizeof(addr->ip));
 }
 
-/* True if the address means "this node" without naming a device. */
+/**
+ * fidfd_addr_is_placeholder() - test for an address that names no device
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: true for a wildcard or loopback address, which only means "this
+ * node".
+ */
 bool fidfd_addr_is_placeholder(const struct fidfd_addr *addr)
 {
 	return fidfd_addr_is_any(addr) || fidfd_addr_is_loopback(addr);
 }
 
+/**
+ * fidfd_addr_is_link_local() - test for an address that needs a scope
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: true for fe80::/10.
+ */
 bool fidfd_addr_is_link_local(const struct fidfd_addr *addr)
 {
 	return addr->ip[0] == 0xfe && (addr->ip[1] & 0xc0) == 0x80;
 }
 
-/* Keeps the port. */
+/**
+ * fidfd_addr_set_host() - replace an address's IP and scope, and keep its port
+ * @addr: the address
+ * @host: where to take them from
+ *
+ * Context: Takes no lock.
+ */
 void fidfd_addr_set_host(struct fidfd_addr *addr, const struct fidfd_addr *host)
 {
 	memcpy(addr->ip, host->ip, sizeof(addr->ip));
 	addr->scope = host->scope;
 }
 
-/* AF_UNSPEC if the format allows both families, -1 if it allows neither. */
+/**
+ * fidfd_format_family() - find the family of an address format
+ * @addr_format: as in struct fi_info
+ *
+ * Context: Takes no lock.
+ * Return: the family; AF_UNSPEC if the format allows both, -1 if neither.
+ */
 int fidfd_format_family(uint32_t addr_format)
 {
 	switch (addr_format) {
@@ -78,19 +145,41 @@ int fidfd_format_family(uint32_t addr_format)
 	}
 }
 
+/**
+ * fidfd_addr_format() - find the format of an address
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: FI_SOCKADDR_IN or FI_SOCKADDR_IN6.
+ */
 uint32_t fidfd_addr_format(const struct fidfd_addr *addr)
 {
 	return fidfd_addr_family(addr) == AF_INET ? FI_SOCKADDR_IN :
 						    FI_SOCKADDR_IN6;
 }
 
+/**
+ * fidfd_sockaddr_size() - find the length of a sockaddr
+ * @family: AF_INET or AF_INET6
+ *
+ * Context: Takes no lock.
+ * Return: the length in bytes.
+ */
 size_t fidfd_sockaddr_size(int family)
 {
 	return family == AF_INET6 ? sizeof(struct sockaddr_in6) :
 				    sizeof(struct sockaddr_in);
 }
 
-/* @sockaddr need not be aligned; @len is SIZE_MAX if the caller gave none. */
+/**
+ * fidfd_addr_import() - convert from a sockaddr
+ * @addr: filled in
+ * @sockaddr: need not be aligned
+ * @len: its length, or SIZE_MAX if the program gave none
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_EINVAL if it is NULL, short or not IP.
+ */
 int fidfd_addr_import(struct fidfd_addr *addr, const void *sockaddr, size_t len)
 {
 	union fidfd_sockaddr from;
@@ -117,7 +206,14 @@ int fidfd_addr_import(struct fidfd_addr *addr, const void *sockaddr, size_t len)
 	return 0;
 }
 
-/* Returns the sockaddr's length. */
+/**
+ * fidfd_addr_export() - convert to a sockaddr
+ * @addr: the address
+ * @to: filled in
+ *
+ * Context: Takes no lock.
+ * Return: the sockaddr's length.
+ */
 size_t fidfd_addr_export(const struct fidfd_addr *addr,
 			 union fidfd_sockaddr *to)
 {
@@ -135,7 +231,15 @@ size_t fidfd_addr_export(const struct fidfd_addr *addr,
 	return fidfd_sockaddr_size(to->sa.sa_family);
 }
 
-/* Copies what fits, and sets @len to the whole length. */
+/**
+ * fidfd_addr_copy_out() - copy as much of a sockaddr as fits to the program
+ * @addr: the address
+ * @buf: where to put it
+ * @len: room in @buf, then set to the whole length
+ *
+ * Context: Takes no lock.
+ * Return: 0 or -FI_ETOOSMALL.
+ */
 int fidfd_addr_copy_out(const struct fidfd_addr *addr, void *buf, size_t *len)
 {
 	union fidfd_sockaddr sockaddr;
@@ -147,7 +251,15 @@ int fidfd_addr_copy_out(const struct fidfd_addr *addr, void *buf, size_t *len)
 	return room < *len ? -FI_ETOOSMALL : 0;
 }
 
-/* Replaces an address in a struct fi_info. */
+/**
+ * fidfd_addr_dup() - replace an address of a struct fi_info
+ * @addr: the address
+ * @buf: the old sockaddr, which is freed, and then the new
+ * @len: set to its length
+ *
+ * Context: Takes no lock.
+ * Return: 0 or -FI_ENOMEM.
+ */
 int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len)
 {
 	union fidfd_sockaddr *sockaddr = malloc(sizeof(*sockaddr));
@@ -160,6 +272,14 @@ int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len)
 	return 0;
 }
 
+/**
+ * fidfd_addr_string() - print an address in the form of FI_ADDR_STR
+ * @addr: the address
+ * @buf: where to put it
+ *
+ * Context: Takes no lock.
+ * Return: @buf.
+ */
 const char *fidfd_addr_string(const struct fidfd_addr *addr,
 			      char buf[FIDFD_ADDR_STRLEN])
 {
@@ -233,7 +353,17 @@ static int resolve_uri(struct fidfd_addr *addr, const char *uri, int family,
 			    port && *port ? port : "0", family, flags);
 }
 
-/* Of @flags, FI_SOURCE and FI_NUMERICHOST count. */
+/**
+ * fidfd_addr_resolve() - look up a node and a service
+ * @addr: filled in
+ * @node: a host, an FI_ADDR_STR string or NULL
+ * @service: a port or NULL
+ * @family: AF_INET, AF_INET6 or AF_UNSPEC
+ * @flags: only FI_SOURCE and FI_NUMERICHOST count
+ *
+ * Context: May block in getaddrinfo().
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_addr_resolve(struct fidfd_addr *addr, const char *node,
 		       const char *service, int family, uint64_t flags)
 {

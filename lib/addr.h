@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Addresses: the module has one form, libfabric has sockaddrs and strings. */
+/*
+ * Addresses: the module has one form, libfabric has sockaddrs and strings. See
+ * addr.c.
+ */
 #ifndef FIDFD_ADDR_H
 #define FIDFD_ADDR_H
 

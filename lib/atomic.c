@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Atomic operations: libfabric counts elements, the module bytes. */
+/*
+ * fi_atomic() and its kin. Each call becomes one struct fidfd_op for post.h.
+ * libfabric counts elements, and the module counts bytes.
+ */
 #include "post.h"
 
 struct datatype {
@@ -52,6 +55,17 @@ static const struct datatype *look_up(const struct fidfd_domain *domain,
 	return found;
 }
 
+/**
+ * fidfd_atomic_query() - fi_query_atomic()
+ * @fid: the domain
+ * @datatype: of the elements
+ * @op: the operation
+ * @attr: NULL, or set to their size and greatest count
+ * @flags: 0, FI_FETCH_ATOMIC or FI_COMPARE_ATOMIC
+ *
+ * Context: Takes no lock.
+ * Return: 0, -FI_EOPNOTSUPP or -FI_EBADFLAGS.
+ */
 int fidfd_atomic_query(struct fid_domain *fid, enum fi_datatype datatype,
 		       enum fi_op op, struct fi_atomic_attr *attr,
 		       uint64_t flags)
@@ -75,7 +89,7 @@ int fidfd_atomic_query(struct fid_domain *fid, enum fi_datatype datatype,
 	return 0;
 }
 
-/* A count so large that it would wrap stays too large. */
+/* Clamps @count, so that the product cannot wrap to a valid length. */
 static uint64_t bytes(size_t count, size_t size)
 {
 	return (uint64_t)MIN(count, UINT32_MAX) * size;
@@ -143,7 +157,18 @@ static ssize_t post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 	return fidfd_post(ep, &op, work);
 }
 
-/* @fetch and @compare are NULL for the kinds that have none. */
+/**
+ * fidfd_atomic_post() - post an atomic operation
+ * @ep: the endpoint
+ * @msg: the operation
+ * @fetch: where the old values go, or NULL
+ * @compare: what to compare them with, or NULL
+ * @flags: libfabric's flags
+ * @work: the deferred work that this is, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 			  const struct fi_msg_fetch *fetch,
 			  const struct fi_msg_compare *compare, uint64_t flags,

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Address vectors. An fi_addr_t is the module's index, for maps and tables. */
+/*
+ * Address vectors. The table itself is in the module: this file converts and
+ * resolves addresses, and passes them on in batches. An fi_addr_t is the
+ * module's index, for FI_AV_MAP as for FI_AV_TABLE.
+ */
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <netdb.h>
@@ -44,6 +48,13 @@ static struct fidfd_av *to_av(void *fid)
 	return fid;
 }
 
+/**
+ * fidfd_av_handle() - find the module's handle of an address vector
+ * @av: the address vector
+ *
+ * Context: Takes no lock.
+ * Return: the handle, which is valid only in its domain.
+ */
 uint32_t fidfd_av_handle(struct fidfd_object *av)
 {
 	return to_av(av)->handle;
@@ -386,6 +397,16 @@ static bool attr_is_valid(const struct fi_av_attr *attr)
 	       (!attr->name || strlen(attr->name) < FIDFD_NAME_LEN);
 }
 
+/**
+ * fidfd_av_open() - fi_av_open()
+ * @domain: the domain
+ * @attr: its attributes; type and map_addr are written back
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 		  struct fid_av **fid, void *context)
 {

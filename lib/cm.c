@@ -1,7 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Names and connections of active endpoints. */
+/*
+ * fi_cm(3) for active endpoints: names, connect, accept and shutdown. The
+ * module runs the connection protocol, and reports through an EQ (eq.c).
+ * Listeners are in pep.c.
+ */
 #include "endpoint.h"
 
+/**
+ * fidfd_name_set() - bind an endpoint or a listener to an address, and log a
+ *	failure
+ * @fd: the endpoint's fd
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_name_set(int fd, const struct fidfd_addr *addr)
 {
 	int ret = fidfd_cmd(fd, FIDFD_EP_SETNAME, fidfd_ep_name, .addr = *addr);
@@ -12,7 +25,16 @@ int fidfd_name_set(int fd, const struct fidfd_addr *addr)
 	return ret;
 }
 
-/* @request is FIDFD_EP_GETNAME or FIDFD_EP_GETPEER. */
+/**
+ * fidfd_name_get() - copy an endpoint's or its peer's address to the program
+ * @fd: the endpoint's fd
+ * @request: FIDFD_EP_GETNAME or FIDFD_EP_GETPEER
+ * @buf: where to put it
+ * @len: room in @buf, then set to the whole length
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_name_get(int fd, unsigned long request, void *buf, size_t *len)
 {
 	struct fidfd_ep_name cmd = { .size = sizeof(cmd) };
@@ -32,8 +54,15 @@ static int ep_name(struct fidfd_ep *ep, struct fidfd_addr addr)
 	return ret;
 }
 
-/* Gives a nameless endpoint the source address of its info. */
-int fidfd_ep_take_name(struct fidfd_ep *ep)
+/**
+ * fidfd_ep_autobind() - bind an endpoint to its info's source, unless it has a
+ *	name
+ * @ep: the endpoint
+ *
+ * Context: Takes no lock; the program must not configure @ep from two threads.
+ * Return: 0, or a negative libfabric errno.
+ */
+int fidfd_ep_autobind(struct fidfd_ep *ep)
 {
 	return ep->named ? 0 : ep_name(ep, ep->src);
 }
@@ -53,7 +82,7 @@ static int cm_getname(fid_t fid, void *buf, size_t *len)
 	if (ep->type == FIDFD_EP_TX_CONTEXT || ep->type == FIDFD_EP_RX_CONTEXT)
 		ep = to_ep(ep->view.obj.parent);
 	if (ep->type == FIDFD_EP_MSG)
-		ret = fidfd_ep_take_name(ep);
+		ret = fidfd_ep_autobind(ep);
 	return ret ?: fidfd_name_get(ep->view.fd, FIDFD_EP_GETNAME, buf, len);
 }
 
@@ -62,7 +91,18 @@ static int cm_getpeer(struct fid_ep *fid, void *buf, size_t *len)
 	return fidfd_name_get(to_view(fid)->fd, FIDFD_EP_GETPEER, buf, len);
 }
 
-/* Data that does not fit is refused: cutting it would go unnoticed. */
+/**
+ * fidfd_cm_call() - connect, accept or reject, with private data
+ * @fd: the endpoint's fd
+ * @request: the ioctl
+ * @cmd: its struct, less the size and the data
+ * @data: for the peer
+ * @len: bytes at @data
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno. Data that does not fit gives
+ * -FI_EINVAL, since the program would not notice if it were cut.
+ */
 int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,
 		  const void *data, size_t len)
 {
@@ -105,7 +145,10 @@ static int cm_start(struct fidfd_ep *ep, unsigned long request,
 	return 0;
 }
 
-/* As when several devices are in one subnet, and the domain's is not the first. */
+/*
+ * True if the route to @dest leaves by another device than the domain's, as it
+ * may when several devices are in one subnet.
+ */
 static bool routed_elsewhere(struct fidfd_ep *ep, const struct fidfd_addr *dest)
 {
 	struct fidfd_domain *domain = ep->domain;
@@ -134,9 +177,9 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 		return -FI_EINVAL;
 	ret = fidfd_domain_localize(ep->domain, &cmd.addr);
 
-	/* The route picks the source, unless it cannot or the port matters. */
+	/* Bind first only if the source port matters or the route is wrong. */
 	if (!ret && (ep->src.port || routed_elsewhere(ep, &cmd.addr)))
-		ret = fidfd_ep_take_name(ep);
+		ret = fidfd_ep_autobind(ep);
 	return ret ?: cm_start(ep, FIDFD_EP_CONNECT, &cmd, data, len);
 }
 

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Counters: read from a shared page, changed by the module. */
+/*
+ * Counters. The module counts, and publishes the values in a shared page, so a
+ * read needs no system call. Updates and waits are ioctls.
+ */
 #include "queue.h"
 
 struct fidfd_cntr {
@@ -7,9 +10,10 @@ struct fidfd_cntr {
 	struct fidfd_cntr_page *page;
 	uint64_t threshold; /* atomic; a copy of the fd's */
 	/*
-	 * Atomic. The error value that the program last read, set or was told
-	 * of. Operations fail with no call in progress, so a wait that began
-	 * with the current value would sleep through an error just before it.
+	 * Atomic. The error count that the program last read, set or got
+	 * -FI_EAVAIL for. fi_cntr_wait() compares with this and not with the
+	 * current count, so that it reports an error that came just before it
+	 * was called.
 	 */
 	uint64_t known_errors;
 };
@@ -112,7 +116,10 @@ static int cntr_trywait(struct fidfd_object *obj)
 		return -FI_EAGAIN;
 	if (load_relaxed(&page->now.errors) != load_relaxed(&page->seen.errors))
 		return -FI_EAGAIN;
-	/* No read would report it, and -FI_EAGAIN would make callers spin. */
+	/*
+	 * The device is gone. fi_cntr_read() cannot say so, and -FI_EAGAIN
+	 * would make the caller spin.
+	 */
 	return load_relaxed(&page->flags) & FIDFD_RING_DEAD ? -FI_ENODEV : 0;
 }
 
@@ -153,6 +160,16 @@ static int cntr_init(struct fidfd_cntr *cntr, const struct fi_cntr_attr *attr)
 	return ret ?: fidfd_queue_start(queue, attr->wait_obj, attr->wait_set);
 }
 
+/**
+ * fidfd_cntr_open() - fi_cntr_open()
+ * @domain: the domain
+ * @attr: its attributes, or NULL
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes the wait set's lock, with FI_WAIT_SET.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		    struct fid_cntr **fid, void *context)
 {

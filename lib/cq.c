@@ -1,17 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Completion queues: a consumer of the ring that linux/fidfd.h describes. */
+/*
+ * Completion queues. Reads the module's ring through <rdma/fidfd_raw.h>, and
+ * converts each entry to the format that the program has chosen. Readers take
+ * no lock. The wait objects are in queue.c.
+ */
 #include "addr.h"
 #include "queue.h"
 
 #define DEFAULT_ENTRIES 1024
-/* Entry flags are translated by two look-ups of this many bits each. */
+/*
+ * An entry's flags become libfabric's by two table look-ups, of this many bits
+ * each.
+ */
 #define FLAG_BITS 7
 #define FLAG_MASK ((1U << FLAG_BITS) - 1)
 
 struct fidfd_cq {
 	struct fidfd_queue queue;
 	struct fidfd_cq_reader reader;
-	bool was_empty; /* a hint, so races on it do no harm */
+	bool was_empty; /* the last read was; only a hint, so unlocked */
 	bool has_threshold;
 	union fidfd_sockaddr err_data;
 };
@@ -49,7 +56,7 @@ static void fill_flag_tables(void)
 }
 
 /* Each format extends the one before it, so its size says what it holds. */
-static __always_inline void give_entry(const struct fidfd_cqe *cqe, void *buf,
+static __always_inline void copy_entry(const struct fidfd_cqe *cqe, void *buf,
 				       size_t size)
 {
 	struct fi_cq_tagged_entry entry = {
@@ -113,12 +120,16 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 
 			if (unlikely(cqe->error))
 				break;
-			give_entry(cqe, buf + taken * size, size);
+			copy_entry(cqe, buf + taken * size, size);
 			if (sources)
 				sources[taken] = cqe->source;
 		}
 
-		/* A claim of nothing still proves that the look was current. */
+		/*
+		 * The first entry is an error, or @count is 0. Claiming no
+		 * entries checks that no other reader has moved the head
+		 * meanwhile.
+		 */
 		if (unlikely(!taken)) {
 			bool error = cq_head_is_error(cq, head);
 
@@ -131,9 +142,10 @@ static __always_inline ssize_t cq_take(struct fidfd_cq *cq, void *buf,
 }
 
 /*
- * An event loop ends each round with one empty read and then sleeps. If the CQ
- * allows that, only a second in a row shows a caller who spins, and will answer
- * FIDFD_RING_ENTER.
+ * Counts empty reads in idle_reads, which tells the kernel that a thread spins
+ * on this CQ and can do its work, through FIDFD_CQ_ENTER. An event loop also
+ * makes one empty read before it sleeps, so on a CQ with a wait object only the
+ * second in a row counts.
  */
 static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
 				       size_t count, fi_addr_t *sources,
@@ -164,7 +176,10 @@ static ssize_t cq_sreadfrom(struct fid_cq *fid, void *buf, size_t count,
 		if (sleep)
 			slept = fidfd_queue_sleep(&cq->queue, &deadline,
 						  threshold, 0);
-		/* About to sleep, this caller is no spinner. */
+		/*
+		 * This caller sleeps, so its empty reads must not count as
+		 * spinning.
+		 */
 		store_relaxed(&cq->was_empty, false);
 		ret = fid->ops->readfrom(fid, buf, count, sources);
 		if (ret != -FI_EAGAIN)
@@ -195,14 +210,14 @@ static int fabric_error(int error)
 	}
 }
 
-static void give_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
+static void copy_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
 		       struct fi_cq_err_entry *entry)
 {
 	uint32_t api = fidfd_object_api(&cq->queue.obj);
 	fi_addr_t source = cqe->source;
 	size_t len = 0;
 
-	give_entry(cqe, entry, sizeof(struct fi_cq_tagged_entry));
+	copy_entry(cqe, entry, sizeof(struct fi_cq_tagged_entry));
 	entry->olen = 0;
 	entry->err = fabric_error(cqe->error);
 	entry->prov_errno = cqe->error;
@@ -242,7 +257,7 @@ static ssize_t cq_readerr(struct fid_cq *fid, struct fi_cq_err_entry *entry,
 
 	if (!cqe.error)
 		return -FI_EAGAIN;
-	give_error(cq, &cqe, entry);
+	copy_error(cq, &cqe, entry);
 	return 1;
 }
 
@@ -348,6 +363,16 @@ static bool attr_is_valid(const struct fi_cq_attr *attr,
 	       !fidfd_queue_check(attr->wait_obj, attr->wait_set);
 }
 
+/**
+ * fidfd_cq_open() - fi_cq_open()
+ * @domain: the domain
+ * @attr: its attributes
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes the wait set's lock, with FI_WAIT_SET.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		  struct fid_cq **fid, void *context)
 {

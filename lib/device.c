@@ -1,12 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Nothing is cached here, since devices and addresses come and go. */
+/*
+ * Finds RDMA devices and their IP addresses, for discovery and for naming
+ * endpoints. Nothing is cached, since devices and addresses come and go.
+ */
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <unistd.h>
 
 #include "device.h"
 
-/* The first device whose index is at least @index. */
+/**
+ * fidfd_device_next() - find the first device from an index on
+ * @fabric_fd: the fabric's fd
+ * @index: the lowest device index to consider
+ * @device: filled in
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_ENODEV if there is none.
+ */
 int fidfd_device_next(int fabric_fd, uint32_t index,
 		      struct fidfd_device_find *device)
 {
@@ -14,6 +25,15 @@ int fidfd_device_next(int fabric_fd, uint32_t index,
 	return fidfd_call(fabric_fd, FIDFD_DEVICE_FIND, device);
 }
 
+/**
+ * fidfd_device_by_name() - find a device by its name
+ * @fabric_fd: the fabric's fd
+ * @name: such as "rxe0"
+ * @device: filled in
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_ENODEV if there is none.
+ */
 int fidfd_device_by_name(int fabric_fd, const char *name,
 			 struct fidfd_device_find *device)
 {
@@ -25,6 +45,15 @@ int fidfd_device_by_name(int fabric_fd, const char *name,
 	return ret;
 }
 
+/**
+ * fidfd_device_by_addr() - find the device that has a local address
+ * @fabric_fd: the fabric's fd
+ * @addr: the address
+ * @device: filled in
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_ENODEV if there is none.
+ */
 int fidfd_device_by_addr(int fabric_fd, const struct fidfd_addr *addr,
 			 struct fidfd_device_find *device)
 {
@@ -42,7 +71,14 @@ static bool local_init(struct fidfd_local *local, int fabric_fd,
 	return !fidfd_device_by_addr(fabric_fd, &local->addr, &local->device);
 }
 
-/* Returns how many addresses have a device. The caller frees @locals. */
+/**
+ * fidfd_locals_list() - list the local IP addresses that are on an RDMA device
+ * @fabric_fd: the fabric's fd
+ * @locals: set to an array, which the caller frees
+ *
+ * Context: Takes no lock.
+ * Return: its length, or a negative errno.
+ */
 int fidfd_locals_list(int fabric_fd, struct fidfd_local **locals)
 {
 	struct ifaddrs *all, *ifa;
@@ -63,7 +99,16 @@ int fidfd_locals_list(int fabric_fd, struct fidfd_local **locals)
 	return *locals ? count : -FI_ENOMEM;
 }
 
-/* Replaces the host of @addr by the device's first one of that family. */
+/**
+ * fidfd_local_pick() - replace an address's IP by a device's first of that
+ *	family
+ * @fabric_fd: the fabric's fd
+ * @device: a device index, or FIDFD_ANY_DEVICE
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: 0, -FI_EADDRNOTAVAIL, or another negative errno.
+ */
 int fidfd_local_pick(int fabric_fd, uint32_t device, struct fidfd_addr *addr)
 {
 	struct fidfd_local *locals;
@@ -86,7 +131,15 @@ int fidfd_local_pick(int fabric_fd, uint32_t device, struct fidfd_addr *addr)
 	return ret;
 }
 
-/* Connecting a datagram socket looks the route up, and sends nothing. */
+/**
+ * fidfd_route_source() - find the source address of the route to a peer,
+ *	sending nothing
+ * @dest: the peer
+ * @src: filled in
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative errno.
+ */
 int fidfd_route_source(const struct fidfd_addr *dest, struct fidfd_addr *src)
 {
 	union fidfd_sockaddr sockaddr;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* RDMA devices and the local addresses that lead to them. */
+/* RDMA devices and their local IP addresses: see device.c and nic.c. */
 #ifndef FIDFD_DEVICE_H
 #define FIDFD_DEVICE_H
 

@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A domain: one RDMA device, for one address space. */
+/*
+ * A domain: one RDMA device, for one address space. It is the parent of CQs,
+ * counters, address vectors, regions and endpoints, and its ops table points to
+ * their open calls.
+ */
 #include "domain.h"
 #include "endpoint.h"
 #include "queue.h"
 
-/* A NULL @bytes leaves @key as it is. */
+/**
+ * fidfd_auth_key_set() - copy an authorization key
+ * @key: filled in
+ * @bytes: the key, or NULL to leave @key as it is
+ * @len: its length
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_EINVAL if it is too long.
+ */
 int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
 		       size_t len)
 {
@@ -18,7 +30,15 @@ int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
 	return 0;
 }
 
-/* Puts an address of the device in place of a loopback or wildcard one. */
+/**
+ * fidfd_domain_localize() - replace a loopback or wildcard IP by one of the
+ *	device
+ * @domain: the domain
+ * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_domain_localize(struct fidfd_domain *domain, struct fidfd_addr *addr)
 {
 	if (!fidfd_addr_is_placeholder(addr))
@@ -169,6 +189,16 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 				   FIDFD_DOMAIN_CREATE, &cmd);
 }
 
+/**
+ * fidfd_domain_open() - fi_domain()
+ * @fabric: the fabric
+ * @info: from fi_getinfo()
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* A domain, and the calls that open objects on it. */
+/* A domain, and the calls behind its ops tables: see domain.c. */
 #ifndef FIDFD_DOMAIN_H
 #define FIDFD_DOMAIN_H
 

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What an open endpoint takes: bindings, enabling, flags, aliases, options. */
+/*
+ * An endpoint once endpoint_open.c has made it: bindings, enabling, default
+ * flags, aliases and options. Its ops tables point to cm.c for connections, and
+ * to msg.c, rma.c and atomic.c for transfers.
+ */
 #include <rdma/fi_collective.h>
 
 #include "info.h"
@@ -16,6 +20,15 @@ static int ep_bind_call(int ep_fd, int fd, uint32_t av, uint32_t flags)
 			 .fd = fd, .av = av);
 }
 
+/**
+ * fidfd_ep_bind_eq() - bind an EQ to an endpoint or a listener
+ * @ep_fd: its fd
+ * @eq: the EQ
+ * @flags: must be zero
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_ep_bind_eq(int ep_fd, struct fidfd_object *eq, uint64_t flags)
 {
 	if (eq->fid.fclass != FI_CLASS_EQ)
@@ -35,14 +48,16 @@ static uint32_t bind_flags(uint64_t flags)
 }
 
 /* Binds a CQ or a counter. */
-static int ep_bind_reporter(struct fidfd_ep *ep, int fd, uint64_t flags,
-			    uint64_t allowed)
+static int ep_bind_cq_or_cntr(struct fidfd_ep *ep, int fd, uint64_t flags,
+			      uint64_t allowed)
 {
 	int ret;
 
 	if (flags & ~allowed)
 		return -FI_EBADFLAGS;
-	/* Programs work out a counter's roles, and may arrive at none. */
+	/*
+	 * Some programs compute a counter's flags, and pass 0 if it has no use.
+	 */
 	if (!(flags & CNTR_BIND_FLAGS))
 		return allowed == CNTR_BIND_FLAGS ? 0 : -FI_EBADFLAGS;
 
@@ -58,7 +73,7 @@ static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
 {
 	int ret;
 
-	/* A handle means something else in another domain. */
+	/* An address vector's handle is valid only in its own domain. */
 	if (av->parent != &ep->domain->obj)
 		return -FI_EINVAL;
 	ret = ep_bind_call(ep->view.fd, -1, fidfd_av_handle(av), 0);
@@ -85,9 +100,10 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 
 	switch (other->fid.fclass) {
 	case FI_CLASS_CQ:
-		return ep_bind_reporter(ep, other->fd, flags, CQ_BIND_FLAGS);
+		return ep_bind_cq_or_cntr(ep, other->fd, flags, CQ_BIND_FLAGS);
 	case FI_CLASS_CNTR:
-		return ep_bind_reporter(ep, other->fd, flags, CNTR_BIND_FLAGS);
+		return ep_bind_cq_or_cntr(ep, other->fd, flags,
+					  CNTR_BIND_FLAGS);
 	case FI_CLASS_AV:
 		return flags ? -FI_EBADFLAGS : ep_bind_av(ep, other);
 	case FI_CLASS_STX_CTX:
@@ -103,7 +119,15 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 	}
 }
 
-/* The module would let operations end unseen; libfabric calls that an error. */
+/**
+ * fidfd_ep_check_bindings() - check that an endpoint has what it needs to be
+ *	enabled
+ * @ep: the endpoint
+ *
+ * Context: Takes no lock; the program must not configure @ep from two threads.
+ * Return: 0, -FI_ENOAV or -FI_ENOCQ. The module allows a direction with no CQ
+ * or counter, but libfabric does not.
+ */
 int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 {
 	uint64_t needed =
@@ -130,14 +154,23 @@ int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 	return needed & ~ep->reported ? -FI_ENOCQ : 0;
 }
 
-/* The ring only saves system calls, so doing without it is no error. */
+/**
+ * fidfd_ep_map_ring() - map the receive ring, if the endpoint can use one
+ * @ep: the endpoint
+ *
+ * Context: Other threads may post meanwhile, but not configure @ep. Without the
+ * ring, receives go by ioctl, so a failure is no error.
+ */
 void fidfd_ep_map_ring(struct fidfd_ep *ep)
 {
 	if (ep->ring || ep->has_shared_rx || !(ep->caps & FI_RECV))
 		return;
 	if (ep->type == FIDFD_EP_SCALABLE || ep->type == FIDFD_EP_TX_CONTEXT)
 		return;
-	/* The ring takes receives beyond the depth. */
+	/*
+	 * FI_FIDFD_STRICT_SIZE needs the ioctl, since the ring accepts receives
+	 * beyond rx_attr.size.
+	 */
 	if (ep->domain->fabric->params.strict_size)
 		return;
 
@@ -159,6 +192,14 @@ static int ep_enable(struct fidfd_ep *ep)
 	return ret;
 }
 
+/**
+ * fidfd_ep_set_flags() - set the flags of the calls that take none
+ * @view: an endpoint or an alias
+ * @tx_op_flags: for transmits
+ * @rx_op_flags: for receives
+ *
+ * Context: Takes no lock; no thread may be posting on @view.
+ */
 void fidfd_ep_set_flags(struct fidfd_ep_view *view, uint64_t tx_op_flags,
 			uint64_t rx_op_flags)
 {
@@ -255,7 +296,10 @@ static int ep_control(struct fidfd_object *obj, int command, void *arg)
 	case FI_ALIAS:
 		return ep_alias(to_view(obj), arg);
 	case FI_FIDFD_GET_FD:
-		/* Only an alias, which has no fd of its own, comes here. */
+		/*
+		 * Only an alias comes here: object.c answers for what has an
+		 * fd.
+		 */
 		return fi_control(&obj->parent->fid, command, arg);
 	default:
 		return -FI_ENOSYS;
@@ -278,7 +322,16 @@ static const struct fidfd_class alias_class = {
 	.retire = alias_retire,
 };
 
-/* @parent is a domain, or a scalable endpoint. */
+/**
+ * fidfd_ep_alloc() - allocate an endpoint or a context, with no fd yet
+ * @parent: a domain, or a scalable endpoint
+ * @fclass: libfabric's class
+ * @type: the module's type
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: the endpoint, or NULL.
+ */
 struct fidfd_ep *fidfd_ep_alloc(struct fidfd_object *parent, size_t fclass,
 				enum fidfd_ep_type type, void *context)
 {
@@ -305,7 +358,16 @@ static ssize_t ep_cancel(fid_t fid, void *context)
 	return ret == -FI_ENOENT ? 0 : ret;
 }
 
-int fidfd_opt_give(size_t value, void *buf, size_t *len)
+/**
+ * fidfd_opt_copy_out() - copy a size_t option to the program
+ * @value: the option's value
+ * @buf: where to put it
+ * @len: room in @buf, then set to the value's size
+ *
+ * Context: Takes no lock.
+ * Return: 0 or -FI_ETOOSMALL.
+ */
+int fidfd_opt_copy_out(size_t value, void *buf, size_t *len)
 {
 	size_t room = *len;
 
@@ -360,14 +422,14 @@ static int ep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 		return -FI_ENOPROTOOPT;
 	ret = fixed_option(to_ep(fid), name);
 	if (ret >= 0)
-		return fidfd_opt_give(ret, buf, len);
+		return fidfd_opt_copy_out(ret, buf, len);
 
 	ret = module_option(name);
 	if (ret < 0)
 		return ret;
 	cmd.option = ret;
 	ret = fidfd_call(to_view(fid)->fd, FIDFD_EP_GETOPT, &cmd);
-	return ret ?: fidfd_opt_give(cmd.value, buf, len);
+	return ret ?: fidfd_opt_copy_out(cmd.value, buf, len);
 }
 
 static int ep_setopt(fid_t fid, int level, int name, const void *buf,

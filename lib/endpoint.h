@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Endpoints of every kind, their contexts and their aliases. */
+/*
+ * Endpoints of every kind, their contexts and their aliases: what endpoint.c,
+ * endpoint_open.c, cm.c and pep.c share.
+ */
 #ifndef FIDFD_ENDPOINT_H
 #define FIDFD_ENDPOINT_H
 
@@ -7,7 +10,10 @@
 
 #include "domain.h"
 
-/* An alias is only this much: other default flags for its base. */
+/*
+ * The part of an endpoint that an alias (fi_ep_alias()) has too. An alias is a
+ * second fid for @base, with default flags of its own.
+ */
 struct fidfd_ep_view {
 	struct fidfd_object obj;
 	struct fidfd_ep *base;
@@ -26,7 +32,7 @@ struct fidfd_ep {
 	struct fidfd_domain *domain;
 	enum fidfd_ep_type type;
 	uint64_t caps; /* as narrowed by its tx_attr and rx_attr */
-	uint64_t info_caps; /* before that; the most for a context of its own */
+	uint64_t info_caps; /* not narrowed; the most for its contexts */
 	size_t max_msg_size;
 	size_t inject_size;
 	uint32_t flags; /* enum fidfd_ep_flags */
@@ -34,9 +40,9 @@ struct fidfd_ep {
 	size_t rx_size;
 	size_t tx_contexts;
 	size_t rx_contexts;
-	struct fidfd_addr src; /* the name that it takes if it needs one */
+	struct fidfd_addr src; /* for fidfd_ep_autobind() */
 	struct fidfd_addr dest; /* all zero if the info had none */
-	uint64_t reported; /* FI_TRANSMIT, FI_RECV: has a CQ or a counter */
+	uint64_t reported; /* FI_TRANSMIT, FI_RECV: bound to a CQ or counter */
 	bool named;
 	bool has_eq;
 	bool has_av;
@@ -80,16 +86,16 @@ int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 
 int fidfd_name_set(int fd, const struct fidfd_addr *addr);
 int fidfd_name_get(int fd, unsigned long request, void *buf, size_t *len);
-int fidfd_ep_take_name(struct fidfd_ep *ep);
+int fidfd_ep_autobind(struct fidfd_ep *ep);
 int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,
 		  const void *data, size_t len);
-int fidfd_opt_give(size_t value, void *buf, size_t *len);
+int fidfd_opt_copy_out(size_t value, void *buf, size_t *len);
 
 int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		   struct fid_pep **fid, void *context);
 int fidfd_pep_describe_request(const struct fidfd_event *event,
 			       struct fi_info **info);
-int fidfd_pep_hand_over(struct fid *handle, struct fidfd_object *heir,
+int fidfd_pep_create_ep(struct fid *handle, struct fidfd_object *ep,
 			int domain_fd, struct fidfd_ep_create *cmd);
 
 extern struct fi_ops_ep fidfd_ep_ops;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Opening endpoints and contexts: from attributes to FIDFD_EP_CREATE. */
+/*
+ * Opens endpoints and contexts: checks an fi_info against info.c, and turns it
+ * into FIDFD_EP_CREATE. endpoint.c takes over from there.
+ */
 #include "endpoint.h"
 #include "info.h"
 
@@ -10,9 +13,16 @@ static uint8_t tos_of(uint32_t tclass)
 	return fi_tc_dscp_get(tclass) << DSCP_SHIFT;
 }
 
-/*
- * The first DSCP named, else FI_FIDFD_TOS, else -1. A label names none: a guess
- * could take RoCE traffic out of the site's lossless class.
+/**
+ * fidfd_pick_tos() - choose the IP traffic class of an endpoint
+ * @fabric: the fabric
+ * @tx: its transmit attributes, or NULL
+ * @fallback: its domain's tclass
+ *
+ * Context: Takes no lock.
+ * Return: the first DSCP that the two name, else FI_FIDFD_TOS, else -1. A label
+ * such as FI_TC_BULK_DATA is ignored: guessing a DSCP for it could move RoCE
+ * traffic out of the site's lossless class.
  */
 int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 		   uint32_t fallback)
@@ -22,7 +32,11 @@ int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 	return tclass & FI_TC_DSCP ? tos_of(tclass) : fabric->params.tos;
 }
 
-/* A size is a minimum, and the module's largest depth costs nothing unused. */
+/*
+ * libfabric's queue size is a minimum, and an unused queue costs nothing. So
+ * ask for the module's largest depth (0), unless the size is strict or too
+ * large.
+ */
 static uint32_t depth(const struct fidfd_ep *ep, size_t size)
 {
 	const struct fidfd_fabric *fabric = ep->domain->fabric;
@@ -47,7 +61,7 @@ static uint32_t flags_for_order(uint64_t order)
 	       fidfd_flag(order, FIDFD_SEND_ORDER, FIDFD_EP_ORDER_SEND);
 }
 
-static struct fidfd_ep_create describe(const struct fidfd_ep *ep)
+static struct fidfd_ep_create create_arg(const struct fidfd_ep *ep)
 {
 	return FIDFD_ARG(fidfd_ep_create, .type = ep->type, .flags = ep->flags,
 			 .parent_fd = -1, .context = (uintptr_t)ep,
@@ -62,7 +76,7 @@ static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
 	int fd = ep->domain->obj.fd, ret;
 
 	if (handle)
-		ret = fidfd_pep_hand_over(handle, obj, fd, cmd);
+		ret = fidfd_pep_create_ep(handle, obj, fd, cmd);
 	else
 		ret = fidfd_object_create(obj, fd, FIDFD_EP_CREATE, cmd);
 	ep->view.fd = obj->fd;
@@ -74,7 +88,7 @@ static int create(struct fidfd_ep *ep, struct fidfd_ep_create *cmd,
 static int create_context(struct fidfd_ep *ep, const struct fi_tx_attr *tx,
 			  int parent_fd, int index)
 {
-	struct fidfd_ep_create cmd = describe(ep);
+	struct fidfd_ep_create cmd = create_arg(ep);
 
 	cmd.parent_fd = parent_fd;
 	cmd.index = index;
@@ -85,7 +99,7 @@ static int create_context(struct fidfd_ep *ep, const struct fi_tx_attr *tx,
 	return create(ep, &cmd, NULL);
 }
 
-static void take_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
+static void apply_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
 {
 	if (!attr)
 		return;
@@ -94,7 +108,7 @@ static void take_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
 	fidfd_ep_set_flags(&ep->view, attr->op_flags, ep->view.rx_op_flags);
 }
 
-static void take_rx_attr(struct fidfd_ep *ep, const struct fi_rx_attr *attr)
+static void apply_rx_attr(struct fidfd_ep *ep, const struct fi_rx_attr *attr)
 {
 	if (!attr)
 		return;
@@ -102,7 +116,7 @@ static void take_rx_attr(struct fidfd_ep *ep, const struct fi_rx_attr *attr)
 	fidfd_ep_set_flags(&ep->view, ep->view.tx_op_flags, attr->op_flags);
 }
 
-static int take_addrs(struct fidfd_ep *ep, const struct fi_info *info)
+static int apply_addrs(struct fidfd_ep *ep, const struct fi_info *info)
 {
 	ep->src = ep->domain->addr;
 	ep->src.port = 0;
@@ -115,7 +129,7 @@ static int take_addrs(struct fidfd_ep *ep, const struct fi_info *info)
 	return 0;
 }
 
-static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
+static int apply_info(struct fidfd_ep *ep, const struct fi_info *info)
 {
 	struct fidfd_domain *domain = ep->domain;
 	struct fi_info hints = fidfd_hints_complete(info);
@@ -134,25 +148,25 @@ static int take_info(struct fidfd_ep *ep, const struct fi_info *info)
 		ep->flags |= FIDFD_EP_TAGGED;
 	if (max.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
 		ep->flags |= FIDFD_EP_LARGE;
-	/* A module without large operations is strict anyway. */
+	/* Older modules know neither flag, and always behave as if strict. */
 	if (ep->flags & FIDFD_EP_LARGE && domain->fabric->params.strict_rma)
 		ep->flags |= FIDFD_EP_STRICT_RMA;
 	ep->max_msg_size = max.ep.max_msg_size;
 	ep->inject_size = max.tx.inject_size;
 	ep->tx_contexts = info->ep_attr->tx_ctx_cnt ?: 1;
 	ep->rx_contexts = info->ep_attr->rx_ctx_cnt ?: 1;
-	take_tx_attr(ep, info->tx_attr);
-	take_rx_attr(ep, info->rx_attr);
-	return take_addrs(ep, info);
+	apply_tx_attr(ep, info->tx_attr);
+	apply_rx_attr(ep, info->rx_attr);
+	return apply_addrs(ep, info);
 }
 
-static bool has_channel_table(const struct fidfd_ep *ep)
+static bool is_rdm(const struct fidfd_ep *ep)
 {
 	return ep->type == FIDFD_EP_RDM || ep->type == FIDFD_EP_SCALABLE;
 }
 
-static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
-			 struct fidfd_ep_create *cmd)
+static int set_tos_and_key(struct fidfd_ep *ep, const struct fi_info *info,
+			   struct fidfd_ep_create *cmd)
 {
 	struct fidfd_domain *domain = ep->domain;
 	struct fidfd_auth_key key = domain->auth_key;
@@ -168,10 +182,10 @@ static int describe_wire(struct fidfd_ep *ep, const struct fi_info *info,
 				 info->ep_attr->auth_key_size);
 	if (ret)
 		return ret;
-	/* Better no endpoint than one that ignores its key. */
-	if (key.len && !has_channel_table(ep))
+	/* Only RDM endpoints check keys. Fail rather than ignore one. */
+	if (key.len && !is_rdm(ep))
 		return -FI_EINVAL;
-	if (!key.len && has_channel_table(ep))
+	if (!key.len && is_rdm(ep))
 		key = domain->fabric->params.auth_key;
 	cmd->auth_key_len = key.len;
 	memcpy(cmd->auth_key, key.bytes, key.len);
@@ -206,11 +220,11 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 	struct fidfd_ep_create cmd;
 	int ret;
 
-	ret = take_info(ep, info);
+	ret = apply_info(ep, info);
 	if (ret)
 		return ret;
-	cmd = describe(ep);
-	ret = describe_wire(ep, info, &cmd);
+	cmd = create_arg(ep);
+	ret = set_tos_and_key(ep, info, &cmd);
 	if (ret)
 		return ret;
 
@@ -218,9 +232,7 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 	if (ep->type == FIDFD_EP_MSG)
 		return create(ep, &cmd, info->handle) ?: set_bounds(ep);
 
-	ret = create(ep, &cmd, NULL) ?:
-		      set_bounds(ep) ?:
-				       fidfd_ep_take_name(ep);
+	ret = create(ep, &cmd, NULL) ?: set_bounds(ep) ?: fidfd_ep_autobind(ep);
 	if (ret || !channels)
 		return ret;
 	return fi_setopt(&ep->view.obj.fid, FI_OPT_ENDPOINT,
@@ -240,6 +252,16 @@ static int ep_open(struct fid_domain *domain, const struct fi_info *info,
 	return fidfd_object_finish(&ep->view.obj, ep_init(ep, info), fid);
 }
 
+/**
+ * fidfd_ep_open() - fi_endpoint()
+ * @domain: the domain
+ * @info: from fi_getinfo()
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes handles_lock of pep.c if @info has a handle.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context)
 {
@@ -252,6 +274,16 @@ int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
 	return ep_open(domain, info, FIDFD_EP_MSG, fid, context);
 }
 
+/**
+ * fidfd_scalable_open() - fi_scalable_ep()
+ * @domain: the domain
+ * @info: from fi_getinfo()
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_scalable_open(struct fid_domain *domain, struct fi_info *info,
 			struct fid_ep **fid, void *context)
 {
@@ -275,7 +307,7 @@ static uint64_t context_caps(const struct fidfd_ep *parent, bool tx,
 	return caps & ~(tx ? FIDFD_RX_MODIFIERS : FIDFD_TX_MODIFIERS);
 }
 
-/* A context is what its scalable endpoint is, but for its own attributes. */
+/* A context inherits from its scalable endpoint whatever @attr does not set. */
 static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 			int index, const void *attr, struct fid_ep **fid,
 			void *context)
@@ -303,8 +335,8 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 	ep->rx_size = parent->rx_size;
 	fidfd_ep_set_flags(&ep->view, parent->view.tx_op_flags,
 			   parent->view.rx_op_flags);
-	take_tx_attr(ep, tx ? attr : NULL);
-	take_rx_attr(ep, tx ? NULL : attr);
+	apply_tx_attr(ep, tx ? attr : NULL);
+	apply_rx_attr(ep, tx ? NULL : attr);
 
 	return fidfd_object_finish(&ep->view.obj,
 				   create_context(ep, tx ? attr : NULL,
@@ -312,6 +344,17 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
 				   fid);
 }
 
+/**
+ * fidfd_tx_context_open() - fi_tx_context()
+ * @scalable: the scalable endpoint
+ * @index: the context index
+ * @attr: its attributes, or NULL for those of @scalable
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_tx_context_open(struct fid_ep *scalable, int index,
 			  struct fi_tx_attr *attr, struct fid_ep **fid,
 			  void *context)
@@ -320,6 +363,17 @@ int fidfd_tx_context_open(struct fid_ep *scalable, int index,
 			    fid, context);
 }
 
+/**
+ * fidfd_rx_context_open() - fi_rx_context()
+ * @scalable: the scalable endpoint
+ * @index: the context index
+ * @attr: its attributes, or NULL for those of @scalable
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_rx_context_open(struct fid_ep *scalable, int index,
 			  struct fi_rx_attr *attr, struct fid_ep **fid,
 			  void *context)
@@ -328,6 +382,16 @@ int fidfd_rx_context_open(struct fid_ep *scalable, int index,
 			    fid, context);
 }
 
+/**
+ * fidfd_shared_tx_open() - fi_stx_context()
+ * @domain: the domain
+ * @attr: its attributes, or NULL
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 			 struct fid_stx **fid, void *context)
 {
@@ -338,11 +402,21 @@ int fidfd_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
 	if (!ep)
 		return -FI_ENOMEM;
 
-	take_tx_attr(ep, attr);
+	apply_tx_attr(ep, attr);
 	return fidfd_object_finish(&ep->view.obj,
 				   create_context(ep, attr, -1, 0), fid);
 }
 
+/**
+ * fidfd_shared_rx_open() - fi_srx_context()
+ * @domain: the domain
+ * @attr: its attributes, or NULL
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 			 struct fid_ep **fid, void *context)
 {
@@ -357,7 +431,7 @@ int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	ep->caps = attr ? attr->caps : 0;
 	ep->caps |= FI_RECV | fidfd_caps_narrow(FIDFD_REMOTE_CAPS, 0, ep->caps);
 	ep->flags = flags_for_caps(ep->caps);
-	take_rx_attr(ep, attr);
+	apply_rx_attr(ep, attr);
 	ret = create_context(ep, NULL, -1, 0);
 	if (!ret)
 		fidfd_ep_map_ring(ep);

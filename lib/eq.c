@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Event queues. */
+/*
+ * Event queues. The module holds the events; this file reads and writes them by
+ * ioctl, and converts them. A shared page says whether any is pending, so an
+ * empty read needs no system call. The wait objects are in queue.c.
+ */
 #include "endpoint.h"
 #include "queue.h"
 
@@ -11,7 +15,9 @@ union event_buffer {
 struct fidfd_eq {
 	struct fidfd_queue queue;
 	const struct fidfd_eq_page *page;
-	/* Keeps a look at an event and its removal together; guards err_data. */
+	/*
+	 * Makes peeking at an event and removing it one step; guards err_data.
+	 */
 	pthread_mutex_t lock;
 	uint8_t err_data[FIDFD_MAX_CM_DATA];
 };
@@ -45,7 +51,7 @@ static int eq_fetch(struct fidfd_eq *eq, union event_buffer *buffer,
 		     FIDFD_MAX_EVENT_DATA, flags);
 }
 
-/* Connection data does not count: it is cut to the buffer. */
+/* The smallest buffer that takes @event. Connection data is cut to fit. */
 static size_t least_size(const struct fidfd_event *event)
 {
 	switch (event->type) {
@@ -59,7 +65,7 @@ static size_t least_size(const struct fidfd_event *event)
 	}
 }
 
-static ssize_t give_cm_entry(const struct fidfd_event *event, void *buf,
+static ssize_t copy_cm_entry(const struct fidfd_event *event, void *buf,
 			     size_t len)
 {
 	struct fi_eq_cm_entry entry = { .fid = fidfd_pointer(event->source) };
@@ -76,7 +82,7 @@ static ssize_t give_cm_entry(const struct fidfd_event *event, void *buf,
 	return sizeof(entry) + data_len;
 }
 
-static ssize_t give_entry(const struct fidfd_event *event, void *buf)
+static ssize_t copy_entry(const struct fidfd_event *event, void *buf)
 {
 	struct fi_eq_entry entry = {
 		.fid = fidfd_pointer(event->source),
@@ -88,7 +94,7 @@ static ssize_t give_entry(const struct fidfd_event *event, void *buf)
 	return sizeof(entry);
 }
 
-static ssize_t give_event(const struct fidfd_event *event, uint32_t *type,
+static ssize_t copy_event(const struct fidfd_event *event, uint32_t *type,
 			  void *buf, size_t len)
 {
 	static const uint32_t types[] = {
@@ -111,8 +117,8 @@ static ssize_t give_event(const struct fidfd_event *event, uint32_t *type,
 	}
 	*type = types[event->type];
 	if (*type == FI_AV_COMPLETE || *type == FI_MR_COMPLETE)
-		return give_entry(event, buf);
-	return give_cm_entry(event, buf, len);
+		return copy_entry(event, buf);
+	return copy_cm_entry(event, buf, len);
 }
 
 static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
@@ -134,7 +140,7 @@ static ssize_t eq_read(struct fid_eq *fid, uint32_t *type, void *buf,
 
 	if (ret)
 		return ret == -ENOMSG ? -FI_EAVAIL : fidfd_errno(ret);
-	return give_event(&buffer.event, type, buf, len);
+	return copy_event(&buffer.event, type, buf, len);
 }
 
 static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
@@ -154,7 +160,7 @@ static ssize_t eq_sread(struct fid_eq *fid, uint32_t *type, void *buf,
 						    fidfd_errno(ret);
 }
 
-static void give_error(struct fidfd_eq *eq, const struct fidfd_event *event,
+static void copy_error(struct fidfd_eq *eq, const struct fidfd_event *event,
 		       struct fi_eq_err_entry *entry)
 {
 	size_t len = MIN(event->len, sizeof(eq->err_data));
@@ -184,7 +190,7 @@ static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
 	fidfd_object_lock(&eq->queue.obj, &eq->lock);
 	ret = eq_fetch(eq, &buffer, FIDFD_EQ_ONLY_ERROR | peek);
 	if (!ret)
-		give_error(eq, &buffer.event, entry);
+		copy_error(eq, &buffer.event, entry);
 	fidfd_object_unlock(&eq->queue.obj, &eq->lock);
 
 	if (ret)
@@ -214,7 +220,18 @@ static ssize_t eq_write(struct fid_eq *fid, uint32_t type, const void *buf,
 	return ret ? fidfd_errno(ret) : (ssize_t)len;
 }
 
-/* Reports the end of an insertion or a registration; @error is positive. */
+/**
+ * fidfd_eq_report() - queue the event for an insertion or a registration
+ * @eq: the EQ
+ * @type: FIDFD_EVENT_AV_COMPLETE or FIDFD_EVENT_MR_COMPLETE
+ * @source: the address vector or the region
+ * @context: that of the program's call
+ * @value: the entry's data field
+ * @error: 0, or a positive errno
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_eq_report(struct fidfd_object *eq, enum fidfd_event_type type,
 		    struct fidfd_object *source, void *context, uint64_t value,
 		    int error)
@@ -277,6 +294,16 @@ static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
 	return ret ?: fidfd_queue_start(queue, attr->wait_obj, attr->wait_set);
 }
 
+/**
+ * fidfd_eq_open() - fi_eq_open()
+ * @fabric: the fabric
+ * @attr: its attributes
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes the wait set's lock, with FI_WAIT_SET.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		  struct fid_eq **fid, void *context)
 {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The module's errors, in libfabric's terms. */
+/*
+ * Translates the module's errnos into libfabric's, and fills the parts of an
+ * error entry that EQs and CQs have in common.
+ */
 #include <stdio.h>
 
 #include "provider.h"
@@ -12,7 +15,13 @@ static const uint16_t renamed[] = {
 	[ENFILE] = FI_EMFILE, [EUCLEAN] = FI_EIO,
 };
 
-/* Both the argument and the result are negative. */
+/**
+ * fidfd_errno() - translate the result of an ioctl
+ * @err: the kernel's errno, negated
+ *
+ * Context: Takes no lock.
+ * Return: libfabric's errno, negated. A result that is no error is unchanged.
+ */
 int fidfd_errno(int err)
 {
 	unsigned int code = -err;
@@ -51,6 +60,15 @@ static const struct {
 	{ ENODEV, "The RDMA device is gone" },
 };
 
+/**
+ * fidfd_strerror() - fi_cq_strerror() and fi_eq_strerror()
+ * @prov_errno: from the error entry
+ * @buf: NULL, or where to copy the text
+ * @len: room in @buf
+ *
+ * Context: Takes no lock.
+ * Return: @buf if there is one, else a constant string.
+ */
 const char *fidfd_strerror(int prov_errno, char *buf, size_t len)
 {
 	const char *text = fi_strerror(prov_errno);
@@ -65,10 +83,16 @@ const char *fidfd_strerror(int prov_errno, char *buf, size_t len)
 	return buf;
 }
 
-/*
- * Fills the last two fields of an error entry: copies @data if the caller
- * brought a buffer, else lends it. Before API 1.5 there is no @size field.
- * Many callers pass an uninitialized entry, so with no data nothing is copied.
+/**
+ * fidfd_err_data() - fill err_data and err_data_size of an error entry
+ * @api_version: the program's; before 1.5 the entry has no @size
+ * @err_data: the program's buffer, which gets a copy; with none, set to @data
+ * @size: room in that buffer, then set to the data's length
+ * @data: the queue's own copy
+ * @len: its length. With 0 nothing is copied, since many programs leave the
+ *	entry uninitialized.
+ *
+ * Context: The caller keeps @data from changing.
  */
 void fidfd_err_data(uint32_t api_version, void **err_data, size_t *size,
 		    void *data, size_t len)

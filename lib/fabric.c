@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A fabric: one open file of the module. */
+/*
+ * A fabric: one open file of the module, and the root of the tree of objects.
+ * libfabric comes here from provider.c.
+ */
 #include "domain.h"
 #include "endpoint.h"
 #include "queue.h"
@@ -32,6 +35,15 @@ static struct fi_ops_fabric fabric_ops = {
 	.trywait = fabric_trywait,
 };
 
+/**
+ * fidfd_fabric_open() - fi_fabric()
+ * @attr: its attributes
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 		      void *context)
 {

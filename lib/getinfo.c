@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* fi_getinfo(): one entry for each fitting local address and endpoint type. */
+/*
+ * fi_getinfo(). Resolves the caller's addresses, and makes one entry for each
+ * local address (device.c) and endpoint type that fits. info.c checks the other
+ * hints, and fills in the attributes.
+ */
 #include <unistd.h>
 
 #include "domain.h"
@@ -287,6 +291,18 @@ static int search_locals(struct search *s, int fabric_fd)
 	return ret;
 }
 
+/**
+ * fidfd_getinfo() - fi_getinfo()
+ * @version: the program's API version
+ * @node: a host, or NULL
+ * @service: a port, or NULL
+ * @flags: libfabric's flags
+ * @hints: the program's, or NULL
+ * @info: set to the list of entries
+ *
+ * Context: May block to resolve @node.
+ * Return: 0, -FI_ENODATA with the reason in the log, or another negative errno.
+ */
 int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 		  uint64_t flags, const struct fi_info *hints,
 		  struct fi_info **info)

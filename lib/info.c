@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Capabilities and limits: stating them, and holding hints against them. */
+/*
+ * The attributes of an fi_info: states the most that each endpoint type can do,
+ * checks hints against that, and fills in the answer. Discovery (getinfo.c) and
+ * the calls that open endpoints both use it. Nothing here keeps state.
+ */
 #include "info.h"
 
 #define PROTOCOL (COMPAT_PROV_SPECIFIC | 0xfd)
@@ -43,7 +47,14 @@ struct rule {
 #define LIMIT(attr, field) AT_MOST(#attr "_attr." #field, attr->field, max->attr.field)
 /* clang-format on */
 
-/* No modifier of a group means all of them. */
+/**
+ * fidfd_caps_with_modifiers() - add the modifiers that capabilities imply
+ * @caps: capability bits
+ *
+ * Context: Takes no lock.
+ * Return: @caps, plus all modifiers of each transfer kind for which it names
+ * none. FI_MSG alone gains FI_SEND and FI_RECV, as fi_getinfo(3) says.
+ */
 uint64_t fidfd_caps_with_modifiers(uint64_t caps)
 {
 	if (caps & (FI_MSG | FI_TAGGED) && !(caps & FIDFD_MSG_MODIFIERS))
@@ -72,9 +83,15 @@ static uint64_t left_out(uint64_t context_caps, uint64_t modifiers)
 	return modifiers & ~fidfd_caps_with_modifiers(context_caps);
 }
 
-/*
- * An endpoint's @caps, less the modifiers that its tx_attr or rx_attr leaves
- * out. Other bits stay: without FI_DIRECTED_RECV, a receive would take more.
+/**
+ * fidfd_caps_narrow() - limit an endpoint's modifiers to those of its two sides
+ * @caps: the endpoint's capabilities
+ * @tx_caps: those of its tx_attr
+ * @rx_caps: those of its rx_attr
+ *
+ * Context: Takes no lock.
+ * Return: @caps, less the modifiers that a side leaves out. Other bits stay:
+ * dropping FI_DIRECTED_RECV, say, would make receives match more messages.
  */
 uint64_t fidfd_caps_narrow(uint64_t caps, uint64_t tx_caps, uint64_t rx_caps)
 {
@@ -82,6 +99,14 @@ uint64_t fidfd_caps_narrow(uint64_t caps, uint64_t tx_caps, uint64_t rx_caps)
 	       ~left_out(rx_caps, FIDFD_RX_MODIFIERS);
 }
 
+/**
+ * fidfd_hints_complete() - give hints every attribute struct
+ * @hints: the program's hints or fi_info, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: a shallow copy, in which each missing struct is a shared, zeroed one.
+ * Do not write through it.
+ */
 struct fi_info fidfd_hints_complete(const struct fi_info *hints)
 {
 	static struct fidfd_info none;
@@ -161,14 +186,14 @@ static void init_rdm(struct fidfd_info *max, const struct fidfd_query *query)
 	max->domain.max_ep_rx_ctx = query->out_max_contexts;
 }
 
-/* Whatever is asked for in any of the four places. */
+/* The capabilities that any part of the hints asks for. */
 static uint64_t caps_named(const struct fi_info *hints)
 {
 	return hints->caps | hints->tx_attr->caps | hints->rx_attr->caps |
 	       hints->domain_attr->caps;
 }
 
-/* Tags take room from every datagram, so they are only for those who ask. */
+/* A tag takes room in every datagram, so FI_TAGGED is given only on request. */
 static void init_dgram(struct fidfd_info *max, size_t mtu,
 		       const struct fi_info *hints)
 {
@@ -182,7 +207,17 @@ static void init_dgram(struct fidfd_info *max, size_t mtu,
 	max->domain.cq_data_size = sizeof(uint32_t);
 }
 
-/* False if there is no such endpoint. A NULL @device stands for the best. */
+/**
+ * fidfd_info_init() - state the most that an endpoint type can do
+ * @max: filled in
+ * @type: the endpoint type
+ * @query: the module's limits
+ * @device: the device, or NULL for the best that there could be
+ * @hints: from fidfd_hints_complete()
+ *
+ * Context: Takes no lock.
+ * Return: false if the module or the device has no such endpoints.
+ */
 bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 		     const struct fidfd_query *query,
 		     const struct fidfd_device_find *device,
@@ -204,8 +239,8 @@ bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 }
 
 /*
- * What the @hint for a context adds to the endpoint's @caps. It implies only
- * modifiers of a group that those have left open, and none of the other side's.
+ * What the @hint of a tx_attr or rx_attr adds to the endpoint's @caps: its own
+ * bits, and the modifiers that they imply, less those of the @other_side.
  */
 static uint64_t caps_added(uint64_t caps, uint64_t hint, uint64_t other_side)
 {
@@ -273,6 +308,15 @@ static size_t own_contexts(size_t count)
 	return count == FI_SHARED_CONTEXT ? 0 : count;
 }
 
+/**
+ * fidfd_info_meets() - check hints, except for their addresses and names
+ * @max: from fidfd_info_init()
+ * @hints: from fidfd_hints_complete()
+ *
+ * Context: Takes no lock.
+ * Return: true if all can be met. Otherwise the first that cannot is logged,
+ * unless the hints are for another endpoint type.
+ */
 bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 {
 	const struct fi_domain_attr *domain = hints->domain_attr;
@@ -345,8 +389,8 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 }
 
 /*
- * Order beyond send-after-send costs concurrency, so it is given when asked
- * for, or to a caller who asks for nothing in order to see everything.
+ * Ordering beyond send-after-send limits concurrency. It is given only on
+ * request, or if the hints ask for nothing, as those of fi_info(1) do.
  */
 static uint64_t order_granted(const struct fidfd_info *max,
 			      const struct fi_info *hints)
@@ -419,7 +463,10 @@ static int fill_domain(const struct fidfd_info *max, uint32_t version,
 	domain->control_progress = hints->control_progress ?: FI_PROGRESS_AUTO;
 	domain->data_progress = hints->data_progress ?: FI_PROGRESS_AUTO;
 	domain->resource_mgmt = hints->resource_mgmt ?: FI_RM_ENABLED;
-	/* Told FI_AV_TABLE unasked, some programs assume that a peer is 0. */
+	/*
+	 * Given FI_AV_TABLE by default, some programs assume that their peer is
+	 * 0.
+	 */
 	domain->av_type = hints->av_type ?: FI_AV_MAP;
 	domain->mr_mode = mr_mode_granted(version, hints->mr_mode);
 	domain->caps = max->caps & DOMAIN_CAPS;
@@ -429,7 +476,16 @@ static int fill_domain(const struct fidfd_info *max, uint32_t version,
 		       hints->auth_key_size);
 }
 
-/* Fills a fresh @info, but for its addresses and names. */
+/**
+ * fidfd_info_fill() - fill an entry, except for its addresses and names
+ * @max: from fidfd_info_init()
+ * @version: the program's API version
+ * @hints: from fidfd_hints_complete()
+ * @info: fresh from fi_allocinfo()
+ *
+ * Context: Takes no lock.
+ * Return: 0 or -FI_ENOMEM.
+ */
 int fidfd_info_fill(const struct fidfd_info *max, uint32_t version,
 		    const struct fi_info *hints, struct fi_info *info)
 {

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What the provider can do for one type of endpoint. */
+/* Capabilities, orders and limits of each endpoint type: see info.c. */
 #ifndef FIDFD_INFO_H
 #define FIDFD_INFO_H
 

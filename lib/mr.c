@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Memory regions. Only those that peers may reach concern the module. */
+/*
+ * Memory regions. Local buffers need no registration, so the module is told
+ * only of regions with remote access.
+ */
 #include <sys/random.h>
 
 #include "domain.h"
@@ -56,7 +59,10 @@ static int mr_control(struct fidfd_object *obj, int command, void *arg)
 		return mr_get_raw(to_mr(obj), arg);
 	case FI_ENABLE:
 	case FI_REFRESH:
-		/* A region is live at once, and follows the address space. */
+		/*
+		 * A region is enabled at once, and is never pinned to stale
+		 * pages.
+		 */
 		return 0;
 	default:
 		return -FI_ENOSYS;
@@ -99,7 +105,7 @@ static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr)
 	return 0;
 }
 
-/* Random, in all of mr_key_size, so that one key tells a peer of no other. */
+/* All 64 bits are random, so a peer cannot guess one key from another. */
 static int mr_pick_key(struct fidfd_mr *mr)
 {
 	uint64_t *key = &mr->obj.mr.key;
@@ -137,7 +143,10 @@ static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
 	return ret;
 }
 
-/* Keys are checked at connect, so a region cannot have one of its own. */
+/*
+ * Authorization keys are checked when peers connect, so a region cannot have
+ * another than its domain's.
+ */
 static bool auth_key_fits(struct fidfd_domain *domain,
 			  const struct fi_mr_attr *attr)
 {

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Sends and receives, tagged and not. */
+/*
+ * Sends and receives, tagged and untagged. Each call becomes one struct
+ * fidfd_op for post.h; a plain receive goes through the receive ring if it can.
+ * The module does the matching.
+ */
 #include "post.h"
 
 static __always_inline ssize_t receive(struct fid_ep *ep, struct fidfd_op op)
@@ -83,6 +87,17 @@ static __always_inline ssize_t post_msg(struct fid_ep *ep,
 	return is_send || work ? fidfd_post(ep, &op, work) : receive(ep, op);
 }
 
+/**
+ * fidfd_msg_post() - post an untagged send or receive
+ * @ep: the endpoint
+ * @opcode: FIDFD_OP_SEND or FIDFD_OP_RECV
+ * @msg: the operation
+ * @flags: libfabric's flags
+ * @work: the deferred work that this is, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 ssize_t fidfd_msg_post(struct fid_ep *ep, enum fidfd_opcode opcode,
 		       const struct fi_msg *msg, uint64_t flags,
 		       const struct fi_deferred_work *work)
@@ -98,6 +113,17 @@ ssize_t fidfd_msg_post(struct fid_ep *ep, enum fidfd_opcode opcode,
 	return post_msg(ep, opcode, &general, flags, 0, work);
 }
 
+/**
+ * fidfd_tagged_post() - post a tagged send or receive
+ * @ep: the endpoint
+ * @opcode: FIDFD_OP_SEND or FIDFD_OP_RECV
+ * @msg: the operation
+ * @flags: libfabric's flags
+ * @work: the deferred work that this is, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 ssize_t fidfd_tagged_post(struct fid_ep *ep, enum fidfd_opcode opcode,
 			  const struct fi_msg_tagged *msg, uint64_t flags,
 			  const struct fi_deferred_work *work)

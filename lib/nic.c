@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A device's attributes, from sysfs, as a struct fid_nic. */
+/* The nic field of an fi_info: a device's attributes, read from sysfs. */
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -179,7 +179,13 @@ static void read_port(struct fidfd_nic *nic, int device_dir, uint32_t port)
 	close(dir);
 }
 
-/* What sysfs does not tell stays empty. NULL only for lack of memory. */
+/**
+ * fidfd_nic_read() - describe a device; what sysfs lacks stays empty
+ * @device: the device
+ *
+ * Context: Takes no lock.
+ * Return: a NIC for fi_close() to free, or NULL for lack of memory.
+ */
 struct fid_nic *fidfd_nic_read(const struct fidfd_device_find *device)
 {
 	struct fidfd_nic *nic = nic_dup(&(struct fidfd_nic){

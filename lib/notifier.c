@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * FI_WAIT_MUTEX_COND. The kernel cannot signal a pthread condition, so a thread
- * does it whenever the fd wakes its waiters. It is the library's only thread.
+ * FI_WAIT_MUTEX_COND, for queue.c. The kernel cannot signal a pthread
+ * condition, so a thread does it whenever the queue's fd wakes its waiters. The
+ * library starts no other thread.
  */
 #include <signal.h>
 #include <sys/epoll.h>
@@ -71,6 +72,14 @@ static void notifier_free(struct fidfd_notifier *notifier)
 	free(notifier);
 }
 
+/**
+ * fidfd_notifier_start() - start the thread that signals a condition for an fd
+ * @result: set to the notifier
+ * @fd: the fd to watch
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_notifier_start(struct fidfd_notifier **result, int fd)
 {
 	struct fidfd_notifier *notifier = malloc(sizeof(*notifier));
@@ -99,7 +108,14 @@ int fidfd_notifier_start(struct fidfd_notifier **result, int fd)
 	return ret;
 }
 
-/* A forked child has no such thread, and must not stop its parent's. */
+/**
+ * fidfd_notifier_stop() - stop the thread, and free the notifier
+ * @notifier: the notifier
+ * @inherited: true in a forked child, where the thread is the parent's
+ *
+ * Context: Waits for the thread, so the program must not hold the notifier's
+ * mutex.
+ */
 void fidfd_notifier_stop(struct fidfd_notifier *notifier, bool inherited)
 {
 	if (!inherited) {
@@ -111,6 +127,13 @@ void fidfd_notifier_stop(struct fidfd_notifier *notifier, bool inherited)
 	notifier_free(notifier);
 }
 
+/**
+ * fidfd_notifier_get() - answer FI_GETWAIT
+ * @notifier: the notifier
+ * @pair: set to the mutex and the condition
+ *
+ * Context: Takes no lock.
+ */
 void fidfd_notifier_get(struct fidfd_notifier *notifier,
 			struct fi_mutex_cond *pair)
 {

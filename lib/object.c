@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The life of an object, and the calls that every fid takes. */
+/*
+ * What every fid shares: allocation, reference counting, its fd, and the
+ * dispatch of fi_close(), fi_bind() and fi_control() to its class. Objects form
+ * a tree under their fabric, and each holds a reference to its parent.
+ */
 #include <unistd.h>
 
 #include "object.h"
@@ -16,7 +20,7 @@ static int object_retire(struct fidfd_object *obj)
 	else
 		ret = fidfd_cmd(obj->fd, FIDFD_CLOSE, fidfd_plain);
 
-	/* Not ours to retire, or dead already: only the fd is left to drop. */
+	/* Another process owns it, or its device is gone: just close the fd. */
 	if (ret == -FI_EPERM || ret == -FI_ENODEV || ret == -FI_EOPBADSTATE)
 		return 0;
 	return ret;
@@ -74,7 +78,17 @@ static struct fi_ops object_ops = {
 	.ops_open = FIDFD_NOSYS,
 };
 
-/* Returns @size zeroed bytes that begin with the object, or NULL. */
+/**
+ * fidfd_object_alloc() - allocate an object with one reference and no fd
+ * @size: of the struct that begins with the object
+ * @class: its operations
+ * @fclass: libfabric's class
+ * @parent: gains a reference; NULL for a fabric
+ * @context: the program's context for it
+ *
+ * Context: Takes no lock.
+ * Return: the struct, otherwise zeroed, or NULL.
+ */
 void *fidfd_object_alloc(size_t size, const struct fidfd_class *class,
 			 size_t fclass, struct fidfd_object *parent,
 			 void *context)
@@ -88,14 +102,23 @@ void *fidfd_object_alloc(size_t size, const struct fidfd_class *class,
 	obj->fid.context = context;
 	obj->fid.ops = &object_ops;
 	obj->fd = -1;
-	obj->generation = fidfd_generation;
+	obj->generation = fidfd_fork_generation;
 	obj->refs = 1;
 	obj->class = class;
 	obj->parent = fidfd_object_get(parent);
 	return obj;
 }
 
-/* Gives the object its fd. A NULL @arg stands for struct fidfd_plain. */
+/**
+ * fidfd_object_create() - make the module's object, and keep its fd
+ * @obj: the object
+ * @factory_fd: the fabric or the domain that makes it
+ * @request: the ioctl
+ * @arg: its struct, or NULL for struct fidfd_plain
+ *
+ * Context: Only while opening @obj.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 			unsigned long request, void *arg)
 {
@@ -108,6 +131,15 @@ int fidfd_object_create(struct fidfd_object *obj, int factory_fd,
 	return 0;
 }
 
+/**
+ * fidfd_object_map() - map the object's shared memory until it is freed
+ * @obj: the object
+ * @len: bytes to map
+ * @offset: FIDFD_MMAP_KERNEL or FIDFD_MMAP_USER
+ *
+ * Context: Takes no lock. It may succeed only once for each object.
+ * Return: the address, which is also in @obj->map, or NULL.
+ */
 void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset)
 {
 	obj->map = fidfd_map(obj->fd, len, offset);
@@ -115,6 +147,16 @@ void *fidfd_object_map(struct fidfd_object *obj, size_t len, uint64_t offset)
 	return obj->map;
 }
 
+/**
+ * fidfd_object_finish() - end an open call: give the program the object, or
+ *	free it
+ * @obj: the object
+ * @error: 0, or a negative libfabric errno
+ * @fid: the program's pointer to a fid of any type, set on success
+ *
+ * Context: As fidfd_object_put().
+ * Return: @error.
+ */
 int fidfd_object_finish(struct fidfd_object *obj, int error, void *fid)
 {
 	if (error)
@@ -124,6 +166,13 @@ int fidfd_object_finish(struct fidfd_object *obj, int error, void *fid)
 	return error;
 }
 
+/**
+ * fidfd_object_get() - take a reference
+ * @obj: the object, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: @obj.
+ */
 struct fidfd_object *fidfd_object_get(struct fidfd_object *obj)
 {
 	if (obj)
@@ -131,6 +180,14 @@ struct fidfd_object *fidfd_object_get(struct fidfd_object *obj)
 	return obj;
 }
 
+/**
+ * fidfd_object_put() - drop a reference; the last frees the object, and puts
+ *	its parent
+ * @obj: the object, or NULL
+ *
+ * Context: Freeing may take a wait set's lock or handles_lock of pep.c, so the
+ * caller must hold neither.
+ */
 void fidfd_object_put(struct fidfd_object *obj)
 {
 	while (obj && !__atomic_sub_fetch(&obj->refs, 1, __ATOMIC_ACQ_REL)) {
@@ -148,6 +205,13 @@ void fidfd_object_put(struct fidfd_object *obj)
 	}
 }
 
+/**
+ * fidfd_object_replace() - move a counted pointer to another object
+ * @slot: the pointer
+ * @obj: its new target
+ *
+ * Context: As fidfd_object_put(). The caller keeps other threads from @slot.
+ */
 void fidfd_object_replace(struct fidfd_object **slot, struct fidfd_object *obj)
 {
 	struct fidfd_object *old = *slot;
@@ -156,7 +220,14 @@ void fidfd_object_replace(struct fidfd_object **slot, struct fidfd_object *obj)
 	fidfd_object_put(old);
 }
 
-/* NULL unless @fid is this provider's, and of @fclass if that is specified. */
+/**
+ * fidfd_object_of() - check a fid that the program has passed
+ * @fid: any provider's fid, or NULL
+ * @fclass: the class that it must have, or FI_CLASS_UNSPEC
+ *
+ * Context: Takes no lock.
+ * Return: the object, or NULL unless it is ours and of that class.
+ */
 struct fidfd_object *fidfd_object_of(const void *fid, size_t fclass)
 {
 	struct fidfd_object *obj = (struct fidfd_object *)fid;
@@ -168,6 +239,13 @@ struct fidfd_object *fidfd_object_of(const void *fid, size_t fclass)
 	return obj;
 }
 
+/**
+ * fidfd_object_fabric() - find the root of an object's tree
+ * @obj: the object
+ *
+ * Context: Takes no lock.
+ * Return: the fabric, which lives as long as @obj.
+ */
 struct fidfd_fabric *fidfd_object_fabric(struct fidfd_object *obj)
 {
 	while (obj->parent)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What all of the provider's objects have in common. */
+/* The base of every object of the provider: see object.c. */
 #ifndef FIDFD_OBJECT_H
 #define FIDFD_OBJECT_H
 
@@ -14,15 +14,21 @@ struct fidfd_class {
 	int (*bind)(struct fidfd_object *obj, struct fidfd_object *other,
 		    uint64_t flags);
 	int (*control)(struct fidfd_object *obj, int command, void *arg);
-	/* Asks the module to let go. The default is FIDFD_CLOSE on the fd. */
+	/*
+	 * Ends the object in the module, or refuses with -FI_EBUSY. The default
+	 * is FIDFD_CLOSE on the fd.
+	 */
 	int (*retire)(struct fidfd_object *obj);
-	/* Frees what the object holds, however far its open call came. */
+	/* Frees what the object holds. Also called after a failed open. */
 	void (*release)(struct fidfd_object *obj);
 	/* For fi_trywait(): 0 if it is safe to block, else -FI_EAGAIN. */
 	int (*trywait)(struct fidfd_object *obj);
 };
 
-/* Comes first in each object's own struct. */
+/*
+ * The first field of each object's own struct, so a fid's address is its
+ * object's.
+ */
 struct fidfd_object {
 	union {
 		struct fid fid;
@@ -40,7 +46,7 @@ struct fidfd_object {
 		struct fid_stx stx;
 	};
 	int fd; /* -1 for handles within a domain */
-	unsigned int generation;
+	unsigned int generation; /* fidfd_fork_generation when it was opened */
 	/* Atomic. One for the program, one for each object that points here. */
 	unsigned int refs;
 	const struct fidfd_class *class;
@@ -76,10 +82,13 @@ static inline struct fidfd_object *to_object(void *fid)
 /* True in a forked child, which shares the parent's fds and rings. */
 static inline bool fidfd_object_inherited(const struct fidfd_object *obj)
 {
-	return obj->generation != fidfd_generation;
+	return obj->generation != fidfd_fork_generation;
 }
 
-/* A child does without: its copy of the lock may be held by a thread it lacks. */
+/*
+ * A forked child skips the lock: a thread of the parent may have held it at the
+ * fork, and would never release the child's copy.
+ */
 static inline void fidfd_object_lock(const struct fidfd_object *obj,
 				     pthread_mutex_t *lock)
 {

@@ -1,13 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Passive endpoints, and the handles of their connection requests. */
+/*
+ * Passive endpoints (listeners), and the handles of their connection requests.
+ * eq.c comes here for the fi_info of an FI_CONNREQ, and endpoint_open.c to make
+ * an endpoint from that fi_info's handle.
+ */
 #include <sys/queue.h>
 
 #include "endpoint.h"
 #include "info.h"
 
 /*
- * What fi_info.handle may point to: a passive endpoint or one of its requests.
- * Infos outlive both and get reused, so a handle is looked up, never followed.
+ * What fi_info.handle may point to: a listener or one of its requests. A
+ * program may use an fi_info after either is gone, so its handle is searched
+ * for in the list below, and never dereferenced.
  */
 struct handle {
 	TAILQ_ENTRY(handle) link;
@@ -30,20 +35,28 @@ struct fidfd_pep {
 static pthread_mutex_t handles_lock = PTHREAD_MUTEX_INITIALIZER;
 static TAILQ_HEAD(, handle) handles = TAILQ_HEAD_INITIALIZER(handles);
 
-static void handles_hold(void)
+static void handles_lock_for_fork(void)
 {
 	pthread_mutex_lock(&handles_lock);
 }
 
-static void handles_let_go(void)
+static void handles_unlock_after_fork(void)
 {
 	pthread_mutex_unlock(&handles_lock);
 }
 
-/* A child has listeners of its own, so it needs the list whole and unlocked. */
-int fidfd_pep_guard_forks(void)
+/**
+ * fidfd_pep_register_atfork() - keep the list of handles usable in a forked
+ *	child
+ *
+ * Context: Once, when the library is loaded. Each fork() then holds
+ * handles_lock.
+ * Return: 0, or a positive errno.
+ */
+int fidfd_pep_register_atfork(void)
 {
-	return pthread_atfork(handles_hold, handles_let_go, handles_let_go);
+	return pthread_atfork(handles_lock_for_fork, handles_unlock_after_fork,
+			      handles_unlock_after_fork);
 }
 
 static struct fidfd_pep *to_pep(void *fid)
@@ -67,7 +80,7 @@ static void handle_drop(struct handle *handle)
 		free(handle);
 }
 
-/* A NULL @pep stands for the request's own. */
+/* Rejects the request @fid. Unless @pep is NULL, it must be that listener's. */
 static int reject(struct fidfd_pep *pep, struct fid *fid, const void *data,
 		  size_t len)
 {
@@ -125,7 +138,10 @@ static struct fid *request_handle(struct fidfd_pep *pep, uint64_t request)
 	return handle->fid;
 }
 
-/* If fi_dupinfo() runs out of memory, it frees the original's NIC. */
+/*
+ * Copies the NIC apart: fi_dupinfo() frees the original's if it runs out of
+ * memory.
+ */
 static struct fi_info *info_dup(const struct fi_info *info)
 {
 	struct fi_info bare = *info, *dup;
@@ -181,7 +197,15 @@ static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 	return info->handle ? 0 : -FI_ENOMEM;
 }
 
-/* Makes FI_CONNREQ's info. -FI_EAGAIN if the listener has just been closed. */
+/**
+ * fidfd_pep_describe_request() - make the fi_info of an FI_CONNREQ
+ * @event: the module's event
+ * @info: set to the fi_info, which the program frees
+ *
+ * Context: Takes handles_lock.
+ * Return: 0; -FI_EAGAIN if the listener has just been closed; or another error,
+ * after which the request has been rejected.
+ */
 int fidfd_pep_describe_request(const struct fidfd_event *event,
 			       struct fi_info **info)
 {
@@ -206,9 +230,18 @@ int fidfd_pep_describe_request(const struct fidfd_event *event,
 	return ret;
 }
 
-/* Makes the endpoint that takes over a request, or a listener's address. */
-int fidfd_pep_hand_over(struct fid *fid, struct fidfd_object *heir,
-			int domain_fd, struct fidfd_ep_create *cmd)
+/**
+ * fidfd_pep_create_ep() - make an endpoint that takes over a request or a name
+ * @fid: fi_info.handle: a connection request, or a listener
+ * @ep: the endpoint
+ * @domain_fd: the endpoint's domain
+ * @cmd: for FIDFD_EP_CREATE; its parent and index are set here
+ *
+ * Context: Takes handles_lock.
+ * Return: 0, -FI_EINVAL for a handle that is gone, or the module's error.
+ */
+int fidfd_pep_create_ep(struct fid *fid, struct fidfd_object *ep, int domain_fd,
+			struct fidfd_ep_create *cmd)
 {
 	struct handle *handle;
 	int ret = -FI_EINVAL;
@@ -218,8 +251,7 @@ int fidfd_pep_hand_over(struct fid *fid, struct fidfd_object *heir,
 	if (handle) {
 		cmd->parent_fd = handle->pep->obj.fd;
 		cmd->index = handle->request;
-		ret = fidfd_object_create(heir, domain_fd, FIDFD_EP_CREATE,
-					  cmd);
+		ret = fidfd_object_create(ep, domain_fd, FIDFD_EP_CREATE, cmd);
 		if (!ret && handle->request)
 			handle_drop(handle);
 	}
@@ -249,8 +281,8 @@ static int pep_setname(fid_t fid, void *buf, size_t len)
 						    pep_name(to_pep(fid), &addr);
 }
 
-/* With no name by now, it takes any port on all devices. */
-static int pep_need_name(struct fidfd_pep *pep)
+/* Binds a listener that has no name to a free port on all devices. */
+static int pep_autobind(struct fidfd_pep *pep)
 {
 	struct fidfd_addr any;
 
@@ -264,14 +296,14 @@ static int pep_getname(fid_t fid, void *buf, size_t *len)
 {
 	struct fidfd_pep *pep = to_pep(fid);
 
-	return pep_need_name(pep) ?:
+	return pep_autobind(pep) ?:
 		       fidfd_name_get(pep->obj.fd, FIDFD_EP_GETNAME, buf, len);
 }
 
 static int pep_listen(struct fid_pep *fid)
 {
 	struct fidfd_pep *pep = to_pep(fid);
-	int ret = pep_need_name(pep);
+	int ret = pep_autobind(pep);
 
 	if (ret)
 		return ret;
@@ -291,7 +323,7 @@ static int pep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 {
 	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
-	return fidfd_opt_give(FIDFD_MAX_CM_DATA, buf, len);
+	return fidfd_opt_copy_out(FIDFD_MAX_CM_DATA, buf, len);
 }
 
 static int pep_setopt(fid_t fid, int level, int name, const void *buf,
@@ -388,6 +420,16 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 	return pep_setname(&pep->obj.fid, info->src_addr, info->src_addrlen);
 }
 
+/**
+ * fidfd_pep_open() - fi_passive_ep()
+ * @fabric: the fabric
+ * @info: from fi_getinfo()
+ * @fid: set to the new object
+ * @context: the program's context for it
+ *
+ * Context: Takes handles_lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		   struct fid_pep **fid, void *context)
 {

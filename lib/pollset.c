@@ -1,21 +1,43 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Poll sets, and what wait sets share with them. */
+/*
+ * Poll sets, and the calls on the module's sets that wait sets (waitset.c) use
+ * as well.
+ */
 #include "queue.h"
 
 #define READY_ON_STACK 64
 #define READY_AT_ONCE 65536
 
-/* FIDFD_SET_ADD or FIDFD_SET_DEL, with the kernel's own errno. */
+/**
+ * fidfd_set_change() - add a member to the module's set, or remove it
+ * @set: the set
+ * @request: FIDFD_SET_ADD or FIDFD_SET_DEL
+ * @member: the queue
+ *
+ * Context: Takes no lock.
+ * Return: 0, or the kernel's own errno, negated.
+ */
 int fidfd_set_change(struct fidfd_object *set, unsigned long request,
 		     struct fidfd_object *member)
 {
-	/* Not the member's address: it may be closed while it is reported. */
+	/*
+	 * The program's context, since our object may be freed during a report.
+	 */
 
 	return FIDFD_CALL(set->fd, request, fidfd_set_member, .fd = member->fd,
 			  .context = (uintptr_t)member->fid.context);
 }
 
-/* Calls @report for up to @count ready members, and returns how many. */
+/**
+ * fidfd_set_read() - report the ready members of a set, without blocking
+ * @set: the set
+ * @count: the most to report
+ * @report: called for each, with @to and its position
+ * @to: the program's array
+ *
+ * Context: Takes no lock.
+ * Return: how many, or a negative libfabric errno.
+ */
 int fidfd_set_read(struct fidfd_object *set, int count,
 		   void (*report)(void *to, int i, const struct fidfd_ready *),
 		   void *to)
@@ -93,6 +115,15 @@ static struct fi_ops_poll pollset_ops = {
 	.poll_del = pollset_del,
 };
 
+/**
+ * fidfd_pollset_open() - fi_poll_open()
+ * @domain: the domain
+ * @attr: its attributes, or NULL
+ * @fid: set to the new object
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_pollset_open(struct fid_domain *domain, struct fi_poll_attr *attr,
 		       struct fid_poll **fid)
 {

@@ -1,5 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Handing operations to the module. All of this is on the data path. */
+/*
+ * The last step of every transfer: msg.c, rma.c and atomic.c build a struct
+ * fidfd_op, and this file hands it to the module, by ioctl or through the
+ * receive ring. It is inline because it is the data path.
+ */
 #ifndef FIDFD_POST_H
 #define FIDFD_POST_H
 
@@ -7,7 +11,10 @@
 
 #include "endpoint.h"
 
-/* Programs share flags between calls, so those of another call are ignored. */
+/*
+ * Flags of any transfer call. Programs pass the same flags to several calls, so
+ * one that does not apply is ignored.
+ */
 #define FIDFD_KNOWN_FLAGS                                                      \
 	(FI_COMPLETION | FI_INJECT | FI_REMOTE_CQ_DATA | FI_MORE | FI_FENCE |  \
 	 FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |    \
@@ -22,10 +29,7 @@
 #define FIDFD_NOT_PLAIN \
 	(FIDFD_OP_TRIGGER | FIDFD_OP_PEEK | FIDFD_OP_CLAIM | FIDFD_OP_DISCARD)
 
-/*
- * Each call that takes a message and flags also serves deferred work, which it
- * is then given in @work; else that is NULL.
- */
+/* trigger.c calls these for deferred work. */
 ssize_t fidfd_msg_post(struct fid_ep *ep, enum fidfd_opcode opcode,
 		       const struct fi_msg *msg, uint64_t flags,
 		       const struct fi_deferred_work *work);
@@ -40,8 +44,8 @@ ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 			  const struct fi_msg_compare *compare, uint64_t flags,
 			  const struct fi_deferred_work *work);
 
-ssize_t fidfd_post_held(struct fid_ep *ep, const struct fidfd_op *op,
-			const struct fi_deferred_work *work);
+ssize_t fidfd_post_triggered(struct fid_ep *ep, const struct fidfd_op *op,
+			     const struct fi_deferred_work *work);
 
 static inline uint32_t fidfd_tx_flags(uint64_t flags)
 {
@@ -97,7 +101,7 @@ static __always_inline ssize_t fidfd_post(struct fid_ep *ep,
 					  const struct fi_deferred_work *work)
 {
 	if (unlikely(work || op->flags & FIDFD_OP_TRIGGER))
-		return fidfd_post_held(ep, op, work);
+		return fidfd_post_triggered(ep, op, work);
 	return fidfd_post_now(ep, op);
 }
 
@@ -111,7 +115,10 @@ static __always_inline bool fidfd_ring_post(struct fidfd_ep *ep,
 	struct fidfd_rx_ring *ring = load_acquire(&ep->ring);
 	bool posted;
 
-	/* If the call has to be made anyway, it may as well report errors. */
+	/*
+	 * A flag in the ring means that a system call is needed anyway. Then
+	 * post by ioctl, which can also return an error.
+	 */
 	if (unlikely(!ring || load_relaxed(&ring->flags) ||
 		     fidfd_object_inherited(&ep->view.obj) ||
 		     __atomic_test_and_set(&ep->ring_busy, __ATOMIC_ACQUIRE)))

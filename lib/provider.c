@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The entry point, the parameters, and the way to the module. */
+/*
+ * The entry point, which libfabric calls when it loads the library; the
+ * FI_FIDFD_* variables; and opening the module. Programs go on from here to
+ * getinfo.c and fabric.c.
+ */
 #include <pthread.h>
 #include <unistd.h>
 
@@ -8,7 +12,7 @@
 #define DEFAULT_CACHE_ENTRIES 1024
 #define KEY_FOLD_FACTOR 101
 
-unsigned int fidfd_generation;
+unsigned int fidfd_fork_generation;
 
 struct fi_provider fidfd_provider = {
 	.version = FI_VERSION(1, 0),
@@ -17,6 +21,12 @@ struct fi_provider fidfd_provider = {
 	.fabric = fidfd_fabric_open,
 };
 
+/**
+ * fidfd_nosys() - stand in for any call that is not supported
+ *
+ * Context: Takes no lock.
+ * Return: -FI_ENOSYS.
+ */
 ssize_t fidfd_nosys(void)
 {
 	return -FI_ENOSYS;
@@ -37,7 +47,13 @@ static const char *open_advice(int err)
 	}
 }
 
-/* Returns a new fabric's fd, or logs why there is none. */
+/**
+ * fidfd_module_open() - open the module, and check its ABI version
+ * @query: set to the module's features and limits
+ *
+ * Context: Takes no lock.
+ * Return: a new fabric's fd, or a negative errno with advice in the log.
+ */
 int fidfd_module_open(struct fidfd_query *query)
 {
 	fidfd_no_cancel();
@@ -116,6 +132,12 @@ static void read_auth_key(struct fidfd_auth_key *key)
 	}
 }
 
+/**
+ * fidfd_params_read() - read the FI_FIDFD_* variables
+ * @params: filled in
+ *
+ * Context: Takes no lock.
+ */
 void fidfd_params_read(struct fidfd_params *params)
 {
 	/* libfabric logs what it reads. */
@@ -144,9 +166,10 @@ void fidfd_params_read(struct fidfd_params *params)
 }
 
 /*
- * libfabric lists ofi_rxm and ofi_rxd over a provider ahead of the provider
- * itself, so programs would take them. With this switch a prov_name hint can
- * still ask for them, but FI_PROVIDER cannot, hence the look at it.
+ * By default libfabric lists ofi_rxm and ofi_rxd, layered on a provider, ahead
+ * of the provider itself, and programs take the first. Turn that off. A
+ * prov_name hint can still ask for a layer, but FI_PROVIDER cannot, so leave it
+ * on if that variable names one.
  */
 static void forbid_layering(void)
 {
@@ -161,12 +184,13 @@ static void forbid_layering(void)
 
 static void note_fork(void)
 {
-	fidfd_generation++;
+	fidfd_fork_generation++;
 }
 
 FI_EXT_INI
 {
-	if (pthread_atfork(NULL, NULL, note_fork) || fidfd_pep_guard_forks())
+	if (pthread_atfork(NULL, NULL, note_fork) ||
+	    fidfd_pep_register_atfork())
 		return NULL;
 
 	fidfd_provider.fi_version = MIN(fi_version(), FIDFD_NEWEST_API);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What every part of the provider needs: logging, errors and module calls. */
+/*
+ * What every file of the provider needs: logging, errors, and the calls of
+ * <rdma/fidfd_raw.h> with libfabric's errnos.
+ */
 #ifndef FIDFD_PROVIDER_H
 #define FIDFD_PROVIDER_H
 
@@ -68,16 +71,16 @@ struct fidfd_params {
 };
 
 extern struct fi_provider fidfd_provider;
-/* Rises in the child of every fork(). */
+/* Incremented in the child of each fork(), to recognize inherited objects. */
 #pragma GCC visibility push(hidden)
-extern unsigned int fidfd_generation;
+extern unsigned int fidfd_fork_generation;
 #pragma GCC visibility pop
 
 void fidfd_params_read(struct fidfd_params *params);
 ssize_t fidfd_nosys(void);
 int fidfd_module_open(struct fidfd_query *query);
 
-int fidfd_pep_guard_forks(void);
+int fidfd_pep_register_atfork(void);
 int fidfd_errno(int err);
 const char *fidfd_strerror(int prov_errno, char *buf, size_t len);
 void fidfd_err_data(uint32_t api_version, void **err_data, size_t *size,

@@ -1,10 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The wait types. Behind each of them is the queue's one fd. */
+/*
+ * What EQs, CQs, counters and sets share: their fd and shared page, the wait
+ * objects of FI_GETWAIT, and sleeping. Every wait object is built on the
+ * queue's fd.
+ */
 #include <sys/single_threaded.h>
 #include <unistd.h>
 
 #include "queue.h"
 
+/**
+ * fidfd_queue_check() - check the wait attributes of an open call
+ * @wait_obj: the kind of wait object
+ * @set: the wait set, with FI_WAIT_SET
+ *
+ * Context: Takes no lock.
+ * Return: 0 or -FI_EINVAL.
+ */
 int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)
 {
 	if ((unsigned int)wait_obj > FI_WAIT_POLLFD)
@@ -14,6 +26,16 @@ int fidfd_queue_check(enum fi_wait_obj wait_obj, struct fid_wait *set)
 	return 0;
 }
 
+/**
+ * fidfd_queue_create() - make the module's queue, and map its one shared page
+ * @queue: the queue
+ * @request: the ioctl
+ * @arg: its struct, or NULL for struct fidfd_plain
+ * @offset: FIDFD_MMAP_KERNEL or FIDFD_MMAP_USER
+ *
+ * Context: Only while opening @queue.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_queue_create(struct fidfd_queue *queue, unsigned long request,
 		       void *arg, uint64_t offset)
 {
@@ -26,7 +48,16 @@ int fidfd_queue_create(struct fidfd_queue *queue, unsigned long request,
 	return fidfd_object_map(obj, getpagesize(), offset) ? 0 : -FI_ENOMEM;
 }
 
-/* The last step of an open call, since from here on others see the queue. */
+/**
+ * fidfd_queue_start() - set up a queue's wait object
+ * @queue: the queue
+ * @wait_obj: has passed fidfd_queue_check()
+ * @set: the wait set, with FI_WAIT_SET
+ *
+ * Context: The last step of an open call, since other threads can then reach
+ * the queue through its set. Takes the wait set's lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_queue_start(struct fidfd_queue *queue, enum fi_wait_obj wait_obj,
 		      struct fid_wait *set)
 {
@@ -36,6 +67,12 @@ int fidfd_queue_start(struct fidfd_queue *queue, enum fi_wait_obj wait_obj,
 	return wait_obj == FI_WAIT_SET ? fidfd_waitset_join(set, queue) : 0;
 }
 
+/**
+ * fidfd_queue_release() - undo fidfd_queue_start(), if it was called
+ * @obj: the queue
+ *
+ * Context: Takes the wait set's lock, or waits for the notifier's thread.
+ */
 void fidfd_queue_release(struct fidfd_object *obj)
 {
 	struct fidfd_queue *queue = to_queue(obj);
@@ -51,7 +88,9 @@ static int get_pollfd(struct fidfd_queue *queue, struct fi_wait_pollfd *list)
 {
 	bool fits = list->nfds && list->fd;
 
-	/* The one fd never changes. Programs start from 0, meaning "unknown". */
+	/*
+	 * Never 0, which programs take for "unknown"; the list never changes.
+	 */
 	list->change_index = 1;
 	list->nfds = 1;
 	if (!fits)
@@ -76,6 +115,15 @@ static int get_wait(struct fidfd_queue *queue, void *arg)
 	}
 }
 
+/**
+ * fidfd_queue_control() - answer FI_GETWAIT and FI_GETWAITOBJ
+ * @obj: the queue; a member of a wait set answers for the set
+ * @command: fi_control()'s command
+ * @arg: its argument
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_queue_control(struct fidfd_object *obj, int command, void *arg)
 {
 	struct fidfd_queue *queue = to_queue(obj)->set ?: to_queue(obj);
@@ -93,7 +141,13 @@ int fidfd_queue_control(struct fidfd_object *obj, int command, void *arg)
 	return 0;
 }
 
-/* In nanoseconds; negative is for ever. */
+/**
+ * fidfd_deadline_left() - find the time left; the first call starts the clock
+ * @deadline: the call's time-out
+ *
+ * Context: Takes no lock.
+ * Return: nanoseconds, or a negative number for no limit.
+ */
 int64_t fidfd_deadline_left(struct fidfd_deadline *deadline)
 {
 	struct timespec now;
@@ -110,10 +164,17 @@ int64_t fidfd_deadline_left(struct fidfd_deadline *deadline)
 	return MAX(deadline->end_ns - now_ns, 0);
 }
 
-/*
- * FIDFD_WAIT, with the kernel's own errno. ioctl() is no cancellation point, so
- * cancellation is asynchronous around it. That is safe because the wait takes
- * nothing from the queue, and no caller holds a lock.
+/**
+ * fidfd_queue_sleep() - sleep until a queue is ready
+ * @queue: the queue
+ * @deadline: the call's time-out
+ * @threshold: as in struct fidfd_wait
+ * @errors: as in struct fidfd_wait
+ *
+ * Context: The caller must hold no lock, since this is a cancellation point.
+ * ioctl() is not one, so cancellation is made asynchronous around it, which is
+ * safe because the wait takes nothing from the queue.
+ * Return: the result of FIDFD_WAIT, with the kernel's own errno.
  */
 int fidfd_queue_sleep(struct fidfd_queue *queue,
 		      struct fidfd_deadline *deadline, uint64_t threshold,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What a program can wait on: EQs, CQs, counters and sets of them. */
+/*
+ * A queue is anything that a program can wait on: an EQ, a CQ, a counter or a
+ * set of them. See queue.c.
+ */
 #ifndef FIDFD_QUEUE_H
 #define FIDFD_QUEUE_H
 
@@ -20,7 +23,7 @@ struct fidfd_queue {
 	struct fidfd_queue *set; /* with FI_WAIT_SET */
 	struct fidfd_notifier *notifier; /* with FI_WAIT_MUTEX_COND */
 
-	LIST_ENTRY(fidfd_queue) peers; /* in @set, under its lock */
+	LIST_ENTRY(fidfd_queue) set_entry; /* in @set, under its lock */
 };
 
 /* One time-out, over however many sleeps a call takes. */

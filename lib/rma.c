@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Remote reads and writes. */
+/* Remote reads and writes. Each call becomes one struct fidfd_op for post.h. */
 #include "post.h"
 
 /* A read sends no data, whatever the endpoint's default flags say. */
@@ -36,6 +36,17 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 	return fidfd_post(ep, &op, work);
 }
 
+/**
+ * fidfd_rma_post() - post a remote read or write
+ * @ep: the endpoint
+ * @opcode: FIDFD_OP_READ or FIDFD_OP_WRITE
+ * @msg: the operation
+ * @flags: libfabric's flags
+ * @work: the deferred work that this is, or NULL
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 ssize_t fidfd_rma_post(struct fid_ep *ep, enum fidfd_opcode opcode,
 		       const struct fi_msg_rma *msg, uint64_t flags,
 		       const struct fi_deferred_work *work)

@@ -1,8 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Triggered operations and deferred work, which the module holds and fires. */
+/*
+ * Triggered operations and deferred work. This file adds the counter and the
+ * threshold to an operation; the module keeps it, and starts it when the
+ * counter gets there.
+ */
 #include "post.h"
 
-/* Gives -1 for no counter, and fails for anything else that is none. */
+/* Sets *@fd to the counter's fd, or to -1 for NULL. Fails for any other fid. */
 static int cntr_fd(struct fid_cntr *fid, __s32 *fd)
 {
 	struct fidfd_object *cntr = fidfd_object_of(fid, FI_CLASS_CNTR);
@@ -11,7 +15,7 @@ static int cntr_fd(struct fid_cntr *fid, __s32 *fd)
 	return fid && !cntr ? -FI_EINVAL : 0;
 }
 
-/* The module knows deferred work by the context that it completes with. */
+/* The context that @work completes with, which also names it for cancelling. */
 static uint64_t work_context(const struct fi_deferred_work *work)
 {
 	static const size_t offsets[] = {
@@ -36,7 +40,7 @@ static uint64_t work_context(const struct fi_deferred_work *work)
 	return (uintptr_t)(context ?: &work->context);
 }
 
-static int hold_triggered(struct fidfd_op *op, struct fidfd_op_extra *extra)
+static int set_trigger(struct fidfd_op *op, struct fidfd_op_extra *extra)
 {
 	const struct fi_triggered_context *context = fidfd_pointer(op->context);
 
@@ -52,8 +56,8 @@ static int hold_triggered(struct fidfd_op *op, struct fidfd_op_extra *extra)
 	return cntr_fd(context->trigger.threshold.cntr, &extra->trigger_fd);
 }
 
-static int hold_deferred(struct fidfd_op *op, struct fidfd_op_extra *extra,
-			 const struct fi_deferred_work *work)
+static int set_deferred_work(struct fidfd_op *op, struct fidfd_op_extra *extra,
+			     const struct fi_deferred_work *work)
 {
 	op->flags = (op->flags & ~FIDFD_OP_TRIGGER) | FIDFD_OP_DEFERRED;
 	op->context = work_context(work);
@@ -62,9 +66,17 @@ static int hold_deferred(struct fidfd_op *op, struct fidfd_op_extra *extra,
 		       cntr_fd(work->completion_cntr, &extra->cntr_fd);
 }
 
-/* Posts @given to wait for @work's counter, or else for its context's. */
-ssize_t fidfd_post_held(struct fid_ep *ep, const struct fidfd_op *given,
-			const struct fi_deferred_work *work)
+/**
+ * fidfd_post_triggered() - post an operation that waits for a counter
+ * @ep: the endpoint
+ * @given: the operation
+ * @work: names the counter; if NULL, the operation's context does
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
+ssize_t fidfd_post_triggered(struct fid_ep *ep, const struct fidfd_op *given,
+			     const struct fi_deferred_work *work)
 {
 	struct fidfd_op_extra extra = {};
 	struct fidfd_op op = *given;
@@ -74,8 +86,8 @@ ssize_t fidfd_post_held(struct fid_ep *ep, const struct fidfd_op *given,
 		memcpy(&extra, fidfd_pointer(op.extra), sizeof(extra));
 	op.extra = (uintptr_t)&extra;
 
-	ret = work ? hold_deferred(&op, &extra, work) :
-		     hold_triggered(&op, &extra);
+	ret = work ? set_deferred_work(&op, &extra, work) :
+		     set_trigger(&op, &extra);
 	return ret ?: fidfd_post_now(ep, &op);
 }
 
@@ -166,7 +178,7 @@ static int cancel_work(struct fidfd_domain *domain, struct fid_cntr *trigger,
 	return MIN(ret, 0);
 }
 
-/* fi_trigger(3) does not say how a counter is named, so both ways work. */
+/* fi_trigger(3) leaves open whether @arg is a counter or work: accept both. */
 static int flush_work(struct fidfd_domain *domain, void *arg)
 {
 	const struct fi_deferred_work *work = arg;
@@ -177,6 +189,15 @@ static int flush_work(struct fidfd_domain *domain, void *arg)
 	return cancel_work(domain, trigger, FIDFD_WORK_ALL, 0);
 }
 
+/**
+ * fidfd_work_control() - queue, cancel or flush deferred work
+ * @domain: the domain
+ * @command: FI_QUEUE_WORK, FI_CANCEL_WORK or FI_FLUSH_WORK
+ * @arg: its argument
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_work_control(struct fidfd_domain *domain, int command, void *arg)
 {
 	const struct fi_deferred_work *work = arg;

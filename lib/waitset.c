@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Wait sets. The module's set holds only fidfd objects, so one that is opened
- * for other descriptors is an epoll instance over those and the module's set.
+ * Wait sets. The module's set takes only fidfd objects. A set opened with
+ * FI_FIDFD_WAIT_FOREIGN also takes other ("foreign") fds, and is an epoll
+ * instance over those and the module's set.
  */
 #include <sys/epoll.h>
 #include <unistd.h>
@@ -22,7 +23,7 @@ struct fidfd_waitset {
 	unsigned int reads; /* atomic; decides which kind is named first */
 	pthread_mutex_t lock; /* guards the lists */
 	LIST_HEAD(, fidfd_queue) groups[FIDFD_SET_GROUPS];
-	LIST_HEAD(, foreign) foreigners;
+	LIST_HEAD(, foreign) foreign_fds;
 };
 
 static struct fidfd_waitset *to_waitset(void *fid)
@@ -30,6 +31,15 @@ static struct fidfd_waitset *to_waitset(void *fid)
 	return fid;
 }
 
+/**
+ * fidfd_waitset_join() - add a queue to a wait set, on which it then holds a
+ *	reference
+ * @fid: the set
+ * @member: the queue
+ *
+ * Context: Takes the wait set's lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_waitset_join(struct fid_wait *fid, struct fidfd_queue *member)
 {
 	struct fidfd_waitset *set = to_waitset(fid);
@@ -41,25 +51,34 @@ int fidfd_waitset_join(struct fid_wait *fid, struct fidfd_queue *member)
 		member->set = to_queue(fidfd_object_get(to_object(fid)));
 		LIST_INSERT_HEAD(
 			&set->groups[member->obj.fd % FIDFD_SET_GROUPS], member,
-			peers);
+			set_entry);
 	}
 	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return fidfd_errno(ret);
 }
 
-/* The module has taken it out of its own set already. */
+/**
+ * fidfd_waitset_leave() - undo fidfd_waitset_join() for a queue that is being
+ *	freed
+ * @member: the queue, which FIDFD_CLOSE has taken out of the module's set
+ *
+ * Context: Takes the wait set's lock.
+ */
 void fidfd_waitset_leave(struct fidfd_queue *member)
 {
 	struct fidfd_waitset *set = to_waitset(member->set);
 
 	fidfd_object_lock(&set->queue.obj, &set->lock);
-	LIST_REMOVE(member, peers);
+	LIST_REMOVE(member, set_entry);
 	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	fidfd_object_put(&member->set->obj);
 }
 
-/* Asks the members of the groups that the page names. */
-static bool own_is_ready(struct fidfd_waitset *set)
+/*
+ * Each bit of the shared page stands for a group of members, one of which may
+ * be ready. Checks those groups, with no system call.
+ */
+static bool member_is_ready(struct fidfd_waitset *set)
 {
 	const struct fidfd_set_page *page = set->queue.obj.map;
 	uint32_t busy = load_acquire(&page->busy);
@@ -72,14 +91,14 @@ static bool own_is_ready(struct fidfd_waitset *set)
 	for (; busy && !member; busy &= busy - 1) {
 		member = LIST_FIRST(&set->groups[__builtin_ctz(busy)]);
 		while (member && !member->obj.class->trywait(&member->obj))
-			member = LIST_NEXT(member, peers);
+			member = LIST_NEXT(member, set_entry);
 	}
 	fidfd_object_unlock(&set->queue.obj, &set->lock);
 	return member;
 }
 
-/* Stands for the module's set in epoll; no context can equal it. */
-static void *own_mark(struct fidfd_waitset *set)
+/* The epoll data of the module's set. No program's context can equal it. */
+static void *module_set_tag(struct fidfd_waitset *set)
 {
 	return &set->epoll_fd;
 }
@@ -95,7 +114,7 @@ static int watch(struct fidfd_waitset *set, int fd, uint32_t events, void *mark)
 
 static struct foreign *foreign_find(struct fidfd_waitset *set, int fd)
 {
-	struct foreign *foreign = LIST_FIRST(&set->foreigners);
+	struct foreign *foreign = LIST_FIRST(&set->foreign_fds);
 
 	while (foreign && foreign->given.fd != fd)
 		foreign = LIST_NEXT(foreign, link);
@@ -122,7 +141,7 @@ static int foreign_add(struct fidfd_waitset *set,
 		return ret;
 	}
 	*foreign = (struct foreign){ .given = *given, .adds = 1 };
-	LIST_INSERT_HEAD(&set->foreigners, foreign, link);
+	LIST_INSERT_HEAD(&set->foreign_fds, foreign, link);
 	return 0;
 }
 
@@ -160,14 +179,14 @@ static int foreign_change(struct fidfd_waitset *set, int command, void *arg)
 	return ret;
 }
 
-/* The first objection to blocking, or 0. */
+/* Runs the foreign fds' callbacks. Returns the first result that is not 0. */
 static int foreign_check(struct fidfd_waitset *set)
 {
 	struct foreign *foreign;
 	int ret = 0;
 
 	fidfd_object_lock(&set->queue.obj, &set->lock);
-	foreign = LIST_FIRST(&set->foreigners);
+	foreign = LIST_FIRST(&set->foreign_fds);
 	for (; foreign && !ret; foreign = LIST_NEXT(foreign, link)) {
 		if (foreign->given.check) {
 			fidfd_no_cancel();
@@ -191,12 +210,13 @@ static int foreign_ready(struct fidfd_waitset *set,
 
 	fidfd_no_cancel();
 	/*
-	 * Asking for no more than fits loses no edge, and epoll rotates its
-	 * ready list, so the module's set cannot keep a slot to itself.
+	 * Ask only for what fits, so that no edge-triggered event is lost.
+	 * epoll rotates its ready list, so the module's set cannot crowd out
+	 * the others.
 	 */
 	count = epoll_wait(set->epoll_fd, events, room, 0);
 	for (int i = 0; i < count; i++) {
-		if (events[i].data.ptr == own_mark(set))
+		if (events[i].data.ptr == module_set_tag(set))
 			continue;
 		list->ready[used++] = (struct fi_fidfd_ready){
 			.context = events[i].data.ptr,
@@ -207,7 +227,7 @@ static int foreign_ready(struct fidfd_waitset *set,
 	return used;
 }
 
-/* poll() rather than epoll_wait(), which would swallow a member's edge. */
+/* Uses poll(), since epoll_wait() would consume edge-triggered events. */
 static int poll_set(struct fidfd_waitset *set, int64_t timeout_ns)
 {
 	struct pollfd pollfd = { .fd = set->queue.wait_fd, .events = POLLIN };
@@ -220,8 +240,8 @@ static int poll_set(struct fidfd_waitset *set, int64_t timeout_ns)
 	return ret ? 0 : -ETIMEDOUT;
 }
 
-static int sleep_with_foreigners(struct fidfd_waitset *set,
-				 struct fidfd_deadline *deadline)
+static int sleep_in_epoll(struct fidfd_waitset *set,
+			  struct fidfd_deadline *deadline)
 {
 	struct fidfd_deadline at_once = {};
 	int ret = foreign_check(set);
@@ -230,7 +250,9 @@ static int sleep_with_foreigners(struct fidfd_waitset *set,
 		return ret == -FI_EAGAIN ? 0 : ret;
 
 	ret = poll_set(set, fidfd_deadline_left(deadline));
-	/* Only the module's own wait uses up the set's signal. */
+	/*
+	 * poll() leaves FIDFD_SIGNAL set; a wait that does not sleep clears it.
+	 */
 	if (!ret)
 		fidfd_queue_sleep(&set->queue, &at_once, 0, 0);
 	return ret;
@@ -247,7 +269,7 @@ static int waitset_wait(struct fid_wait *fid, int timeout)
 		if (set->epoll_fd < 0)
 			ret = fidfd_queue_sleep(&set->queue, &deadline, 0, 0);
 		else
-			ret = sleep_with_foreigners(set, &deadline);
+			ret = sleep_in_epoll(set, &deadline);
 	} while (ret == -EINTR);
 	return ret == -ECANCELED ? 0 : fidfd_errno(ret);
 }
@@ -260,7 +282,7 @@ static int waitset_trywait(struct fidfd_object *obj)
 	if (ret)
 		return ret;
 	if (set->epoll_fd < 0)
-		return own_is_ready(set) ? -FI_EAGAIN : 0;
+		return member_is_ready(set) ? -FI_EAGAIN : 0;
 
 	fidfd_no_cancel();
 	return poll_set(set, 0) == -ETIMEDOUT ? 0 : -FI_EAGAIN;
@@ -293,7 +315,7 @@ static int waitset_ready(struct fidfd_waitset *set,
 	if (!list || list->count < 0 || (list->count && !list->ready))
 		return -FI_EINVAL;
 
-	/* Neither kind may keep a short list to itself. */
+	/* Members and foreign fds take turns to go first, lest one starve. */
 	used = foreign_first ? foreign_ready(set, list, 0) : 0;
 	ret = fidfd_set_read(&set->queue.obj, list->count - used, report_member,
 			     list->ready + used);
@@ -323,7 +345,7 @@ static void waitset_release(struct fidfd_object *obj)
 	struct foreign *foreign, *next;
 
 	fidfd_queue_release(obj);
-	for (foreign = LIST_FIRST(&set->foreigners); foreign; foreign = next) {
+	for (foreign = LIST_FIRST(&set->foreign_fds); foreign; foreign = next) {
 		next = LIST_NEXT(foreign, link);
 		free(foreign);
 	}
@@ -355,11 +377,20 @@ static int waitset_init(struct fidfd_waitset *set,
 		if (set->epoll_fd < 0)
 			return fidfd_errno(-errno);
 		queue->wait_fd = set->epoll_fd;
-		ret = watch(set, queue->obj.fd, EPOLLIN, own_mark(set));
+		ret = watch(set, queue->obj.fd, EPOLLIN, module_set_tag(set));
 	}
 	return ret ?: fidfd_queue_start(queue, attr->wait_obj, NULL);
 }
 
+/**
+ * fidfd_waitset_open() - fi_wait_open()
+ * @fabric: the fabric
+ * @attr: its attributes
+ * @fid: set to the new object
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
 int fidfd_waitset_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,
 		       struct fid_wait **fid)
 {

@@ -19,7 +19,7 @@ enum step {
 /* clang-format off */
 static const struct check {
 	const char *name;
-	struct verdict (*run)(struct patient *patient);
+	struct diagnosis (*run)(struct host *host);
 	unsigned int needs; /* the steps that must not have failed */
 } checks[] = {
 	[STACK]		= { "rdma-stack", check_stack, 0 },
@@ -36,26 +36,26 @@ static const struct check {
 
 /* clang-format on */
 
-static void print_verdict(enum step step, struct verdict verdict)
+static void print_diagnosis(enum step step, struct diagnosis diagnosis)
 {
 	static const char *const results[] = { "ok", "warning", "failed",
 					       "skipped" };
-	const char *result = results[verdict.result];
+	const char *result = results[diagnosis.result];
 
 	if (!options.json) {
 		printf("%-7s  %-11s  %s\n", result, checks[step].name,
-		       printable(verdict.finding));
-		if (verdict.cure)
-			printf("%22scure: %s\n", "", printable(verdict.cure));
+		       printable(diagnosis.finding));
+		if (diagnosis.cure)
+			printf("%22scure: %s\n", "", printable(diagnosis.cure));
 		flush_output();
 		return;
 	}
 	printf("%c{\"check\":\"%s\",\"result\":\"%s\",\"finding\":",
 	       step ? ',' : '[', checks[step].name, result);
-	print_json_string(verdict.finding);
-	if (verdict.cure) {
+	print_json_string(diagnosis.finding);
+	if (diagnosis.cure) {
 		fputs(",\"cure\":", stdout);
-		print_json_string(verdict.cure);
+		print_json_string(diagnosis.cure);
 	}
 	putchar('}');
 }
@@ -63,23 +63,23 @@ static void print_verdict(enum step step, struct verdict verdict)
 int cmd_doctor(void)
 {
 	enum step last = options.operand || options.listen ? PEER : LOOPBACK;
-	struct patient patient = {};
+	struct host host = {};
 	unsigned int missing = 0;
 
 	if (options.operand && options.listen)
 		die(EXIT_USAGE, "give either --listen or an address");
 	for (enum step step = 0; step <= last; step++) {
 		unsigned int lacks = checks[step].needs & missing;
-		struct verdict verdict = { .result = SKIPPED };
+		struct diagnosis diagnosis = { .result = SKIPPED };
 
 		if (lacks)
-			verdict.finding = format(
+			diagnosis.finding = format(
 				"needs %s", checks[__builtin_ctz(lacks)].name);
 		else
-			verdict = checks[step].run(&patient);
-		if (verdict.result >= FAILED)
+			diagnosis = checks[step].run(&host);
+		if (diagnosis.result >= FAILED)
 			missing |= 1 << step;
-		print_verdict(step, verdict);
+		print_diagnosis(step, diagnosis);
 	}
 	if (options.json)
 		puts("]");

@@ -11,7 +11,7 @@
 #include "fidfd.h"
 
 /* What earlier checks have found out for later ones. */
-struct patient {
+struct host {
 	int fabric;
 	struct fidfd_query query;
 	char address[NI_MAXHOST];
@@ -24,23 +24,25 @@ enum result {
 	SKIPPED
 };
 
-struct verdict {
+struct diagnosis {
 	enum result result;
 	char *finding;
 	const char *cure;
 };
 
-#define PASS(...) ((struct verdict){ PASSED, format(__VA_ARGS__), NULL })
-#define WARN(cure, ...) ((struct verdict){ WARNED, format(__VA_ARGS__), cure })
-#define FAIL(cure, ...) ((struct verdict){ FAILED, format(__VA_ARGS__), cure })
+#define PASS(...) ((struct diagnosis){ PASSED, format(__VA_ARGS__), NULL })
+#define WARN(cure, ...) \
+	((struct diagnosis){ WARNED, format(__VA_ARGS__), cure })
+#define FAIL(cure, ...) \
+	((struct diagnosis){ FAILED, format(__VA_ARGS__), cure })
 
 /* kernel.c */
-struct verdict check_stack(struct patient *patient);
-struct verdict check_module(struct patient *patient);
-struct verdict check_node(struct patient *patient);
-struct verdict check_link(struct patient *patient);
-struct verdict check_address(struct patient *patient);
-struct verdict check_versions(struct patient *patient);
+struct diagnosis check_stack(struct host *host);
+struct diagnosis check_module(struct host *host);
+struct diagnosis check_node(struct host *host);
+struct diagnosis check_link(struct host *host);
+struct diagnosis check_address(struct host *host);
+struct diagnosis check_versions(struct host *host);
 
 /*
  * libfabric is loaded only here, so that the other commands start at once and
@@ -57,10 +59,10 @@ struct libfabric {
 extern struct libfabric libfabric;
 
 /* provider.c */
-struct verdict check_provider(struct patient *patient);
+struct diagnosis check_provider(struct host *host);
 
 /* transfer.c */
-struct verdict check_loopback(struct patient *patient);
-struct verdict check_peer(struct patient *patient);
+struct diagnosis check_loopback(struct host *host);
+struct diagnosis check_peer(struct host *host);
 
 #endif

@@ -116,13 +116,13 @@ static char *stale_symbol(const char *path)
 	return stale;
 }
 
-struct verdict check_stack(struct patient *patient)
+struct diagnosis check_stack(struct host *host)
 {
 	const char *core = MODINFO("-n ib_core"), *symbols, *stale;
 	bool vendor = *core == '/' && !strstr(core, "/kernel/drivers/");
-	struct verdict verdict;
+	struct diagnosis diagnosis;
 
-	(void)patient;
+	(void)host;
 	symbols = vendor ? ofa_symbols() :
 			   format("/lib/modules/%s/build/Module.symvers",
 				  release());
@@ -136,14 +136,14 @@ struct verdict check_stack(struct patient *patient)
 		return PASS("ib_core is %s",
 			    vendor ? core : "the kernel's own");
 
-	verdict = FAIL(
+	diagnosis = FAIL(
 		REBUILD,
 		"the installed module was built for another ib_core: %s differs in %s",
 		stale, symbols);
 	/* It is the next load that will fail. */
 	if (module_loaded())
-		verdict.result = WARNED;
-	return verdict;
+		diagnosis.result = WARNED;
+	return diagnosis;
 }
 
 static bool needs_signature(void)
@@ -154,11 +154,11 @@ static bool needs_signature(void)
 	       (*lockdown && !strstr(lockdown, "[none]"));
 }
 
-struct verdict check_module(struct patient *patient)
+struct diagnosis check_module(struct host *host)
 {
 	const char *path;
 
-	(void)patient;
+	(void)host;
 	if (module_loaded())
 		return PASS("fidfd is loaded");
 	path = MODINFO("-n fidfd");
@@ -179,7 +179,7 @@ struct verdict check_module(struct patient *patient)
 		"%s is not loaded", path);
 }
 
-struct verdict check_node(struct patient *patient)
+struct diagnosis check_node(struct host *host)
 {
 	const char *number = read_line("/sys/class/misc/fidfd/dev");
 	const char *create = format(
@@ -200,11 +200,11 @@ struct verdict check_node(struct patient *patient)
 					      minor(st.st_rdev)))))
 		return FAIL(create,
 			    FIDFD_DEVICE_PATH " is not the module's device");
-	patient->fabric = fidfd_open();
-	patient->query = FIDFD_ARG(fidfd_query);
-	ret = patient->fabric < 0 ? patient->fabric :
-				    fidfd_ioctl(patient->fabric, FIDFD_QUERY,
-						&patient->query);
+	host->fabric = fidfd_open();
+	host->query = FIDFD_ARG(fidfd_query);
+	ret = host->fabric < 0 ?
+		      host->fabric :
+		      fidfd_ioctl(host->fabric, FIDFD_QUERY, &host->query);
 	if (ret)
 		return FAIL(allow, FIDFD_DEVICE_PATH ": %s", strerror(-ret));
 	if ((st.st_mode & 0666) != 0666)
@@ -215,11 +215,10 @@ struct verdict check_node(struct patient *patient)
 	return PASS(FIDFD_DEVICE_PATH " is open to all users");
 }
 
-static bool find_device(const struct patient *patient,
-			struct fidfd_device_find *find)
+static bool find_device(const struct host *host, struct fidfd_device_find *find)
 {
 	find->size = sizeof(*find);
-	return !fidfd_ioctl(patient->fabric, FIDFD_DEVICE_FIND, find);
+	return !fidfd_ioctl(host->fabric, FIDFD_DEVICE_FIND, find);
 }
 
 static bool chosen(const struct fidfd_device_find *find)
@@ -243,13 +242,13 @@ static bool port_active(const char *device, const char *port)
 	return active;
 }
 
-struct verdict check_link(struct patient *patient)
+struct diagnosis check_link(struct host *host)
 {
 	struct fidfd_device_find find = {};
 	const char *down = NULL;
 	glob_t all;
 
-	for (; find_device(patient, &find); find.index = find.out_index + 1) {
+	for (; find_device(host, &find); find.index = find.out_index + 1) {
 		if (!chosen(&find))
 			continue;
 		if (port_active(find.out_name, "*"))
@@ -290,7 +289,7 @@ static bool to_fidfd_addr(const struct sockaddr *sa, struct fidfd_addr *addr)
 	return !IN6_IS_ADDR_LINKLOCAL(&sin6->sin6_addr);
 }
 
-struct verdict check_address(struct patient *patient)
+struct diagnosis check_address(struct host *host)
 {
 	struct ifaddrs *all;
 
@@ -300,13 +299,13 @@ struct verdict check_address(struct patient *patient)
 		struct fidfd_device_find find = {};
 
 		if (!to_fidfd_addr(ifa->ifa_addr, &find.addr) ||
-		    !find_device(patient, &find) || !chosen(&find) ||
+		    !find_device(host, &find) || !chosen(&find) ||
 		    !port_active(find.out_name, format("%u", find.out_port)) ||
 		    getnameinfo(ifa->ifa_addr, sizeof(struct sockaddr_in6),
-				patient->address, sizeof(patient->address),
-				NULL, 0, NI_NUMERICHOST))
+				host->address, sizeof(host->address), NULL, 0,
+				NI_NUMERICHOST))
 			continue;
-		return PASS("%s on %s belongs to %s", patient->address,
+		return PASS("%s on %s belongs to %s", host->address,
 			    ifa->ifa_name, find.out_name);
 	}
 	return FAIL(
@@ -314,12 +313,12 @@ struct verdict check_address(struct patient *patient)
 		"no active RDMA port has an IP address");
 }
 
-struct verdict check_versions(struct patient *patient)
+struct diagnosis check_versions(struct host *host)
 {
 	const char *loaded = read_line("/sys/module/fidfd/version");
 	const char *source = read_line("/sys/module/fidfd/srcversion");
 	const char *installed = MODINFO("-F srcversion fidfd");
-	const struct fidfd_query *query = &patient->query;
+	const struct fidfd_query *query = &host->query;
 
 	if (query->out_abi_version != FIDFD_ABI_VERSION)
 		return FAIL(

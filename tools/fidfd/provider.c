@@ -67,14 +67,14 @@ static char *find_provider(const char *dirs)
 	return NULL;
 }
 
-struct verdict check_provider(struct patient *patient)
+struct diagnosis check_provider(struct host *host)
 {
 	const char *filter = getenv("FI_PROVIDER") ?: "";
 	const char *dirs = getenv("FI_PROVIDER_PATH");
 	const char *path;
 	uint32_t version;
 
-	(void)patient;
+	(void)host;
 	if (!load_libfabric())
 		return FAIL("install libfabric 1.17 or later", "%s", dlerror());
 	version = libfabric.version();

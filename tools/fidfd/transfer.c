@@ -18,8 +18,8 @@
 
 #define REGION_KEY 1
 #define MAX_LEN (1 << 20)
-#define PATIENCE_MS 60000
-#define VERDICT_LEN 2 /* the client's last message, once it is satisfied */
+#define TIMEOUT_MS 60000
+#define DONE_LEN 2 /* the client's last message, once it is satisfied */
 
 #define TRY(side, call) succeeded(side, #call, call)
 
@@ -118,7 +118,7 @@ static bool finish(struct side *side, ssize_t ret, size_t *len)
 	struct fi_cq_msg_entry entry;
 
 	if (!ret)
-		ret = fi_cq_sread(side->cq, &entry, 1, NULL, PATIENCE_MS);
+		ret = fi_cq_sread(side->cq, &entry, 1, NULL, TIMEOUT_MS);
 	if (ret == -FI_EAVAIL && fi_cq_readerr(side->cq, &error, 0) > 0)
 		ret = -error.err;
 	if (ret > 0 && len)
@@ -143,10 +143,10 @@ static bool serve(struct side *side)
 	    !TRY(side, fi_mr_reg(side->domain, side->out, MAX_LEN, access, 0,
 				 REGION_KEY, 0, &mr, NULL)) ||
 	    !TRY(side, fi_accept(side->ep, NULL, 0)) ||
-	    !await_event(side, FI_CONNECTED, PATIENCE_MS))
+	    !await_event(side, FI_CONNECTED, TIMEOUT_MS))
 		return false;
 	side->stage = "the other node did not finish";
-	while (len != VERDICT_LEN)
+	while (len != DONE_LEN)
 		if (!finish(side,
 			    fi_recv(side->ep, side->out, MAX_LEN, NULL, 0,
 				    NULL),
@@ -237,17 +237,17 @@ static bool visit(struct side *side, const char *node, const char *port)
 
 	if (!resolve(side, node, port, 0) || !open_endpoint(side) ||
 	    !TRY(side, fi_connect(side->ep, side->info->dest_addr, NULL, 0)) ||
-	    !await_event(side, FI_CONNECTED, PATIENCE_MS))
+	    !await_event(side, FI_CONNECTED, TIMEOUT_MS))
 		return false;
 	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
 		if (!echo(side, sizes[i]) ||
 		    !read_back(side, "a read", sizes[i]) ||
 		    !write_anew(side, sizes[i]))
 			return false;
-	return add_atomically(side) && echo(side, VERDICT_LEN);
+	return add_atomically(side) && echo(side, DONE_LEN);
 }
 
-static struct verdict judge(const struct side *side, const char *with)
+static struct diagnosis judge(const struct side *side, const char *with)
 {
 	const char *cure =
 		"check the link's MTU at both ends and in the switch, and see dmesg";
@@ -261,35 +261,34 @@ static struct verdict judge(const struct side *side, const char *with)
 	return FAIL(cure, "%s", side->error);
 }
 
-struct verdict check_loopback(struct patient *patient)
+struct diagnosis check_loopback(struct host *host)
 {
 	static struct side server, client;
 	struct sockaddr_in6 name; /* the port is in one place for both families */
 	size_t len = sizeof(name);
 	pthread_t thread;
 
-	if (!listen_at(&server, patient->address, "0") ||
+	if (!listen_at(&server, host->address, "0") ||
 	    !TRY(&server, fi_getname(&server.pep->fid, &name, &len)) ||
 	    !succeeded(&server, "pthread_create",
 		       -pthread_create(&thread, NULL, server_thread, &server)))
 		return judge(&server, NULL);
-	if (visit(&client, patient->address,
-		  format("%u", ntohs(name.sin6_port))))
+	if (visit(&client, host->address, format("%u", ntohs(name.sin6_port))))
 		pthread_join(thread, NULL);
 	return judge(&client, "this node");
 }
 
-struct verdict check_peer(struct patient *patient)
+struct diagnosis check_peer(struct host *host)
 {
 	const char *port = format("%lu", options.port);
 	static struct side side;
 
 	if (options.operand) {
 		visit(&side, options.operand, port);
-	} else if (listen_at(&side, patient->address, port)) {
+	} else if (listen_at(&side, host->address, port)) {
 		fprintf(stderr,
 			"fidfd: now run on the other node: fidfd doctor -P %s %s\n",
-			port, patient->address);
+			port, host->address);
 		serve(&side);
 	}
 	return judge(&side, options.operand ?: "the other node");
