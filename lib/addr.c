@@ -273,25 +273,24 @@ int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len)
 }
 
 /**
- * fidfd_addr_string() - print an address in the form of FI_ADDR_STR
+ * fidfd_addr_print() - print an address in the form of FI_ADDR_STR
  * @addr: the address
- * @buf: where to put it
  *
  * Context: Takes no lock.
- * Return: @buf.
+ * Return: the text.
  */
-const char *fidfd_addr_string(const struct fidfd_addr *addr,
-			      char buf[FIDFD_ADDR_STRLEN])
+struct fidfd_addr_text fidfd_addr_print(const struct fidfd_addr *addr)
 {
 	bool v4 = fidfd_addr_family(addr) == AF_INET;
 	char host[INET6_ADDRSTRLEN];
+	struct fidfd_addr_text out;
 
 	inet_ntop(v4 ? AF_INET : AF_INET6, addr->ip + (v4 ? IPV4_OFFSET : 0),
 		  host, sizeof(host));
-	snprintf(buf, FIDFD_ADDR_STRLEN,
+	snprintf(out.text, sizeof(out.text),
 		 v4 ? "fi_sockaddr_in://%s:%u" : "fi_sockaddr_in6://[%s]:%u",
 		 host, ntohs(addr->port));
-	return buf;
+	return out;
 }
 
 static int resolve_name(struct fidfd_addr *addr, const char *node,

@@ -10,7 +10,10 @@
 
 #include "provider.h"
 
-#define FIDFD_ADDR_STRLEN 96
+/* Returned by value, so that a call can be the argument of a log message. */
+struct fidfd_addr_text {
+	char text[96];
+};
 
 union fidfd_sockaddr {
 	struct sockaddr sa;
@@ -40,11 +43,7 @@ size_t fidfd_addr_export(const struct fidfd_addr *addr,
 int fidfd_addr_copy_out(const struct fidfd_addr *addr, void *buf, size_t *len);
 int fidfd_addr_dup(const struct fidfd_addr *addr, void **buf, size_t *len);
 
-const char *fidfd_addr_string(const struct fidfd_addr *addr,
-			      char buf[FIDFD_ADDR_STRLEN]);
-/* For a log message. The text lives until the end of the enclosing block. */
-#define fidfd_addr_text(addr) \
-	fidfd_addr_string(addr, (char[FIDFD_ADDR_STRLEN]){})
+struct fidfd_addr_text fidfd_addr_print(const struct fidfd_addr *addr);
 int fidfd_addr_resolve(struct fidfd_addr *addr, const char *node,
 		       const char *service, int family, uint64_t flags);
 

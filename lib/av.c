@@ -202,7 +202,6 @@ static int resolve_host(struct insertion *ins, size_t steps)
 {
 	int family = ins->av->domain->family;
 	char name[NI_MAXHOST];
-	int ret;
 
 	if (!steps)
 		return fidfd_addr_resolve(&ins->host, ins->node, ins->service,
@@ -213,9 +212,8 @@ static int resolve_host(struct insertion *ins, size_t steps)
 		advance_ip(&ins->host, steps);
 		return 0;
 	}
-	ret = advance_name(name, sizeof(name), ins->node, steps);
-	if (ret)
-		return ret;
+	if (advance_name(name, sizeof(name), ins->node, steps))
+		return -FI_EINVAL;
 	return fidfd_addr_resolve(&ins->host, name, ins->service, family, 0);
 }
 
@@ -309,7 +307,9 @@ static const char *av_straddr(struct fid_av *fid, const void *sockaddr,
 
 	if (fidfd_addr_import(&addr, sockaddr, SIZE_MAX))
 		return NULL;
-	*len = snprintf(buf, buf ? *len : 0, "%s", fidfd_addr_text(&addr)) + 1;
+	*len = snprintf(buf, buf ? *len : 0, "%s",
+			fidfd_addr_print(&addr).text) +
+	       1;
 	return buf;
 }
 

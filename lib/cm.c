@@ -21,7 +21,7 @@ int fidfd_name_set(int fd, const struct fidfd_addr *addr)
 
 	if (ret)
 		fidfd_warn(FI_LOG_EP_CTRL, "cannot take the name %s: %s\n",
-			   fidfd_addr_text(addr), fi_strerror(-ret));
+			   fidfd_addr_print(addr).text, fi_strerror(-ret));
 	return ret;
 }
 
@@ -47,9 +47,8 @@ static int ep_name(struct fidfd_ep *ep, struct fidfd_addr addr)
 {
 	int ret = fidfd_domain_localize(ep->domain, &addr);
 
-	if (ret)
-		return ret;
-	ret = fidfd_name_set(ep->view.fd, &addr);
+	if (!ret)
+		ret = fidfd_name_set(ep->view.fd, &addr);
 	ep->named |= !ret;
 	return ret;
 }

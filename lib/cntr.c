@@ -150,16 +150,6 @@ static struct fi_ops_cntr cntr_ops = {
 	.seterr = cntr_seterr,
 };
 
-static int cntr_init(struct fidfd_cntr *cntr, const struct fi_cntr_attr *attr)
-{
-	struct fidfd_queue *queue = &cntr->queue;
-	int ret = fidfd_queue_create(queue, FIDFD_CNTR_CREATE, NULL,
-				     FIDFD_MMAP_USER);
-
-	cntr->page = queue->obj.map;
-	return ret ?: fidfd_queue_start(queue, attr->wait_obj, attr->wait_set);
-}
-
 /**
  * fidfd_cntr_open() - fi_cntr_open()
  * @domain: the domain
@@ -176,6 +166,7 @@ int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 	static const struct fi_cntr_attr defaults;
 	const struct fi_cntr_attr *wanted = attr ?: &defaults;
 	struct fidfd_cntr *cntr;
+	int ret;
 
 	if (wanted->events != FI_CNTR_EVENTS_COMP || wanted->flags ||
 	    fidfd_queue_check(wanted->wait_obj, wanted->wait_set))
@@ -187,6 +178,11 @@ int fidfd_cntr_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
 		return -FI_ENOMEM;
 
 	cntr->queue.obj.cntr.ops = &cntr_ops;
-	return fidfd_object_finish(&cntr->queue.obj, cntr_init(cntr, wanted),
-				   fid);
+	ret = fidfd_queue_create(&cntr->queue, FIDFD_CNTR_CREATE, NULL,
+				 FIDFD_MMAP_USER);
+	cntr->page = cntr->queue.obj.map;
+	if (!ret)
+		ret = fidfd_queue_start(&cntr->queue, wanted->wait_obj,
+					wanted->wait_set);
+	return fidfd_object_finish(&cntr->queue.obj, ret, fid);
 }

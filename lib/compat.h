@@ -6,8 +6,6 @@
 #ifndef FIDFD_COMPAT_H
 #define FIDFD_COMPAT_H
 
-#include <stddef.h>
-
 #include <rdma/fabric.h>
 #include <rdma/fi_eq.h>
 

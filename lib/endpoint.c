@@ -12,7 +12,7 @@
 #define CQ_BIND_FLAGS (FI_TRANSMIT | FI_RECV | FI_SELECTIVE_COMPLETION)
 #define CNTR_BIND_FLAGS FIDFD_MODIFIERS
 
-static const struct fidfd_class ep_class, alias_class;
+static const struct fidfd_class ep_class;
 
 static int ep_bind_call(int ep_fd, int fd, uint32_t av, uint32_t flags)
 {
@@ -184,9 +184,8 @@ static int ep_enable(struct fidfd_ep *ep)
 {
 	int ret = fidfd_ep_check_bindings(ep);
 
-	if (ret)
-		return ret;
-	ret = fidfd_cmd(ep->view.fd, FIDFD_EP_ENABLE, fidfd_plain);
+	if (!ret)
+		ret = fidfd_cmd(ep->view.fd, FIDFD_EP_ENABLE, fidfd_plain);
 	if (!ret)
 		fidfd_ep_map_ring(ep);
 	return ret;
@@ -271,7 +270,7 @@ static int ep_alias(struct fidfd_ep_view *from, const struct fi_alias *wanted)
 {
 	struct fidfd_ep_view *alias;
 
-	alias = fidfd_object_alloc(sizeof(*alias), &alias_class,
+	alias = fidfd_object_alloc(sizeof(*alias), &ep_class,
 				   from->obj.fid.fclass, &from->base->view.obj,
 				   from->obj.fid.context);
 	if (!alias)
@@ -306,20 +305,10 @@ static int ep_control(struct fidfd_object *obj, int command, void *arg)
 	}
 }
 
+/* Of aliases too. */
 static const struct fidfd_class ep_class = {
 	.bind = ep_bind,
 	.control = ep_control,
-};
-
-static int alias_retire(struct fidfd_object *obj)
-{
-	return 0;
-}
-
-static const struct fidfd_class alias_class = {
-	.bind = ep_bind,
-	.control = ep_control,
-	.retire = alias_retire,
 };
 
 /**

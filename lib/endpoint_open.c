@@ -202,7 +202,8 @@ static int set_bounds(struct fidfd_ep *ep)
 		if (!bound->name)
 			continue;
 		ret = fidfd_cmd(ep->view.fd, FIDFD_EP_SETOPT, fidfd_ep_opt,
-				.option = bound->option, .value = bound->value);
+				.option = FIDFD_OPT_MAX_UNEXPECTED + i,
+				.value = bound->value);
 		if (!ret)
 			continue;
 		fidfd_warn(

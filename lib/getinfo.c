@@ -81,7 +81,8 @@ static int pair_resolve(struct addr_pair *pair, const struct search *s,
 	ret = fidfd_route_source(&pair->dest, &from);
 	if (ret)
 		fidfd_warn(FI_LOG_CORE, "no route to %s: %s\n",
-			   fidfd_addr_text(&pair->dest), fi_strerror(-ret));
+			   fidfd_addr_print(&pair->dest).text,
+			   fi_strerror(-ret));
 	else
 		fidfd_addr_set_host(&pair->src, &from);
 	return ret;
@@ -186,7 +187,7 @@ static void explain_pair(const struct addr_pair *pair, bool served)
 		fidfd_warn(
 			FI_LOG_CORE,
 			"the source %s is on no RDMA device: use the addresses of an interface that \"rdma link\" lists\n",
-			fidfd_addr_text(&pair->src));
+			fidfd_addr_print(&pair->src).text);
 	if (served && (fidfd_addr_is_loopback(&pair->src) ||
 		       (pair->has_dest && fidfd_addr_is_loopback(&pair->dest))))
 		fidfd_warn(

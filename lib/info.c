@@ -44,8 +44,19 @@ struct rule {
 #define AT_MOST(name, wanted, most) { RULE_LIMIT, name, wanted, most, 0 }
 #define BITS(name, wanted, most, format) { RULE_BITS, name, wanted, most, format }
 #define REFUSE(condition, reason) { RULE_REFUSED, reason, condition, 0, 0 }
-#define LIMIT(attr, field) AT_MOST(#attr "_attr." #field, attr->field, max->attr.field)
+#define LIMIT(attr, field) \
+	limit(#attr "_attr." #field, hints->attr##_attr, \
+	      (void *)max + offsetof(struct fidfd_info, attr), \
+	      offsetof(struct fi_##attr##_attr, field))
 /* clang-format on */
+
+/* The rule for the size_t at @offset in two attribute structs. */
+static struct rule limit(const char *name, void *wanted, void *most,
+			 size_t offset)
+{
+	return (struct rule)AT_MOST(name, *(size_t *)(wanted + offset),
+				    *(size_t *)(most + offset));
+}
 
 /**
  * fidfd_caps_with_modifiers() - add the modifiers that capabilities imply
@@ -319,7 +330,6 @@ static size_t own_contexts(size_t count)
  */
 bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 {
-	const struct fi_domain_attr *domain = hints->domain_attr;
 	const struct fi_tx_attr *tx = hints->tx_attr;
 	const struct fi_rx_attr *rx = hints->rx_attr;
 	const struct fi_ep_attr *ep = hints->ep_attr;
@@ -331,8 +341,7 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		       (caps_granted(max, hints) & FIDFD_TRANSFER_CAPS) ==
 			       FI_MSG;
 	uint64_t comp_order = ordered ? COMPAT_ORDER_STRICT : 0;
-	bool old_mr_mode = domain->mr_mode &
-			   (COMPAT_MR_BASIC | COMPAT_MR_SCALABLE);
+	int mr_mode = hints->domain_attr->mr_mode;
 	/* clang-format off */
 	const struct rule rules[] = {
 		BITS("caps", caps, max->caps, FI_TYPE_CAPS),
@@ -350,7 +359,8 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		BITS("comp_order", rx->comp_order, comp_order, FI_TYPE_MSG_ORDER),
 		REFUSE(ep->protocol && ep->protocol != PROTOCOL,
 		       "fidfd speaks only its own protocol"),
-		LIMIT(ep, protocol_version),
+		AT_MOST("ep_attr.protocol_version", ep->protocol_version,
+			max->ep.protocol_version),
 		AT_MOST("ep_attr.tx_ctx_cnt", own_contexts(ep->tx_ctx_cnt),
 			max->domain.max_ep_tx_ctx),
 		AT_MOST("ep_attr.rx_ctx_cnt", own_contexts(ep->rx_ctx_cnt),
@@ -358,7 +368,8 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		LIMIT(ep, max_msg_size),	LIMIT(ep, max_order_raw_size),
 		LIMIT(ep, max_order_war_size),	LIMIT(ep, max_order_waw_size),
 		LIMIT(ep, auth_key_size),
-		REFUSE(old_mr_mode && __builtin_popcount(domain->mr_mode) > 1,
+		REFUSE(mr_mode & (COMPAT_MR_BASIC | COMPAT_MR_SCALABLE) &&
+		       __builtin_popcount(mr_mode) > 1,
 		       "FI_MR_BASIC and FI_MR_SCALABLE must stand alone in mr_mode"),
 		LIMIT(domain, cq_data_size),	LIMIT(domain, cq_cnt),
 		LIMIT(domain, ep_cnt),		LIMIT(domain, tx_ctx_cnt),

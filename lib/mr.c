@@ -6,12 +6,11 @@
 #include <sys/random.h>
 
 #include "domain.h"
+#include "info.h"
 #include "queue.h"
 
-#define REMOTE_ACCESS (FI_REMOTE_READ | FI_REMOTE_WRITE)
-#define ANY_ACCESS (FI_SEND | FI_RECV | FI_READ | FI_WRITE | REMOTE_ACCESS)
-/* Some programs pass their capabilities as the access. */
-#define IGNORED_ACCESS (FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC)
+/* Some programs pass their capabilities as the access, so allow those too. */
+#define VALID_ACCESS (FIDFD_MODIFIERS | FIDFD_TRANSFER_CAPS)
 
 struct fidfd_mr {
 	struct fidfd_object obj;
@@ -59,10 +58,7 @@ static int mr_control(struct fidfd_object *obj, int command, void *arg)
 		return mr_get_raw(to_mr(obj), arg);
 	case FI_ENABLE:
 	case FI_REFRESH:
-		/*
-		 * A region is enabled at once, and is never pinned to stale
-		 * pages.
-		 */
+		/* A region is enabled at once, and follows the mappings. */
 		return 0;
 	default:
 		return -FI_ENOSYS;
@@ -130,7 +126,7 @@ static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
 
 	do {
 		ret = provider_key ? mr_pick_key(mr) : 0;
-		if (!ret && attr->access & REMOTE_ACCESS)
+		if (!ret && attr->access & FIDFD_REMOTE_CAPS)
 			ret = mr_publish(mr, attr);
 	} while (provider_key && ret == -FI_ENOKEY);
 	if (ret || !domain->async_mr)
@@ -168,7 +164,7 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 		return -FI_EBADFLAGS;
 	if (!attr || attr->iov_count > FIDFD_MAX_IOV ||
 	    (attr->iov_count && !attr->mr_iov) || attr->offset ||
-	    attr->access & ~(ANY_ACCESS | IGNORED_ACCESS) ||
+	    attr->access & ~VALID_ACCESS ||
 	    !auth_key_fits(to_domain(domain), attr))
 		return -FI_EINVAL;
 

@@ -10,14 +10,14 @@
 
 static int object_retire(struct fidfd_object *obj)
 {
-	int ret;
+	int ret = 0;
 
 	if (load_acquire(&obj->refs) > 1)
 		return -FI_EBUSY;
 
 	if (obj->class->retire)
 		ret = obj->class->retire(obj);
-	else
+	else if (obj->fd >= 0)
 		ret = fidfd_cmd(obj->fd, FIDFD_CLOSE, fidfd_plain);
 
 	/* Another process owns it, or its device is gone: just close the fd. */

@@ -16,7 +16,7 @@ struct fidfd_class {
 	int (*control)(struct fidfd_object *obj, int command, void *arg);
 	/*
 	 * Ends the object in the module, or refuses with -FI_EBUSY. The default
-	 * is FIDFD_CLOSE on the fd.
+	 * is FIDFD_CLOSE on the fd, if there is one.
 	 */
 	int (*retire)(struct fidfd_object *obj);
 	/* Frees what the object holds. Also called after a failed open. */

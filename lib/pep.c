@@ -266,9 +266,8 @@ static int pep_name(struct fidfd_pep *pep, struct fidfd_addr *addr)
 	if (fidfd_addr_is_loopback(addr))
 		ret = fidfd_local_pick(pep->obj.parent->fd, FIDFD_ANY_DEVICE,
 				       addr);
-	if (ret)
-		return ret;
-	ret = fidfd_name_set(pep->obj.fd, addr);
+	if (!ret)
+		ret = fidfd_name_set(pep->obj.fd, addr);
 	pep->named |= !ret;
 	return ret;
 }

@@ -83,28 +83,37 @@ int fidfd_module_open(struct fidfd_query *query)
 /* The FI_FIDFD_* variables that libfabric parses. The bounds come first. */
 static const struct {
 	const char *name;
+	const char *help;
 	enum fi_param_type type;
 	size_t offset;
-	const char *help;
 } variables[] = {
-	{ "max_unexpected", FI_PARAM_SIZE_T, FIELD(bounds[0].value),
-	  "Messages that an endpoint holds for receives not yet posted, 1024 to 67108864 (default: 1048576)" },
-	{ "max_unexpected_bytes", FI_PARAM_SIZE_T, FIELD(bounds[1].value),
-	  "Bytes of their payload, 65536 to 32 GiB (default: 64 MiB)" },
-	{ "max_injected", FI_PARAM_SIZE_T, FIELD(bounds[2].value),
-	  "Bytes of injected data that wait in an endpoint for slow peers, 65536 to 32 GiB (default: 16 MiB)" },
-	{ "strict_rma", FI_PARAM_BOOL, FIELD(strict_rma),
-	  "Serve RMA on an RDM endpoint to no other user, even one in the address vector (default: no)" },
-	{ "max_channels", FI_PARAM_SIZE_T, FIELD(max_channels),
-	  "Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)" },
-	{ "cache_entries", FI_PARAM_SIZE_T, FIELD(cache_entries),
-	  "Most entries in a domain's pin cache; 0 turns it off (default: 1024)" },
-	{ "cache_bytes", FI_PARAM_SIZE_T, FIELD(cache_bytes),
-	  "Most bytes in a domain's pin cache (default: 0, only the lock limit)" },
-	{ "tos", FI_PARAM_INT, FIELD(tos),
-	  "IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)" },
-	{ "strict_size", FI_PARAM_BOOL, FIELD(strict_size),
-	  "Refuse posts beyond tx_attr.size and rx_attr.size (default: no)" },
+	{ "max_unexpected",
+	  "Messages that an endpoint holds for receives not yet posted, 1024 to 67108864 (default: 1048576)",
+	  FI_PARAM_SIZE_T, FIELD(bounds[0].value) },
+	{ "max_unexpected_bytes",
+	  "Bytes of their payload, 65536 to 32 GiB (default: 64 MiB)",
+	  FI_PARAM_SIZE_T, FIELD(bounds[1].value) },
+	{ "max_injected",
+	  "Bytes of injected data that wait in an endpoint for slow peers, 65536 to 32 GiB (default: 16 MiB)",
+	  FI_PARAM_SIZE_T, FIELD(bounds[2].value) },
+	{ "strict_rma",
+	  "Serve RMA on an RDM endpoint to no other user, even one in the address vector (default: no)",
+	  FI_PARAM_BOOL, FIELD(strict_rma) },
+	{ "max_channels",
+	  "Queue pairs of an RDM endpoint, or routes of a datagram endpoint, at which an idle one is reclaimed (default: the module's)",
+	  FI_PARAM_SIZE_T, FIELD(max_channels) },
+	{ "cache_entries",
+	  "Most entries in a domain's pin cache; 0 turns it off (default: 1024)",
+	  FI_PARAM_SIZE_T, FIELD(cache_entries) },
+	{ "cache_bytes",
+	  "Most bytes in a domain's pin cache (default: 0, only the lock limit)",
+	  FI_PARAM_SIZE_T, FIELD(cache_bytes) },
+	{ "tos",
+	  "IP traffic class, 0 to 255, of endpoints whose tclass names no DSCP (default: the site's)",
+	  FI_PARAM_INT, FIELD(tos) },
+	{ "strict_size",
+	  "Refuse posts beyond tx_attr.size and rx_attr.size (default: no)",
+	  FI_PARAM_BOOL, FIELD(strict_size) },
 };
 
 /*
@@ -146,9 +155,7 @@ void fidfd_params_read(struct fidfd_params *params)
 	*params = (struct fidfd_params){
 		.cache_entries = DEFAULT_CACHE_ENTRIES,
 		.tos = -1,
-		.bounds[0].option = FIDFD_OPT_MAX_UNEXPECTED,
-		.bounds[1].option = FIDFD_OPT_MAX_UNEXPECTED_BYTES,
-		.bounds[2].option = FIDFD_OPT_MAX_INJECTED,
+
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
 		void *value = (void *)params + variables[i].offset;

@@ -49,10 +49,10 @@ struct fidfd_auth_key {
 /* A variable that sets an option of each reliable endpoint. */
 struct fidfd_bound {
 	const char *name; /* NULL unless it is set */
-	enum fidfd_ep_option option;
 	size_t value;
 };
 
+/* They are for the options from FIDFD_OPT_MAX_UNEXPECTED on, in order. */
 #define FIDFD_BOUNDS 3
 
 /* A prov_errno: this plus an enum fidfd_denial is an EACCES with its reason. */
