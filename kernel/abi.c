@@ -9,11 +9,11 @@
 #pragma GCC diagnostic push
 #pragma GCC diagnostic error "-Wpadded"
 #include <linux/fidfd.h>
-#include "transport/wire.h"
+#include "xprt/wire.h"
 #pragma GCC diagnostic pop
 
-#include "endpoints/records.h"
-#include "object.h"
+#include "proto/records.h"
+#include "core/object.h"
 
 #define SIZE(type, bytes) static_assert(sizeof(struct type) == (bytes))
 #define COMMAND(type, bytes)                                      \
@@ -67,18 +67,18 @@ SIZE(fidfd_rma_iov, 24);
 SIZE(fidfd_op_extra, 248);
 SIZE(fidfd_op, 64);
 SIZE(fidfd_rx_ring, 8320);
-SIZE(fidfd_hello, 56);
+SIZE(fidfd_private_data, 56);
 SIZE(fidfd_frame_hdr, 8);
 SIZE(fidfd_rec, 8);
 SIZE(fidfd_rec_op, 16);
 SIZE(fidfd_wire_ext, 8);
 SIZE(fidfd_wire_range, 24);
-SIZE(fidfd_wire_offer, 16);
-SIZE(fidfd_rec_offer, 24);
-SIZE(fidfd_rec_grant, 16);
-SIZE(fidfd_rec_long_grant, 24);
+SIZE(fidfd_wire_rts, 16);
+SIZE(fidfd_rec_rts, 24);
+SIZE(fidfd_rec_cts, 16);
+SIZE(fidfd_rec_long_cts, 24);
 SIZE(fidfd_rec_credit, 16);
-SIZE(fidfd_rdm_hello, 32);
+SIZE(fidfd_rdm_private_data, 32);
 
 AT(fidfd_cqe, flags, 8);
 AT(fidfd_cqe, error, 12);
@@ -104,4 +104,4 @@ AT(fidfd_rx_ring, flags, 68);
 AT(fidfd_rx_ring, ops, 128);
 AT(fidfd_cntr_page, seen, 16);
 AT(fidfd_event, data, 88);
-AT(fidfd_hello, data, 16);
+AT(fidfd_private_data, data, 16);

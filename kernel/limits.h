@@ -34,7 +34,7 @@
 #define FIDFD_MAX_ATOMIC	SZ_2K
 #define FIDFD_MAX_DATAGRAM	SZ_4K
 #define FIDFD_MAX_BATCH		1024
-#define FIDFD_MAX_PIECE		SZ_2M
+#define FIDFD_MAX_CHUNK		SZ_2M
 
 /* For each endpoint */
 #define FIDFD_MAX_DEPTH		65536

@@ -2,13 +2,13 @@
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 
-#include "endpoints/endpoints.h"
-#include "fidfd.h"
-#include "memory/memory.h"
+#include "ep/endpoints.h"
+#include "core/fidfd.h"
+#include "mm/memory.h"
 
 struct workqueue_struct *fidfd_wq;
 struct workqueue_struct *fidfd_cm_wq;
-struct workqueue_struct *fidfd_call_wq;
+struct workqueue_struct *fidfd_connect_wq;
 struct workqueue_struct *fidfd_close_wq;
 
 static struct miscdevice fidfd_misc = {
@@ -24,8 +24,8 @@ static void fidfd_workqueues_exit(void)
 		destroy_workqueue(fidfd_close_wq);
 	if (fidfd_cm_wq)
 		destroy_workqueue(fidfd_cm_wq);
-	if (fidfd_call_wq)
-		destroy_workqueue(fidfd_call_wq);
+	if (fidfd_connect_wq)
+		destroy_workqueue(fidfd_connect_wq);
 	if (fidfd_wq)
 		destroy_workqueue(fidfd_wq);
 }
@@ -35,9 +35,9 @@ static int fidfd_workqueues_init(void)
 	/* High priority, or a program that spins would hold up its own work. */
 	fidfd_wq = alloc_workqueue("fidfd", WQ_HIGHPRI, 0);
 	fidfd_cm_wq = alloc_workqueue("fidfd_cm", WQ_UNBOUND, 0);
-	fidfd_call_wq = alloc_workqueue("fidfd_call", WQ_UNBOUND, 0);
+	fidfd_connect_wq = alloc_workqueue("fidfd_call", WQ_UNBOUND, 0);
 	fidfd_close_wq = alloc_workqueue("fidfd_close", WQ_UNBOUND, 0);
-	if (fidfd_wq && fidfd_cm_wq && fidfd_call_wq && fidfd_close_wq)
+	if (fidfd_wq && fidfd_cm_wq && fidfd_connect_wq && fidfd_close_wq)
 		return 0;
 	fidfd_workqueues_exit();
 	return -ENOMEM;

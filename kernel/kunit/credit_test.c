@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Message credit, among peers that hold and release at random. */
-#include "endpoints/conn.h"
-#include "tests.h"
+#include "conn/conn.h"
+#include "kunit/tests.h"
 
 #define PEERS 100
 
@@ -9,18 +9,18 @@
 static void locked(struct fidfd_conn *conn,
 		   void (*call)(struct fidfd_conn *conn))
 {
-	mutex_lock(&conn->ep->hub.engine->lock);
+	mutex_lock(&conn->ep->xprt.progress->lock);
 	call(conn);
-	mutex_unlock(&conn->ep->hub.engine->lock);
+	mutex_unlock(&conn->ep->xprt.progress->lock);
 }
 
 static int take_credit(struct fidfd_conn *conn, u32 count, u32 bytes)
 {
 	int err;
 
-	mutex_lock(&conn->ep->hub.engine->lock);
+	mutex_lock(&conn->ep->xprt.progress->lock);
 	err = fidfd_credit_received(conn, count, bytes);
-	mutex_unlock(&conn->ep->hub.engine->lock);
+	mutex_unlock(&conn->ep->xprt.progress->lock);
 	return err;
 }
 
@@ -28,17 +28,17 @@ static int take_credit(struct fidfd_conn *conn, u32 count, u32 bytes)
 static struct fidfd_conn *new_conns(struct kunit *test, int count)
 {
 	struct fidfd_conn *conns = test_alloc(test, count * sizeof(*conns));
-	struct fidfd_chan *chan = test_alloc(test, sizeof(*chan));
+	struct fidfd_path *path = test_alloc(test, sizeof(*path));
 	struct fidfd_ep *ep = test_alloc(test, sizeof(*ep));
 
-	chan->open = test_alloc(test, sizeof(*chan->open));
-	chan->open->hdr = test_alloc(test, FIDFD_FRAME_SIZE);
-	ep->hub.engine = test_alloc(test, sizeof(*ep->hub.engine));
-	mutex_init(&ep->hub.engine->lock);
+	path->open = test_alloc(test, sizeof(*path->open));
+	path->open->hdr = test_alloc(test, FIDFD_FRAME_SIZE);
+	ep->xprt.progress = test_alloc(test, sizeof(*ep->xprt.progress));
+	mutex_init(&ep->xprt.progress->lock);
 	fidfd_credit_init(ep);
 	while (count--) {
 		conns[count].ep = ep;
-		conns[count].chan = chan;
+		conns[count].path = path;
 		conns[count].features = FIDFD_WIRE_EXT;
 		INIT_LIST_HEAD(&conns[count].pulls);
 		locked(&conns[count], fidfd_credit_open);
@@ -62,7 +62,7 @@ static void release_all(struct fidfd_conn *conn)
 
 static void top_up(struct fidfd_conn *conn)
 {
-	conn->chan->open_len = 0;
+	conn->path->open_len = 0;
 	locked(conn, fidfd_credit_return);
 }
 

@@ -2,10 +2,10 @@
 /* What a debug build of fidfd.ko lets fidfd_kunit.ko call. */
 #include <linux/export.h>
 
-#include "endpoints/conn.h"
+#include "conn/conn.h"
 
 EXPORT_SYMBOL_GPL(fidfd_bare_decode);
-EXPORT_SYMBOL_GPL(fidfd_chan_parse);
+EXPORT_SYMBOL_GPL(fidfd_path_parse);
 EXPORT_SYMBOL_GPL(fidfd_cq_post);
 EXPORT_SYMBOL_GPL(fidfd_credit_close);
 EXPORT_SYMBOL_GPL(fidfd_credit_init);
@@ -18,12 +18,12 @@ EXPORT_SYMBOL_GPL(fidfd_match_claim);
 EXPORT_SYMBOL_GPL(fidfd_match_claimed);
 EXPORT_SYMBOL_GPL(fidfd_match_context);
 EXPORT_SYMBOL_GPL(fidfd_match_directed);
-EXPORT_SYMBOL_GPL(fidfd_match_held);
-EXPORT_SYMBOL_GPL(fidfd_match_hold);
+EXPORT_SYMBOL_GPL(fidfd_match_unexp);
+EXPORT_SYMBOL_GPL(fidfd_match_add_unexp);
 EXPORT_SYMBOL_GPL(fidfd_match_post);
 EXPORT_SYMBOL_GPL(fidfd_match_posted);
 EXPORT_SYMBOL_GPL(fidfd_match_unclaim);
-EXPORT_SYMBOL_GPL(fidfd_match_unhold);
+EXPORT_SYMBOL_GPL(fidfd_match_del_unexp);
 EXPORT_SYMBOL_GPL(fidfd_match_unpost);
 EXPORT_SYMBOL_GPL(fidfd_matcher_init);
 EXPORT_SYMBOL_GPL(fidfd_source_init);

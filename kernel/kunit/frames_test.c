@@ -2,10 +2,10 @@
 /* Frame headers and records. */
 #include <linux/module.h>
 
-#include "endpoints/conn.h"
-#include "tests.h"
+#include "conn/conn.h"
+#include "kunit/tests.h"
 
-static int parse(struct fidfd_chan *chan, u16 credits, u16 flags, u32 seq)
+static int parse(struct fidfd_path *path, u16 credits, u16 flags, u32 seq)
 {
 	const struct fidfd_frame_hdr hdr = {
 		.credits = cpu_to_le16(credits),
@@ -13,25 +13,25 @@ static int parse(struct fidfd_chan *chan, u16 credits, u16 flags, u32 seq)
 		.seq = cpu_to_le32(seq),
 	};
 
-	return fidfd_chan_parse(chan, &hdr, sizeof(hdr));
+	return fidfd_path_parse(path, &hdr, sizeof(hdr));
 }
 
-static struct fidfd_chan *new_chan(struct kunit *test)
+static struct fidfd_path *new_path(struct kunit *test)
 {
-	struct fidfd_chan *chan = test_alloc(test, sizeof(*chan));
+	struct fidfd_path *path = test_alloc(test, sizeof(*path));
 
-	chan->buffers = FIDFD_MIN_BUFFERS;
-	return chan;
+	path->buffers = FIDFD_MIN_BUFFERS;
+	return path;
 }
 
 static void frame_numbers_wrap_and_do_not_repeat(struct kunit *test)
 {
-	struct fidfd_chan *chan = new_chan(test);
+	struct fidfd_path *path = new_path(test);
 
-	chan->frames_received = U32_MAX;
-	KUNIT_EXPECT_EQ(test, 0, parse(chan, 0, 0, U32_MAX));
-	KUNIT_EXPECT_EQ(test, 0, parse(chan, 0, 0, 0));
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(chan, 0, 0, 0));
+	path->frames_received = U32_MAX;
+	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, U32_MAX));
+	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, 0));
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 0, 0, 0));
 	KUNIT_EXPECT_TRUE(test, fidfd_seq_before(U32_MAX, 0));
 	KUNIT_EXPECT_FALSE(test, fidfd_seq_before(0, U32_MAX));
 	KUNIT_EXPECT_FALSE(test, fidfd_seq_before(7, 7));
@@ -39,17 +39,17 @@ static void frame_numbers_wrap_and_do_not_repeat(struct kunit *test)
 
 static void buffer_credit_is_bounded_both_ways(struct kunit *test)
 {
-	struct fidfd_chan *chan = new_chan(test);
+	struct fidfd_path *path = new_path(test);
 
-	KUNIT_EXPECT_EQ(test, 0, parse(chan, FIDFD_MAX_BUFFERS, 0, 0));
-	KUNIT_EXPECT_EQ(test, FIDFD_MAX_BUFFERS, chan->credits);
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(chan, 1, 0, 1));
+	KUNIT_EXPECT_EQ(test, 0, parse(path, FIDFD_MAX_BUFFERS, 0, 0));
+	KUNIT_EXPECT_EQ(test, FIDFD_MAX_BUFFERS, path->credits);
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 1, 0, 1));
 
-	chan = new_chan(test);
-	chan->owed = chan->buffers - 1;
-	KUNIT_EXPECT_EQ(test, 0, parse(chan, 0, 0, 0));
-	chan->owed++;
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(chan, 0, 0, 1));
+	path = new_path(test);
+	path->owed = path->buffers - 1;
+	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, 0));
+	path->owed++;
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 0, 0, 1));
 }
 
 /* A random valid record without a payload; returns its length. */
@@ -79,15 +79,15 @@ static u32 make_record(struct kunit *test, struct fidfd_rec *rec,
 		op->remote[1].len = hdr->size - op->remote[0].len;
 	}
 	if (test_below(test, 2)) {
-		hdr->flags |= FIDFD_REC_F_OFFER;
-		op->offer.addr = test_below(test, PAGE_SIZE);
-		op->offer.rkey = test_below(test, U32_MAX);
-		op->offer.len = 1 + test_below(test, lower_32_bits(hdr->size));
+		hdr->flags |= FIDFD_REC_F_RTS;
+		op->rts.addr = test_below(test, PAGE_SIZE);
+		op->rts.rkey = test_below(test, U32_MAX);
+		op->rts.len = 1 + test_below(test, lower_32_bits(hdr->size));
 	}
 	rec->type = hdr->type;
 	rec->flags = hdr->flags;
 	rec->id = cpu_to_le32(hdr->id);
-	fidfd_header_encode(rec, hdr, op->remote, &op->offer);
+	fidfd_header_encode(rec, hdr, op->remote, &op->rts);
 	return fidfd_header_len(hdr);
 }
 

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The indexed matcher must choose what a walk through its plain lists does. */
-#include "endpoints/match.h"
-#include "tests.h"
+#include "proto/match.h"
+#include "kunit/tests.h"
 
 #define SOURCES 3
 #define CONTEXTS 64
@@ -37,14 +37,14 @@ static struct fidfd_posted *oldest_posted(struct fidfd_matcher *m,
 	return NULL;
 }
 
-static struct fidfd_held *oldest_held(struct fidfd_matcher *m,
-				      const struct fidfd_posted *posted)
+static struct fidfd_unexp *oldest_unexp(struct fidfd_matcher *m,
+					const struct fidfd_posted *posted)
 {
-	struct fidfd_held *held;
+	struct fidfd_unexp *unexp;
 
-	list_for_each_entry(held, &m->held, all)
-		if (agree(posted, &held->label))
-			return held;
+	list_for_each_entry(unexp, &m->unexp, all)
+		if (agree(posted, &unexp->label))
+			return unexp;
 	return NULL;
 }
 
@@ -73,19 +73,19 @@ static void expect_no_table(struct kunit *test, struct fidfd_multimap *map)
 static void empty_bed(struct bed *bed)
 {
 	struct fidfd_posted *posted, *next_posted;
-	struct fidfd_held *held, *next_held;
+	struct fidfd_unexp *unexp, *next_unexp;
 	struct fidfd_matcher *m = &bed->m;
 
 	list_for_each_entry_safe(posted, next_posted, &m->posted, all)
 		fidfd_match_unpost(m, posted);
-	list_for_each_entry_safe(held, next_held, &m->held, all)
-		fidfd_match_unhold(m, held);
+	list_for_each_entry_safe(unexp, next_unexp, &m->unexp, all)
+		fidfd_match_del_unexp(m, unexp);
 	expect_no_table(bed->test, &m->by_label);
 	expect_no_table(bed->test, &m->by_context);
 	expect_no_table(bed->test, &m->by_source);
-	expect_no_table(bed->test, &m->held_by_label);
+	expect_no_table(bed->test, &m->unexp_by_label);
 	expect_no_table(bed->test, &m->claimed);
-	KUNIT_EXPECT_EQ(bed->test, 0, m->posted_in_use | m->held_in_use);
+	KUNIT_EXPECT_EQ(bed->test, 0, m->posted_in_use | m->unexp_in_use);
 }
 
 static struct fidfd_source *any_source(struct bed *bed)
@@ -96,19 +96,19 @@ static struct fidfd_source *any_source(struct bed *bed)
 static void arrive(struct bed *bed)
 {
 	struct kunit *test = bed->test;
-	struct fidfd_held *held = test_alloc(test, sizeof(*held));
+	struct fidfd_unexp *unexp = test_alloc(test, sizeof(*unexp));
 	struct fidfd_matcher *m = &bed->m;
 	struct fidfd_posted *posted;
 
-	held->label.source = any_source(bed);
-	held->label.tagged = test_below(test, 8);
-	held->label.tag = held->label.tagged ? test_below(test, 256) : 0;
-	posted = fidfd_match_posted(m, &held->label);
-	KUNIT_EXPECT_PTR_EQ(test, oldest_posted(m, &held->label), posted);
+	unexp->label.source = any_source(bed);
+	unexp->label.tagged = test_below(test, 8);
+	unexp->label.tag = unexp->label.tagged ? test_below(test, 256) : 0;
+	posted = fidfd_match_posted(m, &unexp->label);
+	KUNIT_EXPECT_PTR_EQ(test, oldest_posted(m, &unexp->label), posted);
 	if (posted)
 		fidfd_match_unpost(m, posted);
 	else
-		fidfd_match_hold(m, held);
+		fidfd_match_add_unexp(m, unexp);
 	bed->matches += !!posted;
 }
 
@@ -117,7 +117,7 @@ static void receive(struct bed *bed)
 	struct kunit *test = bed->test;
 	struct fidfd_posted *posted = test_alloc(test, sizeof(*posted));
 	struct fidfd_matcher *m = &bed->m;
-	struct fidfd_held *held;
+	struct fidfd_unexp *unexp;
 
 	if (test_below(test, 2))
 		posted->source = *any_source(bed);
@@ -127,13 +127,13 @@ static void receive(struct bed *bed)
 		posted->tag = test_below(test, 256);
 		posted->ignore = bed->first_mask + test_below(test, bed->masks);
 	}
-	held = fidfd_match_held(m, posted);
-	KUNIT_EXPECT_PTR_EQ(test, oldest_held(m, posted), held);
-	if (held)
-		fidfd_match_unhold(m, held);
+	unexp = fidfd_match_unexp(m, posted);
+	KUNIT_EXPECT_PTR_EQ(test, oldest_unexp(m, posted), unexp);
+	if (unexp)
+		fidfd_match_del_unexp(m, unexp);
 	else
 		fidfd_match_post(m, posted);
-	bed->matches += !!held;
+	bed->matches += !!unexp;
 }
 
 /* Ends the oldest receive that has some context, or names some source. */
@@ -176,7 +176,7 @@ static void the_oldest_match_wins_as_the_tables_grow(struct kunit *test)
 	mix(bed, ROUNDS);
 	KUNIT_EXPECT_GT(test, bed->matches, ROUNDS / 10);
 	KUNIT_EXPECT_GT(test, bed->m.by_label.bits, 4);
-	KUNIT_EXPECT_GT(test, bed->m.held_by_label.bits, 4);
+	KUNIT_EXPECT_GT(test, bed->m.unexp_by_label.bits, 4);
 	KUNIT_EXPECT_EQ(test, 0,
 			bed->m.posted_classes[FIDFD_MATCH_CLASSES].count);
 	empty_bed(bed);
@@ -201,12 +201,12 @@ static void an_idle_class_gives_up_its_index(struct kunit *test)
 
 	mix(bed, ROUNDS / 2);
 	KUNIT_EXPECT_EQ(test, GENMASK(FIDFD_MATCH_CLASSES - 1, 0),
-			bed->m.held_in_use);
+			bed->m.unexp_in_use);
 	bed->first_mask = 64;
 	bed->masks = 1;
 	mix(bed, ROUNDS / 2);
 	for (i = 0; i < FIDFD_MATCH_CLASSES; i++)
-		indexed |= bed->m.held_classes[i].is.ignore == 64;
+		indexed |= bed->m.unexp_classes[i].is.ignore == 64;
 	KUNIT_EXPECT_TRUE(test, indexed);
 	empty_bed(bed);
 }
@@ -233,21 +233,21 @@ static void matching_in_order_builds_no_index(struct kunit *test)
 
 static void claims_of_one_context_keep_their_order(struct kunit *test)
 {
-	struct fidfd_held *held =
-		test_alloc(test, 3 * CONTEXTS * sizeof(*held));
+	struct fidfd_unexp *unexp =
+		test_alloc(test, 3 * CONTEXTS * sizeof(*unexp));
 	struct bed *bed = new_bed(test, 1);
 	u32 i;
 
 	for (i = 0; i < 3 * CONTEXTS; i++)
-		fidfd_match_claim(&bed->m, &held[i], i / 3);
+		fidfd_match_claim(&bed->m, &unexp[i], i / 3);
 	for (i = CONTEXTS; i--;) {
-		fidfd_match_unclaim(&bed->m, &held[3 * i + 1]);
-		KUNIT_EXPECT_PTR_EQ(test, &held[3 * i],
+		fidfd_match_unclaim(&bed->m, &unexp[3 * i + 1]);
+		KUNIT_EXPECT_PTR_EQ(test, &unexp[3 * i],
 				    fidfd_match_claimed(&bed->m, i));
-		fidfd_match_unclaim(&bed->m, &held[3 * i]);
-		KUNIT_EXPECT_PTR_EQ(test, &held[3 * i + 2],
+		fidfd_match_unclaim(&bed->m, &unexp[3 * i]);
+		KUNIT_EXPECT_PTR_EQ(test, &unexp[3 * i + 2],
 				    fidfd_match_claimed(&bed->m, i));
-		fidfd_match_unclaim(&bed->m, &held[3 * i + 2]);
+		fidfd_match_unclaim(&bed->m, &unexp[3 * i + 2]);
 		KUNIT_EXPECT_NULL(test, fidfd_match_claimed(&bed->m, i));
 	}
 	empty_bed(bed);

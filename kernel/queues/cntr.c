@@ -2,7 +2,7 @@
 /* Counters: two values in a shared page, and exact waits for them. */
 #include <linux/slab.h>
 
-#include "cntr.h"
+#include "queues/cntr.h"
 
 struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj)
 {

@@ -5,7 +5,7 @@
 
 #include <linux/seqlock.h>
 
-#include "skeleton.h"
+#include "queues/skeleton.h"
 
 /**
  * struct fidfd_cntr - a counter

@@ -4,8 +4,8 @@
 #include <linux/sched/task.h>
 #include <linux/slab.h>
 
-#include "cq.h"
-#include "monitor/trace.h"
+#include "queues/cq.h"
+#include "diag/trace.h"
 
 /* Indices start just short of wrapping, so that a mistake there shows early. */
 #define FIDFD_CQ_FIRST_INDEX ((u32)-8)

@@ -3,7 +3,7 @@
 #ifndef FIDFD_CQ_H
 #define FIDFD_CQ_H
 
-#include "skeleton.h"
+#include "queues/skeleton.h"
 
 /**
  * struct fidfd_cq - a completion queue

@@ -4,7 +4,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "skeleton.h"
+#include "queues/skeleton.h"
 
 /**
  * struct fidfd_eq - an event queue

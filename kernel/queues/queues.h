@@ -5,7 +5,7 @@
 
 #include <linux/rbtree.h>
 
-#include "fidfd.h"
+#include "core/fidfd.h"
 
 struct fidfd_cntr;
 struct fidfd_cq;

@@ -4,8 +4,8 @@
  * Consumers empty a member behind our back, so whoever looks at the set checks
  * each link again and drops those that are idle.
  */
-#include "cntr.h"
-#include "set.h"
+#include "queues/cntr.h"
+#include "queues/set.h"
 
 /* Members reported for one hold of the lock. */
 #define FIDFD_SET_BATCH 16

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Wait sets and poll sets: their fds, and who belongs to them. */
-#include "set.h"
+#include "queues/set.h"
 
 static struct fidfd_link *fidfd_link_find(struct fidfd_queue *member,
 					  const struct fidfd_set *set,

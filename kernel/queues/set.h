@@ -5,7 +5,7 @@
 
 #include <linux/slab.h>
 
-#include "skeleton.h"
+#include "queues/skeleton.h"
 
 /**
  * struct fidfd_set - a wait set or a poll set

@@ -3,8 +3,8 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "monitor/trace.h"
-#include "skeleton.h"
+#include "diag/trace.h"
+#include "queues/skeleton.h"
 
 /* A set's lock nests inside its members', so each kind is a class of lock. */
 static struct lock_class_key fidfd_queue_keys[FIDFD_KIND_POLLSET + 1];

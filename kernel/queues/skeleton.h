@@ -7,7 +7,7 @@
 #include <linux/uio.h>
 #include <linux/wait.h>
 
-#include "queues.h"
+#include "queues/queues.h"
 
 #define FIDFD_READABLE (EPOLLIN | EPOLLRDNORM)
 #define FIDFD_HUNG_UP (EPOLLERR | EPOLLHUP)

@@ -6,8 +6,8 @@
  */
 #include <linux/slab.h>
 
-#include "cntr.h"
-#include "memory/memory.h"
+#include "queues/cntr.h"
+#include "mm/memory.h"
 
 /* Triggers fired before the rest go to the back of the workqueue. */
 #define FIDFD_TRIGGER_BUDGET 64

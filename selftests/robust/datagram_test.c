@@ -31,13 +31,13 @@ static int open_endpoint(const struct raw_node *node, int av, int cq)
 }
 
 /* Returns the verdict; after an acceptance, @found is the victim's QP. */
-static int look_up(const struct fidfd_hello *hello)
+static int look_up(const struct fidfd_private_data *pdata)
 {
 	struct rdma_cm_id *id =
 		rogue_resolve(events, &victim_name, RDMA_PS_UDP);
-	struct rdma_conn_param param = { .private_data = hello,
-					 .private_data_len = sizeof(*hello) };
-	const struct fidfd_hello *answer;
+	struct rdma_conn_param param = { .private_data = pdata,
+					 .private_data_len = sizeof(*pdata) };
+	const struct fidfd_private_data *answer;
 	struct rdma_cm_event *event;
 	int verdict;
 
@@ -57,29 +57,29 @@ static int look_up(const struct fidfd_hello *hello)
 }
 
 /* Each claims another port for the sender's QP, and must not be believed. */
-static void expect_refusal(struct fidfd_hello hello, int rule)
+static void expect_refusal(struct fidfd_private_data pdata, int rule)
 {
-	hello.port = rule == 0 ? 0 : ~hello.port;
+	pdata.port = rule == 0 ? 0 : ~pdata.port;
 	if (rule == 1)
-		hello.magic ^= 1U << below(32);
+		pdata.magic ^= 1U << below(32);
 	if (rule == 2)
-		hello.code = ONE_OF(FIDFD_SERVICE_MSG, FIDFD_SERVICE_RDM, 0xff);
+		pdata.code = ONE_OF(FIDFD_SERVICE_MSG, FIDFD_SERVICE_RDM, 0xff);
 	if (rule == 3)
-		hello.len = below(sizeof(struct fidfd_ud_hello));
+		pdata.len = below(sizeof(struct fidfd_ud_private_data));
 	if (rule == 4)
-		hello.len = ONE_OF(sizeof(hello.data) + 1, 0xff);
+		pdata.len = ONE_OF(sizeof(pdata.data) + 1, 0xff);
 	if (rule == 5)
-		hello.version_min = ++hello.version_max;
-	CHECK_EQ(rule == 5 ? FIDFD_VERDICT_VERSION : FIDFD_VERDICT_SERVICE,
-		 look_up(&hello));
+		pdata.version_min = ++pdata.version_max;
+	CHECK_EQ(rule == 5 ? FIDFD_REJECT_VERSION : FIDFD_REJECT_SERVICE,
+		 look_up(&pdata));
 }
 
-static struct fidfd_hello open_sender(uint16_t port)
+static struct fidfd_private_data open_sender(uint16_t port)
 {
 	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1 },
 					 .qp_type = IBV_QPT_UD };
-	struct fidfd_hello hello = rogue_hello(false, 0);
-	struct fidfd_ud_hello claim = { .qkey = RDMA_UDP_QKEY };
+	struct fidfd_private_data pdata = rogue_hello(false, 0);
+	struct fidfd_ud_private_data claim = { .qkey = RDMA_UDP_QKEY };
 
 	events = rdma_create_event_channel();
 	CHECK(events);
@@ -88,11 +88,11 @@ static struct fidfd_hello open_sender(uint16_t port)
 	out = rdma_reg_msgs(sender, buffer_alloc(KiB), KiB);
 	CHECK(out);
 	claim.qpn = sender->qp->qp_num;
-	hello.code = FIDFD_SERVICE_DGRAM;
-	hello.port = port;
-	hello.len = sizeof(claim);
-	memcpy(hello.data, &claim, sizeof(claim));
-	return hello;
+	pdata.code = FIDFD_SERVICE_DGRAM;
+	pdata.port = port;
+	pdata.len = sizeof(claim);
+	memcpy(pdata.data, &claim, sizeof(claim));
+	return pdata;
 }
 
 /* @len counts the prefix, and so may cut it short. */
@@ -142,7 +142,7 @@ TEST(bad_lookups_and_datagrams_deliver_nothing)
 {
 	const uint32_t prefix = sizeof(struct fidfd_ud_prefix);
 	struct fidfd_op op = { .flags = FIDFD_OP_TAGGED, .tag = TAG };
-	struct fidfd_hello hello, spoilt;
+	struct fidfd_private_data pdata, spoilt;
 	struct fidfd_addr names[3];
 	int av, victim, good;
 	int64_t indices[3];
@@ -162,20 +162,20 @@ TEST(bad_lookups_and_datagrams_deliver_nothing)
 	names[1] = ep_name(good);
 	names[2] = ep_name(open_endpoint(&node, av, cq.fd)); /* the sender's */
 	CHECK_EQ(3, av_io(node.domain, FIDFD_AV_INSERT, av, 3, names, indices));
-	hello = open_sender(names[2].port);
+	pdata = open_sender(names[2].port);
 
 	/* Some of these are still lawful, so any answer will do. */
 	for (int i = 0; i < CALLS; i++) {
-		spoilt = hello;
-		mutate(&spoilt, FIDFD_HELLO_HEAD + hello.len);
+		spoilt = pdata;
+		mutate(&spoilt, FIDFD_PRIVATE_DATA_HEAD + pdata.len);
 		look_up(&spoilt);
 	}
-	ASSERT_EQ(FIDFD_VERDICT_ACCEPTED, look_up(&hello));
+	ASSERT_EQ(FIDFD_REJECT_NONE, look_up(&pdata));
 	path = ibv_create_ah(sender->pd, &found.ah_attr);
 	ASSERT_TRUE(path);
 
 	for (int i = 0; i < CALLS; i++) {
-		expect_refusal(hello, i % 6);
+		expect_refusal(pdata, i % 6);
 		for (int j = 0; j < BAD_DATAGRAMS; j += 2) {
 			send_datagram(below(2), 0, below(prefix));
 			send_datagram(2ULL << below(63) | below(2), 0,

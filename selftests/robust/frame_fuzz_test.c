@@ -147,16 +147,17 @@ static void spoil(struct frame *frame)
 /* Now and then the hello is spoilt too. False if that was refused. */
 static bool connect_rogue(bool rdm)
 {
-	struct fidfd_hello hello = rogue_hello(rdm, 0);
+	struct fidfd_private_data pdata = rogue_hello(rdm, 0);
 
 	if (!one_in(3))
-		hello.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;
-	script_reset(hello.features, rdm);
+		pdata.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;
+	script_reset(pdata.features, rdm);
 	if (one_in(6))
-		mutate(&hello, offsetof(struct fidfd_hello, data) + hello.len);
-	hello.port = rogue_name.port;
+		mutate(&pdata,
+		       offsetof(struct fidfd_private_data, data) + pdata.len);
+	pdata.port = rogue_name.port;
 	flow_listen(&victim);
-	rogue_call(&rogue, &victim.name, &hello);
+	rogue_call(&rogue, &victim.name, &pdata);
 	if (!rdm)
 		FLOWS_UNTIL(&victim, 1,
 			    victim.linked ||

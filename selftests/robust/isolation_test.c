@@ -144,16 +144,16 @@ TEST_F(guest, another_user_cannot_reach_a_region)
 	EXPECT_TRUE(all_bytes_are(duo[0].memory, FLOW_MAX_LEN, 0));
 }
 
-static struct fidfd_rec_offer last_offer;
+static struct fidfd_rec_rts last_offer;
 
 static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
 {
-	if (rec->type != FIDFD_REC_SEND || !(rec->flags & FIDFD_REC_F_OFFER))
+	if (rec->type != FIDFD_REC_SEND || !(rec->flags & FIDFD_REC_F_RTS))
 		return;
 	last_offer.rec = *rec;
-	memcpy(&last_offer.offer,
-	       (const void *)rec + rec->len - sizeof(last_offer.offer),
-	       sizeof(last_offer.offer));
+	memcpy(&last_offer.rts,
+	       (const void *)rec + rec->len - sizeof(last_offer.rts),
+	       sizeof(last_offer.rts));
 }
 
 enum misuse {
@@ -164,20 +164,20 @@ enum misuse {
 
 static void misuse_key(struct rogue *rogue, enum misuse misuse)
 {
-	const struct fidfd_wire_offer *offer = &last_offer.offer;
+	const struct fidfd_wire_rts *rts = &last_offer.rts;
 	struct frame frame;
 	struct flow flow;
 
 	flow_open(&flow, test_env("ADDR"), false, 1);
 	flow_listen(&flow);
 	rogue_connect(rogue, &flow);
-	last_offer.offer.len = 0;
+	last_offer.rts.len = 0;
 	flow_start(&flow, FLOW_SEND, PIECE);
-	while (!offer->len)
+	while (!rts->len)
 		CHECK(rogue_poll(rogue, patience_ms()));
-	CHECK_EQ(PIECE, offer->len);
-	CHECK(offer->addr < getpagesize());
-	CHECK_EQ(0, rogue_rdma(rogue, IBV_WR_RDMA_READ, offer, PIECE));
+	CHECK_EQ(PIECE, rts->len);
+	CHECK(rts->addr < getpagesize());
+	CHECK_EQ(0, rogue_rdma(rogue, IBV_WR_RDMA_READ, rts, PIECE));
 	CHECK(pattern_matches(rogue->memory->addr, PIECE, PIECE));
 	memset(rogue->memory->addr, 0, PIECE);
 
@@ -190,8 +190,8 @@ static void misuse_key(struct rogue *rogue, enum misuse misuse)
 	}
 	/* On iWARP a write completes before it is judged; a read follows it. */
 	if (misuse == WRITE_TO_IT)
-		rogue_rdma(rogue, IBV_WR_RDMA_WRITE, offer, 8);
-	CHECK(rogue->status || rogue_rdma(rogue, IBV_WR_RDMA_READ, offer,
+		rogue_rdma(rogue, IBV_WR_RDMA_WRITE, rts, 8);
+	CHECK(rogue->status || rogue_rdma(rogue, IBV_WR_RDMA_READ, rts,
 					  PIECE + (misuse == READ_BEYOND)));
 	CHECK(pattern_matches(flow.tx[0].buf, PIECE, PIECE));
 	rogue_disconnect(rogue);

@@ -13,15 +13,15 @@
 #define POISON_IN_USE 0x5a5a5a5a5a5a5a5a
 #define POISON_FREE 0x6b6b6b6b6b6b6b6b
 
-struct fidfd_hello rogue_hello(bool rdm, uint16_t port)
+struct fidfd_private_data rogue_hello(bool rdm, uint16_t port)
 {
 	static uint64_t incarnations;
-	const struct fidfd_rdm_hello part = {
+	const struct fidfd_rdm_private_data part = {
 		.incarnation = ++incarnations,
 		.count = FIDFD_CREDIT_COUNT,
 		.bytes = FIDFD_CREDIT_BYTES,
 	};
-	struct fidfd_hello hello = {
+	struct fidfd_private_data pdata = {
 		.magic = FIDFD_WIRE_MAGIC,
 		.version_min = FIDFD_WIRE_VERSION,
 		.version_max = FIDFD_WIRE_VERSION,
@@ -30,11 +30,11 @@ struct fidfd_hello rogue_hello(bool rdm, uint16_t port)
 	};
 
 	if (rdm) {
-		hello.port = htons(port);
-		hello.len = sizeof(part);
-		memcpy(hello.data, &part, sizeof(part));
+		pdata.port = htons(port);
+		pdata.len = sizeof(part);
+		memcpy(pdata.data, &part, sizeof(part));
 	}
-	return hello;
+	return pdata;
 }
 
 struct fidfd_addr rogue_reserve_name(void)
@@ -123,7 +123,7 @@ static void rogue_receive(struct rogue *rogue, uint32_t index)
 }
 
 void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
-		const struct fidfd_hello *hello)
+		const struct fidfd_private_data *pdata)
 {
 	struct ibv_qp_init_attr attr = {
 		.cap = { SENDS, RECEIVES, 1, 1 },
@@ -131,8 +131,8 @@ void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
 		.sq_sig_all = true,
 	};
 	struct rdma_conn_param param = {
-		.private_data = hello,
-		.private_data_len = sizeof(*hello),
+		.private_data = pdata,
+		.private_data_len = sizeof(*pdata),
 		.responder_resources = 16,
 		.initiator_depth = 16,
 		.retry_count = 6,
@@ -163,17 +163,17 @@ bool rogue_answered(struct rogue *rogue)
 		.len = sizeof(first.hdr),
 	};
 	struct rdma_cm_event *event = rogue_next_event(rogue->events);
-	const struct fidfd_hello *hello = event->param.conn.private_data;
-	struct fidfd_rdm_hello rdm = {
+	const struct fidfd_private_data *pdata = event->param.conn.private_data;
+	struct fidfd_rdm_private_data rdm = {
 		.count = FIDFD_CREDIT_COUNT,
 		.bytes = FIDFD_CREDIT_BYTES,
 	};
 
 	rogue->up = event->event == RDMA_CM_EVENT_ESTABLISHED;
 	if (rogue->up) {
-		CHECK_EQ(FIDFD_WIRE_MAGIC, hello->magic);
-		if (hello->len >= sizeof(rdm))
-			memcpy(&rdm, hello->data, sizeof(rdm));
+		CHECK_EQ(FIDFD_WIRE_MAGIC, pdata->magic);
+		if (pdata->len >= sizeof(rdm))
+			memcpy(&rdm, pdata->data, sizeof(rdm));
 		rogue->count = rdm.count;
 		rogue->bytes = rdm.bytes;
 	}
@@ -187,9 +187,9 @@ bool rogue_answered(struct rogue *rogue)
 
 void rogue_connect(struct rogue *rogue, struct flow *flow)
 {
-	struct fidfd_hello hello = rogue_hello(false, 0);
+	struct fidfd_private_data pdata = rogue_hello(false, 0);
 
-	rogue_call(rogue, &flow->name, &hello);
+	rogue_call(rogue, &flow->name, &pdata);
 	FLOWS_UNTIL(flow, 1, flow->linked);
 	CHECK(rogue_answered(rogue));
 	FLOWS_UNTIL(flow, 1, flow->up);
@@ -212,7 +212,7 @@ static void check_leaks(const struct fidfd_rec *rec)
 {
 	bool payload = rec->type <= FIDFD_REC_FETCH ?
 			       rec->flags & FIDFD_REC_F_EAGER :
-			       rec->type != FIDFD_REC_OFFER;
+			       rec->type != FIDFD_REC_RTS;
 	const uint64_t *words = (const void *)rec;
 
 	CHECK(all_bytes_are((const void *)rec + rec->len, -rec->len & 7, 0));
@@ -383,12 +383,11 @@ void rogue_send(struct rogue *rogue, const struct frame *frame)
 }
 
 enum ibv_wc_status rogue_rdma(struct rogue *rogue, enum ibv_wr_opcode opcode,
-			      const struct fidfd_wire_offer *offer,
-			      uint32_t len)
+			      const struct fidfd_wire_rts *rts, uint32_t len)
 {
 	struct ibv_send_wr wr = {
 		.opcode = opcode,
-		.wr.rdma = { offer->addr, offer->rkey },
+		.wr.rdma = { rts->addr, rts->rkey },
 	};
 
 	rogue_post(rogue, &wr,

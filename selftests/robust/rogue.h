@@ -10,8 +10,8 @@
 
 #include "flow.h"
 
-#include "../../kernel/endpoints/records.h"
-#include "../../kernel/transport/wire.h"
+#include "../../kernel/proto/records.h"
+#include "../../kernel/xprt/wire.h"
 
 #define BARE_OFFSET \
 	(sizeof(struct fidfd_frame_hdr) + sizeof(struct fidfd_rec_op))
@@ -69,7 +69,7 @@ struct rogue {
 };
 
 /* A good hello. For RDM it comes from the name with @port. */
-struct fidfd_hello rogue_hello(bool rdm, uint16_t port);
+struct fidfd_private_data rogue_hello(bool rdm, uint16_t port);
 
 /* A name of ours that takes no calls, should an RDM endpoint call back. */
 struct fidfd_addr rogue_reserve_name(void);
@@ -84,7 +84,7 @@ struct rdma_cm_id *rogue_resolve(struct rdma_event_channel *events,
 
 /* A zeroed rogue can connect, and again after each disconnect. */
 void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
-		const struct fidfd_hello *hello);
+		const struct fidfd_private_data *pdata);
 bool rogue_answered(struct rogue *rogue); /* waits; false if refused */
 void rogue_connect(struct rogue *rogue, struct flow *flow); /* which listens */
 void rogue_disconnect(struct rogue *rogue);
@@ -105,7 +105,6 @@ uint32_t frame_room(const struct frame *frame);
 
 /* Moves @len bytes between its @memory and a key of the module's. */
 enum ibv_wc_status rogue_rdma(struct rogue *rogue, enum ibv_wr_opcode opcode,
-			      const struct fidfd_wire_offer *offer,
-			      uint32_t len);
+			      const struct fidfd_wire_rts *rts, uint32_t len);
 
 #endif

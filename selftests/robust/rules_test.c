@@ -93,11 +93,11 @@ static void id_in_use(struct frame *frame)
 
 static void offer_that_was_not_granted(struct frame *frame)
 {
-	struct fidfd_rec_offer *offer;
+	struct fidfd_rec_rts *rts;
 
 	add_message(frame, ASKING, MiB, 0);
-	offer = frame_add(frame, FIDFD_REC_OFFER, 0, 0, sizeof(*offer));
-	offer->offer.len = 1;
+	rts = frame_add(frame, FIDFD_REC_RTS, 0, 0, sizeof(*rts));
+	rts->rts.len = 1;
 }
 
 static void answer_to_no_question(struct frame *frame)

@@ -87,8 +87,8 @@ static void heard_op(const struct fidfd_rec_op *rec)
 
 void script_heard(struct rogue *rogue, const struct fidfd_rec *rec)
 {
-	const struct fidfd_rec_offer *offer = (const void *)rec;
-	const struct fidfd_rec_grant *grant = (const void *)rec;
+	const struct fidfd_rec_rts *rts = (const void *)rec;
+	const struct fidfd_rec_cts *cts = (const void *)rec;
 	struct op *theirs = &script.theirs[rec->id % IDS];
 	struct op *ours = &script.ours[rec->id % IDS];
 	bool copy = rec->flags & FIDFD_REC_F_COPY;
@@ -97,18 +97,18 @@ void script_heard(struct rogue *rogue, const struct fidfd_rec *rec)
 	case FIDFD_REC_SEND ... FIDFD_REC_FETCH:
 		heard_op((const void *)rec);
 		break;
-	case FIDFD_REC_OFFER:
+	case FIDFD_REC_RTS:
 		theirs->asked = 0;
 		if (copy && theirs->type == FIDFD_REC_READ)
-			theirs->left = offer->offer.len;
+			theirs->left = rts->rts.len;
 		else if (copy)
-			theirs->asked = offer->offer.len;
+			theirs->asked = rts->rts.len;
 		break;
 	case FIDFD_REC_DATA:
 		theirs->asked -= least(theirs->asked, rec->len - HEAD);
 		break;
-	case FIDFD_REC_GRANT:
-		ours->asked = grant->len;
+	case FIDFD_REC_CTS:
+		ours->asked = cts->len;
 		ours->copy = copy;
 		break;
 	case FIDFD_REC_DONE:
@@ -131,9 +131,9 @@ static void add_bytes(struct frame *frame, uint8_t type, uint8_t flags,
 	*left -= len;
 }
 
-static struct fidfd_wire_offer some_offer(struct rogue *rogue, uint32_t len)
+static struct fidfd_wire_rts some_offer(struct rogue *rogue, uint32_t len)
 {
-	return (struct fidfd_wire_offer){
+	return (struct fidfd_wire_rts){
 		.addr = PTR(rogue->memory->addr) +
 			below(ROGUE_MEMORY - SCRIPT_MAX_LEN),
 		.rkey = rogue->memory->rkey,
@@ -227,16 +227,16 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 		rogue->bytes -= payload;
 	} else if (!ext && op->size && op->rec.type < FIDFD_REC_ATOMIC &&
 		   one_in(2)) {
-		struct fidfd_wire_offer offer =
+		struct fidfd_wire_rts rts =
 			some_offer(rogue, 1 + below(op->size));
 
-		*flags |= FIDFD_REC_F_OFFER;
+		*flags |= FIDFD_REC_F_RTS;
 		if (op->rec.type == FIDFD_REC_READ &&
 		    op->size <= FIDFD_COPY_MAX && one_in(2)) {
 			*flags |= FIDFD_REC_F_COPY;
-			offer.len = op->size;
+			rts.len = op->size;
 		}
-		word = mempcpy(word, &offer, sizeof(offer));
+		word = mempcpy(word, &rts, sizeof(rts));
 	}
 	if (ext != FIDFD_EXT_ABORTED &&
 	    (op->rec.type != FIDFD_REC_SEND || !(*flags & FIDFD_REC_F_EAGER) ||
@@ -257,13 +257,13 @@ static void add_offer(struct rogue *rogue, struct frame *frame, uint32_t id)
 	struct op *op = &script.ours[id];
 	bool copy = op->copy || one_in(3);
 	uint32_t len = least(op->asked, FIDFD_COPY_MAX);
-	struct fidfd_rec_offer *rec;
+	struct fidfd_rec_rts *rec;
 
 	if (!op->whole && one_in(3))
 		len = 1 + below(len);
-	rec = frame_add(frame, FIDFD_REC_OFFER, copy ? FIDFD_REC_F_COPY : 0, id,
+	rec = frame_add(frame, FIDFD_REC_RTS, copy ? FIDFD_REC_F_COPY : 0, id,
 			sizeof(*rec));
-	rec->offer = some_offer(rogue, len);
+	rec->rts = some_offer(rogue, len);
 	op->asked = 0;
 	op->left = copy && op->type != FIDFD_REC_READ ? len : 0;
 }
@@ -289,9 +289,9 @@ static bool act_as_initiator(struct rogue *rogue, struct frame *frame,
 static void add_grant(struct frame *frame, uint32_t id)
 {
 	struct op *op = &script.theirs[id];
-	struct fidfd_rec_grant *rec;
+	struct fidfd_rec_cts *rec;
 
-	rec = frame_add(frame, FIDFD_REC_GRANT, some_bits(FIDFD_REC_F_COPY, 2),
+	rec = frame_add(frame, FIDFD_REC_CTS, some_bits(FIDFD_REC_F_COPY, 2),
 			id, sizeof(*rec));
 	rec->offset = below(op->payload + 1);
 	rec->len = some_length(op->payload - rec->offset);

@@ -90,10 +90,10 @@ static void request(struct rdma_event_channel *answers, bool rdm, uint16_t port)
 {
 	static struct rdma_event_channel *events;
 	static uint32_t qp_num = 0x800000;
-	struct fidfd_hello hello = rogue_hello(rdm, 0);
+	struct fidfd_private_data pdata = rogue_hello(rdm, 0);
 	struct rdma_conn_param param = {
-		.private_data = &hello,
-		.private_data_len = sizeof(hello),
+		.private_data = &pdata,
+		.private_data_len = sizeof(pdata),
 		.responder_resources = 1,
 		.initiator_depth = 1,
 		.qp_num = ++qp_num,
@@ -103,7 +103,7 @@ static void request(struct rdma_event_channel *answers, bool rdm, uint16_t port)
 	events = events ?: rdma_create_event_channel();
 	CHECK(events && answers);
 	id = rogue_resolve(events, &name, RDMA_PS_TCP);
-	hello.port = port;
+	pdata.port = port;
 	CHECK(!rdma_migrate_id(id, answers) && !rdma_connect(id, &param));
 }
 

@@ -63,8 +63,7 @@ static bool offered;
 
 static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
 {
-	offered |= rec->type == FIDFD_REC_SEND &&
-		   rec->flags & FIDFD_REC_F_OFFER;
+	offered |= rec->type == FIDFD_REC_SEND && rec->flags & FIDFD_REC_F_RTS;
 }
 
 /* The peer holds a key when the connection fails, and all is then closed. */

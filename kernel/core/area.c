@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Memory shared with user space, charged to the cgroup of whoever asks.
+ *
+ * fork() gives a child our mappings but none of their pages. The child's first
+ * touch decides whether it gets the real page or a blank one of its own. A hole
+ * would not do: the library in a child reads a ring before it leaves it alone,
+ * and unmaps the range when it closes the object.
+ */
+#include <linux/cred.h>
+#include <linux/fdtable.h>
+#include <linux/mm.h>
+#include <linux/vmalloc.h>
+
+#include "compat.h"
+#include "core/object.h"
+
+#define FIDFD_AREA_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
+
+void *fidfd_area_alloc(size_t size)
+{
+	if (size <= PAGE_SIZE)
+		return (void *)__get_free_page(FIDFD_AREA_GFP);
+	return __vmalloc(PAGE_ALIGN(size), FIDFD_AREA_GFP);
+}
+
+void fidfd_area_free(void *area, size_t size)
+{
+	if (size <= PAGE_SIZE)
+		free_page((unsigned long)area);
+	else
+		vfree(area);
+}
+
+static struct page *fidfd_area_page(void *addr)
+{
+	return is_vmalloc_addr(addr) ? vmalloc_to_page(addr) :
+				       virt_to_page(addr);
+}
+
+/* From the start of the area, however the mapping has been split or moved. */
+static unsigned long fidfd_area_offset(const struct vm_fault *vmf)
+{
+	return (vmf->pgoff % PFN_DOWN(FIDFD_MMAP_USER)) << PAGE_SHIFT;
+}
+
+static int fidfd_is_file(const void *wanted, struct file *file, unsigned int fd)
+{
+	return file == wanted;
+}
+
+/* A process that has closed the fd and changed its user has given up both. */
+static bool fidfd_may_share(const struct file *file)
+{
+	return uid_eq(current_euid(), file->f_cred->euid) ||
+	       iterate_fd(current->files, 0, fidfd_is_file, file);
+}
+
+static vm_fault_t fidfd_area_fault(struct vm_fault *vmf)
+{
+	void *area = vmf->vma->vm_private_data;
+
+	vmf->page = fidfd_area_page(area + fidfd_area_offset(vmf));
+	get_page(vmf->page);
+	return 0;
+}
+
+static vm_fault_t fidfd_area_fault_inherited(struct vm_fault *vmf)
+{
+	struct file *file = vmf->vma->vm_file;
+	struct fidfd_obj *obj = file->private_data;
+	bool rx_ring = obj->class->kind == FIDFD_KIND_EP;
+	struct fidfd_rx_ring *ring;
+
+	/* A debugger or a worker must not lend the process its own rights. */
+	if (current->mm != vmf->vma->vm_mm || (current->flags & PF_KTHREAD))
+		return VM_FAULT_SIGBUS;
+	/* A receive ring names addresses, so it is for one address space. */
+	if (!rx_ring && fidfd_may_share(file))
+		return fidfd_area_fault(vmf);
+
+	vmf->page = alloc_page(FIDFD_AREA_GFP);
+	if (!vmf->page)
+		return VM_FAULT_OOM;
+	if (rx_ring && !fidfd_area_offset(vmf)) {
+		/* The poster then makes the system call, and gets its error. */
+		ring = page_address(vmf->page);
+		ring->flags = FIDFD_RING_ENTER;
+	}
+	return 0;
+}
+
+static const struct vm_operations_struct fidfd_inherited_ops = {
+	.fault = fidfd_area_fault_inherited,
+};
+
+/* Also called when a mapping is split or moved within its address space. */
+static void fidfd_area_open(struct vm_area_struct *vma)
+{
+	if (vma->vm_mm != current->mm)
+		vma->vm_ops = &fidfd_inherited_ops;
+}
+
+static const struct vm_operations_struct fidfd_area_ops = {
+	.open = fidfd_area_open,
+	.fault = fidfd_area_fault,
+};
+
+int fidfd_area_map(struct vm_area_struct *vma, void *area, size_t size,
+		   bool writable)
+{
+	unsigned long len = vma->vm_end - vma->vm_start;
+	unsigned long offset;
+	int err = 0;
+
+	if (len > PAGE_ALIGN(size) || !(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	/* remap_file_pages() gets here from a mapping, without any fd. */
+	if (!fidfd_may_share(vma->vm_file))
+		return -EPERM;
+	if (!writable) {
+		if (vma->vm_flags & VM_WRITE)
+			return -EPERM;
+		vm_flags_clear(vma, VM_MAYWRITE);
+	}
+	vm_flags_set(vma, VM_DONTEXPAND | VM_WIPEONFORK);
+	vma->vm_ops = &fidfd_area_ops;
+	vma->vm_private_data = area;
+
+	for (offset = 0; offset < len && !err; offset += PAGE_SIZE)
+		err = vm_insert_page(vma, vma->vm_start + offset,
+				     fidfd_area_page(area + offset));
+	/*
+	 * These are ordinary pages. Without this flag fork() leaves them to our
+	 * fault handler even if MADV_KEEPONFORK has cleared VM_WIPEONFORK.
+	 */
+	vm_flags_clear(vma, VM_MIXEDMAP);
+	return err;
+}

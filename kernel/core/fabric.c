@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include <linux/cred.h>
+#include <linux/nsproxy.h>
+#include <linux/slab.h>
+#include <linux/wait_bit.h>
+#include <net/net_namespace.h>
+
+#include "ep/endpoints.h"
+#include "core/fidfd.h"
+#include "mm/memory.h"
+#include "queues/queues.h"
+#include "xprt/wire.h"
+
+/* Objects outlive their fds, and each keeps its fabric. */
+static atomic_t fidfd_fabrics;
+
+void fidfd_fabrics_await(void)
+{
+	wait_var_event(&fidfd_fabrics, !atomic_read(&fidfd_fabrics));
+}
+
+static long fidfd_query(struct fidfd_obj *obj, void *arg)
+{
+	struct fidfd_query *cmd = arg;
+	u32 type;
+
+	cmd->out_abi_version = FIDFD_ABI_VERSION;
+	cmd->out_features = FIDFD_FEAT_MSG | FIDFD_FEAT_RDM | FIDFD_FEAT_DGRAM |
+			    FIDFD_FEAT_RMA | FIDFD_FEAT_ATOMIC |
+			    FIDFD_FEAT_LARGE;
+	cmd->out_wire_version = FIDFD_WIRE_VERSION;
+	cmd->out_max_msg_size = FIDFD_BASE_MSG_SIZE;
+	cmd->out_max_inject = FIDFD_MAX_INJECT;
+	cmd->out_max_atomic = FIDFD_MAX_ATOMIC;
+	cmd->out_max_depth = FIDFD_MAX_DEPTH;
+	cmd->out_max_cq_size = FIDFD_MAX_CQ_SIZE;
+	cmd->out_max_eq_size = FIDFD_MAX_EQ_SIZE;
+	cmd->out_max_av_size = FIDFD_MAX_AV_SIZE;
+	cmd->out_max_contexts = FIDFD_MAX_CONTEXTS;
+	cmd->out_max_objects = fidfd_user_limit(FIDFD_RES_OBJECTS);
+	cmd->out_max_regions = FIDFD_MAX_REGIONS;
+	for (type = 0; type < ARRAY_SIZE(cmd->out_atomic_ops); type++)
+		cmd->out_atomic_ops[type] = fidfd_atomic_ops(type);
+	return 0;
+}
+
+static long fidfd_fabric_find(struct fidfd_obj *obj, void *arg)
+{
+	return fidfd_device_find(obj->fabric->net, arg);
+}
+
+static const struct fidfd_ioctl fidfd_fabric_ioctls[] = {
+	FIDFD_IOCTL(FIDFD_QUERY, fidfd_query, FIDFD_IOCTL_OUT, fidfd_query),
+	FIDFD_IOCTL(FIDFD_DEVICE_FIND, fidfd_device_find, FIDFD_IOCTL_OUT,
+		    fidfd_fabric_find),
+	FIDFD_IOCTL(FIDFD_DOMAIN_CREATE, fidfd_domain_create, 0,
+		    fidfd_domain_create),
+	FIDFD_IOCTL(FIDFD_EQ_CREATE, fidfd_eq_create, 0, fidfd_eq_create),
+	FIDFD_IOCTL_NOARG(FIDFD_WAITSET_CREATE, 0, fidfd_waitset_create),
+	FIDFD_IOCTL(FIDFD_PEP_CREATE, fidfd_pep_create, 0, fidfd_pep_create),
+	{}
+};
+
+static void fidfd_fabric_show(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	const atomic_t *used = obj->fabric->user->used;
+
+	fidfd_show(r, USER_OBJECTS, atomic_read(&used[FIDFD_RES_OBJECTS]));
+	fidfd_show(r, USER_CHANNELS, atomic_read(&used[FIDFD_RES_CHANNELS]));
+}
+
+static void fidfd_fabric_free(struct fidfd_obj *obj)
+{
+	struct fidfd_fabric *fabric = obj->fabric;
+
+	put_pid(fabric->pid);
+	put_net(fabric->net);
+	fidfd_user_put(fabric->user);
+	kfree(fabric);
+	if (atomic_dec_and_test(&fidfd_fabrics))
+		wake_up_var(&fidfd_fabrics);
+}
+
+static const struct fidfd_class fidfd_fabric_class = {
+	.kind = FIDFD_KIND_FABRIC,
+	.ioctls = fidfd_fabric_ioctls,
+	.show = fidfd_fabric_show,
+	.free = fidfd_fabric_free,
+};
+
+int fidfd_fabric_open(struct inode *inode, struct file *file)
+{
+	struct fidfd_fabric *fabric;
+	int err = -ENOMEM;
+
+	fabric = kzalloc(sizeof(*fabric), GFP_KERNEL_ACCOUNT);
+	if (!fabric)
+		return -ENOMEM;
+	fabric->user = fidfd_user_get(current_euid());
+	if (!fabric->user)
+		goto err_free;
+	fabric->obj.fabric = fabric;
+	err = fidfd_obj_init(&fabric->obj, &fidfd_fabric_class, NULL);
+	if (err)
+		goto err_put_user;
+
+	atomic_inc(&fidfd_fabrics);
+	fabric->net = get_net(current->nsproxy->net_ns);
+	fabric->pid = get_task_pid(current, PIDTYPE_TGID);
+	fidfd_id_list(&fabric->obj);
+	file->private_data = &fabric->obj;
+	return stream_open(inode, file);
+
+err_put_user:
+	fidfd_user_put(fabric->user);
+err_free:
+	kfree(fabric);
+	return err;
+}

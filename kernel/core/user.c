@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Limits that hold for a user, however many processes share them. */
+#include <linux/hashtable.h>
+#include <linux/moduleparam.h>
+#include <linux/slab.h>
+
+#include "core/fidfd.h"
+
+static unsigned int fidfd_user_limits[FIDFD_RES_COUNT] = {
+	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
+	[FIDFD_RES_CHANNELS] = FIDFD_MAX_CHANNELS,
+	[FIDFD_RES_LINGERING] = FIDFD_MAX_LINGERING,
+};
+
+module_param_named(user_objects, fidfd_user_limits[FIDFD_RES_OBJECTS], uint,
+		   0644);
+MODULE_PARM_DESC(user_objects, "Fds and address vectors that a user may have");
+module_param_named(user_channels, fidfd_user_limits[FIDFD_RES_CHANNELS], uint,
+		   0644);
+MODULE_PARM_DESC(user_channels, "Channels (QPs) that a user may have");
+module_param_named(user_lingering, fidfd_user_limits[FIDFD_RES_LINGERING], uint,
+		   0644);
+MODULE_PARM_DESC(user_lingering, "A user's closed endpoints that may linger");
+
+static DEFINE_SPINLOCK(fidfd_users_lock); /* guards fidfd_users */
+static DEFINE_HASHTABLE(fidfd_users, 6);
+
+struct fidfd_user *fidfd_user_get(kuid_t uid)
+{
+	struct fidfd_user *user, *new;
+
+	new = kzalloc(sizeof(*new), GFP_KERNEL_ACCOUNT);
+	if (!new)
+		return NULL;
+	new->uid = uid;
+	refcount_set(&new->refs, 1);
+
+	spin_lock(&fidfd_users_lock);
+	hash_for_each_possible(fidfd_users, user, node, __kuid_val(uid)) {
+		if (uid_eq(user->uid, uid)) {
+			refcount_inc(&user->refs);
+			spin_unlock(&fidfd_users_lock);
+			kfree(new);
+			return user;
+		}
+	}
+	hash_add(fidfd_users, &new->node, __kuid_val(uid));
+	spin_unlock(&fidfd_users_lock);
+	return new;
+}
+
+void fidfd_user_put(struct fidfd_user *user)
+{
+	spin_lock(&fidfd_users_lock);
+	if (refcount_dec_and_test(&user->refs)) {
+		hash_del(&user->node);
+		kfree(user);
+	}
+	spin_unlock(&fidfd_users_lock);
+}
+
+u32 fidfd_user_limit(enum fidfd_resource res)
+{
+	return min_t(u32, READ_ONCE(fidfd_user_limits[res]), INT_MAX);
+}
+
+int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
+{
+	int used = atomic_read(&user->used[res]);
+
+	do {
+		if (used >= fidfd_user_limit(res))
+			return -ENOSPC;
+	} while (!atomic_try_cmpxchg(&user->used[res], &used, used + 1));
+	return 0;
+}
+
+void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res)
+{
+	atomic_dec(&user->used[res]);
+}

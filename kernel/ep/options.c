@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* An endpoint's options: FIDFD_EP_SETOPT and FIDFD_EP_GETOPT. */
+#include "proto/recv.h"
+#include "proto/tx.h"
+
+#define FIDFD_LEAST_HELD 1024
+#define FIDFD_LEAST_BYTES SZ_64K
+
+static int fidfd_set_bound(u64 *bound, u64 value, u64 least, u64 most)
+{
+	if (value < least || value > most)
+		return -EINVAL;
+	WRITE_ONCE(*bound, value);
+	return 0;
+}
+
+static int fidfd_ep_set_option(struct fidfd_ep *ep, u32 option, u64 value)
+{
+	switch (option) {
+	case FIDFD_OPT_MIN_MULTI_RECV:
+		ep->min_multi_recv = min_t(u64, value, U32_MAX);
+		if (ep->own_rx) {
+			fidfd_rx_read_ring(ep->own_rx);
+			ep->own_rx->min_multi_recv = ep->min_multi_recv;
+		}
+		return 0;
+	case FIDFD_OPT_MAX_CHANNELS:
+		if (!value || value > FIDFD_MAX_CHANNELS)
+			return -EINVAL;
+		WRITE_ONCE(ep->peers.max_paths, value);
+		return 0;
+	/* The next tick gives peers the credit that a raised bound allows. */
+	case FIDFD_OPT_MAX_UNEXPECTED:
+		return fidfd_set_bound(&ep->ops_pool.max, value,
+				       FIDFD_LEAST_HELD, FIDFD_MAX_HELD);
+	case FIDFD_OPT_MAX_UNEXPECTED_BYTES:
+		return fidfd_set_bound(&ep->bytes_pool.max, value,
+				       FIDFD_LEAST_BYTES, FIDFD_MAX_HELD_BYTES);
+	case FIDFD_OPT_MAX_INJECTED:
+		fidfd_admit_wake(ep);
+		return fidfd_set_bound(&ep->max_injected, value,
+				       FIDFD_LEAST_BYTES, FIDFD_MAX_INJECTED);
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+long fidfd_ep_setopt(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_ep_opt *cmd = arg;
+	struct fidfd_ep *ep = to_ep(obj);
+	int err;
+
+	fidfd_ep_lock(ep);
+	err = fidfd_ep_set_option(ep, cmd->option, cmd->value);
+	fidfd_ep_unlock(ep);
+	return err;
+}
+
+long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg)
+{
+	struct fidfd_ep *ep = to_ep(obj);
+	struct fidfd_ep_opt *cmd = arg;
+
+	switch (cmd->option) {
+	case FIDFD_OPT_MIN_MULTI_RECV:
+		cmd->value = READ_ONCE(ep->min_multi_recv);
+		return 0;
+	case FIDFD_OPT_MAX_CHANNELS:
+		cmd->value = READ_ONCE(ep->peers.max_paths);
+		return 0;
+	case FIDFD_OPT_MAX_UNEXPECTED:
+		cmd->value = READ_ONCE(ep->ops_pool.max);
+		return 0;
+	case FIDFD_OPT_MAX_UNEXPECTED_BYTES:
+		cmd->value = READ_ONCE(ep->bytes_pool.max);
+		return 0;
+	case FIDFD_OPT_MAX_INJECTED:
+		cmd->value = READ_ONCE(ep->max_injected);
+		return 0;
+	default:
+		return -EOPNOTSUPP;
+	}
+}

@@ -1,0 +1,370 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Passive endpoints, and the connection requests that wait for an answer. */
+#include <linux/slab.h>
+
+#include "ep/endpoints.h"
+#include "ep/ep.h"
+
+/**
+ * struct fidfd_pep - a listener
+ * @obj: its head
+ * @context: the source of its events
+ * @tos: for its connections, or -1
+ * @setup: guards @port
+ * @port: its name
+ * @lost_work: closes @port when its device goes
+ * @requests: unanswered, by id. Its lock guards the rest; changing @eq takes
+ *	@setup too.
+ * @next_id: ids are not reused soon, so that a stale one finds nothing
+ * @pending: length of @requests
+ * @backlog: bounds @pending
+ * @eq: with a use
+ */
+struct fidfd_pep {
+	struct fidfd_obj obj;
+	u64 context;
+	int tos;
+	struct mutex setup; /* see above */
+	struct fidfd_listener port;
+	struct work_struct lost_work;
+	struct xarray requests;
+	u32 next_id;
+	u32 pending;
+	u32 backlog;
+	struct fidfd_eq *eq;
+};
+
+static struct fidfd_pep *to_pep(struct fidfd_obj *obj)
+{
+	return container_of(obj, struct fidfd_pep, obj);
+}
+
+static struct fidfd_eq_entry *fidfd_pep_event(struct fidfd_pep *pep, u8 len)
+{
+	struct fidfd_eq_entry *entry = fidfd_eq_entry_alloc(len);
+
+	if (entry) {
+		entry->event.type = FIDFD_EVENT_CONNREQ;
+		entry->event.source = pep->context;
+		entry->event.len = len;
+	}
+	return entry;
+}
+
+static enum fidfd_reject_reason fidfd_pep_request(struct fidfd_listener *port,
+						  struct fidfd_path *path)
+{
+	struct fidfd_pep *pep = container_of(port, struct fidfd_pep, port);
+	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, path->pdata.len);
+	int err = -EBUSY;
+	u32 id;
+
+	if (!entry)
+		return FIDFD_REJECT_BUSY;
+	entry->event.device = path->device;
+	entry->event.local = path->local;
+	entry->event.peer = path->peer;
+	memcpy(entry->event.data, path->pdata.data, path->pdata.len);
+
+	xa_lock(&pep->requests);
+	if (pep->pending++ < pep->backlog)
+		err = __xa_alloc_cyclic(&pep->requests, &id, path, xa_limit_31b,
+					&pep->next_id, GFP_KERNEL);
+	if (err < 0) {
+		pep->pending--;
+		kfree(entry);
+	} else {
+		entry->event.value = id;
+		fidfd_eq_post(pep->eq, entry, pep);
+	}
+	xa_unlock(&pep->requests);
+	return err < 0 ? FIDFD_REJECT_BUSY : FIDFD_REJECT_NONE;
+}
+
+static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id)
+{
+	struct fidfd_path *path;
+
+	xa_lock(&pep->requests);
+	path = id <= INT_MAX ? __xa_erase(&pep->requests, id) : NULL;
+	pep->pending -= !!path;
+	xa_unlock(&pep->requests);
+	return path;
+}
+
+static void fidfd_pep_lost_work(struct work_struct *work)
+{
+	struct fidfd_pep *pep = container_of(work, struct fidfd_pep, lost_work);
+	struct fidfd_eq_entry *entry;
+
+	mutex_lock(&pep->setup);
+	entry = pep->port.id && pep->eq ? fidfd_pep_event(pep, 0) : NULL;
+	fidfd_listener_close(&pep->port);
+	if (entry) {
+		entry->event.error = ENODEV;
+		entry->event.local = pep->port.addr;
+		fidfd_eq_post(pep->eq, entry, pep);
+	}
+	mutex_unlock(&pep->setup);
+}
+
+static void fidfd_pep_lost(struct fidfd_listener *port)
+{
+	queue_work(fidfd_cm_wq,
+		   &container_of(port, struct fidfd_pep, port)->lost_work);
+}
+
+static int fidfd_pep_give_name(struct fidfd_pep *pep, struct fidfd_addr *addr)
+{
+	int err = 0;
+
+	mutex_lock(&pep->setup);
+	if (!pep->port.id || pep->port.listening) {
+		err = -EBADFD;
+	} else {
+		*addr = pep->port.addr;
+		fidfd_listener_close(&pep->port);
+	}
+	mutex_unlock(&pep->setup);
+	return err;
+}
+
+/* Gives a new endpoint a request of the listener @fd or, with 0, its name. */
+int fidfd_pep_take(struct fidfd_ep *ep, int fd, u64 request)
+{
+	struct fidfd_obj *obj =
+		fidfd_obj_from_fd(fd, BIT(FIDFD_KIND_PEP), NULL);
+	struct fidfd_addr addr;
+	int err = 0;
+
+	if (IS_ERR(obj))
+		return PTR_ERR(obj);
+	if (!net_eq(obj->fabric->net, ep->obj.fabric->net)) {
+		err = -EXDEV;
+	} else if (!request) {
+		err = fidfd_pep_give_name(to_pep(obj), &addr);
+		if (!err) {
+			mutex_lock(&ep->setup);
+			err = fidfd_ep_set_name(ep, &addr);
+			mutex_unlock(&ep->setup);
+		}
+	} else {
+		ep->request = fidfd_pep_remove(to_pep(obj), request);
+		if (ep->request) {
+			ep->self.addr = ep->request->local;
+			ep->peer = ep->request->peer;
+			if (ep->xprt.tos < 0)
+				ep->xprt.tos = to_pep(obj)->tos;
+		} else {
+			err = -ENOENT;
+		}
+	}
+	fidfd_obj_unuse(obj);
+	return err;
+}
+
+static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_cm *cmd = arg;
+	struct fidfd_path *path;
+
+	if (cmd->len > FIDFD_MAX_CM_DATA)
+		return -EINVAL;
+	path = fidfd_pep_remove(to_pep(obj), cmd->request);
+	if (!path)
+		return -ENOENT;
+	fidfd_path_reject(path, FIDFD_REJECT_REFUSED, cmd->data, cmd->len);
+	return 0;
+}
+
+/* Returns with @setup held, unless a close has overtaken the call. */
+static int fidfd_pep_lock(struct fidfd_pep *pep)
+{
+	mutex_lock(&pep->setup);
+	if (!fidfd_obj_retired(&pep->obj))
+		return 0;
+	mutex_unlock(&pep->setup);
+	return -EBADFD;
+}
+
+/* Returns the EQ before, which has lost our events and is to be let go. */
+static struct fidfd_eq *fidfd_pep_set_eq(struct fidfd_pep *pep,
+					 struct fidfd_eq *eq)
+{
+	xa_lock(&pep->requests);
+	swap(pep->eq, eq);
+	xa_unlock(&pep->requests);
+	if (eq && eq != pep->eq)
+		fidfd_eq_purge(eq, pep);
+	return eq;
+}
+
+static long fidfd_pep_bind(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_ep_bind *cmd = arg;
+	struct fidfd_pep *pep = to_pep(obj);
+	struct fidfd_obj *bound;
+	struct fidfd_eq *eq;
+	int err;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (cmd->av || cmd->fd == -1)
+		return -EINVAL;
+	bound = fidfd_obj_from_fd(cmd->fd, BIT(FIDFD_KIND_EQ), obj);
+	if (IS_ERR(bound))
+		return PTR_ERR(bound);
+
+	eq = fidfd_to_eq(bound);
+	err = fidfd_pep_lock(pep);
+	if (!err) {
+		eq = fidfd_pep_set_eq(pep, eq);
+		mutex_unlock(&pep->setup);
+	}
+	if (eq)
+		fidfd_obj_unuse(fidfd_queue_obj(eq));
+	return err;
+}
+
+static long fidfd_pep_setname(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_ep_name *cmd = arg;
+	struct fidfd_pep *pep = to_pep(obj);
+	int err = cmd->flags ? -EOPNOTSUPP : fidfd_pep_lock(pep);
+
+	if (err)
+		return err;
+	err = fidfd_listener_open(&pep->port, obj->fabric->net, &cmd->addr,
+				  NULL);
+	mutex_unlock(&pep->setup);
+	return err;
+}
+
+static long fidfd_pep_getname(struct fidfd_obj *obj, void *arg)
+{
+	struct fidfd_pep *pep = to_pep(obj);
+	struct fidfd_ep_name *cmd = arg;
+	int err = cmd->flags ? -EOPNOTSUPP : fidfd_pep_lock(pep);
+
+	if (err)
+		return err;
+	cmd->addr = pep->port.addr;
+	err = pep->port.id ? 0 : -EADDRNOTAVAIL;
+	mutex_unlock(&pep->setup);
+	return err;
+}
+
+static long fidfd_pep_listen(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_pep_listen *cmd = arg;
+	struct fidfd_pep *pep = to_pep(obj);
+	int err = fidfd_pep_lock(pep);
+
+	if (err)
+		return err;
+	xa_lock(&pep->requests);
+	pep->backlog = min_t(u32, cmd->backlog ?: FIDFD_DEF_BACKLOG,
+			     FIDFD_MAX_BACKLOG);
+	xa_unlock(&pep->requests);
+
+	if (pep->port.id && !pep->eq)
+		err = -ENOLINK;
+	else
+		err = fidfd_listener_listen(&pep->port, pep->tos);
+	mutex_unlock(&pep->setup);
+	return err;
+}
+
+static void fidfd_pep_retire(struct fidfd_obj *obj)
+{
+	struct fidfd_pep *pep = to_pep(obj);
+	struct fidfd_path *path;
+	struct fidfd_eq *eq;
+	unsigned long id;
+
+	/* With the port closed, no request comes and the work is not queued. */
+	mutex_lock(&pep->setup);
+	fidfd_listener_close(&pep->port);
+	eq = fidfd_pep_set_eq(pep, NULL);
+	mutex_unlock(&pep->setup);
+	cancel_work_sync(&pep->lost_work);
+
+	xa_for_each(&pep->requests, id, path) {
+		path = fidfd_pep_remove(pep, id);
+		if (path)
+			fidfd_path_reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
+	}
+	if (eq)
+		fidfd_obj_unuse(fidfd_queue_obj(eq));
+}
+
+static void fidfd_pep_show(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	enum fidfd_nl_state state = FIDFD_STATE_IDLE;
+	struct fidfd_pep *pep = to_pep(obj);
+
+	mutex_lock(&pep->setup);
+	if (fidfd_obj_retired(obj))
+		state = FIDFD_STATE_CLOSED;
+	else if (pep->port.id && pep->port.listening)
+		state = FIDFD_STATE_LISTENING;
+	if (pep->port.id)
+		fidfd_show_addr(r, LOCAL, &pep->port.addr);
+	mutex_unlock(&pep->setup);
+	fidfd_show(r, STATE, state);
+	fidfd_show(r, REQUESTS, READ_ONCE(pep->pending));
+}
+
+static void fidfd_pep_free(struct fidfd_obj *obj)
+{
+	xa_destroy(&to_pep(obj)->requests);
+	kfree(to_pep(obj));
+}
+
+static const struct fidfd_ioctl fidfd_pep_ioctls[] = {
+	FIDFD_IOCTL(FIDFD_EP_BIND, fidfd_ep_bind, 0, fidfd_pep_bind),
+	FIDFD_IOCTL(FIDFD_EP_SETNAME, fidfd_ep_name, 0, fidfd_pep_setname),
+	FIDFD_IOCTL(FIDFD_EP_GETNAME, fidfd_ep_name, FIDFD_IOCTL_OUT,
+		    fidfd_pep_getname),
+	FIDFD_IOCTL(FIDFD_PEP_LISTEN, fidfd_pep_listen, 0, fidfd_pep_listen),
+	FIDFD_IOCTL(FIDFD_PEP_REJECT, fidfd_cm, 0, fidfd_pep_reject),
+	{}
+};
+
+static const struct fidfd_class fidfd_pep_class = {
+	.kind = FIDFD_KIND_PEP,
+	.name = "[fidfd-pep]",
+	.ioctls = fidfd_pep_ioctls,
+	.show = fidfd_pep_show,
+	.retire = fidfd_pep_retire,
+	.free = fidfd_pep_free,
+};
+
+long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
+{
+	const struct fidfd_pep_create *cmd = arg;
+	struct fidfd_pep *pep;
+	int err;
+
+	if ((cmd->flags & ~FIDFD_EP_TOS) ||
+	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
+		return -EOPNOTSUPP;
+	pep = kzalloc(sizeof(*pep), GFP_KERNEL_ACCOUNT);
+	if (!pep)
+		return -ENOMEM;
+	err = fidfd_obj_init(&pep->obj, &fidfd_pep_class, fabric);
+	if (err) {
+		kfree(pep);
+		return err;
+	}
+
+	pep->context = cmd->context;
+	pep->tos = cmd->flags & FIDFD_EP_TOS ? cmd->tos : -1;
+	mutex_init(&pep->setup);
+	pep->port.request = fidfd_pep_request;
+	pep->port.lost = fidfd_pep_lost;
+	pep->port.service = FIDFD_SERVICE_MSG;
+	INIT_WORK(&pep->lost_work, fidfd_pep_lost_work);
+	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	return fidfd_obj_publish(&pep->obj);
+}

@@ -1,0 +1,507 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* From an operation in user space to a request; and cancelling one. */
+#include <linux/nospec.h>
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+
+#include "ep/av.h"
+#include "proto/dgram.h"
+#include "proto/recv.h"
+#include "proto/tx.h"
+#include "diag/trace.h"
+
+#define FIDFD_WAIT_FLAGS (FIDFD_OP_TRIGGER | FIDFD_OP_DEFERRED)
+#define FIDFD_LEVEL_FLAGS                                        \
+	(FIDFD_OP_INJECT_COMPLETE | FIDFD_OP_TRANSMIT_COMPLETE | \
+	 FIDFD_OP_DELIVERY_COMPLETE | FIDFD_OP_MATCH_COMPLETE)
+#define FIDFD_TX_FLAGS                                           \
+	(FIDFD_OP_COMPLETION | FIDFD_OP_SILENT | FIDFD_OP_MORE | \
+	 FIDFD_OP_FENCE | FIDFD_LEVEL_FLAGS | FIDFD_WAIT_FLAGS)
+#define FIDFD_PUT_FLAGS (FIDFD_TX_FLAGS | FIDFD_OP_INJECT | FIDFD_OP_DATA)
+
+static const struct fidfd_opcode_info {
+	u32 flags;
+	u16 cqe_flags;
+	u8 record;
+	u8 role;
+} fidfd_opcodes[] = {
+	[FIDFD_OP_SEND] = { FIDFD_PUT_FLAGS | FIDFD_OP_TAGGED, FIDFD_CQE_SEND,
+			    FIDFD_REC_SEND, FIDFD_ROLE_SEND },
+	[FIDFD_OP_RECV] = { FIDFD_RECV_FLAGS | FIDFD_PEEK_FLAGS |
+			    FIDFD_WAIT_FLAGS },
+	[FIDFD_OP_WRITE] = { FIDFD_PUT_FLAGS, FIDFD_CQE_RMA | FIDFD_CQE_WRITE,
+			     FIDFD_REC_WRITE, FIDFD_ROLE_WRITE },
+	[FIDFD_OP_READ] = { FIDFD_TX_FLAGS, FIDFD_CQE_RMA | FIDFD_CQE_READ,
+			    FIDFD_REC_READ, FIDFD_ROLE_READ },
+	[FIDFD_OP_ATOMIC] = { FIDFD_PUT_FLAGS,
+			      FIDFD_CQE_ATOMIC | FIDFD_CQE_WRITE,
+			      FIDFD_REC_ATOMIC, FIDFD_ROLE_WRITE },
+	[FIDFD_OP_FETCH_ATOMIC] = { FIDFD_PUT_FLAGS,
+				    FIDFD_CQE_ATOMIC | FIDFD_CQE_READ,
+				    FIDFD_REC_FETCH, FIDFD_ROLE_READ },
+};
+
+/* The lengths are cut so that their sum does not wrap. */
+static int fidfd_ubuf_from_iov(struct fidfd_ubuf *ubuf,
+			       const struct fidfd_iov *iov, u32 count)
+{
+	u32 i;
+
+	if (count > FIDFD_MAX_IOV)
+		return -EINVAL;
+	ubuf->len = 0;
+	ubuf->count = count;
+	for (i = 0; i < count; i++) {
+		ubuf->seg[i].addr = iov[i].addr;
+		ubuf->seg[i].len = min_t(u64, iov[i].len, U64_MAX - ubuf->len);
+		ubuf->seg[i].region = NULL;
+		ubuf->len += ubuf->seg[i].len;
+	}
+	return 0;
+}
+
+static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
+			      const struct fidfd_op *op)
+{
+	struct fidfd_iov iov[FIDFD_MAX_IOV];
+
+	if (likely(!op->iov_count)) {
+		fidfd_ubuf_set(ubuf, op->buf.addr, op->buf.len);
+		return 0;
+	}
+	if (op->iov_count > FIDFD_MAX_IOV || op->buf.len)
+		return -EINVAL;
+	if (copy_from_user(iov, u64_to_user_ptr(op->buf.addr),
+			   op->iov_count * sizeof(*iov)))
+		return -EFAULT;
+	return fidfd_ubuf_from_iov(ubuf, iov, op->iov_count);
+}
+
+/* With no lock held, the caller can take its own faults. */
+static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
+{
+	u32 i;
+
+	for (i = 0; i < ubuf->count; to += ubuf->seg[i++].len)
+		if (ubuf->seg[i].len &&
+		    copy_from_user(to, u64_to_user_ptr(ubuf->seg[i].addr),
+				   ubuf->seg[i].len))
+			return -EFAULT;
+	return 0;
+}
+
+static int fidfd_post_recv(struct fidfd_ep *ep, const struct fidfd_op *op,
+			   struct fidfd_deferral *d)
+{
+	struct fidfd_rx *rx = ep->own_rx;
+	u32 peek = op->flags & FIDFD_PEEK_FLAGS;
+	struct fidfd_recv *recv = NULL;
+	struct fidfd_ubuf buf;
+	int err;
+
+	if (!rx)
+		return -EBADFD;
+	if (peek == FIDFD_OP_DISCARD ||
+	    ((op->flags & FIDFD_OP_MULTI_RECV) &&
+	     (peek || op->iov_count > 1 || (op->flags & FIDFD_OP_DEFERRED))))
+		return -EINVAL;
+	err = fidfd_ubuf_from_op(&buf, op);
+	if (err)
+		return err;
+
+	fidfd_progress_lock(ep->xprt.progress);
+	fidfd_rx_read_ring(rx);
+	if (ep->closed || rx->error == -ENODEV)
+		err = ep->closed ? -EBADFD : -ENODEV;
+	else if (rx->stalled || atomic_read(&rx->used) >= rx->depth)
+		err = -EAGAIN;
+	else
+		recv = fidfd_recv_alloc(rx, op);
+	if (!recv) {
+		err = err ?: -ENOMEM;
+	} else {
+		recv->buf = buf;
+		err = fidfd_recv_prepare(recv, op);
+		if (!err && d)
+			err = fidfd_deferral_arm(d, &recv->req, NULL, 0);
+		else if (!err)
+			fidfd_recv_post(recv);
+		if (err)
+			fidfd_req_drop(&recv->req);
+	}
+	fidfd_progress_unlock(ep->xprt.progress);
+	return err;
+}
+
+static void fidfd_header_from_op(struct fidfd_header *hdr, struct fidfd_ep *ep,
+				 const struct fidfd_op *op, u64 size)
+{
+	u32 order = op->opcode == FIDFD_OP_SEND ? FIDFD_EP_ORDER_SEND :
+						  FIDFD_EP_ORDER_RMA;
+
+	*hdr = (struct fidfd_header){
+		.type = fidfd_opcodes[op->opcode].record,
+		.size = size,
+		.tag = op->tag,
+		.data = op->data,
+	};
+	if (op->flags & FIDFD_OP_TAGGED)
+		hdr->flags |= FIDFD_REC_F_TAGGED;
+	if (op->flags & FIDFD_OP_DATA)
+		hdr->flags |= FIDFD_REC_F_DATA;
+	if ((ep->flags & order) || (op->flags & FIDFD_OP_FENCE))
+		hdr->flags |= FIDFD_REC_F_ORDERED;
+}
+
+static int fidfd_tx_set_remote(struct fidfd_tx *tx,
+			       const struct fidfd_op_extra *extra)
+{
+	struct fidfd_header *hdr = &tx->hdr;
+	struct fidfd_tx_remote *remote;
+	int err;
+
+	if (extra->remote_count > FIDFD_MAX_IOV)
+		return -EINVAL;
+	remote = kmalloc(sizeof(*remote), GFP_KERNEL_ACCOUNT);
+	if (!remote)
+		return -ENOMEM;
+	tx->remote = remote;
+	memcpy(remote->iov, extra->remote, sizeof(remote->iov));
+	hdr->remote_count = extra->remote_count;
+	if (!fidfd_header_is_atomic(hdr))
+		return fidfd_header_check(hdr, remote->iov);
+
+	hdr->atomic_type = extra->atomic_type;
+	hdr->atomic_op = extra->atomic_op;
+	if (fidfd_ubuf_from_iov(&remote->result, extra->result,
+				extra->result_count) ||
+	    fidfd_ubuf_from_iov(&remote->compare, extra->compare,
+				extra->compare_count))
+		return -EINVAL;
+	if (hdr->type == FIDFD_REC_FETCH && hdr->atomic_op == FIDFD_ATOMIC_READ)
+		hdr->size = remote->result.len;
+	err = fidfd_header_check(hdr, remote->iov);
+	if (err)
+		return err;
+	if ((hdr->type == FIDFD_REC_FETCH && remote->result.len != hdr->size) ||
+	    (hdr->atomic_op >= FIDFD_ATOMIC_CSWAP &&
+	     remote->compare.len != hdr->size))
+		return -EINVAL;
+	return 0;
+}
+
+static int fidfd_tx_copy_in(struct fidfd_tx *tx)
+{
+	u64 payload = fidfd_header_payload(&tx->hdr);
+	int err;
+
+	if (tx->hdr.size > FIDFD_MAX_INJECT)
+		return -EMSGSIZE;
+	if (!payload)
+		return 0;
+	tx->copy = kmalloc(payload, GFP_KERNEL_ACCOUNT);
+	if (!tx->copy)
+		return -ENOMEM;
+	tx->injected = payload;
+	err = fidfd_ubuf_copy_in(tx->copy, &tx->buf);
+	if (!err && payload > tx->hdr.size)
+		err = fidfd_ubuf_copy_in(tx->copy + tx->hdr.size,
+					 &tx->remote->compare);
+	return err;
+}
+
+static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
+			  const struct fidfd_op_extra *extra)
+{
+	const struct fidfd_opcode_info *info = &fidfd_opcodes[op->opcode];
+	struct fidfd_cqe *cqe = &tx->req.comp.cqe;
+	int err;
+
+	err = fidfd_ubuf_from_op(&tx->buf, op);
+	if (err)
+		return err;
+	if (tx->buf.len > FIDFD_BASE_MSG_SIZE &&
+	    (tx->buf.len > FIDFD_MAX_MSG_SIZE ||
+	     !(tx->req.ep->flags & FIDFD_EP_LARGE)))
+		return -EMSGSIZE;
+	fidfd_header_from_op(&tx->hdr, tx->req.ep, op, tx->buf.len);
+	tx->req.flags = op->flags;
+	tx->req.role = info->role;
+	cqe->context = op->context;
+	cqe->flags = info->cqe_flags;
+	if (op->opcode == FIDFD_OP_SEND)
+		cqe->flags |= op->flags & FIDFD_OP_TAGGED ? FIDFD_CQE_TAGGED :
+							    FIDFD_CQE_MSG;
+	else
+		err = fidfd_tx_set_remote(tx, extra);
+
+	if (err || !(op->flags & FIDFD_OP_INJECT))
+		return err;
+	/* Nobody would hear of the device's completion. */
+	if (op->flags & FIDFD_OP_SILENT)
+		tx->req.flags |= FIDFD_OP_INJECT_COMPLETE;
+	return fidfd_tx_copy_in(tx);
+}
+
+/*
+ * The connection that a transmit to @peer goes to. *@uid is the user that the
+ * entry in the address vector is tied to, or FIDFD_UID_NONE.
+ */
+static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer, u32 *uid)
+{
+	struct fidfd_av_peer found;
+	struct fidfd_conn *conn;
+	struct fidfd_av *av;
+
+	*uid = FIDFD_UID_NONE;
+	if (unlikely(ep->state != FIDFD_EP_READY))
+		return ERR_PTR(ep->error);
+	if (ep->type == FIDFD_EP_MSG)
+		return ep->conn;
+	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_TX_CONTEXT &&
+	    !ep->dgram)
+		return ERR_PTR(-EBADFD);
+
+	av = fidfd_ep_av(ep);
+	if (!av)
+		return ERR_PTR(-EDESTADDRREQ);
+	if (fidfd_av_resolve(av, peer, &found))
+		return ERR_PTR(-ENOENT);
+	conn = fidfd_peers_get(ep, &found.addr, found.context);
+	if (!conn)
+		return ERR_PTR(-ENOMEM);
+	if (ep->dgram)
+		return conn;
+
+	/* The address was inserted after the peer had connected. */
+	if (unlikely(found.uid == FIDFD_UID_NONE) && fidfd_conn_is_open(conn)) {
+		fidfd_av_claim(av, &conn->addr, conn->uid);
+		found.uid = conn->uid;
+	}
+	*uid = found.uid;
+	return conn;
+}
+
+/* Starts what has been queued, and what earlier posts held back for more. */
+static void fidfd_post_done(struct fidfd_conn *conn, u32 flags, u64 size)
+{
+	struct fidfd_progress *progress = conn->ep->xprt.progress;
+
+	fidfd_progress_warm(progress);
+	if (unlikely(!conn->path)) {
+		fidfd_conn_schedule(conn);
+		if (!(flags & FIDFD_OP_MORE))
+			fidfd_progress_flush_now(progress);
+	} else if (flags & FIDFD_OP_MORE) {
+		fidfd_conn_xmit(conn, true);
+	} else {
+		fidfd_autocork_xmit(conn, size);
+	}
+}
+
+static bool fidfd_op_is_plain_inject(const struct fidfd_op *op)
+{
+	const u32 any = FIDFD_OP_TAGGED | FIDFD_OP_DATA | FIDFD_OP_MORE |
+			FIDFD_OP_COMPLETION | FIDFD_OP_INJECT_COMPLETE;
+
+	return op->opcode == FIDFD_OP_SEND && !op->iov_count &&
+	       (op->flags & ~any) == (FIDFD_OP_INJECT | FIDFD_OP_SILENT) &&
+	       op->buf.len <= FIDFD_MAX_INJECT;
+}
+
+/* True if the message is on its way; else the long way finds out why not. */
+static bool fidfd_post_inject(struct fidfd_ep *ep, const struct fidfd_op *op)
+{
+	struct fidfd_header hdr;
+	struct fidfd_conn *conn;
+	bool sent = false;
+	u32 uid;
+
+	fidfd_header_from_op(&hdr, ep, op, op->buf.len);
+	fidfd_progress_lock(ep->xprt.progress);
+	conn = fidfd_ep_conn(ep, op->peer, &uid);
+	if (!IS_ERR(conn) && uid == conn->uid) {
+		const void __user *data = u64_to_user_ptr(op->buf.addr);
+
+		sent = ep->dgram ? fidfd_dgram_inject(conn, &hdr, data) :
+				   fidfd_tx_inject(conn, &hdr, data);
+		fidfd_post_done(conn, sent ? op->flags : FIDFD_OP_MORE,
+				hdr.size);
+	}
+	fidfd_progress_unlock(ep->xprt.progress);
+	return sent;
+}
+
+static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
+			   struct fidfd_deferral *d)
+{
+	struct fidfd_ep *ep = tx->req.ep;
+	struct fidfd_conn *conn;
+	int err;
+
+	conn = fidfd_ep_conn(ep, op->peer, &tx->uid);
+	if (IS_ERR(conn))
+		return PTR_ERR(conn);
+	err = ep->dgram ? fidfd_dgram_check(tx) : 0;
+	err = err ?: fidfd_admit_check(conn, tx, d);
+	if (!err && d)
+		err = fidfd_deferral_arm(d, &tx->req, &conn->addr, conn->ctx);
+	if (err)
+		return err;
+	fidfd_tx_admit(tx);
+	if (!d) {
+		fidfd_tx_enqueue(conn, tx);
+		fidfd_post_done(conn, op->flags, tx->hdr.size);
+	}
+	return 0;
+}
+
+static int fidfd_post_tx(struct fidfd_ep *ep, const struct fidfd_op *op,
+			 const struct fidfd_op_extra *extra,
+			 struct fidfd_deferral *d)
+{
+	struct fidfd_tx *tx = fidfd_tx_alloc(ep);
+	int err;
+
+	if (!tx)
+		return -ENOMEM;
+	err = fidfd_tx_build(tx, op, extra);
+	if (!err) {
+		fidfd_progress_lock(ep->xprt.progress);
+		err = fidfd_tx_submit(tx, op, d);
+		/* No more will follow a post that is refused. */
+		if (err)
+			fidfd_progress_flush_now(ep->xprt.progress);
+		fidfd_progress_unlock(ep->xprt.progress);
+	}
+	if (err)
+		fidfd_tx_free(tx);
+	return err;
+}
+
+static int fidfd_post_with(struct fidfd_ep *ep, const struct fidfd_op *op,
+			   const struct fidfd_op_extra *extra,
+			   struct fidfd_deferral *d)
+{
+	if (op->opcode == FIDFD_OP_RECV)
+		return fidfd_post_recv(ep, op, d);
+	return fidfd_post_tx(ep, op, extra, d);
+}
+
+static noinline_for_stack int fidfd_post_extra(struct fidfd_ep *ep,
+					       const struct fidfd_op *op)
+{
+	struct fidfd_op_extra extra;
+	struct fidfd_deferral *d;
+	struct fidfd_cntr *cntr;
+	int err;
+
+	if (copy_from_user(&extra, u64_to_user_ptr(op->extra), sizeof(extra)))
+		return -EFAULT;
+	if (memchr_inv(extra.reserved, 0, sizeof(extra.reserved)))
+		return -EOPNOTSUPP;
+	if (!(op->flags & FIDFD_WAIT_FLAGS))
+		return fidfd_post_with(ep, op, &extra, NULL);
+	if ((op->flags & FIDFD_WAIT_FLAGS) == FIDFD_WAIT_FLAGS)
+		return -EINVAL;
+
+	d = fidfd_deferral_create(ep, op, &extra);
+	if (IS_ERR(d))
+		return PTR_ERR(d);
+	cntr = fidfd_deferral_hold(d);
+	err = fidfd_post_with(ep, op, &extra, d);
+	if (err)
+		fidfd_deferral_destroy(d);
+	else
+		fidfd_trigger_run(cntr);
+	fidfd_obj_put(fidfd_queue_obj(cntr));
+	return err;
+}
+
+static int fidfd_post_op(struct fidfd_ep *ep, struct fidfd_op *op)
+{
+	u8 opcode = op->opcode;
+
+	if (opcode >= ARRAY_SIZE(fidfd_opcodes) || op->reserved)
+		return -EOPNOTSUPP;
+	opcode = array_index_nospec(opcode, ARRAY_SIZE(fidfd_opcodes));
+	op->opcode = opcode;
+	if (op->flags & ~fidfd_opcodes[opcode].flags)
+		return -EOPNOTSUPP;
+
+	if (fidfd_op_is_plain_inject(op) && fidfd_post_inject(ep, op))
+		return 0;
+	if (opcode > FIDFD_OP_RECV || (op->flags & FIDFD_WAIT_FLAGS))
+		return fidfd_post_extra(ep, op);
+	return fidfd_post_with(ep, op, NULL, NULL);
+}
+
+static long fidfd_ep_enter(struct fidfd_ep *ep)
+{
+	fidfd_progress_lock(ep->xprt.progress);
+	if (ep->own_rx)
+		fidfd_rx_read_ring(ep->own_rx);
+	fidfd_progress_flush_now(ep->xprt.progress);
+	fidfd_progress_unlock(ep->xprt.progress);
+	return 0;
+}
+
+long fidfd_ep_post(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_post *cmd = arg;
+	const struct fidfd_op __user *ops = u64_to_user_ptr(cmd->ops);
+	u32 count = min_t(u32, cmd->count, FIDFD_MAX_BATCH);
+	struct fidfd_ep *ep = to_ep(obj);
+	struct fidfd_op op;
+	int err = 0;
+	u32 done;
+
+	if (!fidfd_ep_enabled(ep))
+		return -EBADFD;
+	for (done = 0; done < count; done++) {
+		err = -EFAULT;
+		if (copy_from_user(&op, &ops[done], sizeof(op)))
+			break;
+		if (done + 1 < count)
+			op.flags |= FIDFD_OP_MORE;
+		trace_fidfd_post(ep->obj.id, &op);
+		err = fidfd_post_op(ep, &op);
+		if (err)
+			break;
+	}
+	/* Flush a batch that did not end in a transmit. */
+	if (!count ||
+	    (done && count > 1 && (err || op.opcode == FIDFD_OP_RECV)))
+		fidfd_ep_enter(ep);
+	return done ? (long)done : err;
+}
+
+static bool fidfd_ep_cancel_tx(struct fidfd_ep *ep, u64 context)
+{
+	struct fidfd_conn *conn;
+
+	list_for_each_entry(conn, &ep->conns, node)
+		if (fidfd_tx_cancel(conn, context))
+			return true;
+	return false;
+}
+
+long fidfd_ep_cancel(struct fidfd_obj *obj, void *arg)
+{
+	const struct fidfd_cancel *cmd = arg;
+	struct fidfd_ep *ep = to_ep(obj);
+	bool found;
+
+	if (cmd->flags)
+		return -EOPNOTSUPP;
+	if (!fidfd_ep_enabled(ep))
+		return -EBADFD;
+
+	fidfd_progress_lock(ep->xprt.progress);
+	found = (ep->rx && fidfd_rx_cancel(ep->rx, cmd->context)) ||
+		fidfd_deferrals_cancel(ep, cmd->context) ||
+		fidfd_ep_cancel_tx(ep, cmd->context);
+	fidfd_ep_flush(ep);
+	fidfd_progress_unlock(ep->xprt.progress);
+	return found ? 0 : -ENOENT;
+}

@@ -1,0 +1,342 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* What an endpoint tells fdinfo and netlink, and its domain's totals. */
+#include "proto/dgram.h"
+#include "ep/endpoints.h"
+#include "proto/recv.h"
+#include "proto/rx_op.h"
+#include "proto/tx.h"
+#include "diag/report.h"
+
+/* Probes have gone unanswered for this long. */
+#define FIDFD_SILENT_TICKS (FIDFD_TIMEOUT_TICKS / 2)
+
+#define TRAFFIC(attr, field)                                                  \
+	{                                                                     \
+		FIDFD_A_##attr, #attr, offsetof(struct fidfd_ep_stats, field) \
+	}
+
+static const struct {
+	int attr;
+	const char *name;
+	size_t offset;
+} fidfd_traffic[] = {
+	TRAFFIC(SENT, sent),
+	TRAFFIC(SENT_BYTES, sent_bytes),
+	TRAFFIC(RECEIVED, received),
+	TRAFFIC(RECEIVED_BYTES, received_bytes),
+	TRAFFIC(RMA, rma),
+	TRAFFIC(RMA_BYTES, rma_bytes),
+	TRAFFIC(RMA_SERVED, rma_served),
+	TRAFFIC(ZERO_COPY_BYTES, zero_copy_bytes),
+	TRAFFIC(BATCHED, batched),
+	TRAFFIC(UNEXPECTED, unexpected),
+	TRAFFIC(FAILED, failed),
+};
+
+static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
+
+/* Without the engine, each count is right by itself. */
+static void fidfd_traffic_add(u64 *sums, const struct fidfd_ep *ep)
+{
+	const void *stats = &ep->stats;
+	unsigned int i;
+
+	for (i = 0; i < FIDFD_TRAFFIC_COUNTS; i++)
+		sums[i] += READ_ONCE(
+			*(const u64 *)(stats + fidfd_traffic[i].offset));
+}
+
+static void fidfd_show_traffic(struct fidfd_report *r, const u64 *sums)
+{
+	unsigned int i;
+
+	for (i = 0; i < FIDFD_TRAFFIC_COUNTS; i++)
+		__fidfd_show(r, fidfd_traffic[i].attr, fidfd_traffic[i].name,
+			     sums[i]);
+}
+
+void fidfd_totals_join(struct fidfd_ep *ep)
+{
+	struct fidfd_totals *totals = &ep->obj.domain->totals;
+
+	mutex_lock(&totals->lock);
+	list_add_tail(&ep->totals_node, &totals->endpoints);
+	mutex_unlock(&totals->lock);
+}
+
+void fidfd_totals_leave(struct fidfd_ep *ep)
+{
+	struct fidfd_totals *totals = &ep->obj.domain->totals;
+
+	mutex_lock(&totals->lock);
+	list_del(&ep->totals_node);
+	fidfd_traffic_add(totals->past, ep);
+	mutex_unlock(&totals->lock);
+}
+
+void fidfd_totals_show(struct fidfd_domain *domain, struct fidfd_report *r)
+{
+	struct nlattr *nest = fidfd_nest_begin(r, FIDFD_A_TOTALS);
+	struct fidfd_totals *totals = &domain->totals;
+	u64 sums[FIDFD_TRAFFIC_COUNTS];
+	struct fidfd_ep *ep;
+
+	if (!nest)
+		return;
+	mutex_lock(&totals->lock);
+	memcpy(sums, totals->past, sizeof(sums));
+	list_for_each_entry(ep, &totals->endpoints, totals_node) {
+		fidfd_traffic_add(sums, ep);
+		cond_resched();
+	}
+	mutex_unlock(&totals->lock);
+	fidfd_show_traffic(r, sums);
+	fidfd_nest_end(r, nest);
+}
+
+static void fidfd_show_source(struct fidfd_report *r,
+			      const struct fidfd_source *source)
+{
+	struct fidfd_addr addr = { .port = source->port };
+
+	memcpy(addr.ip, source->ip, sizeof(addr.ip));
+	fidfd_show_addr(r, PEER, &addr);
+}
+
+static void fidfd_show_receives(struct fidfd_report *r, struct fidfd_rx *rx)
+{
+	unsigned int left = FIDFD_NL_LIST_MAX;
+	struct fidfd_recv *recv;
+	struct nlattr *nest;
+
+	list_for_each_entry(recv, &rx->matcher.posted, posted.all) {
+		nest = left-- ? fidfd_nest_begin(r, FIDFD_A_RECEIVE) : NULL;
+		if (!nest)
+			break;
+		if (recv->posted.tagged) {
+			fidfd_show(r, TAG, recv->posted.tag);
+			fidfd_show(r, IGNORE, recv->posted.ignore);
+		}
+		if (recv->posted.source.hash)
+			fidfd_show_source(r, &recv->posted.source);
+		fidfd_show(r, SIZE, recv->buf.len);
+		fidfd_show_age(r, recv->posted.since);
+		fidfd_nest_end(r, nest);
+	}
+}
+
+static void fidfd_show_messages(struct fidfd_report *r, struct fidfd_rx *rx)
+{
+	unsigned int left = FIDFD_NL_LIST_MAX;
+	struct nlattr *nest;
+	struct fidfd_rx_op *rxop;
+
+	list_for_each_entry(rxop, &rx->matcher.unexp, unexp.all) {
+		nest = left-- ? fidfd_nest_begin(r, FIDFD_A_MESSAGE) : NULL;
+		if (!nest)
+			break;
+		if (rxop->unexp.label.tagged)
+			fidfd_show(r, TAG, rxop->unexp.label.tag);
+		fidfd_show_source(r, rxop->unexp.label.source);
+		fidfd_show(r, SIZE, rxop->hdr.size);
+		fidfd_show_age(r, rxop->unexp.since);
+		fidfd_nest_end(r, nest);
+	}
+}
+
+static void fidfd_show_rx(struct fidfd_report *r, struct fidfd_rx *rx)
+{
+	if (rx)
+		fidfd_rx_read_ring(rx);
+	fidfd_show(r, POSTED, rx ? rx->matcher.posted_count : 0);
+	fidfd_show(r, HELD, rx ? rx->matcher.unexp_count : 0);
+	if (rx && r->lists) {
+		fidfd_show_receives(r, rx);
+		fidfd_show_messages(r, rx);
+	}
+}
+
+static void fidfd_show_failure(struct fidfd_report *r, struct fidfd_ep *ep)
+{
+	struct nlattr *nest;
+
+	nest = ep->failure.error ? fidfd_nest_begin(r, FIDFD_A_FAILURE) : NULL;
+	if (!nest)
+		return;
+	fidfd_show_addr(r, PEER, &ep->failure.peer);
+	fidfd_show(r, ERROR, -ep->failure.error);
+	fidfd_show_age(r, ep->failure.when);
+	fidfd_nest_end(r, nest);
+}
+
+static enum fidfd_nl_state fidfd_ep_state(const struct fidfd_ep *ep)
+{
+	if (fidfd_obj_retired(&ep->obj))
+		return FIDFD_STATE_CLOSED;
+	switch (READ_ONCE(ep->state)) {
+	case FIDFD_EP_CONNECTING:
+		return FIDFD_STATE_CONNECTING;
+	case FIDFD_EP_READY:
+		return FIDFD_STATE_READY;
+	case FIDFD_EP_HALTED:
+		return READ_ONCE(ep->error) == -ENODEV ? FIDFD_STATE_DEAD :
+							 FIDFD_STATE_SHUT_DOWN;
+	default:
+		return FIDFD_STATE_IDLE;
+	}
+}
+
+static bool fidfd_pool_is_full(const struct fidfd_pool *pool)
+{
+	return pool->held && !fidfd_pool_common(pool);
+}
+
+static void fidfd_show_bounds(struct fidfd_report *r, struct fidfd_ep *ep)
+{
+	bool bytes_full = fidfd_pool_is_full(&ep->bytes_pool);
+	struct fidfd_conn *conn;
+
+	/* No credit holds a datagram's sender back. */
+	if (ep->dgram)
+		return;
+	list_for_each_entry(conn, &ep->peers.lru, lru_node)
+		bytes_full |= !list_empty(&conn->pulls);
+	if (fidfd_pool_is_full(&ep->ops_pool))
+		fidfd_show(r, AT_MAX_UNEXPECTED, ep->ops_pool.max);
+	if (bytes_full)
+		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES, ep->bytes_pool.max);
+	if (ep->injected > ep->max_injected)
+		fidfd_show(r, AT_MAX_INJECTED, ep->max_injected);
+}
+
+void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	u64 sums[FIDFD_TRAFFIC_COUNTS] = {};
+	struct fidfd_ep *ep = to_ep(obj);
+	int cpu;
+
+	fidfd_show(r, TYPE, ep->type);
+	fidfd_show(r, STATE, fidfd_ep_state(ep));
+	fidfd_show(r, TX_DEPTH, ep->tx_depth);
+	fidfd_show(r, RX_DEPTH, ep->rx_depth);
+	if (!fidfd_ep_enabled(ep))
+		return;
+
+	fidfd_progress_lock(ep->xprt.progress);
+	fidfd_show_addr(r, LOCAL, &ep->self.addr);
+	fidfd_show_addr(r, PEER, &ep->peer);
+	if (ep->tx_cq)
+		fidfd_show(r, TX_CQ, fidfd_queue_obj(ep->tx_cq)->id);
+	if (ep->rx_cq)
+		fidfd_show(r, RX_CQ, fidfd_queue_obj(ep->rx_cq)->id);
+	fidfd_show_rx(r, ep->own_rx);
+	fidfd_show(r, HELD_BYTES, ep->bytes_pool.held);
+	fidfd_show_bounds(r, ep);
+	fidfd_show(r, TRANSMITS, atomic_read(&ep->tx_used));
+	fidfd_traffic_add(sums, ep);
+	fidfd_show_traffic(r, sums);
+	fidfd_show(r, CHANNELS, ep->paths);
+	fidfd_show(r, CHANNELS_PEAK, ep->stats.paths_peak);
+	fidfd_show(r, BUFFER_BYTES,
+		   ep->dgram ? ep->dgram->ud.buffer_bytes :
+			       (u64)ep->xprt.buffers * FIDFD_FRAME_SIZE);
+	if (ep->dgram) {
+		fidfd_show(r, ROUTES, ep->dgram->routes);
+		fidfd_show(r, DROPPED, ep->dgram->dropped);
+	}
+	cpu = READ_ONCE(ep->xprt.progress->worker_cpu);
+	if (cpu >= 0)
+		fidfd_show(r, WORKER_CPU, cpu);
+	fidfd_show_failure(r, ep);
+	fidfd_progress_unlock(ep->xprt.progress);
+}
+
+static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_conn *conn)
+{
+	const struct fidfd_path *path = conn->path;
+
+	if (fidfd_conn_is_up(conn)) {
+		if (path->silent_ticks >= FIDFD_SILENT_TICKS)
+			return FIDFD_STATE_UNREACHABLE;
+		return conn->tx_count ? FIDFD_STATE_READY :
+					FIDFD_STATE_NO_CREDIT;
+	}
+	if (conn->attempts)
+		return FIDFD_STATE_UNREACHABLE;
+	if (conn->route)
+		return conn->route->dest ? FIDFD_STATE_READY :
+					   FIDFD_STATE_CONNECTING;
+	if (path && path->state != FIDFD_PATH_DOWN)
+		return FIDFD_STATE_CONNECTING;
+	return conn->queued ? FIDFD_STATE_WAITING : FIDFD_STATE_SHUT_DOWN;
+}
+
+static enum fidfd_nl_stage fidfd_tx_stage(const struct fidfd_tx *tx)
+{
+	if (tx->xfer.fault_wait)
+		return FIDFD_STAGE_PAGE_FAULT;
+	if (!tx->started)
+		return FIDFD_STAGE_QUEUED;
+	return tx->has_id ? FIDFD_STAGE_AT_PEER : FIDFD_STAGE_SENT;
+}
+
+static void fidfd_show_oldest(struct fidfd_report *r, struct fidfd_conn *conn)
+{
+	struct fidfd_tx *tx =
+		list_first_entry_or_null(&conn->txs, struct fidfd_tx, all);
+	struct nlattr *nest = tx ? fidfd_nest_begin(r, FIDFD_A_TRANSMIT) : NULL;
+
+	if (!nest)
+		return;
+	fidfd_show(r, OPCODE, fidfd_cqe_opcode(&tx->req.comp.cqe));
+	fidfd_show(r, STAGE, fidfd_tx_stage(tx));
+	if (tx->hdr.flags & FIDFD_REC_F_TAGGED)
+		fidfd_show(r, TAG, tx->hdr.tag);
+	fidfd_show(r, SIZE, tx->hdr.size);
+	fidfd_show_age(r, tx->since);
+	fidfd_nest_end(r, nest);
+}
+
+void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
+{
+	struct fidfd_ep *ep = to_ep(obj);
+	struct fidfd_conn *conn;
+
+	if (!fidfd_ep_enabled(ep))
+		return;
+	fidfd_progress_lock(ep->xprt.progress);
+	list_for_each_entry(conn, &ep->conns, node) {
+		if (conn->serial < r->next_part)
+			continue;
+		fidfd_part_begin(r, obj, FIDFD_NL_PEER);
+		fidfd_show_addr(r, PEER, &conn->addr);
+		fidfd_show(r, STATE, fidfd_peer_state(conn));
+		fidfd_show(r, CREDITS, conn->tx_count);
+		fidfd_show(r, CREDIT_BYTES, conn->tx_bytes);
+		fidfd_show(r, QUEUED, conn->queued);
+		fidfd_show(r, HELD, conn->rx_ops.held);
+		fidfd_show(r, HELD_BYTES, conn->rx_bytes.held);
+		fidfd_show(r, ATTEMPTS, conn->attempts);
+		fidfd_show_oldest(r, conn);
+		if (!fidfd_part_end(r, conn->serial))
+			break;
+	}
+	fidfd_progress_unlock(ep->xprt.progress);
+}
+
+/* The connection's channel is down, for @cause or in order. */
+void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
+{
+	struct fidfd_ep *ep = conn->ep;
+
+	fidfd_ep_assert_locked(conn->ep);
+	if (cause) {
+		ep->failure.peer = conn->addr;
+		ep->failure.error = cause;
+		ep->failure.when = jiffies;
+	}
+	fidfd_conn_event(&ep->obj,
+			 conn->path->established ? FIDFD_NL_DISCONNECTED :
+						   FIDFD_NL_CONNECT_FAILED,
+			 &conn->addr, cause);
+}

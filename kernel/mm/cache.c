@@ -1,0 +1,414 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The pin cache and its monitor. A pin is in use, idle in the LRU list, or
+ * stale. Any change to its range takes it out of the tree before the page
+ * tables move, so a search never finds pages that the process no longer sees.
+ * Pieces in flight finish on the old pages.
+ *
+ * An idle pin gives its pages back the moment that it leaves the tree, since
+ * the caller is about to look at them: fork() copies a page that is pinned, and
+ * migration, KSM and reclaim give up on one.
+ */
+#include <linux/moduleparam.h>
+
+#include "mm/internal.h"
+
+/* A pin that holds this much of a longer range is worth a shortened piece. */
+#define FIDFD_LEAST_HIT SZ_256K
+
+static unsigned int pin_timeout = 5;
+
+static int fidfd_set_pin_timeout(const char *val, const struct kernel_param *kp)
+{
+	return param_set_uint_minmax(val, kp, 1, 3600);
+}
+
+static const struct kernel_param_ops fidfd_pin_timeout_ops = {
+	.set = fidfd_set_pin_timeout,
+	.get = param_get_uint,
+};
+module_param_cb(pin_timeout, &fidfd_pin_timeout_ops, &pin_timeout, 0644);
+MODULE_PARM_DESC(pin_timeout,
+		 "Seconds for which an idle pin is cached (1-3600, default 5)");
+
+static struct fidfd_pin *to_pin(struct interval_tree_node *range)
+{
+	return container_of(range, struct fidfd_pin, range);
+}
+
+static struct fidfd_pin *fidfd_cache_first(struct fidfd_cache *cache,
+					   unsigned long start,
+					   unsigned long last)
+{
+	struct interval_tree_node *range;
+
+	lockdep_assert_held(&cache->lock);
+	range = interval_tree_iter_first(&cache->tree, start, last);
+	return range ? to_pin(range) : NULL;
+}
+
+static struct fidfd_pin *
+fidfd_cache_next(struct fidfd_pin *pin, unsigned long start, unsigned long last)
+{
+	struct interval_tree_node *range;
+
+	range = interval_tree_iter_next(&pin->range, start, last);
+	return range ? to_pin(range) : NULL;
+}
+
+/* Hides a pin from searches. An idle one is unpinned, and goes to @dead. */
+static void fidfd_cache_remove(struct fidfd_cache *cache, struct fidfd_pin *pin,
+			       struct list_head *dead)
+{
+	lockdep_assert_held(&cache->lock);
+	interval_tree_remove(&pin->range, &cache->tree);
+	pin->cached = false;
+	cache->entries--;
+	cache->pages -= pin->dma.count;
+	cache->deletions++;
+	if (!pin->users) {
+		fidfd_pin_drop_pages(pin);
+		list_move_tail(&pin->node, dead);
+	}
+}
+
+/* For callers that cannot wait for an invalidation to end, as freeing does. */
+static void fidfd_cache_remove_async(struct fidfd_cache *cache,
+				     struct fidfd_pin *pin)
+{
+	fidfd_cache_remove(cache, pin, &cache->stale);
+	if (!pin->users)
+		queue_work(fidfd_wq, &cache->reap_work);
+}
+
+static struct fidfd_pin *fidfd_cache_oldest(struct fidfd_cache *cache)
+{
+	lockdep_assert_held(&cache->lock);
+	return list_first_entry_or_null(&cache->lru, struct fidfd_pin, node);
+}
+
+static void fidfd_pins_free(struct list_head *dead)
+{
+	struct fidfd_pin *pin, *next;
+
+	list_for_each_entry_safe(pin, next, dead, node) {
+		fidfd_pin_free(pin);
+		cond_resched();
+	}
+}
+
+static void fidfd_cache_reap(struct work_struct *work)
+{
+	struct fidfd_cache *cache =
+		container_of(work, typeof(*cache), reap_work);
+	LIST_HEAD(dead);
+
+	spin_lock(&cache->lock);
+	list_splice_init(&cache->stale, &dead);
+	spin_unlock(&cache->lock);
+	fidfd_pins_free(&dead);
+}
+
+/* Runs at most once a second, and only while the tree has any pin. */
+static void fidfd_cache_expire(struct work_struct *work)
+{
+	struct fidfd_cache *cache =
+		container_of(work, typeof(*cache), expire_work.work);
+	long timeout = READ_ONCE(pin_timeout) * HZ, left = 0;
+	struct fidfd_pin *pin;
+	LIST_HEAD(dead);
+
+	spin_lock(&cache->lock);
+	while (left <= 0) {
+		pin = fidfd_cache_oldest(cache);
+		left = timeout - (pin ? jiffies - pin->idle_since : 0);
+		if (left <= 0)
+			fidfd_cache_remove(cache, pin, &dead);
+		cond_resched_lock(&cache->lock);
+	}
+	if (cache->entries)
+		queue_delayed_work(fidfd_wq, &cache->expire_work,
+				   max_t(long, left, HZ));
+	spin_unlock(&cache->lock);
+	fidfd_pins_free(&dead);
+}
+
+bool fidfd_cache_shrink(struct fidfd_pin *pin)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	bool gone;
+
+	spin_lock(&cache->lock);
+	if (pin->cached && !pin->users && !pin->referenced)
+		fidfd_cache_remove_async(cache, pin);
+	pin->referenced = false;
+	gone = !pin->cached;
+	spin_unlock(&cache->lock);
+	return gone;
+}
+
+static bool fidfd_cache_invalidate(struct mmu_interval_notifier *monitor,
+				   const struct mmu_notifier_range *range,
+				   unsigned long seq)
+{
+	struct fidfd_pin *pin = container_of(monitor, typeof(*pin), monitor);
+	struct fidfd_cache *cache = &pin->mem->cache;
+
+	spin_lock(&cache->lock);
+	mmu_interval_set_seq(monitor, seq);
+	pin->stale = true;
+	if (pin->cached)
+		fidfd_cache_remove_async(cache, pin);
+	spin_unlock(&cache->lock);
+	return true;
+}
+
+static const struct mmu_interval_notifier_ops fidfd_monitor_ops = {
+	.invalidate = fidfd_cache_invalidate,
+};
+
+void fidfd_cache_watch(struct fidfd_pin *pin, u32 count)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+
+	if (!READ_ONCE(cache->max_entries) || count > cache->max_pages)
+		return;
+	if (mmu_interval_notifier_insert(&pin->monitor, pin->mem->mm, pin->addr,
+					 count * PAGE_SIZE,
+					 &fidfd_monitor_ops)) {
+		pin->monitor.ops = NULL;
+		return;
+	}
+	/* Outwaits a change that began unseen; any later one sets @stale. */
+	mmu_interval_read_begin(&pin->monitor);
+}
+
+bool fidfd_cache_watching(const struct fidfd_pin *pin)
+{
+	return pin->monitor.ops;
+}
+
+void fidfd_cache_unwatch(struct fidfd_pin *pin)
+{
+	if (!fidfd_cache_watching(pin))
+		return;
+	fidfd_reclaim_del(pin);
+	mmu_interval_notifier_remove(&pin->monitor);
+}
+
+/* Drops the pins that @pin makes redundant. */
+static void fidfd_cache_supersede(struct fidfd_cache *cache,
+				  const struct fidfd_pin *pin,
+				  struct list_head *dead)
+{
+	unsigned long start = pin->range.start, last = pin->range.last;
+	struct fidfd_pin *old, *next;
+
+	for (old = fidfd_cache_first(cache, start, last); old; old = next) {
+		next = fidfd_cache_next(old, start, last);
+		if (old->range.start >= start && old->range.last <= last &&
+		    fidfd_pin_writable(old) <= fidfd_pin_writable(pin))
+			fidfd_cache_remove(cache, old, dead);
+	}
+}
+
+static bool fidfd_cache_make_room(struct fidfd_cache *cache, u32 pages,
+				  struct list_head *dead)
+{
+	while (cache->entries >= cache->max_entries ||
+	       cache->pages + pages > cache->max_pages) {
+		struct fidfd_pin *oldest = fidfd_cache_oldest(cache);
+
+		if (!oldest)
+			return false;
+		fidfd_cache_remove(cache, oldest, dead);
+	}
+	return true;
+}
+
+/* A pin that finds no room, or is stale already, serves only its one piece. */
+void fidfd_cache_add(struct fidfd_pin *pin)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	LIST_HEAD(dead);
+
+	pin->range.start = pin->addr;
+	pin->range.last = fidfd_pin_end(pin) - 1;
+
+	spin_lock(&cache->lock);
+	if (!pin->stale) {
+		fidfd_cache_supersede(cache, pin, &dead);
+		pin->cached =
+			fidfd_cache_make_room(cache, pin->dma.count, &dead);
+	}
+	if (pin->cached) {
+		interval_tree_insert(&pin->range, &cache->tree);
+		cache->entries++;
+		cache->pages += pin->dma.count;
+		queue_delayed_work(fidfd_wq, &cache->expire_work,
+				   READ_ONCE(pin_timeout) * HZ);
+	}
+	spin_unlock(&cache->lock);
+	fidfd_reclaim_add(pin);
+	fidfd_pins_free(&dead);
+}
+
+static struct fidfd_pin *fidfd_cache_search(struct fidfd_cache *cache,
+					    unsigned long addr, u32 len,
+					    bool write)
+{
+	unsigned long reach = addr + min_t(u32, len, FIDFD_LEAST_HIT);
+	struct fidfd_pin *pin, *best = NULL;
+
+	for (pin = fidfd_cache_first(cache, addr, addr); pin;
+	     pin = fidfd_cache_next(pin, addr, addr)) {
+		if (fidfd_pin_end(pin) < reach ||
+		    (write && !fidfd_pin_writable(pin)))
+			continue;
+		best = pin;
+		reach = fidfd_pin_end(pin);
+		if (reach - addr >= len)
+			break;
+	}
+	return best;
+}
+
+/* While any of its pieces waits on a peer, so does the whole pin. */
+static bool fidfd_cache_use(struct fidfd_pin *pin, bool offered)
+{
+	if (offered && !pin->offers &&
+	    !fidfd_offer_charge(pin->mem, pin->dma.count, pin->dma.count))
+		return false;
+	pin->offers += offered;
+	pin->referenced = true;
+	if (!pin->users++)
+		list_del(&pin->node);
+	return true;
+}
+
+struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
+				  u32 len, unsigned int flags)
+{
+	struct fidfd_cache *cache = &mem->cache;
+	struct fidfd_pin *pin;
+
+	spin_lock(&cache->lock);
+	cache->searches++;
+	pin = fidfd_cache_search(cache, addr, len, flags & FIDFD_PIN_WRITE);
+	if (pin && fidfd_cache_use(pin, flags & FIDFD_PIN_OFFERED))
+		cache->hits++;
+	else
+		pin = NULL;
+	spin_unlock(&cache->lock);
+	return pin;
+}
+
+void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	bool dead;
+
+	spin_lock(&cache->lock);
+	if ((flags & FIDFD_PIN_OFFERED) && !--pin->offers)
+		fidfd_offer_uncharge(pin->mem, pin->dma.count);
+	pin->users--;
+	dead = !pin->users && !pin->cached;
+	if (!pin->users && pin->cached) {
+		pin->idle_since = jiffies;
+		list_add_tail(&pin->node, &cache->lru);
+	}
+	spin_unlock(&cache->lock);
+	if (dead)
+		fidfd_pin_free(pin);
+}
+
+bool fidfd_cache_abandon(struct fidfd_pin *pin)
+{
+	struct fidfd_cache *cache = &pin->mem->cache;
+	bool first;
+
+	spin_lock(&cache->lock);
+	first = !pin->abandoned;
+	pin->abandoned = true;
+	if (pin->cached)
+		fidfd_cache_remove(cache, pin, &cache->stale);
+	spin_unlock(&cache->lock);
+	return first;
+}
+
+/* The domains of a process share one lock limit, so they share one LRU order. */
+static struct fidfd_cache *fidfd_cache_coldest(struct fidfd_space *space)
+{
+	struct fidfd_cache *coldest = NULL;
+	unsigned long longest = 0;
+	struct fidfd_mem *mem;
+
+	lockdep_assert_held(&space->lock);
+	list_for_each_entry(mem, &space->mems, space_node) {
+		unsigned long idle = 0;
+		struct fidfd_pin *pin;
+
+		spin_lock(&mem->cache.lock);
+		pin = fidfd_cache_oldest(&mem->cache);
+		if (pin)
+			idle = jiffies - pin->idle_since;
+		spin_unlock(&mem->cache.lock);
+		if (pin && idle >= longest) {
+			coldest = &mem->cache;
+			longest = idle;
+		}
+	}
+	return coldest;
+}
+
+bool fidfd_cache_evict(struct fidfd_space *space)
+{
+	struct fidfd_cache *cache;
+	struct fidfd_pin *pin;
+	LIST_HEAD(dead);
+
+	spin_lock(&space->lock);
+	cache = fidfd_cache_coldest(space);
+	if (cache) {
+		spin_lock(&cache->lock);
+		pin = fidfd_cache_oldest(cache);
+		if (pin)
+			fidfd_cache_remove(cache, pin, &dead);
+		spin_unlock(&cache->lock);
+	}
+	spin_unlock(&space->lock);
+
+	/* A pin keeps its domain from finishing fidfd_mem_detach(). */
+	fidfd_pins_free(&dead);
+	return cache;
+}
+
+void fidfd_cache_init(struct fidfd_cache *cache, u32 max_entries, u64 max_bytes)
+{
+	spin_lock_init(&cache->lock);
+	cache->tree = RB_ROOT_CACHED;
+	INIT_LIST_HEAD(&cache->lru);
+	INIT_LIST_HEAD(&cache->stale);
+	INIT_WORK(&cache->reap_work, fidfd_cache_reap);
+	INIT_DELAYED_WORK(&cache->expire_work, fidfd_cache_expire);
+	cache->max_entries = min_t(u32, max_entries, FIDFD_MAX_CACHE_ENTRIES);
+	cache->max_pages = (max_bytes ?: U64_MAX) >> PAGE_SHIFT;
+}
+
+/* For good: with the tree empty, nothing queues more work. */
+void fidfd_cache_empty(struct fidfd_cache *cache)
+{
+	struct fidfd_pin *pin;
+
+	spin_lock(&cache->lock);
+	WRITE_ONCE(cache->max_entries, 0);
+	while ((pin = fidfd_cache_first(cache, 0, ULONG_MAX))) {
+		fidfd_cache_remove(cache, pin, &cache->stale);
+		cond_resched_lock(&cache->lock);
+	}
+	spin_unlock(&cache->lock);
+
+	cancel_delayed_work_sync(&cache->expire_work);
+	cancel_work_sync(&cache->reap_work);
+	fidfd_cache_reap(&cache->reap_work);
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A domain's hold on its owner's address space, limits and cgroup. */
+#include <linux/memcontrol.h>
+#include <linux/kthread.h>
+#include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
+#include <linux/slab.h>
+
+#include "mm/internal.h"
+
+static struct fidfd_space *to_space(struct mmu_notifier *notifier)
+{
+	return container_of(notifier, struct fidfd_space, notifier);
+}
+
+static struct mmu_notifier *fidfd_space_alloc(struct mm_struct *mm)
+{
+	struct fidfd_space *space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT);
+
+	if (!space)
+		return ERR_PTR(-ENOMEM);
+	spin_lock_init(&space->lock);
+	INIT_LIST_HEAD(&space->mems);
+	return &space->notifier;
+}
+
+static void fidfd_space_free(struct mmu_notifier *notifier)
+{
+	kfree(to_space(notifier));
+}
+
+static void fidfd_space_end(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	struct fidfd_space *space = to_space(notifier);
+	struct fidfd_mem *mem;
+
+	spin_lock(&space->lock);
+	list_for_each_entry(mem, &space->mems, space_node)
+		mem->orphaned(mem->arg);
+	spin_unlock(&space->lock);
+}
+
+static const struct mmu_notifier_ops fidfd_space_ops = {
+	.alloc_notifier = fidfd_space_alloc,
+	.free_notifier = fidfd_space_free,
+	.release = fidfd_space_end,
+};
+
+static struct fidfd_space *fidfd_space_get(struct mm_struct *mm)
+{
+	struct mmu_notifier *notifier;
+	int err;
+
+	if (mmap_write_lock_killable(mm))
+		return ERR_PTR(-EINTR);
+	/*
+	 * An address space's first interval notifier needs the mmap lock, which
+	 * progress may not wait for. Registering nothing does that step now.
+	 */
+	err = __mmu_notifier_register(NULL, mm);
+	notifier = err ? ERR_PTR(err) :
+			 mmu_notifier_get_locked(&fidfd_space_ops, mm);
+	mmap_write_unlock(mm);
+	/* Any signal makes registration give up, though it waits for nothing. */
+	if (notifier == ERR_PTR(-EINTR))
+		return ERR_PTR(-ERESTARTNOINTR);
+	return IS_ERR(notifier) ? ERR_CAST(notifier) : to_space(notifier);
+}
+
+static s64 fidfd_lock_limit(void)
+{
+	unsigned long limit = rlimit(RLIMIT_MEMLOCK);
+
+	if (limit != RLIM_INFINITY && capable(CAP_IPC_LOCK))
+		limit = RLIM_INFINITY;
+	return limit >> PAGE_SHIFT;
+}
+
+struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
+{
+	struct fidfd_mem *mem = kzalloc(sizeof(*mem), GFP_KERNEL_ACCOUNT);
+	int err = -ENOMEM;
+
+	if (!mem)
+		return ERR_PTR(err);
+	mem->fault_pool = fidfd_fault_pool_get(current_euid());
+	if (!mem->fault_pool)
+		goto free;
+	mem->space = fidfd_space_get(current->mm);
+	if (IS_ERR(mem->space)) {
+		err = PTR_ERR(mem->space);
+		goto put_pool;
+	}
+
+	refcount_set(&mem->refs, 1);
+	mem->mm = current->mm;
+	mmgrab(mem->mm);
+	mem->memcg = get_mem_cgroup_from_mm(mem->mm);
+	mem->budget = fidfd_lock_limit();
+	mem->ibdev = attr->ibdev;
+	mem->orphaned = attr->orphaned;
+	mem->arg = attr->arg;
+	fidfd_cache_init(&mem->cache, attr->cache_entries, attr->cache_bytes);
+	atomic_set(&mem->pins, 1);
+	xa_init_flags(&mem->misses, XA_FLAGS_ACCOUNT);
+	spin_lock_init(&mem->region_lock);
+
+	spin_lock(&mem->space->lock);
+	list_add(&mem->space_node, &mem->space->mems);
+	spin_unlock(&mem->space->lock);
+	return mem;
+
+put_pool:
+	fidfd_fault_pool_put(mem->fault_pool);
+free:
+	kfree(mem);
+	return ERR_PTR(err);
+}
+
+void fidfd_mem_detach(struct fidfd_mem *mem)
+{
+	struct fidfd_space *space = mem->space;
+
+	if (mem->detached)
+		return;
+	spin_lock(&space->lock);
+	list_del(&mem->space_node);
+	spin_unlock(&space->lock);
+
+	fidfd_pins_detach(mem);
+	mem->detached = true;
+}
+
+void fidfd_mem_put(struct fidfd_mem *mem)
+{
+	if (!refcount_dec_and_test(&mem->refs))
+		return;
+	mmu_notifier_put(&mem->space->notifier);
+	xa_destroy(&mem->misses);
+	fidfd_fault_pool_put(mem->fault_pool);
+	mem_cgroup_put(mem->memcg);
+	mmdrop(mem->mm);
+	kfree(mem);
+}
+
+void fidfd_mem_destroy(struct fidfd_mem *mem)
+{
+	WARN_ON_ONCE(!mem->detached || mem->region_count);
+	fidfd_mem_put(mem);
+}
+
+/*
+ * A worker that is stuck in a fault, or workers that take turns for a busy
+ * peer, would keep a dead owner's address space from ending. Its mappings of
+ * our rings would in turn keep the endpoints open.
+ */
+void fidfd_mm_check_owner(struct fidfd_mem *mem)
+{
+	if (atomic_read(&mem->mm->mm_users) == 1)
+		fidfd_space_end(&mem->space->notifier, mem->mm);
+}
+
+bool fidfd_mm_borrow(struct fidfd_mem *mem)
+{
+	if (!mmget_not_zero(mem->mm))
+		return false;
+	if (atomic_fetch_inc(&mem->space->borrowers)) {
+		/* Not the last: the first borrower's use now covers us. */
+		mmput_async(mem->mm);
+		fidfd_mm_check_owner(mem);
+	}
+	return true;
+}
+
+void fidfd_mm_return(struct fidfd_mem *mem)
+{
+	/* The last user tears down the mappings, which can take long. */
+	if (atomic_dec_and_test(&mem->space->borrowers))
+		mmput_async(mem->mm);
+}
+
+struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem)
+{
+	return set_active_memcg(mem->memcg);
+}
+
+void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
+{
+	fidfd_stopwatch_start(&scope->watch);
+	scope->old_memcg = fidfd_mem_charge_to(mem);
+	scope->has_mm = !current->mm && (current->flags & PF_KTHREAD) &&
+			fidfd_mm_borrow(mem);
+	if (scope->has_mm)
+		kthread_use_mm(mem->mm);
+}
+
+void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
+{
+	if (scope->has_mm) {
+		kthread_unuse_mm(mem->mm);
+		fidfd_mm_return(mem);
+	}
+	set_active_memcg(scope->old_memcg);
+	fidfd_mem_bill(mem, &scope->watch);
+}
+
+void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch)
+{
+	atomic64_add(fidfd_stopwatch_read(watch), &mem->worker_ns);
+}
+
+u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem)
+{
+	return atomic64_read(&mem->worker_ns);
+}
+
+void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)
+{
+	struct fidfd_cache *cache = &mem->cache;
+
+	spin_lock(&cache->lock);
+	stats->out_cache_searches = cache->searches;
+	stats->out_cache_hits = cache->hits;
+	stats->out_cache_deletions = cache->deletions;
+	stats->out_cache_entries = cache->entries;
+	spin_unlock(&cache->lock);
+	stats->out_pinned_bytes = atomic64_read(&mem->pinned) << PAGE_SHIFT;
+	stats->out_pinned_total = atomic64_read(&mem->pinned_total);
+	stats->out_faults = atomic64_read(&mem->faults);
+}
+
+int fidfd_memory_init(void)
+{
+	int err;
+
+	fidfd_atomic_init();
+	err = fidfd_reclaim_init();
+	if (err)
+		return err;
+	err = fidfd_fault_init();
+	if (err)
+		fidfd_reclaim_exit();
+	return err;
+}
+
+void fidfd_memory_exit(void)
+{
+	fidfd_fault_exit();
+	fidfd_reclaim_exit();
+	mmu_notifier_synchronize();
+	fidfd_dma_exit();
+}

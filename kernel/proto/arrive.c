@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* An initiator's records: checking them, and making operations of them. */
+#include <linux/slab.h>
+
+#include "proto/recv.h"
+#include "proto/rx_op.h"
+
+static int fidfd_rx_op_check_rma(struct fidfd_rx_op *rxop,
+				 const struct fidfd_arrival *op)
+{
+	struct fidfd_conn *conn = rxop->xfer.conn;
+	int err = fidfd_access_check(rxop, op->remote);
+
+	if (err || !(rxop->hdr.flags & FIDFD_REC_F_DATA))
+		return err;
+	rxop->recv = fidfd_recv_unpaid(conn->ep, GFP_KERNEL);
+	if (!rxop->recv)
+		return -ENOMEM;
+	fidfd_recv_describe(rxop->recv, conn->ep, &rxop->hdr, &conn->source);
+	return 0;
+}
+
+static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_conn *conn,
+					      const struct fidfd_arrival *op,
+					      u32 bytes)
+{
+	struct fidfd_rx_op *rxop =
+		kmem_cache_zalloc(fidfd_rx_op_cache, GFP_KERNEL);
+	int err = 0;
+
+	if (!rxop)
+		return ERR_PTR(-ENOMEM);
+	if (bytes)
+		err = fidfd_bounce_alloc(&rxop->bounce, bytes) ?:
+			      fidfd_bounce_fill(&rxop->bounce, op->payload,
+						op->payload_len);
+	rxop->owes_answer = op->hdr.flags & FIDFD_REC_F_ANSWER;
+	if (!err && rxop->owes_answer)
+		err = xa_insert(&conn->op_ids, op->hdr.id, rxop,
+				GFP_KERNEL_ACCOUNT);
+	if (err) {
+		fidfd_bounce_free(&rxop->bounce);
+		kmem_cache_free(fidfd_rx_op_cache, rxop);
+		return ERR_PTR(err == -ENOMEM ? err : -EPROTO);
+	}
+
+	rxop->xfer.conn = conn;
+	rxop->xfer.step = fidfd_rx_op_step;
+	INIT_LIST_HEAD(&rxop->xfer.node);
+	INIT_LIST_HEAD(&rxop->node);
+	INIT_LIST_HEAD(&rxop->pull_node);
+	list_add_tail(&rxop->all, &conn->ops);
+	rxop->hdr = op->hdr;
+	rxop->rts = op->rts;
+	rxop->bytes = bytes;
+	rxop->seq = conn->rx_seq++;
+	conn->answers += rxop->owes_answer;
+	fidfd_credit_hold(conn, 1, bytes);
+	return rxop;
+}
+
+/* The common case needs no state: true if the message has been delivered. */
+static bool fidfd_rx_op_deliver(struct fidfd_ep *ep, struct fidfd_recv *recv,
+				const void *payload)
+{
+	int err = fidfd_ubuf_write(fidfd_ep_mem(ep), &recv->buf, 0, payload,
+				   recv->req.comp.cqe.len);
+
+	if (err != -EAGAIN)
+		fidfd_recv_finish(recv, err);
+	return err != -EAGAIN;
+}
+
+/* True if the record uses nothing that the two sides have not agreed on. */
+static bool fidfd_rx_op_negotiated(const struct fidfd_conn *conn,
+				   const struct fidfd_header *hdr)
+{
+	return hdr->size <= fidfd_conn_max_size(conn) &&
+	       (fidfd_conn_has_ext(conn) || (!(hdr->flags & FIDFD_REC_F_EXT) &&
+					     hdr->id < FIDFD_MAX_IDS / 2));
+}
+
+/* True for a whole message that owes no answer and waits for nothing. */
+static bool fidfd_rx_op_is_plain(const struct fidfd_conn *conn,
+				 const struct fidfd_arrival *op)
+{
+	const u8 kind = FIDFD_REC_F_EAGER | FIDFD_REC_F_ANSWER |
+			FIDFD_REC_F_EXT;
+
+	return (op->hdr.flags & kind) == FIDFD_REC_F_EAGER &&
+	       op->payload_len == op->hdr.size &&
+	       list_empty(&conn->fence_queue) &&
+	       fidfd_fence_is_open(conn, &op->hdr) && !conn->aborts;
+}
+
+int fidfd_rx_op_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op)
+{
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_recv *recv = NULL;
+	struct fidfd_rx_op *rxop;
+	bool refuse;
+	u32 bytes;
+
+	fidfd_ep_assert_locked(conn->ep);
+	if (conn->partial)
+		return -EPROTO;
+	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
+			fidfd_header_payload(&op->hdr) :
+			0;
+	if (!fidfd_credit_spend(conn, bytes))
+		return -EPROTO;
+	refuse = conn->closing || !ep->rx;
+	op->hdr.uid = conn->uid;
+
+	if (likely(!refuse && fidfd_rx_op_is_plain(conn, op))) {
+		if (fidfd_rx_place(ep, op, &conn->source))
+			return 0;
+		recv = fidfd_rx_take(ep, &op->hdr, &conn->source);
+		if (recv && fidfd_rx_op_deliver(ep, recv, op->payload))
+			return 0;
+	} else if (!fidfd_rx_op_negotiated(conn, &op->hdr)) {
+		return -EPROTO;
+	}
+
+	rxop = fidfd_rx_op_create(conn, op, bytes);
+	if (IS_ERR(rxop)) {
+		if (recv)
+			fidfd_recv_finish(recv, PTR_ERR(rxop));
+		return PTR_ERR(rxop);
+	}
+	if (refuse)
+		fidfd_rx_op_abort(rxop, -ECONNRESET, false);
+	else if (!fidfd_rx_op_is_message(rxop))
+		rxop->xfer.err = fidfd_rx_op_check_rma(rxop, op);
+	rxop->refused = rxop->xfer.err;
+	if (unlikely(op->hdr.ext == FIDFD_EXT_ABORTED))
+		fidfd_xfer_fail(&rxop->xfer, -ECONNABORTED);
+
+	if (recv)
+		fidfd_rx_op_start(rxop, recv);
+	else if (op->payload_len < bytes)
+		conn->partial = rxop;
+	else
+		fidfd_rx_op_arrived(rxop);
+	return 0;
+}
+
+/* Only a datagram that cannot be placed at once needs a connection. */
+int fidfd_rx_op_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
+			 const struct fidfd_arrival *op)
+{
+	struct fidfd_source source;
+	struct fidfd_recv *recv;
+	struct fidfd_conn *conn;
+	struct fidfd_rx_op *rxop;
+
+	fidfd_ep_assert_locked(ep);
+	fidfd_source_init(&source, from);
+	recv = fidfd_rx_take(ep, &op->hdr, &source);
+	if (recv && fidfd_rx_op_deliver(ep, recv, op->payload))
+		return 0;
+
+	conn = fidfd_peers_get(ep, from, 0);
+	rxop = conn ? fidfd_rx_op_create(conn, op, op->payload_len) : NULL;
+	if (IS_ERR_OR_NULL(rxop)) {
+		if (recv)
+			fidfd_recv_finish(recv, -ENOMEM);
+		return -ENOMEM;
+	}
+	if (recv)
+		fidfd_rx_op_start(rxop, recv);
+	else
+		fidfd_rx_op_admit(rxop);
+	fidfd_conn_schedule(conn);
+	return 0;
+}
+
+/* A later record from an operation's initiator. */
+int fidfd_rx_op_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+			  u32 len)
+{
+	struct fidfd_rx_op *rxop = conn->partial;
+	int err;
+
+	fidfd_ep_assert_locked(conn->ep);
+	if (rec->type == FIDFD_REC_MORE) {
+		if (!rxop || fidfd_bounce_fill(&rxop->bounce, rec + 1,
+					       len - sizeof(*rec)))
+			return -EPROTO;
+		if (rxop->bounce.filled == rxop->bounce.len)
+			fidfd_rx_op_arrived(rxop);
+		return 0;
+	}
+
+	/* It may have crossed our answer, or come after we have given up. */
+	rxop = xa_load(&conn->op_ids, le32_to_cpu(rec->id));
+	if (!rxop || rxop->xfer.err || rxop->state == FIDFD_RX_OP_FINISHED)
+		return 0;
+
+	if (rec->type == FIDFD_REC_FAIL) {
+		err = fidfd_status_decode(rec->flags);
+		if (!fidfd_rx_op_is_eager(rxop))
+			fidfd_rx_op_orphan(rxop, err ?: -EREMOTEIO);
+		return 0;
+	}
+	if (fidfd_rx_op_is_eager(rxop))
+		return -EPROTO;
+	fidfd_xfer_ready(&rxop->xfer);
+	if (rec->type == FIDFD_REC_RTS)
+		return fidfd_rx_op_recv_rts(rxop, rec, len);
+	err = fidfd_bounce_fill(&rxop->bounce, rec + 1, len - sizeof(*rec));
+	/* With all of its payload pulled, it no longer needs its sender. */
+	if (rxop->bytes && rxop->bounce.filled == rxop->bytes)
+		rxop->hdr.flags |= FIDFD_REC_F_EAGER;
+	return err;
+}

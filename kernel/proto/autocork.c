@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * An owner that posts small operations to one peer, back to back and without
+ * looking at any result, is streaming. Those may share frames as if they had
+ * FI_MORE, until it looks at a CQ or a short time has passed.
+ */
+#include <linux/moduleparam.h>
+#include <linux/sched/clock.h>
+
+#include "conn/conn.h"
+
+/* The first posts of a run never wait, so a short one is as quick as can be. */
+#define FIDFD_AUTOCORK_FREE 4
+/* After a run this long, the next is likely to be too: only its first is free. */
+#define FIDFD_AUTOCORK_LONG 16
+/* Larger operations would not fit several to a frame. */
+#define FIDFD_AUTOCORK_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
+/* Posts come back to back if this many more would be in time for the frame. */
+#define FIDFD_AUTOCORK_GAPS 3
+
+static unsigned int burst_us = 50;
+module_param(burst_us, uint, 0644);
+MODULE_PARM_DESC(burst_us,
+		 "microseconds that a burst's sends may wait for each other");
+
+/* Changes when the owner has seen something that it may have waited for. */
+static u32 fidfd_autocork_mark(const struct fidfd_ep *ep)
+{
+	return fidfd_cq_consumed(ep->tx_cq) + fidfd_cq_consumed(ep->rx_cq) +
+	       ep->stats.rma_served;
+}
+
+/* A thread that was only preempted has not paused of its own accord. */
+static bool fidfd_autocork_paused(const struct fidfd_autocork *autocork,
+				  u64 limit)
+{
+	if (current->nvcsw != autocork->sleeps)
+		return true;
+	return current->nivcsw == autocork->preemptions &&
+	       local_clock() - autocork->last >=
+		       div_u64(limit, FIDFD_AUTOCORK_GAPS);
+}
+
+/* We cannot tell when the owner turns to waiting for a counter. */
+static bool fidfd_autocork_counted(const struct fidfd_ep *ep)
+{
+	return ep->autocork.posts == ep->autocork.free &&
+	       memchr_inv(ep->cntr, 0, sizeof(ep->cntr));
+}
+
+/* Counts a post, and returns how long it may wait, in ns. */
+static u64 fidfd_autocork_post(struct fidfd_conn *conn, u64 size)
+{
+	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_autocork *autocork = &ep->autocork;
+	u32 mark = fidfd_autocork_mark(ep);
+
+	if (autocork->conn == conn && autocork->mark == mark) {
+		if (autocork->posts < autocork->free) {
+			autocork->posts++;
+			return 0;
+		}
+		if (size <= FIDFD_AUTOCORK_MAX_SIZE &&
+		    !fidfd_autocork_paused(autocork, limit) &&
+		    !fidfd_autocork_counted(ep)) {
+			autocork->posts += autocork->posts <
+					   FIDFD_AUTOCORK_LONG;
+			return limit;
+		}
+	}
+	autocork->free = FIDFD_AUTOCORK_FREE;
+	if (autocork->conn == conn && autocork->posts == FIDFD_AUTOCORK_LONG)
+		autocork->free = 1;
+	autocork->conn = conn;
+	autocork->mark = mark;
+	autocork->posts = 1;
+	return 0;
+}
+
+void fidfd_autocork_xmit(struct fidfd_conn *conn, u64 size)
+{
+	u64 patience = fidfd_autocork_post(conn, size);
+	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_autocork *autocork = &ep->autocork;
+
+	fidfd_ep_assert_locked(conn->ep);
+	fidfd_conn_xmit(conn, patience);
+	if (autocork->posts >= autocork->free) {
+		autocork->last = local_clock();
+		autocork->sleeps = current->nvcsw;
+		autocork->preemptions = current->nivcsw;
+	}
+	if (patience) {
+		ep->stats.batched++;
+		fidfd_progress_arm_flush(ep->xprt.progress, patience,
+					 autocork->last);
+	} else {
+		fidfd_progress_flush_now(ep->xprt.progress);
+	}
+}

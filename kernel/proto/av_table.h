@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The table behind an address vector, which several handles may share. */
+#ifndef FIDFD_PROTO_AV_TABLE_H
+#define FIDFD_PROTO_AV_TABLE_H
+
+#include <linux/fidfd.h>
+#include <linux/mutex.h>
+#include <linux/seqlock.h>
+#include <linux/siphash.h>
+#include <linux/xarray.h>
+
+struct fidfd_av_hash;
+
+/**
+ * struct fidfd_av_table - addresses by index, and indices by address
+ * @lock: guards all changes
+ * @seq: makes a reader retry who met the change of one entry
+ * @pages: the entries, kept until the table goes; marked while they have room
+ * @page_count: their number
+ * @count: addresses in the table
+ * @hash: the reverse index, or NULL before the first address
+ * @hashed: its slots in use
+ * @key: keeps a user from choosing addresses that collide
+ */
+struct fidfd_av_table {
+	struct mutex lock; /* see above */
+	seqcount_mutex_t seq;
+	struct xarray pages;
+	unsigned long page_count;
+	u32 count;
+	struct fidfd_av_hash __rcu *hash;
+	u32 hashed;
+	hsiphash_key_t key;
+};
+
+void fidfd_av_table_init(struct fidfd_av_table *table);
+void fidfd_av_table_destroy(struct fidfd_av_table *table);
+
+/*
+ * Gives the index. If @reuse is true an address that is present keeps its own;
+ * on return, @reuse says whether that happened. Either way it has no user yet.
+ */
+long fidfd_av_table_insert(struct fidfd_av_table *table,
+			   const struct fidfd_addr *addr, bool *reuse);
+int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index);
+
+/* As fidfd_av_resolve(), fidfd_av_index() and fidfd_av_claim(). */
+int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
+		       struct fidfd_addr *addr, u32 *uid);
+u64 fidfd_av_table_find(struct fidfd_av_table *table,
+			const struct fidfd_addr *addr, u32 uid);
+void fidfd_av_table_claim(struct fidfd_av_table *table,
+			  const struct fidfd_addr *addr, u32 uid);
+
+#endif

@@ -1,0 +1,240 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Operations that wait for a counter, whatever their kind. */
+#include <linux/sched/mm.h>
+#include <linux/slab.h>
+
+#include "proto/recv.h"
+#include "proto/tx.h"
+
+/**
+ * struct fidfd_deferral - a request and its trigger
+ * @trigger: armed on @cntr
+ * @cntr: what it waits for, with a use, until @req is taken
+ * @done_cntr: for deferred work, with a use, until the request has it
+ * @ep: where it was posted, with a reference
+ * @node: in that endpoint's list, for as long as it has @req
+ * @by_context: in that endpoint's index, for as long
+ * @req: NULL if the endpoint has ended it while the trigger was firing
+ * @is_tx: else it is a receive
+ * @addr: a transmit's peer
+ * @ctx: and its context
+ */
+struct fidfd_deferral {
+	struct fidfd_trigger trigger;
+	struct fidfd_cntr *cntr;
+	struct fidfd_cntr *done_cntr;
+	struct fidfd_ep *ep;
+	struct list_head node;
+	struct fidfd_multimap_node by_context;
+	struct fidfd_req *req;
+	bool is_tx;
+	struct fidfd_addr addr;
+	u16 ctx;
+};
+
+/* Under any lock. */
+void fidfd_deferral_destroy(struct fidfd_deferral *d)
+{
+	if (d->done_cntr)
+		fidfd_obj_unuse_async(fidfd_queue_obj(d->done_cntr));
+	if (d->cntr)
+		fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
+	fidfd_obj_put(&d->ep->obj);
+	kfree(d);
+}
+
+/*
+ * The trigger is no longer armed. Its counter is let go here, so that whoever
+ * sees the request end, or has closed the endpoint, can close the counter.
+ */
+static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
+{
+	struct fidfd_req *req = d->req;
+
+	if (!req)
+		return NULL;
+	fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
+	d->cntr = NULL;
+	list_del_init(&d->node);
+	fidfd_multimap_del(&d->ep->deferrals.by_context, &d->by_context);
+	d->req = NULL;
+	return req;
+}
+
+static void fidfd_deferral_start(struct fidfd_deferral *d,
+				 struct fidfd_req *req)
+{
+	struct fidfd_ep *ep = d->ep;
+	struct fidfd_conn *conn;
+	struct fidfd_recv *recv;
+	struct fidfd_tx *tx;
+
+	if (!d->is_tx) {
+		recv = container_of(req, struct fidfd_recv, req);
+		fidfd_rx_read_ring(recv->rx);
+		fidfd_recv_post(recv);
+		return;
+	}
+
+	tx = container_of(req, struct fidfd_tx, req);
+	conn = ep->conn ?: fidfd_peers_get(ep, &d->addr, d->ctx);
+	if (conn) {
+		fidfd_tx_enqueue(conn, tx);
+		fidfd_conn_schedule(conn);
+	} else {
+		fidfd_tx_finish(tx, -ENOMEM);
+		fidfd_ep_flush(ep);
+	}
+}
+
+static void fidfd_deferral_end(struct fidfd_trigger *trigger, bool fire)
+{
+	struct fidfd_deferral *d =
+		container_of(trigger, struct fidfd_deferral, trigger);
+	struct mem_cgroup *memcg = fidfd_mem_charge_to(fidfd_ep_mem(d->ep));
+	struct fidfd_progress *progress = d->ep->xprt.progress;
+	struct fidfd_req *req;
+
+	fidfd_progress_lock(progress);
+	req = fidfd_deferral_take(d);
+	if (req && fire) {
+		fidfd_deferral_start(d, req);
+	} else if (req) {
+		if (d->is_tx)
+			fidfd_tx_discard(
+				container_of(req, struct fidfd_tx, req));
+		fidfd_req_drop(req);
+	}
+	fidfd_progress_unlock(progress);
+	set_active_memcg(memcg);
+	fidfd_deferral_destroy(d);
+}
+
+static void fidfd_deferral_fire(struct fidfd_trigger *trigger)
+{
+	fidfd_deferral_end(trigger, true);
+}
+
+static void fidfd_deferral_drop(struct fidfd_trigger *trigger)
+{
+	fidfd_deferral_end(trigger, false);
+}
+
+static const struct fidfd_trigger_ops fidfd_deferral_ops = {
+	.fire = fidfd_deferral_fire,
+	.drop = fidfd_deferral_drop,
+};
+
+/* With no lock held. */
+struct fidfd_deferral *fidfd_deferral_create(struct fidfd_ep *ep,
+					     const struct fidfd_op *op,
+					     const struct fidfd_op_extra *extra)
+{
+	struct fidfd_deferral *d;
+	struct fidfd_obj *obj;
+
+	obj = fidfd_obj_from_fd(extra->trigger_fd, BIT(FIDFD_KIND_CNTR),
+				&ep->obj);
+	if (IS_ERR(obj))
+		return ERR_CAST(obj);
+	d = kzalloc(sizeof(*d), GFP_KERNEL_ACCOUNT);
+	if (!d) {
+		fidfd_obj_unuse(obj);
+		return ERR_PTR(-ENOMEM);
+	}
+	d->cntr = fidfd_to_cntr(obj);
+	d->ep = ep;
+	fidfd_obj_get(&ep->obj);
+	d->trigger.ops = &fidfd_deferral_ops;
+	d->trigger.threshold = extra->threshold;
+	d->trigger.context = op->context;
+	d->trigger.deferred = op->flags & FIDFD_OP_DEFERRED;
+	if (!d->trigger.deferred || extra->cntr_fd == -1)
+		return d;
+
+	obj = fidfd_obj_from_fd(extra->cntr_fd, BIT(FIDFD_KIND_CNTR), &ep->obj);
+	if (IS_ERR(obj)) {
+		fidfd_deferral_destroy(d);
+		return ERR_CAST(obj);
+	}
+	d->done_cntr = fidfd_to_cntr(obj);
+	return d;
+}
+
+/* Its counter, with a reference: once armed, @d may be gone at any moment. */
+struct fidfd_cntr *fidfd_deferral_hold(struct fidfd_deferral *d)
+{
+	fidfd_obj_get(fidfd_queue_obj(d->cntr));
+	return d->cntr;
+}
+
+/* @addr is NULL for a receive. */
+int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
+		       const struct fidfd_addr *addr, u16 ctx)
+{
+	int err;
+
+	fidfd_ep_assert_locked(d->ep);
+	if (d->ep->state == FIDFD_EP_HALTED)
+		return d->ep->error;
+	/* Firing waits for the engine, which we hold. */
+	err = fidfd_trigger_arm(&d->trigger, d->cntr);
+	if (err)
+		return err;
+	d->req = req;
+	d->is_tx = addr;
+	if (addr)
+		d->addr = *addr;
+	d->ctx = ctx;
+	swap(req->cntr, d->done_cntr);
+	list_add_tail(&d->node, &d->ep->deferrals.all);
+	fidfd_multimap_add(&d->ep->deferrals.by_context, &d->by_context,
+			   d->trigger.context);
+	return 0;
+}
+
+static void fidfd_deferral_fail(struct fidfd_deferral *d, int err)
+{
+	/* First, or the error could itself reach the threshold. */
+	bool in_time = fidfd_trigger_disarm(&d->trigger);
+	struct fidfd_req *req = fidfd_deferral_take(d);
+	bool is_tx = d->is_tx;
+
+	if (in_time)
+		fidfd_deferral_destroy(d);
+	if (is_tx)
+		fidfd_tx_finish(container_of(req, struct fidfd_tx, req), err);
+	else
+		fidfd_recv_fail(container_of(req, struct fidfd_recv, req), err);
+}
+
+void fidfd_deferrals_init(struct fidfd_deferrals *deferrals)
+{
+	INIT_LIST_HEAD(&deferrals->all);
+	fidfd_multimap_init(&deferrals->by_context);
+}
+
+bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context)
+{
+	struct fidfd_multimap_node *node;
+
+	fidfd_ep_assert_locked(ep);
+	node = fidfd_multimap_first(&ep->deferrals.by_context, context);
+	if (!node)
+		return false;
+	fidfd_deferral_fail(container_of(node, struct fidfd_deferral,
+					 by_context),
+			    -ECANCELED);
+	return true;
+}
+
+void fidfd_deferrals_flush(struct fidfd_ep *ep, int err)
+{
+	struct fidfd_deferral *d, *next;
+
+	fidfd_ep_assert_locked(ep);
+	list_for_each_entry_safe(d, next, &ep->deferrals.all, node) {
+		fidfd_deferral_fail(d, err);
+		cond_resched();
+	}
+}

@@ -1,0 +1,186 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Which receive takes which message. Pure logic; the caller has the lock, and
+ * must be able to sleep.
+ */
+#ifndef FIDFD_PROTO_MATCH_H
+#define FIDFD_PROTO_MATCH_H
+
+#include <linux/fidfd.h>
+
+#include "core/multimap.h"
+
+struct fidfd_unexp_entry;
+
+/* A peer's uid that is not known; it matches any. */
+#define FIDFD_UID_NONE U32_MAX
+
+/* An endpoint's name. @hash is never zero, except that it is for "anyone". */
+struct fidfd_source {
+	u32 hash;
+	u8 ip[16];
+	__be16 port;
+	u16 zero;
+};
+
+void fidfd_source_init(struct fidfd_source *source,
+		       const struct fidfd_addr *addr);
+
+/* What a message shows to the receives. An untagged one has tag zero. */
+struct fidfd_label {
+	const struct fidfd_source *source;
+	u64 tag;
+	u32 uid;
+	bool tagged;
+};
+
+/**
+ * struct fidfd_posted - a receive, or what a peek looks for
+ * @all: among the posted receives
+ * @seq: its number in the order of posting
+ * @tag: what it matches, but for the bits of @ignore
+ * @ignore: see @tag
+ * @context: what it is cancelled by
+ * @since: when it was posted
+ * @source: whom it is directed at
+ * @uid: if it is directed, the user that @source must be, or FIDFD_UID_NONE
+ * @tagged: it takes tagged messages, and no others
+ * @matchable: it is in the matcher's @by_label
+ * @removable: it is in @by_context and, if directed, in @by_source
+ * @class: its place in the matcher's @posted_classes, if @matchable
+ * @by_label: see @matchable
+ * @by_context: see @removable
+ * @by_source: see @removable
+ */
+struct fidfd_posted {
+	struct list_head all;
+	u64 seq;
+	u64 tag;
+	u64 ignore;
+	u64 context;
+	unsigned long since;
+	struct fidfd_source source;
+	u32 uid;
+	bool tagged;
+	bool matchable;
+	bool removable;
+	u8 class;
+	struct fidfd_multimap_node by_label;
+	struct fidfd_multimap_node by_context;
+	struct fidfd_multimap_node by_source;
+};
+
+/**
+ * struct fidfd_unexp - a message that no receive has taken
+ * @label: set by the caller
+ * @all: among the held messages, until it is claimed
+ * @since: when it was held
+ * @entries: its index entries, one for each class that has passed over it
+ * @passed: some class has passed over it, with or without an entry
+ * @claim: among the claimed messages
+ */
+struct fidfd_unexp {
+	struct fidfd_label label;
+	union {
+		struct {
+			struct list_head all;
+			unsigned long since;
+			struct fidfd_unexp_entry *entries;
+			bool passed;
+		};
+		struct fidfd_multimap_node claim;
+	};
+};
+
+/* Classes that have an index at one time, on each side. MPI uses about six. */
+#define FIDFD_MATCH_CLASSES 12
+
+/* Receives of one class compare the same parts of a label. */
+struct fidfd_match_class {
+	u64 ignore;
+	bool tagged;
+	bool directed;
+};
+
+/**
+ * struct fidfd_matcher - posted receives and held messages
+ * @posted: all receives, oldest first
+ * @unexp: all messages that are not claimed, oldest first
+ * @posted_count: length of @posted
+ * @unexp_count: length of @unexp
+ * @seq: numbers the receives
+ * @seed: keeps a peer from making two labels share a key
+ * @last_matchable: @posted is in @by_label up to and including this
+ * @last_removable: and in @by_context and @by_source up to this
+ * @posted_in_use: a bit for each of @posted_classes that has receives
+ * @unexp_in_use: a bit for each of @unexp_classes that is set up
+ * @searches: counts the searches of @unexp that wanted an index
+ * @by_label: receives, by class and by what they match
+ * @by_context: receives, by context
+ * @by_source: directed receives, by source
+ * @unexp_by_label: messages, by class and by what that class compares
+ * @claimed: claimed messages, by context
+ * @posted_classes: the last takes the receives of all classes that do not fit
+ * @posted_classes.is: which class
+ * @posted_classes.count: its receives in @by_label
+ * @unexp_classes: of the receives that have searched @unexp
+ * @unexp_classes.is: which class
+ * @unexp_classes.last: @unexp is in @unexp_by_label up to and including this
+ * @unexp_classes.used: @searches when it was last used
+ */
+struct fidfd_matcher {
+	struct list_head posted;
+	struct list_head unexp;
+	u32 posted_count;
+	u32 unexp_count;
+	u64 seq;
+	u64 seed;
+	struct list_head *last_matchable;
+	struct list_head *last_removable;
+	unsigned long posted_in_use;
+	unsigned long unexp_in_use;
+	u32 searches;
+	struct fidfd_multimap by_label;
+	struct fidfd_multimap by_context;
+	struct fidfd_multimap by_source;
+	struct fidfd_multimap unexp_by_label;
+	struct fidfd_multimap claimed;
+	struct {
+		struct fidfd_match_class is;
+		u32 count;
+	} posted_classes[FIDFD_MATCH_CLASSES + 1];
+	struct {
+		struct fidfd_match_class is;
+		struct list_head *last;
+		u32 used;
+	} unexp_classes[FIDFD_MATCH_CLASSES];
+};
+
+/* An empty matcher holds no memory. */
+void fidfd_matcher_init(struct fidfd_matcher *m);
+
+void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted);
+void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted);
+void fidfd_match_add_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
+void fidfd_match_del_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
+
+/* Ties to @uid the receives directed at @source that have no user yet. */
+void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
+		     u32 uid);
+
+/* Sets aside, for @context, a message that is no longer held. */
+void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_unexp *unexp,
+		       u64 context);
+void fidfd_match_unclaim(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
+
+/* Each gives the oldest that fits, or NULL; it stays where it is. */
+struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
+					const struct fidfd_label *label);
+struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context);
+struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
+					  const struct fidfd_source *source);
+struct fidfd_unexp *fidfd_match_unexp(struct fidfd_matcher *m,
+				      const struct fidfd_posted *posted);
+struct fidfd_unexp *fidfd_match_claimed(struct fidfd_matcher *m, u64 context);
+
+#endif

@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * An operation that is ordered or fenced behind an aborted one is aborted too.
+ * Otherwise a "done" message could announce a buffer that is only half written.
+ *
+ * The target aborts the operations that are already on the wire, until the
+ * initiator's RESUME. The initiator aborts those that are still in its queue,
+ * and sends RESUME just before it reports the failure. So whatever the program
+ * posts after it could have seen the failure is carried out.
+ */
+#include "proto/rx_op.h"
+#include "proto/tx.h"
+
+/* The queued transmit that comes next after @tx, or NULL. */
+static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
+{
+	struct list_head *queue = &tx->xfer.conn->queue;
+	struct list_head *next = fidfd_tx_in_queue(tx) ? tx->node.next :
+							 queue->next;
+
+	return next == queue ? NULL : list_entry(next, struct fidfd_tx, node);
+}
+
+/*
+ * Transmits behind a failed one are not searched for. Two sequence numbers, below
+ * which they are aborted, are handed down the queue instead.
+ */
+void fidfd_order_hand_down(struct fidfd_tx *tx)
+{
+	struct fidfd_tx *next = fidfd_order_next(tx);
+
+	fidfd_ep_assert_locked(tx->req.ep);
+	if (next) {
+		next->abort_ordered =
+			max(next->abort_ordered, tx->abort_ordered);
+		next->abort_fenced = max(next->abort_fenced, tx->abort_fenced);
+	}
+	tx->abort_ordered = 0;
+	tx->abort_fenced = 0;
+}
+
+/* @tx is about to finish, with @err. */
+void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
+{
+	u64 mark = 0;
+
+	fidfd_ep_assert_locked(tx->req.ep);
+	/* What was posted after the first failure is not to blame for it. */
+	if (fidfd_tx_is_aborted(tx))
+		mark = tx->req.flags & FIDFD_OP_FENCE ? tx->abort_fenced :
+							tx->abort_ordered;
+	else if (err && !tx->refused)
+		mark = tx->xfer.conn->tx_seq;
+
+	tx->abort_fenced = max(tx->abort_fenced, mark);
+	if (tx->hdr.type != FIDFD_REC_SEND)
+		tx->abort_ordered = max(tx->abort_ordered, mark);
+	fidfd_order_hand_down(tx);
+}
+
+/*
+ * For an aborted transmit at the head of the queue. A message sends its header
+ * all the same, so that the receive which it matches fails and does not wait.
+ * Returns -EAGAIN until that is done.
+ */
+int fidfd_order_tx_abort(struct fidfd_tx *tx)
+{
+	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_header hdr = tx->hdr;
+	struct fidfd_rec *rec;
+
+	fidfd_ep_assert_locked(tx->req.ep);
+	if (hdr.type != FIDFD_REC_SEND)
+		return 0;
+	if (!fidfd_conn_is_open(conn) || !conn->tx_count)
+		return -EAGAIN;
+	if (!fidfd_conn_has_ext(conn) || fidfd_tx_check_peer(tx))
+		return 0;
+
+	hdr.flags |= FIDFD_REC_F_EXT;
+	hdr.ext = FIDFD_EXT_ABORTED;
+	rec = fidfd_rec_reserve(conn, fidfd_header_len(&hdr));
+	if (!rec)
+		return -EAGAIN;
+	fidfd_header_encode(rec, &hdr, NULL, NULL);
+	fidfd_rec_commit(conn, rec, hdr.type, hdr.flags, 0,
+			 fidfd_header_len(&hdr));
+	conn->tx_count--;
+	return 0;
+}
+
+/* The peer has closed. Its successor is to hear nothing of what was aborted. */
+void fidfd_order_peer_gone(struct fidfd_conn *conn)
+{
+	struct fidfd_tx *tx, *next;
+
+	fidfd_ep_assert_locked(conn->ep);
+	list_for_each_entry_safe(tx, next, &conn->queue, node) {
+		if (fidfd_tx_is_aborted(tx))
+			fidfd_tx_finish(tx, -ECANCELED);
+		else
+			fidfd_order_hand_down(tx);
+	}
+}
+
+/* @rxop is a peer's RMA or atomic that has failed, and is about to finish. */
+void fidfd_order_rx_failed(struct fidfd_rx_op *rxop)
+{
+	struct fidfd_conn *conn = rxop->xfer.conn;
+
+	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	/* A small operation that the target cannot carry out fails alone. */
+	if (rxop->refused || rxop->answered_early ||
+	    (!rxop->peer_err && rxop->hdr.size <= FIDFD_EAGER_MAX))
+		return;
+	conn->abort_before = conn->rx_seq;
+	if (!rxop->owes_answer)
+		return;
+	rxop->torn = fidfd_conn_has_ext(conn);
+	/* A peer that sends no RESUME is stopped for good if it is closing. */
+	conn->aborts += rxop->torn || conn->close_received;
+}
+
+/* @rxop has passed the gate. */
+void fidfd_order_rx_check(struct fidfd_rx_op *rxop)
+{
+	struct fidfd_conn *conn = rxop->xfer.conn;
+
+	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	if (rxop->xfer.err || !(rxop->hdr.flags & FIDFD_REC_F_ORDERED) ||
+	    (!conn->aborts && rxop->seq >= conn->abort_before))
+		return;
+	rxop->refused = true;
+	rxop->xfer.err = -ECONNABORTED;
+	rxop->peer_err = -ECONNABORTED;
+}
+
+int fidfd_order_resumed(struct fidfd_conn *conn)
+{
+	fidfd_ep_assert_locked(conn->ep);
+	if (!conn->aborts)
+		return -EPROTO;
+	conn->aborts--;
+	conn->abort_before = conn->rx_seq;
+	return 0;
+}
+
+/* No RESUME will come for a channel that has gone. */
+void fidfd_order_lost(struct fidfd_conn *conn)
+{
+	fidfd_ep_assert_locked(conn->ep);
+	if (conn->aborts)
+		conn->abort_before = conn->rx_seq;
+	conn->aborts = 0;
+}

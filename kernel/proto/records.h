@@ -1,0 +1,246 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The endpoints' part of the wire protocol: the records in a frame.
+ * Documentation/protocol.rst has the rules.
+ */
+#ifndef FIDFD_PROTO_RECORDS_H
+#define FIDFD_PROTO_RECORDS_H
+
+#include <linux/fidfd.h>
+#include <linux/types.h>
+
+#define FIDFD_RECORD_ALIGN 8
+#define FIDFD_EAGER_MAX 16384 /* payload that is sent without being asked for */
+#define FIDFD_COPY_MAX 65536 /* a piece that is copied through frames */
+#define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
+#define FIDFD_CREDIT_COUNT 16384 /* most unspent credit: operations */
+#define FIDFD_CREDIT_BYTES 1048576 /* and their payload */
+
+enum fidfd_record_type {
+	/* From an operation's initiator */
+	FIDFD_REC_SEND = 1,
+	FIDFD_REC_WRITE,
+	FIDFD_REC_READ,
+	FIDFD_REC_ATOMIC,
+	FIDFD_REC_FETCH,
+	FIDFD_REC_MORE,
+	FIDFD_REC_RTS,
+	FIDFD_REC_DATA,
+	FIDFD_REC_FAIL,
+	/* From its target */
+	FIDFD_REC_CTS,
+	FIDFD_REC_RESULT,
+	FIDFD_REC_DONE,
+	/* About the connection */
+	FIDFD_REC_CREDIT,
+	FIDFD_REC_CLOSE,
+	FIDFD_REC_RESUME, /* answers FIDFD_DONE_TORN */
+};
+
+enum fidfd_record_flags {
+	FIDFD_REC_F_TAGGED = 1 << 0, /* a tag follows */
+	FIDFD_REC_F_DATA = 1 << 1, /* completion data follows */
+	FIDFD_REC_F_RTS = 1 << 2, /* an offer of the first piece follows */
+	FIDFD_REC_F_COPY = 1 << 3, /* the piece goes through frames */
+	FIDFD_REC_F_EAGER = 1 << 4, /* the payload follows */
+	FIDFD_REC_F_ANSWER = 1 << 5, /* id is valid, and DONE is owed */
+	FIDFD_REC_F_ORDERED = 1 << 6, /* earlier RMA and atomics finish first */
+	FIDFD_REC_F_EXT = 1 << 7, /* a struct fidfd_wire_ext follows */
+};
+
+/* Both are for a SEND that comes without its payload. */
+enum fidfd_ext_flags {
+	FIDFD_EXT_PULL = 1 << 0, /* it may be fetched before it is matched */
+	FIDFD_EXT_ABORTED =
+		1 << 1, /* it only fails the receive that it matches */
+};
+
+/* What the SEND of a bare frame can have, beside FIDFD_REC_F_EAGER. */
+#define FIDFD_BARE_FLAGS \
+	(FIDFD_REC_F_TAGGED | FIDFD_REC_F_DATA | FIDFD_REC_F_ORDERED)
+
+/* In the flags of a FAIL or a DONE */
+enum fidfd_status {
+	FIDFD_STATUS_OK,
+	FIDFD_STATUS_CLOSED,
+	FIDFD_STATUS_FAULT,
+	FIDFD_STATUS_KEY,
+	FIDFD_STATUS_RANGE,
+	FIDFD_STATUS_ACCESS,
+	FIDFD_STATUS_INVALID,
+	FIDFD_STATUS_NO_MEMORY,
+	FIDFD_STATUS_ABORTED,
+	FIDFD_STATUS_DENIED = 16, /* plus an enum fidfd_denial; like ACCESS */
+	FIDFD_STATUS_DENIED_LAST = 31,
+};
+
+/* Beside a DONE's status: ORDERED operations are aborted until a RESUME. */
+#define FIDFD_DONE_TORN 0x80
+
+/* In the flags of a CLOSE */
+enum fidfd_close_step {
+	FIDFD_CLOSE_SOON, /* start nothing more; I am finishing what I owe */
+	FIDFD_CLOSE_RETIRE, /* I have nothing outstanding: may we part? */
+	FIDFD_CLOSE_STAY, /* no */
+	FIDFD_CLOSE_BYE, /* my last record: disconnect */
+	FIDFD_CLOSE_KILLED, /* the same, from an endpoint that nobody closed */
+	FIDFD_CLOSE_OPEN, /* a caller's first record, unless it is closing */
+};
+
+struct fidfd_rec {
+	__u8 type;
+	__u8 flags;
+	__le16 len; /* of the whole record; the next one is aligned */
+	__le32 id; /* the initiator's name for the operation */
+};
+
+/* Then extension, tag, data, remote ranges, offer and payload, if present. */
+struct fidfd_rec_op {
+	struct fidfd_rec rec;
+	__le32 size;
+	__u8 remote_count;
+	__u8 atomic_type;
+	__u8 atomic_op;
+	__u8 reserved;
+};
+
+struct fidfd_wire_ext {
+	__le32 size_high;
+	__le32 flags; /* enum fidfd_ext_flags */
+};
+
+struct fidfd_wire_range {
+	__le64 addr;
+	__le64 len;
+	__le64 key;
+};
+
+struct fidfd_wire_rts {
+	__le64 addr;
+	__le32 rkey;
+	__le32 len;
+};
+
+struct fidfd_rec_rts {
+	struct fidfd_rec rec;
+	struct fidfd_wire_rts rts;
+};
+
+/* Gives back the piece before, and asks for one more unless len is zero. */
+struct fidfd_rec_cts {
+	struct fidfd_rec rec;
+	__le32 offset;
+	__le32 len;
+};
+
+/* The same, for an offset of 4 GiB or more. */
+struct fidfd_rec_long_cts {
+	struct fidfd_rec_cts cts;
+	__le32 offset_high;
+	__le32 reserved;
+};
+
+struct fidfd_rec_credit {
+	struct fidfd_rec rec;
+	__le32 count;
+	__le32 bytes;
+};
+
+#define FIDFD_CTX_TX 0x8000 /* a transmit context, which nobody addresses */
+
+/* The data of an RDM endpoint's hello, both ways. */
+struct fidfd_rdm_private_data {
+	__le64 incarnation;
+	__le64 token; /* proof of the authorization key, or zero */
+	__le32 count; /* the first credit */
+	__le32 bytes;
+	__le16 from_ctx; /* contexts of scalable endpoints; else zero */
+	__le16 to_ctx;
+	__le32 reserved;
+};
+
+#ifdef __KERNEL__
+
+/* A piece of the initiator's memory, which the target may move once. */
+struct fidfd_rts {
+	u64 addr;
+	u32 rkey;
+	u32 len;
+	bool copy;
+};
+
+/* An operation's record, as far as it is kept. */
+struct fidfd_header {
+	u8 type;
+	u8 flags;
+	u8 remote_count;
+	u8 atomic_type;
+	u8 atomic_op;
+	u8 ext; /* enum fidfd_ext_flags */
+	u32 id;
+	u32 uid; /* of an arrival's sender; from its connection, not the record */
+	u64 size;
+	u64 tag;
+	u64 data;
+};
+
+/* The same with all that is parsed out of it. */
+struct fidfd_arrival {
+	struct fidfd_header hdr;
+	struct fidfd_rma_iov remote[FIDFD_MAX_IOV];
+	struct fidfd_rts rts;
+	const void *payload;
+	u32 payload_len;
+};
+
+static inline bool fidfd_header_is_atomic(const struct fidfd_header *hdr)
+{
+	return hdr->type == FIDFD_REC_ATOMIC || hdr->type == FIDFD_REC_FETCH;
+}
+
+/* Bytes that go from initiator to target: for an atomic, operand and compare. */
+static inline u64 fidfd_header_payload(const struct fidfd_header *hdr)
+{
+	if (!fidfd_header_is_atomic(hdr))
+		return hdr->type == FIDFD_REC_READ ? 0 : hdr->size;
+	if (hdr->atomic_op == FIDFD_ATOMIC_READ)
+		return 0;
+	return hdr->atomic_op >= FIDFD_ATOMIC_CSWAP ? 2 * hdr->size : hdr->size;
+}
+
+/* Its length on the wire, without the payload. */
+static inline u32 fidfd_header_len(const struct fidfd_header *hdr)
+{
+	u32 len = sizeof(struct fidfd_rec_op);
+
+	if (hdr->flags & FIDFD_REC_F_EXT)
+		len += sizeof(struct fidfd_wire_ext);
+	if (hdr->flags & FIDFD_REC_F_TAGGED)
+		len += sizeof(__le64);
+	if (hdr->flags & FIDFD_REC_F_DATA)
+		len += sizeof(__le64);
+	if (hdr->flags & FIDFD_REC_F_RTS)
+		len += sizeof(struct fidfd_wire_rts);
+	return len + hdr->remote_count * sizeof(struct fidfd_wire_range);
+}
+
+int fidfd_header_check(const struct fidfd_header *hdr,
+		       const struct fidfd_rma_iov *remote);
+void fidfd_header_encode(struct fidfd_rec *rec, const struct fidfd_header *hdr,
+			 const struct fidfd_rma_iov *remote,
+			 const struct fidfd_rts *rts);
+int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
+			u32 len);
+int fidfd_bare_decode(struct fidfd_arrival *op, u8 flags, const void *body,
+		      u32 len);
+void fidfd_rts_encode(struct fidfd_wire_rts *wire, const struct fidfd_rts *rts);
+void fidfd_rts_decode(struct fidfd_rts *rts, const struct fidfd_wire_rts *wire,
+		      u8 flags);
+
+/* Errnos differ between architectures, so the wire has codes of its own. */
+u8 fidfd_status_encode(int err);
+int fidfd_status_decode(u8 status);
+
+#endif
+
+#endif

@@ -1,0 +1,428 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A receive: posting it, pairing it with a message, and describing that. */
+#include <linux/slab.h>
+
+#include "ep/av.h"
+#include "proto/recv.h"
+#include "proto/rx_op.h"
+#include "diag/trace.h"
+
+struct kmem_cache *fidfd_recv_cache;
+
+static struct fidfd_recv *to_recv(struct fidfd_completion *comp)
+{
+	return container_of(comp, struct fidfd_recv, req.comp);
+}
+
+static void fidfd_recv_release(struct fidfd_completion *comp)
+{
+	struct fidfd_recv *recv = to_recv(comp);
+	struct fidfd_rx *rx = recv->rx;
+
+	fidfd_alloc_cache_put(&rx->alloc_cache, fidfd_recv_cache, recv);
+	/* Beyond the depth, each receive keeps an entry of the ring occupied. */
+	if (atomic_dec_return(&rx->used) >= rx->depth)
+		fidfd_progress_schedule(rx->owner->xprt.progress, &rx->work);
+}
+
+/* Counts against the depth, which the caller has checked. NULL if no memory. */
+struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
+				      const struct fidfd_op *op, gfp_t gfp)
+{
+	struct fidfd_recv *recv = fidfd_alloc_cache_take(&rx->alloc_cache);
+
+	fidfd_ep_assert_locked(rx->owner);
+	if (!recv)
+		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
+	if (!recv)
+		return NULL;
+	atomic_inc(&rx->used);
+
+	memset(&recv->req, 0, sizeof(recv->req));
+	recv->req.comp.cqe.context = op->context;
+	recv->req.comp.cqe.flags = fidfd_recv_cqe_flags(op);
+	recv->req.comp.cqe.source = FIDFD_PEER_NONE;
+	recv->req.comp.release = fidfd_recv_release;
+	recv->req.flags = op->flags;
+	recv->req.role = FIDFD_ROLE_RECV;
+	recv->rx = rx;
+	return recv;
+}
+
+/* Fills in what it matches. */
+int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
+{
+	struct fidfd_posted *posted = &recv->posted;
+	struct fidfd_rx *rx = recv->rx;
+	struct fidfd_av_peer peer;
+	struct fidfd_av *av;
+
+	fidfd_ep_assert_locked(recv->rx->owner);
+	posted->tagged = op->flags & FIDFD_OP_TAGGED;
+	posted->tag = posted->tagged ? op->tag : 0;
+	posted->ignore = posted->tagged ? op->ignore : 0;
+	posted->context = op->context;
+	posted->source.hash = 0;
+	recv->min_free = max(rx->min_multi_recv, 1U);
+	recv->req.comp.cqe.tag = posted->tag;
+
+	if (!(rx->owner->flags & FIDFD_EP_DIRECTED) ||
+	    op->peer == FIDFD_PEER_NONE ||
+	    (op->flags & (FIDFD_OP_PEEK | FIDFD_OP_CLAIM)) == FIDFD_OP_CLAIM)
+		return 0;
+	av = fidfd_ep_av(fidfd_rx_home(rx));
+	if (!av)
+		return fidfd_rx_home(rx)->type == FIDFD_EP_MSG ? 0 :
+								 -EDESTADDRREQ;
+	if (fidfd_av_resolve(av, op->peer, &peer))
+		return -ENOENT;
+	fidfd_source_init(&posted->source, &peer.addr);
+	posted->uid = peer.uid;
+	return 0;
+}
+
+/* Ends a receive that is not posted and has no message. */
+void fidfd_recv_fail(struct fidfd_recv *recv, int err)
+{
+	struct fidfd_ep *ep = fidfd_rx_home(recv->rx);
+
+	fidfd_ep_assert_locked(recv->rx->owner);
+	recv->req.ep = ep;
+	if (recv->req.flags & FIDFD_OP_MULTI_RECV)
+		recv->req.comp.cqe.flags |= FIDFD_CQE_MULTI_RECV;
+	/* At shutdown it must not overtake a message that is being placed. */
+	if (recv->rx->error && !recv->req.parts)
+		fidfd_req_keep_order(&recv->req, &ep->rx_order);
+	fidfd_req_finish(&recv->req, err);
+	fidfd_ep_flush(ep);
+}
+
+static void fidfd_unpaid_release(struct fidfd_completion *comp)
+{
+	struct fidfd_recv *recv = to_recv(comp);
+	struct fidfd_ep *ep = recv->req.ep;
+
+	kmem_cache_free(fidfd_recv_cache, recv);
+	/* Pairs with the barrier in fidfd_credit_withheld(). */
+	if (atomic_dec_return(&ep->unpaid) < FIDFD_MAX_UNPAID &&
+	    READ_ONCE(ep->withheld))
+		fidfd_ep_schedule(ep);
+}
+
+/* A completion that takes no posted receive, and so holds credit instead. */
+struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_ep *ep, gfp_t gfp)
+{
+	struct fidfd_recv *recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
+
+	fidfd_ep_assert_locked(ep);
+	if (!recv)
+		return NULL;
+	atomic_inc(&ep->unpaid);
+	recv->req.ep = ep;
+	recv->req.flags = FIDFD_OP_COMPLETION;
+	recv->req.role = FIDFD_ROLE_NONE;
+	recv->req.comp.release = fidfd_unpaid_release;
+	return recv;
+}
+
+static void fidfd_recv_name_source(struct fidfd_recv *recv,
+				   const struct fidfd_source *source, u32 uid)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	struct fidfd_addr addr = { .port = source->port };
+	struct fidfd_ep *ep = recv->req.ep;
+	struct fidfd_av *av = fidfd_ep_av(ep);
+
+	if (!av)
+		return;
+	memcpy(addr.ip, source->ip, sizeof(addr.ip));
+	cqe->source = fidfd_av_index(av, &addr, uid);
+	if (cqe->source == FIDFD_PEER_NONE &&
+	    (ep->flags & FIDFD_EP_SOURCE_ERR) && !recv->truncated) {
+		memcpy(cqe->source_ip, source->ip, sizeof(cqe->source_ip));
+		cqe->source_port = source->port;
+	}
+}
+
+/*
+ * Programs go through multi-receive buffers front to back, so there a message
+ * must not pass one that only waits for a page. One that waits for its sender
+ * holds nobody up.
+ */
+static void fidfd_recv_keep_order(struct fidfd_req *req,
+				  const struct fidfd_header *hdr)
+{
+	struct list_head *order = &req->ep->rx_order;
+
+	if (unlikely(req->whole) && (hdr->flags & FIDFD_REC_F_EAGER)) {
+		req->order = order;
+		list_add_tail(&req->order_node, order);
+	} else {
+		fidfd_req_keep_order(req, order);
+	}
+}
+
+static void fidfd_cqe_set_len(struct fidfd_cqe *cqe, u64 len)
+{
+	cqe->len = lower_32_bits(len);
+	cqe->flags = (cqe->flags & (BIT(FIDFD_CQE_LEN_SHIFT) - 1)) |
+		     upper_32_bits(len) << FIDFD_CQE_LEN_SHIFT;
+}
+
+/* Fills in the completion for an operation that has come in on @ep. */
+void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
+			 const struct fidfd_header *hdr,
+			 const struct fidfd_source *source)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	u64 len = hdr->size;
+
+	fidfd_ep_assert_locked(ep);
+	recv->req.ep = ep;
+	recv->truncated = false;
+	cqe->tag = hdr->tag;
+	cqe->data = hdr->data;
+	cqe->source = FIDFD_PEER_NONE;
+	if (hdr->type != FIDFD_REC_SEND) {
+		cqe->flags = FIDFD_CQE_REMOTE_WRITE |
+			     (fidfd_header_is_atomic(hdr) ? FIDFD_CQE_ATOMIC :
+							    FIDFD_CQE_RMA);
+	} else if (recv->req.flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD)) {
+		recv->req.role = FIDFD_ROLE_NONE;
+	} else {
+		trace_fidfd_match(ep->obj.id, cqe->context, hdr->tag, hdr->size,
+				  source->ip, source->port);
+		if (unlikely(len > recv->buf.len)) {
+			len = recv->buf.len;
+			recv->truncated = true;
+			cqe->overflow = lower_32_bits(hdr->size - len);
+			cqe->overflow_high = upper_32_bits(hdr->size - len);
+		}
+		cqe->buf = recv->buf.count ? recv->buf.seg[0].addr : 0;
+		fidfd_recv_keep_order(&recv->req, hdr);
+	}
+	fidfd_cqe_set_len(cqe, len);
+	if (hdr->flags & FIDFD_REC_F_DATA)
+		cqe->flags |= FIDFD_CQE_DATA;
+	if (ep->flags & FIDFD_EP_SOURCE)
+		fidfd_recv_name_source(recv, source, hdr->uid);
+}
+
+/* Ends a receive that has been described. */
+void fidfd_recv_finish(struct fidfd_recv *recv, int err)
+{
+	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
+	struct fidfd_ep *ep = recv->req.ep;
+
+	fidfd_ep_assert_locked(recv->req.ep);
+	if (unlikely(err)) {
+		fidfd_cqe_set_len(cqe, 0);
+		cqe->overflow = 0;
+		cqe->overflow_high = 0;
+		if (cqe->source_port) {
+			memset(cqe->source_ip, 0, sizeof(cqe->source_ip));
+			cqe->source = FIDFD_PEER_NONE;
+			cqe->source_port = 0;
+		}
+	} else if (unlikely(recv->truncated)) {
+		err = -EMSGSIZE;
+	} else if (unlikely(cqe->source_port)) {
+		err = -EADDRNOTAVAIL;
+	}
+	if (recv->req.role == FIDFD_ROLE_RECV && (!err || fidfd_cqe_len(cqe))) {
+		ep->stats.received++;
+		ep->stats.received_bytes += fidfd_cqe_len(cqe);
+	}
+	fidfd_req_finish(&recv->req, err);
+}
+
+/* Cuts room for one message off a multi-receive buffer. */
+static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
+					 struct fidfd_ep *ep, u64 size)
+{
+	/* The message has been accepted, and its credit bounds these. */
+	struct fidfd_recv *part =
+		fidfd_recv_unpaid(ep, GFP_KERNEL | __GFP_NOFAIL);
+	u64 addr = whole->buf.seg[0].addr;
+	u64 len = min(size, whole->buf.len);
+
+	part->req.comp.cqe = whole->req.comp.cqe;
+	part->req.flags = whole->req.flags;
+	part->req.role = FIDFD_ROLE_RECV;
+	part->req.whole = &whole->req;
+	whole->req.parts++;
+	fidfd_ubuf_set(&part->buf, addr, len);
+	fidfd_ubuf_set(&whole->buf, addr + len, whole->buf.len - len);
+	whole->req.finished = whole->buf.len < whole->min_free;
+	return part;
+}
+
+/* Returns the receive for one message; @recv is used up if *@spent. */
+static struct fidfd_recv *fidfd_recv_use(struct fidfd_recv *recv,
+					 struct fidfd_ep *ep,
+					 const struct fidfd_header *hdr,
+					 const struct fidfd_source *source,
+					 bool *spent)
+{
+	*spent = true;
+	if (unlikely(recv->req.flags & FIDFD_OP_MULTI_RECV)) {
+		struct fidfd_recv *whole = recv;
+
+		recv = fidfd_recv_cut(whole, ep, hdr->size);
+		*spent = whole->req.finished;
+	}
+	fidfd_recv_describe(recv, ep, hdr, source);
+	return recv;
+}
+
+/* The receive for a message that has come in on @ep, or NULL. */
+struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
+				 const struct fidfd_header *hdr,
+				 const struct fidfd_source *source)
+{
+	const struct fidfd_label label = {
+		.source = source,
+		.tag = hdr->tag,
+		.uid = hdr->uid,
+		.tagged = hdr->flags & FIDFD_REC_F_TAGGED,
+	};
+	struct fidfd_rx *rx = ep->rx;
+	struct fidfd_posted *posted;
+	struct fidfd_recv *recv;
+	bool spent;
+
+	fidfd_ep_assert_locked(ep);
+	fidfd_rx_read_ring(rx);
+	posted = fidfd_match_posted(&rx->matcher, &label);
+	if (!posted)
+		return NULL;
+	recv = fidfd_recv_use(container_of(posted, struct fidfd_recv, posted),
+			      ep, hdr, source, &spent);
+	if (spent)
+		fidfd_match_unpost(&rx->matcher, posted);
+	return recv;
+}
+
+static void fidfd_rx_note_unexpected(struct fidfd_conn *conn,
+				     const struct fidfd_header *hdr)
+{
+	conn->ep->stats.unexpected++;
+	trace_fidfd_unexpected(conn->ep->obj.id, 0, hdr->tag, hdr->size,
+			       conn->source.ip, conn->source.port);
+}
+
+void fidfd_rx_add_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
+{
+	fidfd_ep_assert_locked(rx->owner);
+	rxop->state = FIDFD_RX_OP_UNEXP;
+	rxop->unexp.label.source = &rxop->xfer.conn->source;
+	rxop->unexp.label.tag = rxop->hdr.tag;
+	rxop->unexp.label.uid = rxop->hdr.uid;
+	rxop->unexp.label.tagged = rxop->hdr.flags & FIDFD_REC_F_TAGGED;
+	fidfd_match_add_unexp(&rx->matcher, &rxop->unexp);
+	fidfd_rx_note_unexpected(rxop->xfer.conn, &rxop->hdr);
+	if (rx->matcher.unexp_count == 1) {
+		fidfd_rx_update_ring(rx);
+		fidfd_rx_read_ring(rx);
+	}
+}
+
+void fidfd_rx_del_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
+{
+	fidfd_ep_assert_locked(rx->owner);
+	if (rxop->state == FIDFD_RX_OP_CLAIMED) {
+		fidfd_match_unclaim(&rx->matcher, &rxop->unexp);
+		return;
+	}
+	fidfd_match_del_unexp(&rx->matcher, &rxop->unexp);
+	if (!rx->matcher.unexp_count)
+		fidfd_rx_update_ring(rx);
+}
+
+static struct fidfd_rx_op *fidfd_rx_find(struct fidfd_recv *recv)
+{
+	struct fidfd_unexp *unexp =
+		fidfd_match_unexp(&recv->rx->matcher, &recv->posted);
+
+	return unexp ? container_of(unexp, struct fidfd_rx_op, unexp) : NULL;
+}
+
+static struct fidfd_rx_op *fidfd_rx_find_claimed(struct fidfd_recv *recv)
+{
+	struct fidfd_unexp *unexp =
+		fidfd_match_claimed(&recv->rx->matcher, recv->posted.context);
+
+	return unexp ? container_of(unexp, struct fidfd_rx_op, unexp) : NULL;
+}
+
+/* Takes a held message into @recv, or with NULL discards it. */
+static void fidfd_rx_release(struct fidfd_rx *rx, struct fidfd_rx_op *rxop,
+			     struct fidfd_recv *recv)
+{
+	fidfd_rx_del_unexp(rx, rxop);
+	fidfd_rx_op_start(rxop, recv);
+	fidfd_conn_schedule(rxop->xfer.conn);
+}
+
+static void fidfd_recv_peek(struct fidfd_recv *recv)
+{
+	u32 flags = recv->req.flags;
+	struct fidfd_rx *rx = recv->rx;
+	struct fidfd_conn *conn;
+	struct fidfd_rx_op *rxop;
+
+	rxop = flags & FIDFD_OP_PEEK ? fidfd_rx_find(recv) :
+				       fidfd_rx_find_claimed(recv);
+	if (!rxop) {
+		recv->req.role = FIDFD_ROLE_NONE;
+		fidfd_recv_fail(recv, -ENOMSG);
+		return;
+	}
+	conn = rxop->xfer.conn;
+	fidfd_recv_describe(recv, conn->ep, &rxop->hdr, &conn->source);
+	if (!(flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD))) {
+		fidfd_rx_release(rx, rxop, recv);
+		return;
+	}
+
+	if (flags & FIDFD_OP_DISCARD) {
+		fidfd_rx_release(rx, rxop, NULL);
+	} else if (flags & FIDFD_OP_CLAIM) {
+		fidfd_rx_del_unexp(rx, rxop);
+		rxop->state = FIDFD_RX_OP_CLAIMED;
+		fidfd_match_claim(&rx->matcher, &rxop->unexp,
+				  recv->posted.context);
+	}
+	if (flags & FIDFD_OP_PEEK)
+		recv->req.flags |= FIDFD_OP_COMPLETION;
+	fidfd_recv_finish(recv, 0);
+	fidfd_ep_flush(conn->ep);
+}
+
+/* Touches no user memory, so any thread may do it. */
+void fidfd_recv_post(struct fidfd_recv *recv)
+{
+	struct fidfd_rx *rx = recv->rx;
+	struct fidfd_rx_op *rxop;
+	bool spent;
+
+	fidfd_ep_assert_locked(recv->rx->owner);
+	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
+		fidfd_recv_peek(recv);
+		return;
+	}
+	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
+		struct fidfd_conn *conn = rxop->xfer.conn;
+
+		fidfd_rx_release(rx, rxop,
+				 fidfd_recv_use(recv, conn->ep, &rxop->hdr,
+						&conn->source, &spent));
+		if (spent)
+			return;
+		cond_resched();
+	}
+	if (unlikely(rx->error))
+		fidfd_recv_fail(recv, rx->error);
+	else
+		fidfd_match_post(&rx->matcher, &recv->posted);
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* How an operation's end reaches its CQ and its counters, exactly once. */
+#include "ep/ep.h"
+#include "diag/trace.h"
+
+static bool fidfd_req_is_rx(const struct fidfd_req *req)
+{
+	return req->comp.cqe.flags & (FIDFD_CQE_RECV | FIDFD_CQE_REMOTE_WRITE |
+				      FIDFD_CQE_REMOTE_READ);
+}
+
+static bool fidfd_req_wants_entry(const struct fidfd_req *req, bool rx)
+{
+	const struct fidfd_cqe *cqe = &req->comp.cqe;
+
+	/* The program must learn that a buffer is its own again. */
+	if (cqe->error || (cqe->flags & FIDFD_CQE_MULTI_RECV))
+		return true;
+	if (req->flags & FIDFD_OP_SILENT)
+		return false;
+	if (req->flags & FIDFD_OP_COMPLETION)
+		return true;
+	return !(req->flags & FIDFD_OP_DEFERRED) &&
+	       !(req->ep->selective & (rx ? FIDFD_BIND_RECV : FIDFD_BIND_SEND));
+}
+
+/* Frees the request with no report. */
+void fidfd_req_drop(struct fidfd_req *req)
+{
+	if (req->cntr)
+		fidfd_obj_unuse_async(fidfd_queue_obj(req->cntr));
+	req->comp.release(&req->comp);
+}
+
+static noinline void fidfd_req_note_error(struct fidfd_req *req)
+{
+	const struct fidfd_cqe *cqe = &req->comp.cqe;
+
+	/* These two are answers that the program has asked for. */
+	if (cqe->error == ECANCELED || cqe->error == ENOMSG)
+		return;
+	req->ep->stats.failed++;
+	fidfd_error_event(&req->ep->obj, cqe);
+}
+
+static void fidfd_req_deliver(struct fidfd_req *req)
+{
+	struct fidfd_ep *ep = req->ep;
+	struct fidfd_cntr *cntr = ep->cntr[req->role];
+	struct fidfd_cntr *own_cntr = req->cntr;
+	bool error = req->comp.cqe.error;
+	bool rx = fidfd_req_is_rx(req);
+	struct fidfd_cq *cq = rx ? ep->rx_cq : ep->tx_cq;
+
+	trace_fidfd_complete(ep->obj.id, &req->comp.cqe);
+	if (unlikely(error))
+		fidfd_req_note_error(req);
+
+	/* A shared context's buffer outlives the endpoint that took it. */
+	if (unlikely(ep->closed) && !(rx && ep->shared_rx)) {
+		fidfd_req_drop(req);
+		return;
+	}
+	if ((req->flags & (FIDFD_OP_DEFERRED | FIDFD_OP_COMPLETION)) ==
+	    FIDFD_OP_DEFERRED)
+		cntr = NULL;
+	/* Who sees the operation end may close its counter at once. */
+	if (unlikely(own_cntr)) {
+		fidfd_obj_get(fidfd_queue_obj(own_cntr));
+		fidfd_obj_unuse_async(fidfd_queue_obj(own_cntr));
+	}
+
+	/* The entry comes first: who sees the count may expect to find it. */
+	req->comp.owner = ep;
+	if (!cq || !fidfd_req_wants_entry(req, rx)) {
+		req->comp.release(&req->comp);
+	} else {
+		fidfd_progress_warm(ep->xprt.progress);
+		if (fidfd_cq_post(cq, &req->comp))
+			req->comp.release(&req->comp);
+	}
+	if (cntr)
+		fidfd_cntr_count(cntr, error);
+	if (unlikely(own_cntr)) {
+		if (own_cntr != cntr)
+			fidfd_cntr_count(own_cntr, error);
+		fidfd_obj_put(fidfd_queue_obj(own_cntr));
+	}
+}
+
+/* A multi-receive buffer is given back with the last report of its parts. */
+static void fidfd_req_report(struct fidfd_req *req)
+{
+	struct fidfd_req *whole = req->whole;
+
+	if (likely(!whole) || --whole->parts || !whole->finished) {
+		fidfd_req_deliver(req);
+	} else if (whole->comp.cqe.error) {
+		whole->ep = req->ep;
+		fidfd_req_deliver(req);
+		fidfd_req_deliver(whole);
+	} else {
+		req->comp.cqe.flags |= FIDFD_CQE_MULTI_RECV;
+		fidfd_req_drop(whole);
+		fidfd_req_deliver(req);
+	}
+}
+
+/* The caller flushes the endpoint afterwards. */
+void fidfd_req_finish(struct fidfd_req *req, int err)
+{
+	struct list_head *order = req->order;
+
+	fidfd_ep_assert_locked(req->ep);
+	req->comp.cqe.error = -err;
+	req->finished = true;
+	if (unlikely(req->parts))
+		return;
+	if (!order) {
+		fidfd_req_report(req);
+		return;
+	}
+
+	while ((req = list_first_entry_or_null(order, struct fidfd_req,
+					       order_node)) &&
+	       req->finished) {
+		list_del(&req->order_node);
+		fidfd_req_report(req);
+	}
+}

@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Moving an incoming operation's bytes. The target posts every READ and WRITE,
+ * so it exposes no key; and it never waits for a pin, so it cannot deadlock at
+ * the lock limit: what cannot be pinned is copied through frames.
+ *
+ * The steps here return 0 to go on, -EINPROGRESS to wait for an event that
+ * makes the task ready, or -EAGAIN to wait for room in a frame.
+ */
+#include <linux/slab.h>
+
+#include "proto/rx_op.h"
+
+static struct fidfd_mem *fidfd_rx_op_mem(const struct fidfd_rx_op *rxop)
+{
+	return fidfd_ep_mem(rxop->xfer.conn->ep);
+}
+
+/* After an access that has not worked: failing is a way of going on. */
+static int fidfd_rx_op_access_failed(struct fidfd_rx_op *rxop, int err,
+				     u64 offset, u32 len, bool write)
+{
+	fidfd_xfer_accessed(&rxop->xfer, err, &rxop->buf, offset, len, write);
+	return rxop->xfer.err ? 0 : -EINPROGRESS;
+}
+
+/* Gives back the offer that there is, and asks for @len bytes more. */
+int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
+{
+	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_rec_long_cts *wire;
+	u32 size = upper_32_bits(rxop->done) ? sizeof(*wire) :
+					       sizeof(wire->cts);
+	bool copy = rxop->copy_only || fidfd_header_is_atomic(&rxop->hdr) ||
+		    len <= FIDFD_EAGER_MAX;
+
+	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	wire = (void *)fidfd_rec_reserve(conn, sizeof(*wire));
+	if (!wire)
+		return -EAGAIN;
+	wire->cts.offset = cpu_to_le32(lower_32_bits(rxop->done));
+	wire->cts.len = cpu_to_le32(len);
+	wire->offset_high = cpu_to_le32(upper_32_bits(rxop->done));
+	wire->reserved = 0;
+	fidfd_rec_commit(conn, &wire->cts.rec, FIDFD_REC_CTS,
+			 copy ? FIDFD_REC_F_COPY : 0, rxop->hdr.id, size);
+	fidfd_path_cork(conn->path, size);
+	rxop->rts.len = 0;
+	rxop->asked = len;
+	rxop->asked_copy = copy;
+	rxop->copy_only = false;
+	return 0;
+}
+
+int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
+			 u32 len)
+{
+	const struct fidfd_rec_rts *wire = (const void *)rec;
+	/* An atomic's operands and a pulled payload come in one piece. */
+	bool whole = fidfd_header_is_atomic(&rxop->hdr) || rxop->bytes;
+	struct fidfd_rts rts;
+
+	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	if (len != sizeof(*wire))
+		return -EPROTO;
+	fidfd_rts_decode(&rts, &wire->rts, rec->flags);
+	if (!rts.len || rts.len > rxop->asked ||
+	    (rts.copy ? rts.len > FIDFD_COPY_MAX : rxop->asked_copy) ||
+	    (whole && rts.len != rxop->asked))
+		return -EPROTO;
+
+	rxop->asked = 0;
+	if (!rts.copy || rxop->hdr.type == FIDFD_REC_READ)
+		rxop->rts = rts;
+	else
+		fidfd_xfer_fail(&rxop->xfer,
+				fidfd_bounce_alloc(&rxop->bounce, rts.len));
+	return 0;
+}
+
+static void fidfd_rx_op_advance(struct fidfd_rx_op *rxop, u32 len)
+{
+	rxop->done += len;
+	rxop->rts.addr += len;
+	rxop->rts.len -= len;
+}
+
+/* The bytes that are still to move, up to @most. */
+static u32 fidfd_rx_op_left(const struct fidfd_rx_op *rxop, u32 most)
+{
+	return min_t(u64, rxop->want - rxop->done, most);
+}
+
+static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
+{
+	u32 len = fidfd_rx_op_left(rxop,
+				   min_t(u32, rxop->rts.len, FIDFD_MAX_CHUNK));
+	struct fidfd_path *path = rxop->xfer.conn->path;
+	bool inward = rxop->hdr.type != FIDFD_REC_READ;
+	struct fidfd_mr *mr;
+
+	mr = fidfd_mr_get(path, &rxop->buf, rxop->done, len,
+			  inward ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
+	if (mr == ERR_PTR(-ENOBUFS)) {
+		rxop->copy_only = true;
+		rxop->rts.len = 0;
+		return 0;
+	}
+	if (IS_ERR(mr))
+		return fidfd_rx_op_access_failed(rxop, PTR_ERR(mr), rxop->done,
+						 len, inward);
+
+	fidfd_xfer_own_mr(&rxop->xfer, mr);
+	fidfd_mr_move(path, mr, !inward, rxop->rts.addr, rxop->rts.rkey);
+	rxop->xfer.conn->ep->stats.zero_copy_bytes += mr->chunk.len;
+	rxop->mr = mr;
+	return -EINPROGRESS;
+}
+
+static int fidfd_rx_op_put_mr(struct fidfd_rx_op *rxop)
+{
+	struct fidfd_conn *conn = rxop->xfer.conn;
+	u32 len = rxop->mr->chunk.len;
+
+	if (!fidfd_mr_put(conn->path, rxop->mr))
+		return -EINPROGRESS;
+	rxop->mr = NULL;
+	fidfd_rx_op_advance(rxop, len);
+	return 0;
+}
+
+static int fidfd_rx_op_send_copy(struct fidfd_rx_op *rxop)
+{
+	u64 pos = rxop->done;
+	int ret;
+
+	ret = fidfd_xfer_stream(&rxop->xfer, FIDFD_REC_RESULT, rxop->hdr.id,
+				&rxop->buf, NULL, &pos, pos + rxop->rts.len);
+	fidfd_rx_op_advance(rxop, pos - rxop->done);
+	if (!ret && rxop->rts.len && !rxop->xfer.err)
+		return -EINPROGRESS;
+	return ret;
+}
+
+static int fidfd_rx_op_place(struct fidfd_rx_op *rxop)
+{
+	u32 len = fidfd_rx_op_left(rxop, rxop->bounce.len);
+	int err;
+
+	err = fidfd_ubuf_write(fidfd_rx_op_mem(rxop), &rxop->buf, rxop->done,
+			       rxop->bounce.data, len);
+	if (err)
+		return fidfd_rx_op_access_failed(rxop, err, rxop->done, len,
+						 true);
+	rxop->done += len;
+	fidfd_bounce_free(&rxop->bounce);
+	return 0;
+}
+
+static int fidfd_rx_op_apply(struct fidfd_rx_op *rxop)
+{
+	u32 size = rxop->hdr.size;
+	struct fidfd_atomic atomic = {
+		.type = rxop->hdr.atomic_type,
+		.op = rxop->hdr.atomic_op,
+		.done = rxop->applied,
+		.operand = rxop->bounce.data,
+	};
+	int err;
+
+	if (rxop->bounce.len > size)
+		atomic.compare = rxop->bounce.data + size;
+	if (rxop->hdr.type == FIDFD_REC_FETCH && !rxop->result) {
+		rxop->result = kmalloc(size, GFP_KERNEL_ACCOUNT);
+		if (!rxop->result)
+			return fidfd_rx_op_access_failed(rxop, -ENOMEM, 0, 0,
+							 false);
+	}
+	atomic.result = rxop->result;
+
+	err = fidfd_atomic_apply(fidfd_rx_op_mem(rxop), &rxop->buf, &atomic);
+	rxop->applied = atomic.done;
+	if (err)
+		return fidfd_rx_op_access_failed(
+			rxop, err, atomic.done, size - atomic.done,
+			atomic.op != FIDFD_ATOMIC_READ);
+	rxop->done = rxop->want;
+	return 0;
+}
+
+static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
+{
+	if (rxop->asked || rxop->bounce.filled < rxop->bounce.len)
+		return -EINPROGRESS;
+
+	if (fidfd_header_is_atomic(&rxop->hdr)) {
+		u32 payload = fidfd_header_payload(&rxop->hdr);
+
+		if (rxop->bounce.len < payload)
+			return fidfd_rx_op_send_cts(rxop, payload);
+		return fidfd_rx_op_apply(rxop);
+	}
+	if (rxop->bounce.len)
+		return fidfd_rx_op_place(rxop);
+	if (!rxop->rts.len)
+		return fidfd_rx_op_send_cts(
+			rxop, fidfd_rx_op_left(rxop, FIDFD_BASE_MSG_SIZE));
+	return rxop->rts.copy ? fidfd_rx_op_send_copy(rxop) :
+				fidfd_rx_op_move_by_mr(rxop);
+}
+
+/* Returns 0 once all is moved, or it has failed and the device is done. */
+int fidfd_rx_op_move(struct fidfd_rx_op *rxop)
+{
+	int ret = rxop->mr ? fidfd_rx_op_put_mr(rxop) : 0;
+
+	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	while (!ret && !rxop->xfer.err && rxop->done < rxop->want)
+		ret = fidfd_rx_op_next(rxop);
+	return ret;
+}

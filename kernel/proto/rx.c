@@ -1,0 +1,274 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* A receive context, and the ring through which receives reach it. */
+#include <linux/slab.h>
+
+#include "proto/recv.h"
+#include "diag/trace.h"
+
+static int fidfd_ring_op_check(const struct fidfd_op *op)
+{
+	if (op->opcode != FIDFD_OP_RECV || op->reserved ||
+	    (op->flags & ~FIDFD_RECV_FLAGS))
+		return -EOPNOTSUPP;
+	return op->iov_count ? -EINVAL : 0;
+}
+
+/* False if it has to stay in the ring for now. */
+static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
+				    const struct fidfd_op *shared, gfp_t gfp)
+{
+	struct fidfd_recv *recv;
+	struct fidfd_op op = *shared;
+	int err;
+
+	/* From here on, only the copy is read. */
+	barrier();
+	recv = __fidfd_recv_alloc(rx, &op, gfp);
+	if (!recv)
+		return false;
+	trace_fidfd_post(rx->owner->obj.id, &op);
+	fidfd_ubuf_set(&recv->buf, op.buf.addr, op.buf.len);
+	err = fidfd_ring_op_check(&op) ?: fidfd_recv_prepare(recv, &op);
+	if (likely(!err)) {
+		fidfd_recv_post(recv);
+	} else {
+		recv->req.flags = 0;
+		fidfd_recv_fail(recv, err == -EOPNOTSUPP ? err : -EINVAL);
+	}
+	return true;
+}
+
+/* A tail that cannot be right posts nothing, until it is put right. */
+static u32 fidfd_ring_unread(const struct fidfd_rx *rx)
+{
+	/* Pairs with user space's release of tail. */
+	u32 count = smp_load_acquire(&rx->ring->tail) - rx->ring_head;
+	u32 room = FIDFD_RX_RING_OPS - (rx->ring_head - rx->ring_freed);
+
+	return count > room || rx->owner->closed ? 0 : count;
+}
+
+static const struct fidfd_op *fidfd_ring_next(const struct fidfd_rx *rx)
+{
+	return &rx->ring->ops[rx->ring_head % FIDFD_RX_RING_OPS];
+}
+
+static void fidfd_ring_free(struct fidfd_rx *rx, u32 count)
+{
+	rx->ring_freed += count;
+	/* Pairs with user space's acquire of head, before it reuses an entry. */
+	smp_store_release(&rx->ring->head, rx->ring_freed);
+}
+
+/*
+ * User space counts an entry as accepted once it is in the ring, so all are
+ * read, even beyond the depth. For each of those one entry stays occupied, which
+ * bounds them by the length of the ring.
+ */
+static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
+{
+	u32 left = fidfd_ring_unread(rx);
+	int occupied, beyond;
+
+	for (; left && fidfd_rx_post_from_ring(rx, fidfd_ring_next(rx), gfp);
+	     left--)
+		rx->ring_head++;
+	rx->stalled = left;
+
+	occupied = rx->ring_head - rx->ring_freed;
+	if (!occupied)
+		return;
+	beyond = atomic_read(&rx->used) - (int)rx->depth;
+	fidfd_ring_free(rx, occupied - clamp(beyond, 0, occupied));
+}
+
+/* Everything that looks at the posted receives does this first. */
+void fidfd_rx_read_ring(struct fidfd_rx *rx)
+{
+	fidfd_ep_assert_locked(rx->owner);
+	if (READ_ONCE(rx->ring->tail) != rx->ring_freed || rx->stalled)
+		fidfd_rx_read(rx, GFP_KERNEL);
+}
+
+/* Before ending receives: one that stayed in the ring would miss its end. */
+static void fidfd_rx_drain_ring(struct fidfd_rx *rx)
+{
+	fidfd_rx_read(rx, GFP_KERNEL | __GFP_NOFAIL);
+}
+
+/* True if nothing comes before the ring's next receive, or the next message. */
+static bool fidfd_rx_is_clear(const struct fidfd_ep *ep)
+{
+	const struct fidfd_rx *rx = ep->rx;
+
+	return !(rx->matcher.posted_count | rx->matcher.unexp_count |
+		 rx->error | rx->stalled) &&
+	       list_empty(&ep->rx_order);
+}
+
+/* True if @op takes all of the message, and only a CQ entry tells of that. */
+static bool fidfd_op_simply_takes(const struct fidfd_op *op,
+				  const struct fidfd_ep *ep,
+				  const struct fidfd_header *hdr)
+{
+	u32 kind = hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_OP_TAGGED : 0;
+
+	if ((op->flags & ~(FIDFD_OP_COMPLETION | FIDFD_OP_MORE)) != kind ||
+	    fidfd_ring_op_check(op) || op->buf.len < hdr->size)
+		return false;
+	if (kind && ((op->tag ^ hdr->tag) & ~op->ignore))
+		return false;
+	if ((ep->rx->owner->flags & FIDFD_EP_DIRECTED) &&
+	    op->peer != FIDFD_PEER_NONE)
+		return false;
+	return (op->flags & FIDFD_OP_COMPLETION) ||
+	       !(ep->selective & FIDFD_BIND_RECV);
+}
+
+/*
+ * A whole message that fits the ring's next receive ends it with no request in
+ * between. False leaves both as they were, but for bytes in the buffer, and
+ * the long way then pairs the same two.
+ */
+bool fidfd_rx_place(struct fidfd_ep *ep, const struct fidfd_arrival *msg,
+		    const struct fidfd_source *source)
+{
+	const struct fidfd_header *hdr = &msg->hdr;
+	struct fidfd_rx *rx = ep->rx;
+	struct fidfd_ubuf buf;
+	struct fidfd_cqe cqe;
+	struct fidfd_op op;
+
+	fidfd_ep_assert_locked(ep);
+	if (!fidfd_ring_unread(rx) || !fidfd_rx_is_clear(ep) || !ep->rx_cq ||
+	    (ep->flags & FIDFD_EP_SOURCE))
+		return false;
+	op = *fidfd_ring_next(rx);
+	/* From here on, only the copy is read. */
+	barrier();
+	if (!fidfd_op_simply_takes(&op, ep, hdr))
+		return false;
+
+	fidfd_ubuf_set(&buf, op.buf.addr, op.buf.len);
+	if (fidfd_ubuf_write(fidfd_ep_mem(ep), &buf, 0, msg->payload,
+			     hdr->size))
+		return false;
+	memset(&cqe, 0, sizeof(cqe));
+	cqe.context = op.context;
+	cqe.flags = fidfd_recv_cqe_flags(&op);
+	if (hdr->flags & FIDFD_REC_F_DATA)
+		cqe.flags |= FIDFD_CQE_DATA;
+	cqe.len = hdr->size;
+	cqe.buf = op.buf.addr;
+	cqe.data = hdr->data;
+	cqe.tag = hdr->tag;
+	cqe.source = FIDFD_PEER_NONE;
+	if (!fidfd_cq_try_post(ep->rx_cq, &cqe))
+		return false;
+
+	rx->ring_head++;
+	fidfd_ring_free(rx, 1);
+	trace_fidfd_post(rx->owner->obj.id, &op);
+	trace_fidfd_match(ep->obj.id, op.context, hdr->tag, hdr->size,
+			  source->ip, source->port);
+	trace_fidfd_complete(ep->obj.id, &cqe);
+	fidfd_progress_warm(ep->xprt.progress);
+	ep->stats.received++;
+	ep->stats.received_bytes += hdr->size;
+	if (ep->cntr[FIDFD_ROLE_RECV])
+		fidfd_cntr_count(ep->cntr[FIDFD_ROLE_RECV], false);
+	return true;
+}
+
+/* A new receive can wait in the ring unless it would end at once. */
+void fidfd_rx_update_ring(struct fidfd_rx *rx)
+{
+	bool enter = rx->matcher.unexp_count || rx->error;
+
+	fidfd_ep_assert_locked(rx->owner);
+	WRITE_ONCE(rx->ring->flags, enter ? FIDFD_RING_ENTER : 0);
+	if (!enter)
+		return;
+	/* Pairs with user space's barrier: it sees the flag, or we its tail. */
+	smp_mb();
+}
+
+static void fidfd_rx_work(struct fidfd_work *work)
+{
+	fidfd_rx_read_ring(container_of(work, struct fidfd_rx, work));
+}
+
+static void fidfd_rx_fail(struct fidfd_rx *rx, struct fidfd_posted *posted,
+			  int err)
+{
+	fidfd_match_unpost(&rx->matcher, posted);
+	fidfd_recv_fail(container_of(posted, struct fidfd_recv, posted), err);
+	cond_resched();
+}
+
+bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
+{
+	struct fidfd_posted *posted;
+
+	fidfd_ep_assert_locked(rx->owner);
+	fidfd_rx_drain_ring(rx);
+	posted = fidfd_match_context(&rx->matcher, context);
+	if (!posted)
+		return false;
+	fidfd_rx_fail(rx, posted, -ECANCELED);
+	return true;
+}
+
+/* Ends the receives that only @source could satisfy. */
+void fidfd_rx_fail_source(struct fidfd_rx *rx,
+			  const struct fidfd_source *source, int err)
+{
+	struct fidfd_posted *posted;
+
+	fidfd_ep_assert_locked(rx->owner);
+	fidfd_rx_drain_ring(rx);
+	while ((posted = fidfd_match_directed(&rx->matcher, source)))
+		fidfd_rx_fail(rx, posted, err);
+}
+
+/* No message will come any more. */
+void fidfd_rx_flush(struct fidfd_rx *rx, int err)
+{
+	struct fidfd_posted *posted, *next;
+
+	fidfd_ep_assert_locked(rx->owner);
+	rx->error = err;
+	fidfd_rx_update_ring(rx);
+	list_for_each_entry_safe(posted, next, &rx->matcher.posted, all)
+		fidfd_rx_fail(rx, posted, err);
+	fidfd_rx_drain_ring(rx);
+}
+
+struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
+{
+	struct fidfd_rx *rx = kzalloc(sizeof(*rx), GFP_KERNEL_ACCOUNT);
+
+	if (!rx)
+		return NULL;
+	rx->ring = fidfd_area_alloc(sizeof(*rx->ring));
+	if (!rx->ring) {
+		kfree(rx);
+		return NULL;
+	}
+	rx->owner = owner;
+	rx->depth = owner->rx_depth;
+	rx->min_multi_recv = owner->min_multi_recv;
+	fidfd_alloc_cache_init(&rx->alloc_cache);
+	INIT_LIST_HEAD(&rx->eps);
+	fidfd_matcher_init(&rx->matcher);
+	fidfd_work_init(&rx->work, fidfd_rx_work);
+	return rx;
+}
+
+void fidfd_rx_destroy(struct fidfd_rx *rx)
+{
+	fidfd_alloc_cache_trim(&rx->alloc_cache, fidfd_recv_cache);
+	WARN_ON_ONCE(rx->matcher.posted_count || rx->matcher.unexp_count);
+	fidfd_area_free(rx->ring, sizeof(*rx->ring));
+	kfree(rx);
+}

@@ -1,0 +1,161 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Operations of which we are the target. They need the engine locked. */
+#ifndef FIDFD_PROTO_RX_OP_H
+#define FIDFD_PROTO_RX_OP_H
+
+#include "conn/conn.h"
+
+struct fidfd_recv;
+
+enum fidfd_rx_op_state {
+	FIDFD_RX_OP_ARRIVING,
+	FIDFD_RX_OP_FENCED,
+	FIDFD_RX_OP_UNEXP,
+	FIDFD_RX_OP_CLAIMED,
+	FIDFD_RX_OP_WAITING,
+	FIDFD_RX_OP_RUNNING,
+	FIDFD_RX_OP_FINISHED,
+};
+
+/**
+ * struct fidfd_rx_op - an operation of which we are the target
+ * @xfer: its turn
+ * @all: in the connection's @ops
+ * @node: in its @fence_queue or @waiting
+ * @pull_node: in its @pulls, or empty
+ * @seq: its number in the connection
+ * @unexp: in the matcher, held or claimed
+ * @hdr: its record
+ * @state: where it is
+ * @owes_answer: @hdr.id is in the connection's @op_ids
+ * @answered_early: it was answered with its last piece still moving
+ * @active: it counts in the connection's @active
+ * @has_slot: and in its @slots
+ * @awaited: see fidfd_ep_await()
+ * @copy_only: our side of it cannot be pinned just now
+ * @asked_copy: the last grant was for a copy
+ * @refused: it has failed before any of it was carried out
+ * @torn: its answer asks for a RESUME
+ * @denial: with -EACCES, the rule that refused it
+ * @peer_err: why the initiator is to see it fail, if not for @xfer.err
+ * @bytes: the credit that it holds
+ * @recv: its completion, if it has one
+ * @want: bytes to move in all
+ * @done: of those, moved
+ * @asked: bytes that a grant has asked for, with no offer yet
+ * @rts: what is left of the initiator's piece, which begins at @done
+ * @mr: our piece
+ * @bounce: payload that has come in frames, and begins at @done
+ * @applied: of an atomic, the bytes carried out
+ * @result: and what it fetched
+ * @buf: the receive's buffer, or the regions
+ */
+struct fidfd_rx_op {
+	struct fidfd_xfer xfer;
+	struct list_head all;
+	struct list_head node;
+	struct list_head pull_node;
+	u64 seq;
+	struct fidfd_unexp unexp;
+	struct fidfd_header hdr;
+	enum fidfd_rx_op_state state;
+	bool owes_answer;
+	bool answered_early;
+	bool active;
+	bool has_slot;
+	bool awaited;
+	bool copy_only;
+	bool asked_copy;
+	bool refused;
+	bool torn;
+	u8 denial;
+	int peer_err;
+	u32 bytes;
+	struct fidfd_recv *recv;
+	u64 want;
+	u64 done;
+	u32 asked;
+	struct fidfd_rts rts;
+	struct fidfd_mr *mr;
+	struct fidfd_bounce bounce;
+	u32 applied;
+	void *result;
+	struct fidfd_ubuf buf;
+};
+
+static inline bool fidfd_rx_op_is_message(const struct fidfd_rx_op *rxop)
+{
+	return rxop->hdr.type == FIDFD_REC_SEND;
+}
+
+static inline bool fidfd_rx_op_is_eager(const struct fidfd_rx_op *rxop)
+{
+	return rxop->hdr.flags & FIDFD_REC_F_EAGER;
+}
+
+static inline bool fidfd_rx_op_is_unexp(const struct fidfd_rx_op *rxop)
+{
+	return rxop->state == FIDFD_RX_OP_UNEXP ||
+	       rxop->state == FIDFD_RX_OP_CLAIMED;
+}
+
+static inline bool fidfd_rx_op_writes(const struct fidfd_header *hdr)
+{
+	return hdr->type != FIDFD_REC_READ &&
+	       (hdr->type != FIDFD_REC_FETCH ||
+		hdr->atomic_op != FIDFD_ATOMIC_READ);
+}
+
+static inline bool fidfd_rx_op_reads(const struct fidfd_header *hdr)
+{
+	return hdr->type == FIDFD_REC_READ || hdr->type == FIDFD_REC_FETCH;
+}
+
+static inline bool fidfd_fence_is_open(const struct fidfd_conn *conn,
+				       const struct fidfd_header *hdr)
+{
+	return !conn->active || !(hdr->flags & FIDFD_REC_F_ORDERED);
+}
+
+/* arrive.c */
+int fidfd_rx_op_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op);
+int fidfd_rx_op_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
+			 const struct fidfd_arrival *op);
+int fidfd_rx_op_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+			  u32 len);
+
+/* target.c */
+extern struct kmem_cache *fidfd_rx_op_cache;
+
+void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv);
+void fidfd_rx_op_close(struct fidfd_conn *conn, int err);
+void fidfd_rx_op_lost(struct fidfd_conn *conn, int err);
+void fidfd_rx_op_admit(struct fidfd_rx_op *rxop);
+int fidfd_rx_op_step(struct fidfd_xfer *xfer);
+void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep);
+void fidfd_rx_op_orphan(struct fidfd_rx_op *rxop, int err);
+void fidfd_rx_op_arrived(struct fidfd_rx_op *rxop);
+
+/* access.c */
+int fidfd_access_check(struct fidfd_rx_op *rxop,
+		       const struct fidfd_rma_iov *remote);
+void fidfd_access_claim(struct fidfd_conn *conn);
+
+/* order.c */
+void fidfd_order_rx_failed(struct fidfd_rx_op *rxop);
+void fidfd_order_rx_check(struct fidfd_rx_op *rxop);
+int fidfd_order_resumed(struct fidfd_conn *conn);
+void fidfd_order_lost(struct fidfd_conn *conn);
+
+/* pull.c */
+void fidfd_pull_queue(struct fidfd_rx_op *rxop);
+void fidfd_pull_all(struct fidfd_conn *conn);
+void fidfd_pull_run(struct fidfd_conn *conn);
+
+/* move.c */
+int fidfd_rx_op_move(struct fidfd_rx_op *rxop);
+int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len);
+int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
+			 u32 len);
+
+#endif

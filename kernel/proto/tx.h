@@ -1,0 +1,168 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Operations that we initiate. They need the engine locked, unless marked. */
+#ifndef FIDFD_PROTO_TX_H
+#define FIDFD_PROTO_TX_H
+
+#include "conn/conn.h"
+
+/* What only RMA and atomics need. */
+struct fidfd_tx_remote {
+	struct fidfd_rma_iov iov[FIDFD_MAX_IOV];
+	struct fidfd_ubuf result;
+	struct fidfd_ubuf compare;
+};
+
+/**
+ * struct fidfd_tx - an operation that we initiate
+ * @req: its head
+ * @xfer: its turn
+ * @all: in the connection's @txs
+ * @node: in its @queue or @sent
+ * @undelivered: in its @undelivered, or empty
+ * @seq: its number in the connection
+ * @abort_ordered: an ordered transmit from here on is aborted if its @seq is lower
+ * @abort_fenced: likewise a fenced one; never less than @abort_ordered
+ * @uid: the only user whom it may reach, or FIDFD_UID_NONE
+ * @hdr: its record
+ * @remote: for RMA and atomics
+ * @copy: the payload, where the kernel has it
+ * @injected: what @copy counts for in the endpoint's @injected
+ * @has_id: @hdr.id is in the connection's @tx_ids
+ * @started: its record is written
+ * @answered: nothing more will come from the target
+ * @failed: we have told the target so
+ * @refused: the target has turned it down whole, which aborts nothing behind it
+ * @torn: the target waits for our RESUME
+ * @transfer: it counts in the connection's @transfers
+ * @awaited: see fidfd_ep_await()
+ * @cts_pending: the target has given the last piece back, and asks for @cts_len
+ * @cts_copy: through frames
+ * @cts_offset: where
+ * @cts_len: how much
+ * @mr: the piece on offer
+ * @mr_offset: where it begins
+ * @bounce: or the piece that arrives in frames
+ * @bounce_offset: where that belongs
+ * @pos: the next byte that we send in frames
+ * @end: and where to stop
+ * @frame: the frame whose completion is ours
+ * @since: when it joined its connection
+ * @buf: the local buffer
+ */
+struct fidfd_tx {
+	struct fidfd_req req;
+	struct fidfd_xfer xfer;
+	struct list_head all;
+	struct list_head node;
+	struct list_head undelivered;
+	u64 seq;
+	u64 abort_ordered;
+	u64 abort_fenced;
+	u32 uid;
+	struct fidfd_header hdr;
+	struct fidfd_tx_remote *remote;
+	void *copy;
+	u32 injected;
+	bool has_id;
+	bool started;
+	bool answered;
+	bool failed;
+	bool refused;
+	bool torn;
+	bool transfer;
+	bool awaited;
+	bool cts_pending;
+	bool cts_copy;
+	u64 cts_offset;
+	u32 cts_len;
+	struct fidfd_mr *mr;
+	struct fidfd_bounce bounce;
+	u64 bounce_offset;
+	u64 mr_offset;
+	u64 pos;
+	u64 end;
+	u32 frame;
+	unsigned long since;
+	struct fidfd_ubuf buf;
+};
+
+static inline bool fidfd_tx_reads(const struct fidfd_tx *tx)
+{
+	return tx->hdr.type == FIDFD_REC_READ ||
+	       tx->hdr.type == FIDFD_REC_FETCH;
+}
+
+static inline bool fidfd_tx_ends_when_copied(const struct fidfd_tx *tx)
+{
+	const u32 levels = FIDFD_OP_INJECT_COMPLETE |
+			   FIDFD_OP_TRANSMIT_COMPLETE;
+
+	return (tx->req.flags & levels) == FIDFD_OP_INJECT_COMPLETE;
+}
+
+/* True until its record and eager payload are in frames. */
+static inline bool fidfd_tx_in_queue(const struct fidfd_tx *tx)
+{
+	return !tx->started ||
+	       ((tx->hdr.flags & FIDFD_REC_F_EAGER) && tx->pos < tx->end);
+}
+
+/* True if it has not started, and is ordered or fenced behind an aborted one. */
+static inline bool fidfd_tx_is_aborted(const struct fidfd_tx *tx)
+{
+	if (likely(tx->seq >= tx->abort_fenced) || tx->started)
+		return false;
+	return (tx->req.flags & FIDFD_OP_FENCE) ||
+	       ((tx->hdr.flags & FIDFD_REC_F_ORDERED) &&
+		tx->seq < tx->abort_ordered);
+}
+
+/* Why it cannot go to the peer that has answered, if it cannot. */
+static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
+{
+	const struct fidfd_conn *conn = tx->xfer.conn;
+
+	if (unlikely(tx->uid != conn->uid) && tx->uid != FIDFD_UID_NONE)
+		return -EACCES;
+	return tx->hdr.size > fidfd_conn_max_size(conn) ? -EFBIG : 0;
+}
+
+/* admit.c */
+int fidfd_admit_check(struct fidfd_conn *conn, const struct fidfd_tx *tx,
+		      bool triggered);
+void fidfd_admit_recheck(struct fidfd_conn *conn);
+void fidfd_admit_release(const struct fidfd_tx *tx);
+void fidfd_admit_wake(struct fidfd_ep *ep);
+
+/* order.c */
+void fidfd_order_hand_down(struct fidfd_tx *tx);
+void fidfd_order_tx_end(struct fidfd_tx *tx, int err);
+int fidfd_order_tx_abort(struct fidfd_tx *tx);
+void fidfd_order_peer_gone(struct fidfd_conn *conn);
+
+/* tx.c */
+extern struct kmem_cache *fidfd_tx_cache;
+
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep); /* no lock */
+void fidfd_tx_free(struct fidfd_tx *tx); /* no lock */
+void fidfd_tx_admit(struct fidfd_tx *tx);
+void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx);
+void fidfd_tx_discard(struct fidfd_tx *tx);
+void fidfd_tx_finish(struct fidfd_tx *tx, int err);
+int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload);
+bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
+		     const void __user *data);
+void fidfd_tx_xmit(struct fidfd_conn *conn);
+void fidfd_tx_reap(struct fidfd_conn *conn);
+bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context);
+void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err);
+void fidfd_tx_close(struct fidfd_conn *conn, int err);
+void fidfd_tx_lost(struct fidfd_conn *conn, int err);
+
+/* offer.c */
+int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts);
+int fidfd_tx_step(struct fidfd_xfer *xfer);
+int fidfd_tx_answer(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+		    u32 len);
+
+#endif

@@ -1,0 +1,294 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* DMA mappings of kernel buffers and of pinned pages. */
+#include <linux/dma-mapping.h>
+#include <linux/moduleparam.h>
+#include <linux/slab.h>
+
+#include "xprt/rdma/dma.h"
+#include "mm/internal.h"
+
+static bool dma_needs_sync;
+
+#ifdef FIDFD_DEBUG
+module_param(dma_needs_sync, bool, 0644);
+MODULE_PARM_DESC(dma_needs_sync, "Map pieces as for a device that needs syncs");
+#define FIDFD_DMA_CHECKS true
+#else
+#define FIDFD_DMA_CHECKS false
+#endif
+
+#define fidfd_dma_check(cond) WARN_ON_ONCE(FIDFD_DMA_CHECKS && !(cond))
+
+enum fidfd_dma_state {
+	FIDFD_DMA_UNMAPPED,
+	FIDFD_DMA_CPU,
+	FIDFD_DMA_DEVICE,
+};
+
+static atomic_t fidfd_dma_mappings;
+
+static void fidfd_dma_count(atomic_t *count, int change)
+{
+	if (FIDFD_DMA_CHECKS)
+		WARN_ON_ONCE(atomic_add_return(change, count) < 0);
+}
+
+void fidfd_dma_exit(void)
+{
+	fidfd_dma_check(!atomic_read(&fidfd_dma_mappings));
+}
+
+static __always_inline void fidfd_dma_move(struct fidfd_dma *dma,
+					   enum fidfd_dma_state from,
+					   enum fidfd_dma_state to)
+{
+	fidfd_dma_check(dma->state == from);
+	if (FIDFD_DMA_CHECKS)
+		dma->state = to;
+}
+
+int fidfd_dma_map(struct ib_device *ibdev, struct fidfd_dma *dma, void *buf,
+		  u32 len, enum dma_data_direction dir)
+{
+	fidfd_dma_check(dir == DMA_TO_DEVICE || dir == DMA_FROM_DEVICE);
+	fidfd_dma_check(virt_addr_valid(buf));
+
+	dma->state = FIDFD_DMA_UNMAPPED;
+	dma->addr = ib_dma_map_single(ibdev, buf, len, dir);
+	if (ib_dma_mapping_error(ibdev, dma->addr))
+		return -ENOMEM;
+	ib_dma_sync_single_for_cpu(ibdev, dma->addr, len, dir);
+	dma->len = len;
+	dma->dir = dir;
+	fidfd_dma_move(dma, FIDFD_DMA_UNMAPPED, FIDFD_DMA_CPU);
+	fidfd_dma_count(&fidfd_dma_mappings, 1);
+	return 0;
+}
+
+void fidfd_dma_unmap(struct ib_device *ibdev, struct fidfd_dma *dma)
+{
+	fidfd_dma_move(dma, FIDFD_DMA_CPU, FIDFD_DMA_UNMAPPED);
+	fidfd_dma_count(&fidfd_dma_mappings, -1);
+	ib_dma_unmap_single(ibdev, dma->addr, dma->len, dma->dir);
+}
+
+void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
+			 u32 len, enum dma_data_direction dir)
+{
+	fidfd_dma_check(dir == dma->dir && len <= dma->len);
+	fidfd_dma_move(dma, FIDFD_DMA_CPU, FIDFD_DMA_DEVICE);
+	if (len)
+		ib_dma_sync_single_for_device(ibdev, dma->addr, len, dir);
+}
+
+void fidfd_dma_to_cpu(struct ib_device *ibdev, struct fidfd_dma *dma, u32 len,
+		      enum dma_data_direction dir)
+{
+	fidfd_dma_check(dir == dma->dir && len <= dma->len);
+	fidfd_dma_move(dma, FIDFD_DMA_DEVICE, FIDFD_DMA_CPU);
+	if (len)
+		ib_dma_sync_single_for_cpu(ibdev, dma->addr, len, dir);
+}
+
+static struct scatterlist *fidfd_sg_alloc(u32 count)
+{
+	struct scatterlist *sg;
+
+	sg = kvmalloc_array(count, sizeof(*sg),
+			    GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (sg)
+		sg_init_table(sg, count);
+	return sg;
+}
+
+static u32 fidfd_dma_max_segment(struct ib_device *ibdev)
+{
+	if (ib_uses_virt_dma(ibdev))
+		return U32_MAX;
+	return min_t(size_t, ib_dma_max_seg_size(ibdev),
+		     dma_max_mapping_size(ibdev->dma_device));
+}
+
+/* A flat list, with physical neighbours joined; *@nents gets its length. */
+static struct scatterlist *fidfd_sg_from_pages(struct ib_device *ibdev,
+					       struct page **pages, u32 offset,
+					       u32 len, u32 *nents)
+{
+	u32 max_segment = fidfd_dma_max_segment(ibdev);
+	struct scatterlist *sg;
+	u32 i, n = 0;
+
+	pages += offset >> PAGE_SHIFT;
+	offset = offset_in_page(offset);
+	sg = fidfd_sg_alloc(PFN_UP(offset + len));
+	if (!sg)
+		return NULL;
+
+	for (i = 0; len; i++, offset = 0) {
+		u32 part = min_t(u32, len, PAGE_SIZE - offset);
+
+		if (i &&
+		    page_to_pfn(pages[i]) == page_to_pfn(pages[i - 1]) + 1 &&
+		    sg[n - 1].length + part <= max_segment)
+			sg[n - 1].length += part;
+		else
+			sg_set_page(&sg[n++], pages[i], part, offset);
+		len -= part;
+	}
+	sg_mark_end(&sg[n - 1]);
+	*nents = n;
+	return sg;
+}
+
+/* Returns how many entries the device sees. If that is 0, @sg is freed. */
+static u32 fidfd_sg_map(struct ib_device *ibdev, struct scatterlist *sg,
+			u32 nents, enum dma_data_direction dir,
+			unsigned long attrs)
+{
+	int mapped = ib_dma_map_sg_attrs(ibdev, sg, nents, dir,
+					 attrs | DMA_ATTR_NO_WARN);
+
+	if (mapped <= 0) {
+		kvfree(sg);
+		return 0;
+	}
+	fidfd_dma_count(&fidfd_dma_mappings, 1);
+	return mapped;
+}
+
+static void fidfd_sg_unmap(struct ib_device *ibdev, struct scatterlist *sg,
+			   u32 nents, enum dma_data_direction dir,
+			   unsigned long attrs)
+{
+	fidfd_dma_count(&fidfd_dma_mappings, -1);
+	ib_dma_unmap_sg_attrs(ibdev, sg, nents, dir, attrs);
+}
+
+static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
+				u32 nents)
+{
+	u32 i;
+
+	if (ib_uses_virt_dma(ibdev))
+		return READ_ONCE(dma_needs_sync);
+	for (i = 0; i < nents; i++)
+		if (dma_need_sync(ibdev->dma_device, sg_dma_address(&sg[i])))
+			return true;
+	return false;
+}
+
+/*
+ * A list can only be synced as a whole, and syncing bytes beside a piece would
+ * overwrite what the process or another piece put there. So a mapping is kept
+ * only where it needs no sync; elsewhere each piece maps exactly its own bytes.
+ */
+void fidfd_dma_keep_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
+{
+	struct scatterlist *sg;
+
+	sg = fidfd_sg_from_pages(ibdev, dma->pages, 0, dma->count << PAGE_SHIFT,
+				 &dma->unmap_nents);
+	if (!sg)
+		return;
+	dma->nents = fidfd_sg_map(ibdev, sg, dma->unmap_nents, dma->dir,
+				  DMA_ATTR_SKIP_CPU_SYNC);
+	if (!dma->nents)
+		return;
+	dma->sg = sg;
+	if (fidfd_sg_needs_sync(ibdev, sg, dma->nents)) {
+		fidfd_dma_unmap_pages(ibdev, dma);
+		fidfd_dma_free_list(dma);
+	}
+}
+
+void fidfd_dma_unmap_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
+{
+	fidfd_dma_check(!atomic_read(&dma->lent));
+	if (dma->nents)
+		fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
+			       DMA_ATTR_SKIP_CPU_SYNC);
+	dma->nents = 0;
+}
+
+void fidfd_dma_free_list(struct fidfd_dma_pages *dma)
+{
+	fidfd_dma_check(!dma->nents);
+	kvfree(dma->sg);
+	dma->sg = NULL;
+}
+
+static enum dma_data_direction fidfd_chunk_dir(const struct fidfd_chunk *chunk)
+{
+	/* A transfer that fails halfway must leave the other bytes alone. */
+	return chunk->flags & FIDFD_PIN_WRITE ? DMA_BIDIRECTIONAL :
+						DMA_TO_DEVICE;
+}
+
+static int fidfd_chunk_map(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
+			   u32 offset, struct fidfd_chunk *chunk)
+{
+	chunk->sg = fidfd_sg_from_pages(ibdev, dma->pages, offset, chunk->len,
+					&chunk->unmap_nents);
+	if (!chunk->sg)
+		return -ENOMEM;
+	chunk->nents = fidfd_sg_map(ibdev, chunk->sg, chunk->unmap_nents,
+				    fidfd_chunk_dir(chunk), 0);
+	return chunk->nents ? 0 : -ENOMEM;
+}
+
+/* Cuts a piece's list out of the kept mapping. */
+static int fidfd_chunk_cut(struct fidfd_dma_pages *dma, u32 offset,
+			   struct fidfd_chunk *chunk)
+{
+	u32 most = PFN_UP(offset_in_page(offset) + chunk->len);
+	struct scatterlist *from = dma->sg, *to;
+	u32 skip = offset, len = chunk->len;
+
+	chunk->sg = fidfd_sg_alloc(min(most, dma->nents));
+	if (!chunk->sg)
+		return -ENOMEM;
+	for (; skip >= sg_dma_len(from); from++)
+		skip -= sg_dma_len(from);
+
+	for (to = chunk->sg; len; from++, to++, skip = 0) {
+		u32 part = min(len, sg_dma_len(from) - skip);
+
+		sg_set_page(to, dma->pages[offset >> PAGE_SHIFT], part,
+			    offset_in_page(offset));
+		sg_dma_address(to) = sg_dma_address(from) + skip;
+		sg_dma_len(to) = part;
+		offset += part;
+		len -= part;
+	}
+	sg_mark_end(to - 1);
+	chunk->nents = to - chunk->sg;
+	return 0;
+}
+
+int fidfd_dma_lend(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
+		   u32 offset, struct fidfd_chunk *chunk)
+{
+	int err;
+
+	fidfd_dma_check(offset + chunk->len <= dma->count << PAGE_SHIFT);
+	fidfd_dma_check(dma->dir == DMA_BIDIRECTIONAL ||
+			fidfd_chunk_dir(chunk) == DMA_TO_DEVICE);
+
+	err = dma->sg ? fidfd_chunk_cut(dma, offset, chunk) :
+			fidfd_chunk_map(ibdev, dma, offset, chunk);
+	if (!err)
+		fidfd_dma_count(&dma->lent, 1);
+	return err;
+}
+
+void fidfd_dma_recall(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
+		      struct fidfd_chunk *chunk)
+{
+	fidfd_dma_check(chunk->sg);
+	fidfd_dma_count(&dma->lent, -1);
+	if (!dma->sg)
+		fidfd_sg_unmap(ibdev, chunk->sg, chunk->unmap_nents,
+			       fidfd_chunk_dir(chunk), 0);
+	kvfree(chunk->sg);
+	chunk->sg = NULL;
+}

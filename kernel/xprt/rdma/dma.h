@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * All DMA mapping goes through here. Software devices forgive every mistake, so
+ * a debug build checks pairing, direction and ownership itself.
+ */
+#ifndef FIDFD_XPRT_RDMA_DMA_H
+#define FIDFD_XPRT_RDMA_DMA_H
+
+#include <rdma/ib_verbs.h>
+
+/**
+ * struct fidfd_dma - a mapped kernel buffer, which starts as the CPU's
+ * @addr: its address for the device
+ * @len: its length
+ * @dir: DMA_TO_DEVICE or DMA_FROM_DEVICE
+ * @state: who owns it; kept only in a debug build
+ */
+struct fidfd_dma {
+	u64 addr;
+	u32 len;
+	u8 dir;
+	u8 state;
+};
+
+int fidfd_dma_map(struct ib_device *ibdev, struct fidfd_dma *dma, void *buf,
+		  u32 len, enum dma_data_direction dir);
+
+/* The CPU must own it: once the QP is gone, take it back with a length of 0. */
+void fidfd_dma_unmap(struct ib_device *ibdev, struct fidfd_dma *dma);
+
+/* Hand over the first @len bytes; @dir says how the caller will use them. */
+void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
+			 u32 len, enum dma_data_direction dir);
+void fidfd_dma_to_cpu(struct ib_device *ibdev, struct fidfd_dma *dma, u32 len,
+		      enum dma_data_direction dir);
+
+#endif

@@ -1,0 +1,212 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Keeps what a device has failed to destroy, and tries again every second. */
+#include <linux/module.h>
+#include <linux/slab.h>
+
+#include "core/fidfd.h"
+#include "core/fault_inject.h"
+#include "xprt/rdma/quarantine.h"
+
+#define FIDFD_RETRY_PERIOD HZ
+
+/**
+ * struct fidfd_deferred - an object that is yet to be destroyed
+ * @node: in a teardown, and then in one of the lists below
+ * @ibdev: its device
+ * @destroy: how
+ * @object: what
+ * @follows: it must outlive the entry before it
+ * @holds_module: false only if the module was being unloaded already
+ */
+struct fidfd_deferred {
+	struct list_head node;
+	struct ib_device *ibdev;
+	fidfd_destroy_fn destroy;
+	void *object;
+	bool follows;
+	bool holds_module;
+};
+
+/* Guards the new entries, so that adding one never waits for a device. */
+static DEFINE_SPINLOCK(fidfd_incoming_lock);
+static LIST_HEAD(fidfd_incoming);
+
+/* Guards the entries that are being retried, and those of departed devices. */
+static DEFINE_MUTEX(fidfd_quarantine_lock);
+static LIST_HEAD(fidfd_quarantine);
+static LIST_HEAD(fidfd_leaked);
+
+static void fidfd_quarantine_work(struct work_struct *work);
+static DECLARE_DELAYED_WORK(fidfd_retry_work, fidfd_quarantine_work);
+
+static void fidfd_quarantine_retry(struct ib_device *only)
+{
+	struct fidfd_deferred *entry, *next;
+	bool blocked = false;
+
+	lockdep_assert_held(&fidfd_quarantine_lock);
+	spin_lock(&fidfd_incoming_lock);
+	list_splice_tail_init(&fidfd_incoming, &fidfd_quarantine);
+	spin_unlock(&fidfd_incoming_lock);
+
+	list_for_each_entry_safe(entry, next, &fidfd_quarantine, node) {
+		if ((only && entry->ibdev != only) ||
+		    (entry->follows && blocked))
+			continue;
+		entry->follows = false;
+		blocked = entry->destroy(entry->ibdev, entry->object);
+		if (!blocked) {
+			/* Module exit waits for both of our callers. */
+			if (entry->holds_module)
+				module_put(THIS_MODULE);
+			list_del(&entry->node);
+			kfree(entry);
+		}
+		cond_resched();
+	}
+}
+
+static void fidfd_quarantine_work(struct work_struct *work)
+{
+	mutex_lock(&fidfd_quarantine_lock);
+	fidfd_quarantine_retry(NULL);
+	if (!list_empty(&fidfd_quarantine))
+		queue_delayed_work(fidfd_cm_wq, &fidfd_retry_work,
+				   FIDFD_RETRY_PERIOD);
+	mutex_unlock(&fidfd_quarantine_lock);
+}
+
+/* Returns true if nothing of @ibdev is left to wait for. */
+static bool fidfd_quarantine_settle(struct ib_device *ibdev, bool give_up)
+{
+	struct fidfd_deferred *entry, *next;
+	unsigned int left = 0;
+
+	mutex_lock(&fidfd_quarantine_lock);
+	fidfd_quarantine_retry(ibdev);
+	list_for_each_entry(entry, &fidfd_quarantine, node) {
+		if (entry->ibdev != ibdev)
+			continue;
+		left++;
+		/* The device may yet call a handler, so our code must stay. */
+		give_up &= entry->holds_module;
+	}
+	if (left && give_up) {
+		ibdev_err_ratelimited(ibdev, "fidfd: leaking %u objects\n",
+				      left);
+		list_for_each_entry_safe(entry, next, &fidfd_quarantine, node)
+			if (entry->ibdev == ibdev)
+				list_move_tail(&entry->node, &fidfd_leaked);
+	}
+	mutex_unlock(&fidfd_quarantine_lock);
+	return !left || give_up;
+}
+
+void fidfd_quarantine_drain(struct ib_device *ibdev, unsigned long timeout)
+{
+	unsigned long deadline = jiffies + timeout;
+
+	while (!fidfd_quarantine_settle(ibdev, time_after(jiffies, deadline)))
+		schedule_timeout_idle(FIDFD_RETRY_PERIOD);
+}
+
+void fidfd_quarantine_exit(void)
+{
+	cancel_delayed_work_sync(&fidfd_retry_work);
+}
+
+static void fidfd_teardown_defer(struct fidfd_teardown *td,
+				 fidfd_destroy_fn destroy, void *object)
+{
+	struct fidfd_deferred *entry;
+
+	entry = kzalloc(sizeof(*entry), GFP_KERNEL | __GFP_NOFAIL);
+	entry->ibdev = td->ibdev;
+	entry->destroy = destroy;
+	entry->object = object;
+	entry->follows = fidfd_teardown_blocked(td);
+	entry->holds_module = try_module_get(THIS_MODULE);
+	list_add_tail(&entry->node, &td->pending);
+}
+
+bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
+			void *object)
+{
+	if (!fidfd_teardown_blocked(td)) {
+		int err = destroy(td->ibdev, object);
+
+		if (!err)
+			return true;
+		ibdev_warn_ratelimited(td->ibdev,
+				       "fidfd: %ps gave %d, will retry\n",
+				       destroy, err);
+	}
+	fidfd_teardown_defer(td, destroy, object);
+	return false;
+}
+
+void fidfd_teardown_finish(struct fidfd_teardown *td)
+{
+	if (!fidfd_teardown_blocked(td))
+		return;
+	spin_lock(&fidfd_incoming_lock);
+	list_splice_tail_init(&td->pending, &fidfd_incoming);
+	spin_unlock(&fidfd_incoming_lock);
+	queue_delayed_work(fidfd_cm_wq, &fidfd_retry_work, FIDFD_RETRY_PERIOD);
+}
+
+static int fidfd_destroy_qp(struct ib_device *ibdev, void *qp)
+{
+	return fidfd_fault_inject_destroy(FIDFD_INJECT_QP) ?: ib_destroy_qp(qp);
+}
+
+static int fidfd_destroy_cq(struct ib_device *ibdev, void *cq)
+{
+	return fidfd_fault_inject_destroy(FIDFD_INJECT_CQ) ?:
+		       fidfd_device_destroy_cq(cq);
+}
+
+void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
+		       struct ib_cq *cq)
+{
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+	struct fidfd_teardown alone;
+
+	fidfd_teardown_init(&alone, td->ibdev);
+	/* Without its QP a CQ reaches nothing of ours, and holds nothing up. */
+	if (!qp || fidfd_teardown_add(td, fidfd_destroy_qp, qp))
+		td = &alone;
+	else
+		ib_modify_qp(qp, &attr, IB_QP_STATE);
+
+	if (cq && !fidfd_teardown_add(td, fidfd_destroy_cq, cq)) {
+		WRITE_ONCE(cq->cq_context, NULL);
+		synchronize_rcu();
+	}
+	fidfd_teardown_finish(&alone);
+}
+
+int fidfd_destroy_mr(struct ib_mr *mr)
+{
+	return fidfd_fault_inject_destroy(FIDFD_INJECT_MR) ?: ib_dereg_mr(mr);
+}
+
+static int fidfd_destroy_pd(struct ib_device *ibdev, void *object)
+{
+	struct ib_pd *pd = object;
+
+	/* Its QPs or registrations are in quarantine; ib_core does not check. */
+	if (atomic_read(&pd->usecnt))
+		return -EBUSY;
+	return fidfd_fault_inject_destroy(FIDFD_INJECT_PD) ?:
+		       ib_dealloc_pd_user(pd, NULL);
+}
+
+void fidfd_teardown_pd(struct ib_pd *pd)
+{
+	struct fidfd_teardown td;
+
+	fidfd_teardown_init(&td, pd->device);
+	fidfd_teardown_add(&td, fidfd_destroy_pd, pd);
+	fidfd_teardown_finish(&td);
+}

@@ -1,0 +1,71 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * Destroying a QP, a CQ, a registration or a PD can fail, and the device may
+ * then go on using it. Such an object is put in quarantine, with the memory
+ * that it reaches, and destroying it is tried again in the background.
+ */
+#ifndef FIDFD_XPRT_RDMA_QUARANTINE_H
+#define FIDFD_XPRT_RDMA_QUARANTINE_H
+
+#include <rdma/ib_verbs.h>
+
+/* Frees @object and returns 0, or leaves it as it was. May sleep. */
+typedef int (*fidfd_destroy_fn)(struct ib_device *ibdev, void *object);
+
+/**
+ * struct fidfd_teardown - objects to destroy, each only after those before it
+ * @ibdev: their device, to which the caller is attached
+ * @pending: the first that could not be destroyed, and all that came after it
+ */
+struct fidfd_teardown {
+	struct ib_device *ibdev;
+	struct list_head pending;
+};
+
+static inline void fidfd_teardown_init(struct fidfd_teardown *td,
+				       struct ib_device *ibdev)
+{
+	td->ibdev = ibdev;
+	INIT_LIST_HEAD(&td->pending);
+}
+
+static inline bool fidfd_teardown_blocked(const struct fidfd_teardown *td)
+{
+	return !list_empty(&td->pending);
+}
+
+/* Destroys @object now if it can, and returns true; or else defers that. */
+bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
+			void *object);
+
+/* Puts what was deferred in quarantine. The caller must not touch it again. */
+void fidfd_teardown_finish(struct fidfd_teardown *td);
+
+/*
+ * Destroys a QP and then its own CQ; either may be NULL. The CQ's handler must
+ * use fidfd_cq_context(), and no longer finds its context once this returns.
+ * What the QP may reach is to be added to @td afterwards.
+ */
+void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
+		       struct ib_cq *cq);
+
+/* Under rcu_read_lock(). NULL if the CQ has outlived its user. */
+static inline void *fidfd_cq_context(const struct ib_cq *cq)
+{
+	return READ_ONCE(cq->cq_context);
+}
+
+/* The PD waits in quarantine for any of its objects that are there. */
+void fidfd_teardown_pd(struct ib_pd *pd);
+
+/* For use in a fidfd_destroy_fn. */
+int fidfd_destroy_mr(struct ib_mr *mr);
+
+/*
+ * For a device that is going, and has no attachment left. Keeps trying for
+ * @timeout jiffies; what remains then is never freed, nor is the module.
+ */
+void fidfd_quarantine_drain(struct ib_device *ibdev, unsigned long timeout);
+void fidfd_quarantine_exit(void);
+
+#endif

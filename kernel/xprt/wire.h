@@ -1,0 +1,105 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The channel's part of the wire protocol: the hello and the frame header.
+ * Documentation/protocol.rst has the rules.
+ */
+#ifndef FIDFD_XPRT_WIRE_H
+#define FIDFD_XPRT_WIRE_H
+
+#include <linux/fidfd.h>
+#include <linux/types.h>
+
+#define FIDFD_WIRE_MAGIC 0x66646966 /* "fidf" */
+#define FIDFD_WIRE_VERSION_MIN 1
+#define FIDFD_WIRE_VERSION 1
+
+enum fidfd_service {
+	FIDFD_SERVICE_MSG = 1,
+	FIDFD_SERVICE_RDM,
+	FIDFD_SERVICE_DGRAM,
+};
+
+enum fidfd_reject_reason {
+	FIDFD_REJECT_NONE,
+	FIDFD_REJECT_REFUSED,
+	FIDFD_REJECT_BUSY,
+	FIDFD_REJECT_VERSION,
+	FIDFD_REJECT_SERVICE,
+	FIDFD_REJECT_KEY,
+};
+
+/* Additions to version 1. A connection has those that both hellos name. */
+enum fidfd_wire_feature {
+	FIDFD_WIRE_EXT =
+		1 << 0, /* extended records, and more statuses and ids */
+	FIDFD_WIRE_LARGE = 1 << 1, /* operations above FIDFD_BASE_MSG_SIZE */
+	FIDFD_WIRE_FULL_CREDIT = 1
+				 << 2, /* with EXT: MSG starts with the most */
+};
+
+#define FIDFD_BASE_MSG_SIZE (1U << 30)
+
+/* The private data of a connection request, and of its answer. */
+struct fidfd_private_data {
+	__le32 magic;
+	__u8 version_min;
+	__u8 version_max; /* an acceptance names one version in both */
+	__u8 code; /* a request's service, or an answer's verdict */
+	__u8 len; /* of data */
+	__le16 features; /* an acceptance keeps those that both sides have */
+	__be16 port; /* the sender's name; zero for the connection's own port */
+	__le32 uid;
+	__u8 data[FIDFD_MAX_CM_DATA];
+};
+
+#define FIDFD_PRIVATE_DATA_HEAD offsetof(struct fidfd_private_data, data)
+
+/* The data of a datagram endpoint's lookup: how its datagrams will arrive. */
+struct fidfd_ud_private_data {
+	__le32 qpn;
+	__le32 qkey;
+	__u8 origin[16]; /* source GID; without a GRH, the LID, big-endian */
+};
+
+/* The one byte of its answer's data: what datagrams to that QP are like. */
+enum fidfd_ud_format {
+	FIDFD_UD_BARE,
+	FIDFD_UD_PREFIXED,
+};
+
+#define FIDFD_UD_TAGGED 1ULL
+
+struct fidfd_ud_prefix {
+	__le64 flags; /* FIDFD_UD_TAGGED */
+	__le64 tag;
+};
+
+#define FIDFD_FRAME_SIZE 8192
+#define FIDFD_MIN_BUFFERS 3 /* also each side's credit at the start */
+#define FIDFD_MAX_BUFFERS 64
+
+enum fidfd_frame_flags {
+	FIDFD_FRAME_HUNGRY = 1 << 0, /* the sender is short of credit */
+	FIDFD_FRAME_SHRINK = 1 << 1, /* the sender needs this buffer no more */
+	FIDFD_FRAME_PING = 1 << 2, /* the sender wants a frame in return */
+	FIDFD_FRAME_FLAGS = (1 << 3) - 1,
+};
+
+/* Begins every SEND; records follow. */
+struct fidfd_frame_hdr {
+	__le16 credits; /* receive buffers posted since the last frame */
+	__le16 flags;
+	__le32 seq; /* frames sent before this one */
+};
+
+/* The immediate of a bare frame, in place of its header and its one record's. */
+struct fidfd_bare_hdr {
+	__u8 credits;
+	__u8 flags;
+	__u8 seq; /* the low byte */
+	__u8 record_flags;
+};
+
+#define FIDFD_FRAME_PAYLOAD (FIDFD_FRAME_SIZE - sizeof(struct fidfd_frame_hdr))
+
+#endif
