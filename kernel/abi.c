@@ -12,6 +12,7 @@
 #include "xprt/wire.h"
 #pragma GCC diagnostic pop
 
+#include "conn/wire.h"
 #include "proto/records.h"
 #include "core/object.h"
 

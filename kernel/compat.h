@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Where kernels differ. Each FIDFD_HAVE_NAME comes from probes/name.c. */
+/*
+ * Differences between kernels. FIDFD_HAVE_NAME is defined if probes/name.c
+ * compiles.
+ */
 #ifndef FIDFD_COMPAT_H
 #define FIDFD_COMPAT_H
 
@@ -88,7 +91,7 @@ static inline void shrinker_free(struct shrinker *shrinker)
 #define FIDFD_LRU_WALK_ARGS void *arg
 #endif
 
-/* Gives 0 if it stored @val, 1 if it updated *@old instead, or -EFAULT. */
+/* Returns 0 if it stored @val, 1 if it updated *@old instead, or -EFAULT. */
 #ifdef FIDFD_HAVE_TRY_CMPXCHG_USER
 #define FIDFD_CAN_CMPXCHG_USER true
 #define fidfd_cmpxchg_user(ptr, old, val)                 \

@@ -1,47 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Loading and unloading: starts the layers from the bottom up, and registers
+ * /dev/fidfd last.
+ */
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 
-#include "ep/endpoints.h"
-#include "core/fidfd.h"
-#include "mm/memory.h"
+#include "diag/netlink.h"
+#include "ep/fabric.h"
+#include "proto/proto.h"
+#include "xprt/device.h"
 
-struct workqueue_struct *fidfd_wq;
-struct workqueue_struct *fidfd_cm_wq;
-struct workqueue_struct *fidfd_connect_wq;
-struct workqueue_struct *fidfd_close_wq;
+static const struct file_operations fidfd_misc_fops = {
+	.owner = THIS_MODULE,
+	.open = fidfd_fabric_open,
+};
 
 static struct miscdevice fidfd_misc = {
 	.minor = MISC_DYNAMIC_MINOR,
 	.name = KBUILD_MODNAME,
-	.fops = &fidfd_fops,
+	.fops = &fidfd_misc_fops,
 	.mode = 0666,
 };
-
-static void fidfd_workqueues_exit(void)
-{
-	if (fidfd_close_wq)
-		destroy_workqueue(fidfd_close_wq);
-	if (fidfd_cm_wq)
-		destroy_workqueue(fidfd_cm_wq);
-	if (fidfd_connect_wq)
-		destroy_workqueue(fidfd_connect_wq);
-	if (fidfd_wq)
-		destroy_workqueue(fidfd_wq);
-}
-
-static int fidfd_workqueues_init(void)
-{
-	/* High priority, or a program that spins would hold up its own work. */
-	fidfd_wq = alloc_workqueue("fidfd", WQ_HIGHPRI, 0);
-	fidfd_cm_wq = alloc_workqueue("fidfd_cm", WQ_UNBOUND, 0);
-	fidfd_connect_wq = alloc_workqueue("fidfd_call", WQ_UNBOUND, 0);
-	fidfd_close_wq = alloc_workqueue("fidfd_close", WQ_UNBOUND, 0);
-	if (fidfd_wq && fidfd_cm_wq && fidfd_connect_wq && fidfd_close_wq)
-		return 0;
-	fidfd_workqueues_exit();
-	return -ENOMEM;
-}
 
 static int __init fidfd_init(void)
 {
@@ -53,26 +33,31 @@ static int __init fidfd_init(void)
 	err = fidfd_memory_init();
 	if (err)
 		goto err_workqueues;
-	err = fidfd_endpoints_init();
+	err = fidfd_xprt_init();
 	if (err)
 		goto err_memory;
+	err = fidfd_proto_caches_init();
+	if (err)
+		goto err_xprt;
 	err = fidfd_device_init();
 	if (err)
-		goto err_endpoints;
-	err = fidfd_monitor_init();
+		goto err_proto;
+	err = fidfd_netlink_init();
 	if (err)
 		goto err_device;
 	err = misc_register(&fidfd_misc);
 	if (err)
-		goto err_monitor;
+		goto err_netlink;
 	return 0;
 
-err_monitor:
-	fidfd_monitor_exit();
+err_netlink:
+	fidfd_netlink_exit();
 err_device:
 	fidfd_device_exit();
-err_endpoints:
-	fidfd_endpoints_exit();
+err_proto:
+	fidfd_proto_caches_exit();
+err_xprt:
+	fidfd_xprt_exit();
 err_memory:
 	fidfd_memory_exit();
 err_workqueues:
@@ -83,11 +68,12 @@ err_workqueues:
 static void __exit fidfd_exit(void)
 {
 	misc_deregister(&fidfd_misc);
-	fidfd_monitor_exit();
+	fidfd_netlink_exit();
 	/* No fd is open, so this has only lingering endpoints to abort. */
 	fidfd_device_exit();
 	fidfd_fabrics_await();
-	fidfd_endpoints_exit();
+	fidfd_proto_caches_exit();
+	fidfd_xprt_exit();
 	fidfd_memory_exit();
 	fidfd_workqueues_exit();
 	rcu_barrier();

@@ -1,456 +1,428 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/slab.h>
+/*
+ * A connection from its creation to its end: its state, taking and losing a path,
+ * and pausing between attempts to connect. This is the user of every path.
+ */
+#include <linux/random.h>
 
-#include "proto/dgram.h"
-#include "proto/rx_op.h"
-#include "proto/tx.h"
+#include "conn/table.h"
+#include "diag/events.h"
 
+/* For how long a peer that is absent, or one that is busy, is tried again. */
+#define FIDFD_ABSENT_TICKS 2
+#define FIDFD_BUSY_TICKS (6 * FIDFD_TIMEOUT_TICKS)
+#define FIDFD_MAX_PAUSE_SHIFT 8 /* in milliseconds */
+
+/**
+ * fidfd_rec_send() - add a record that is only a head to the open frame
+ * @conn: the connection
+ * @type: enum fidfd_record_type
+ * @flags: for the head
+ * @id: likewise
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EAGAIN if there is no room until a later ->xmit().
+ */
 int fidfd_rec_send(struct fidfd_conn *conn, u8 type, u8 flags, u32 id)
 {
 	struct fidfd_rec *rec = fidfd_rec_reserve(conn, sizeof(*rec));
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_conns_assert_locked(conn->conns);
 	if (!rec)
 		return -EAGAIN;
 	fidfd_rec_commit(conn, rec, type, flags, id, sizeof(*rec));
 	return 0;
 }
 
-static int fidfd_conn_send_close(struct fidfd_conn *conn,
-				 enum fidfd_close_step step)
-{
-	if (fidfd_rec_send(conn, FIDFD_REC_CLOSE, step, 0))
-		return -EAGAIN;
-	conn->close_pending &= ~BIT(step);
-	conn->close_sent |= BIT(step);
-	if (BIT(step) & FIDFD_CLOSE_FIN)
-		fidfd_path_signal(conn->path);
-	return 0;
-}
-
-/* True while the peer is owed a record, or one of ours is outstanding. */
-static bool fidfd_conn_in_debt(const struct fidfd_conn *conn)
-{
-	return !list_empty(&conn->txs) || !xa_empty(&conn->op_ids);
-}
-
-/* Sent ahead of any answer, so that the peer has stopped when it sees one fail. */
-static int fidfd_conn_announce(struct fidfd_conn *conn)
-{
-	if (!fidfd_conn_in_debt(conn))
-		conn->close_pending &= ~BIT(FIDFD_CLOSE_SOON);
-	while (conn->close_pending)
-		if (fidfd_conn_send_close(conn, __ffs(conn->close_pending)))
-			return -EAGAIN;
-	return 0;
-}
-
-/*
- * Only the side that hears the last word disconnects, so that nothing before
- * it is lost, and only when its own sends have completed.
+/**
+ * fidfd_conn_set_state() - move a connection to another state
+ * @conn: the connection
+ * @state: IDLE if it has lost its path, and CONNECTING if it has just got one
+ *
+ * Context: The progress lock.
  */
-static void fidfd_conn_part(struct fidfd_conn *conn)
+void fidfd_conn_set_state(struct fidfd_conn *conn, enum fidfd_conn_state state)
 {
-	struct fidfd_path *path = conn->path;
-
-	if (conn->close_received & FIDFD_CLOSE_FIN) {
-		if (!path->open && !path->signalled)
-			fidfd_path_fail(path, -ECONNRESET);
-	} else if (conn->closing && !(conn->close_sent & FIDFD_CLOSE_FIN) &&
-		   !fidfd_conn_in_debt(conn)) {
-		fidfd_conn_send_close(conn, conn->ep->abrupt ?
-						    FIDFD_CLOSE_KILLED :
-						    FIDFD_CLOSE_BYE);
-		fidfd_path_flush(path);
-	}
-}
-
-/* These go on however long the peer leaves us without room in a frame. */
-static void fidfd_conn_run_local(struct fidfd_conn *conn)
-{
-	struct fidfd_xfer *xfer;
-
-	while ((xfer = list_first_entry_or_null(&conn->local, struct fidfd_xfer,
-						node))) {
-		list_del_init(&xfer->node);
-		if (xfer->step(xfer)) {
-			xfer->local = false;
-			list_move_tail(&xfer->node, &conn->runnable);
-		}
-	}
-}
-
-static int fidfd_conn_run_xfers(struct fidfd_conn *conn)
-{
-	struct fidfd_xfer *xfer;
-
-	for (;;) {
-		fidfd_conn_run_local(conn);
-		xfer = list_first_entry_or_null(&conn->runnable,
-						struct fidfd_xfer, node);
-		if (!xfer)
-			return 0;
-		list_del_init(&xfer->node);
-		if (xfer->step(xfer)) {
-			list_move(&xfer->node, &conn->runnable);
-			fidfd_conn_run_local(conn);
-			return -EAGAIN;
-		}
-	}
-}
-
-/* Does all that can be done now. With @more, the frame may wait for company. */
-void fidfd_conn_xmit(struct fidfd_conn *conn, bool more)
-{
-	struct fidfd_ep *ep = conn->ep;
-
-	fidfd_ep_assert_locked(conn->ep);
-	if (!list_empty(&conn->sent))
-		fidfd_tx_reap(conn);
-	if (likely(!conn->close_pending) || !fidfd_conn_announce(conn)) {
-		/* Two that close at once must not wait for each other. */
-		if (unlikely(conn->closing &&
-			     (conn->close_received & BIT(FIDFD_CLOSE_SOON))))
-			fidfd_tx_fail_queue(conn, -ECONNRESET);
-		if (!fidfd_conn_run_xfers(conn) && conn->queued) {
-			if (ep->dgram)
-				fidfd_dgram_xmit(conn);
-			else
-				fidfd_tx_xmit(conn);
-		}
-	} else {
-		fidfd_conn_run_local(conn);
-	}
-
-	if (likely(fidfd_conn_is_up(conn))) {
-		if (unlikely(!list_empty(&conn->pulls)))
-			fidfd_pull_run(conn);
-		if (fidfd_credit_low(conn) &&
-		    !(conn->close_sent & FIDFD_CLOSE_FIN))
-			fidfd_credit_return(conn);
-		if (more)
-			fidfd_progress_defer(ep->xprt.progress, &conn->work);
-		else
-			fidfd_path_flush(conn->path);
-		if (unlikely(conn->close_received || conn->closing))
-			fidfd_conn_part(conn);
-	}
-	if (unlikely(conn->refused))
-		fidfd_admit_recheck(conn);
-	fidfd_ep_flush(ep);
+	fidfd_conns_assert_locked(conn->conns);
+	WARN_ON_ONCE((conn->state == FIDFD_CONN_IDLE) !=
+		     (state == FIDFD_CONN_CONNECTING));
+	conn->state = state;
 }
 
 static void fidfd_conn_free(struct fidfd_conn *conn)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_conns *conns = conn->conns;
 
-	timer_delete_sync(&conn->retry);
-	fidfd_progress_cancel(ep->xprt.progress, &conn->work);
-	fidfd_peers_forget(conn);
+	timer_delete_sync(&conn->backoff.timer);
+	fidfd_progress_cancel(conns->progress, &conn->work);
+	fidfd_table_del(conn);
 	list_del(&conn->lru_node);
 	list_del(&conn->node);
-	if (ep->conn == conn)
-		ep->conn = NULL;
-	xa_destroy(&conn->tx_ids);
-	xa_destroy(&conn->op_ids);
-	kfree(conn);
-	if (ep->state == FIDFD_EP_HALTED)
-		fidfd_ep_schedule(ep);
+	conns->ops->free(conn);
+}
+
+/* Joins the queue for a path, unless it is in it or is pausing. */
+static void fidfd_conn_want_path(struct fidfd_conn *conn)
+{
+	if (timer_pending(&conn->backoff.timer) || !list_empty(&conn->lru_node))
+		return;
+	list_add_tail(&conn->lru_node, &conn->conns->wanting);
+	fidfd_conns_schedule(conn->conns);
 }
 
 static void fidfd_conn_work(struct fidfd_work *work)
 {
 	struct fidfd_conn *conn = container_of(work, struct fidfd_conn, work);
+	struct fidfd_conns *conns = conn->conns;
 
-	fidfd_conn_xmit(conn, false);
+	conns->ops->xmit(conn);
 	if (conn->path || conn->route)
 		return;
-	if (conn->queued)
-		fidfd_peers_want(conn);
-	else if (list_empty(&conn->txs) && list_empty(&conn->ops))
+	if (conn->queued) {
+		fidfd_conn_want_path(conn);
+		return;
+	}
+	if (!conns->ops->in_use(conn))
 		fidfd_conn_free(conn);
-	else if (conn->ep->state == FIDFD_EP_HALTED)
-		fidfd_ep_schedule(conn->ep);
+	/* The endpoint may have been waiting for this one, to finish closing. */
+	if (conns->quiesced)
+		fidfd_conns_schedule(conns);
 }
 
-static void fidfd_conn_retry(struct timer_list *timer)
+static void fidfd_conn_pause_over(struct timer_list *timer)
 {
-	fidfd_conn_schedule(container_of(timer, struct fidfd_conn, retry));
+	fidfd_conn_schedule(
+		container_of(timer, struct fidfd_conn, backoff.timer));
 }
 
-/* It frees itself, in its job, whenever it has no channel and no operation. */
-struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
+/**
+ * fidfd_conn_create() - make a connection that is not in the index
+ * @conns: the set that it joins
+ * @addr: the peer's name
+ * @ctx: and its context
+ *
+ * It frees itself, in its work, whenever it has no path and no operation.
+ *
+ * Context: The progress lock.
+ * Return: The connection, or NULL for want of memory.
+ */
+struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
 				     const struct fidfd_addr *addr, u16 ctx)
 {
-	struct fidfd_conn *conn = kzalloc(sizeof(*conn), GFP_KERNEL_ACCOUNT);
+	struct fidfd_conn *conn = conns->ops->alloc(conns, addr);
 
-	fidfd_ep_assert_locked(ep);
+	fidfd_conns_assert_locked(conns);
 	if (!conn)
 		return NULL;
-	conn->ep = ep;
+	conn->conns = conns;
 	fidfd_work_init(&conn->work, fidfd_conn_work);
-	INIT_LIST_HEAD(&conn->runnable);
-	INIT_LIST_HEAD(&conn->local);
-	INIT_LIST_HEAD(&conn->txs);
-	INIT_LIST_HEAD(&conn->queue);
-	INIT_LIST_HEAD(&conn->sent);
-	INIT_LIST_HEAD(&conn->undelivered);
-	INIT_LIST_HEAD(&conn->ops);
-	INIT_LIST_HEAD(&conn->pulls);
-	INIT_LIST_HEAD(&conn->fence_queue);
-	INIT_LIST_HEAD(&conn->waiting);
 	INIT_LIST_HEAD(&conn->lru_node);
-	xa_init_flags(&conn->tx_ids, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
-	xa_init_flags(&conn->op_ids, XA_FLAGS_ACCOUNT);
 	RB_CLEAR_NODE(&conn->tree_node);
-	timer_setup(&conn->retry, fidfd_conn_retry, 0);
+	timer_setup(&conn->backoff.timer, fidfd_conn_pause_over, 0);
 	conn->addr = *addr;
 	conn->ctx = ctx;
 	conn->uid = FIDFD_UID_NONE;
 	conn->stay_until = jiffies;
-	fidfd_source_init(&conn->source, addr);
-	conn->serial = ep->conns_made++;
-	list_add_tail(&conn->node, &ep->conns);
+	conn->serial = conns->made++;
+	list_add_tail(&conn->node, &conns->all);
 	fidfd_conn_schedule(conn);
 	return conn;
 }
 
+/* A peer that lingers after its close must not hold up its successor. */
+static bool fidfd_conn_peer_has_left(const struct fidfd_conn *conn)
+{
+	return (conn->close_received & BIT(FIDFD_CLOSE_SOON)) && conn->path &&
+	       !conn->pending;
+}
+
+/**
+ * fidfd_conn_get() - find or make the connection for new operations with a peer
+ * @conns: the endpoint's connections
+ * @addr: the peer's name
+ * @ctx: and its context
+ *
+ * Context: The progress lock.
+ * Return: The connection, or NULL for want of memory.
+ */
+struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
+				  const struct fidfd_addr *addr, u16 ctx)
+{
+	struct fidfd_conn *conn = fidfd_table_find(conns, addr, ctx);
+
+	if (likely(conn && !fidfd_conn_peer_has_left(conn)))
+		return conn;
+	if (conn)
+		fidfd_table_del(conn);
+	conn = fidfd_conn_create(conns, addr, ctx);
+	if (conn)
+		fidfd_table_add(conn);
+	return conn;
+}
+
+/**
+ * fidfd_conn_attach() - give an idle connection a path that is not yet up
+ * @conn: the connection, with @conn->outbound set
+ * @path: the path
+ *
+ * Context: The progress lock.
+ */
 void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_conns *conns = conn->conns;
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_conn_set_state(conn, FIDFD_CONN_CONNECTING);
 	conn->path = path;
 	conn->close_sent = 0;
 	conn->close_received = 0;
-	conn->retiring = false;
-	conn->unconfirmed = false;
 	conn->close_pending = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
 	path->owner = conn;
-	list_move_tail(&conn->lru_node, &ep->peers.lru);
-	ep->peers.connecting += conn->outbound;
-	ep->paths++;
-	ep->stats.paths_peak = max(ep->stats.paths_peak, ep->paths);
+	list_move_tail(&conn->lru_node, &conns->lru);
+	conns->connecting += conn->outbound;
+	conns->paths++;
+	conns->paths_peak = max(conns->paths_peak, conns->paths);
 }
 
-/* The channel is down, or has been failed before it carried anything. */
+/**
+ * fidfd_conn_detach() - take a connection's path away
+ * @conn: its path is down, or was disconnected before it carried anything
+ *
+ * Context: The progress lock.
+ */
 void fidfd_conn_detach(struct fidfd_conn *conn)
 {
-	fidfd_ep_assert_locked(conn->ep);
-	conn->ep->peers.connecting -= conn->outbound &&
-				      !conn->path->established;
+	fidfd_conn_set_state(conn, FIDFD_CONN_IDLE);
+	conn->conns->connecting -= conn->outbound && !conn->path->established;
 	conn->path->owner = NULL;
 	conn->path = NULL;
 	conn->close_pending = 0;
 	list_del_init(&conn->lru_node);
-	fidfd_credit_close(conn);
+	conn->conns->ops->close_credit(conn);
 	fidfd_conn_schedule(conn);
 }
 
-/* The endpoint has halted: end all that needs its owner, and then say so. */
-void fidfd_conn_close(struct fidfd_conn *conn, int err)
-{
-	fidfd_ep_assert_locked(conn->ep);
-	if (!conn->closing && conn->path &&
-	    !(conn->close_sent & FIDFD_CLOSE_FIN))
-		conn->close_pending |= BIT(FIDFD_CLOSE_SOON);
-	conn->closing = true;
-	fidfd_tx_close(conn, err);
-	fidfd_rx_op_close(conn, err);
-	if (conn->path && !conn->path->established && list_empty(&conn->txs) &&
-	    conn->path->state != FIDFD_PATH_ACCEPTING)
-		fidfd_path_fail(conn->path, err);
-	fidfd_conn_schedule(conn);
-}
-
-/* Gives up on the peer without a word. */
+/**
+ * fidfd_conn_cut() - fail what is queued, and disconnect with no handshake
+ * @conn: the connection
+ * @err: what its operations fail with
+ *
+ * Context: The progress lock.
+ */
 void fidfd_conn_cut(struct fidfd_conn *conn, int err)
 {
-	fidfd_ep_assert_locked(conn->ep);
-	fidfd_tx_fail_queue(conn, err);
+	fidfd_conns_assert_locked(conn->conns);
+	conn->conns->ops->fail_queued(conn, err);
 	if (conn->path)
-		fidfd_path_fail(conn->path, err);
+		conn->path->ops->disconnect(conn->path, err);
 	fidfd_conn_schedule(conn);
 }
 
-void fidfd_conn_retire(struct fidfd_conn *conn)
+/* Each cause has its own clock: a peer that was busy has not been absent. */
+static bool fidfd_backoff_may_retry(struct fidfd_backoff *backoff, int err)
 {
-	fidfd_ep_assert_locked(conn->ep);
-	conn->retiring = true;
-	conn->close_pending |= BIT(FIDFD_CLOSE_RETIRE);
-	fidfd_conn_schedule(conn);
+	unsigned long tick = fidfd_tick();
+
+	if (!backoff->attempts++) {
+		backoff->first_failure = jiffies;
+		backoff->last_busy = jiffies;
+	}
+	if (!time_before(jiffies,
+			 backoff->first_failure + FIDFD_BUSY_TICKS * tick))
+		return false;
+	if (err == -EBUSY) {
+		backoff->last_busy = jiffies;
+		return true;
+	}
+	return (err == -ECONNREFUSED || err == -ECONNRESET ||
+		err == -EHOSTUNREACH || fidfd_is_shortage(err)) &&
+	       time_before(jiffies,
+			   backoff->last_busy + FIDFD_ABSENT_TICKS * tick);
 }
 
-static void fidfd_conn_peer_leaves(struct fidfd_conn *conn, u8 step)
+/**
+ * fidfd_conn_retry() - an attempt to reach the peer has failed
+ * @conn: the connection
+ * @err: why
+ *
+ * Tries again after a random pause, or gives up and fails what is queued.
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conn_retry(struct fidfd_conn *conn, int err)
 {
-	bool first = !conn->close_received;
+	struct fidfd_backoff *backoff = &conn->backoff;
+	u32 pause;
 
-	conn->close_received |= BIT(step);
-	if (!first)
+	fidfd_conns_assert_locked(conn->conns);
+	if (fidfd_backoff_may_retry(backoff, err)) {
+		pause = 2U << min_t(u32, backoff->attempts,
+				    FIDFD_MAX_PAUSE_SHIFT);
+		pause = pause / 4 + get_random_u32() % (pause / 2);
+		mod_timer(&backoff->timer, jiffies + msecs_to_jiffies(pause));
 		return;
-	fidfd_access_claim(conn);
-	if (step == FIDFD_CLOSE_SOON)
-		fidfd_pull_all(conn);
-}
-
-static int fidfd_conn_recv_close(struct fidfd_conn *conn, u8 step)
-{
-	switch (step) {
-	case FIDFD_CLOSE_RETIRE:
-		if (conn->ep->type == FIDFD_EP_MSG)
-			return -EPROTO;
-		/* If we have asked too, what is queued has not started. */
-		if (!conn->retiring && !list_empty(&conn->txs)) {
-			conn->close_pending |= BIT(FIDFD_CLOSE_STAY);
-			return 0;
-		}
-		conn->retiring = true;
-		conn->close_pending = BIT(FIDFD_CLOSE_BYE);
-		return 0;
-	case FIDFD_CLOSE_STAY:
-		if (!(conn->close_sent & BIT(FIDFD_CLOSE_RETIRE)))
-			return -EPROTO;
-		conn->close_sent &= ~BIT(FIDFD_CLOSE_RETIRE);
-		conn->retiring = conn->close_pending & FIDFD_CLOSE_FIN;
-		conn->stay_until = jiffies + HZ / 10;
-		return 0;
-	case FIDFD_CLOSE_OPEN:
-		if (!conn->unconfirmed)
-			return -EPROTO;
-		conn->unconfirmed = false;
-		fidfd_access_claim(conn);
-		return 0;
-	case FIDFD_CLOSE_SOON:
-	case FIDFD_CLOSE_BYE:
-	case FIDFD_CLOSE_KILLED:
-		fidfd_conn_peer_leaves(conn, step);
-		return 0;
-	default:
-		return -EPROTO;
 	}
+	backoff->attempts = 0;
+	conn->conns->ops->fail_queued(conn, err == -EBUSY ? -ETIMEDOUT : err);
+	fidfd_conn_schedule(conn);
 }
 
-static int fidfd_conn_record(struct fidfd_conn *conn,
-			     const struct fidfd_rec *rec, u32 len)
-{
-	const struct fidfd_rec_credit *credit = (const void *)rec;
-	struct fidfd_arrival op;
-
-	switch (rec->type) {
-	case FIDFD_REC_SEND ... FIDFD_REC_FETCH:
-		return fidfd_header_decode(&op, rec, len) ?:
-			       fidfd_rx_op_arrive(conn, &op);
-	case FIDFD_REC_MORE ... FIDFD_REC_FAIL:
-		return fidfd_rx_op_follow_up(conn, rec, len);
-	case FIDFD_REC_CTS ... FIDFD_REC_DONE:
-		return fidfd_tx_answer(conn, rec, len);
-	case FIDFD_REC_CREDIT:
-		if (len != sizeof(*credit))
-			return -EPROTO;
-		return fidfd_credit_received(conn, le32_to_cpu(credit->count),
-					     le32_to_cpu(credit->bytes));
-	case FIDFD_REC_CLOSE:
-		return fidfd_conn_recv_close(conn, rec->flags);
-	case FIDFD_REC_RESUME:
-		return fidfd_order_resumed(conn);
-	default:
-		return -EPROTO;
-	}
-}
-
-static bool fidfd_conn_has_parted(const struct fidfd_conn *conn)
-{
-	return (conn->close_sent | conn->close_received) & FIDFD_CLOSE_FIN;
-}
-
-static int fidfd_conn_frame(struct fidfd_path *path, const void *pos, u32 left)
+static int fidfd_conn_frame(struct fidfd_path *path, const void *records,
+			    u32 len)
 {
 	struct fidfd_conn *conn = path->owner;
-	int err = 0;
 
-	if (left % FIDFD_RECORD_ALIGN)
+	if (len % FIDFD_RECORD_ALIGN)
 		return -EPROTO;
 	fidfd_conn_touch(conn);
-
-	while (left && !err) {
-		const struct fidfd_rec *rec = pos;
-		u32 len = le16_to_cpu(rec->len);
-
-		if (len < sizeof(*rec) || len > left)
-			return -EPROTO;
-		/* After either side's last word, only the other's counts. */
-		if (likely(!fidfd_conn_has_parted(conn)) ||
-		    (rec->type == FIDFD_REC_CLOSE &&
-		     rec->flags >= FIDFD_CLOSE_BYE))
-			err = fidfd_conn_record(conn, rec, len);
-		len = ALIGN(len, FIDFD_RECORD_ALIGN);
-		pos += len;
-		left -= len;
-	}
-	return err;
+	return conn->conns->ops->frame(conn, records, len);
 }
 
 static int fidfd_conn_bare(struct fidfd_path *path, u8 flags, const void *body,
 			   u32 len)
 {
 	struct fidfd_conn *conn = path->owner;
-	struct fidfd_arrival op;
 
 	fidfd_conn_touch(conn);
-	if (unlikely(fidfd_conn_has_parted(conn)))
+	if (unlikely(fidfd_conn_has_fin(conn)))
 		return 0;
-	return fidfd_bare_decode(&op, flags, body, len) ?:
-		       fidfd_rx_op_arrive(conn, &op);
+	return conn->conns->ops->bare(conn, flags, body, len);
 }
 
 static void fidfd_conn_writable(struct fidfd_path *path)
 {
-	fidfd_conn_xmit(path->owner, false);
+	struct fidfd_conn *conn = path->owner;
+
+	conn->conns->ops->xmit(conn);
 }
 
 static int fidfd_conn_up(struct fidfd_path *path)
 {
 	struct fidfd_conn *conn = path->owner;
+	struct fidfd_conns *conns = conn->conns;
 
-	conn->ep->peers.connecting -= conn->outbound;
-	fidfd_conn_event(&conn->ep->obj, FIDFD_NL_CONNECTED, &conn->addr, 0);
+	conns->connecting -= conn->outbound;
+	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr, 0);
 	conn->features &= le16_to_cpu(path->pdata.features);
-	if (conn->ep->type == FIDFD_EP_MSG)
-		return fidfd_msg_up(conn);
-	return fidfd_peers_up(conn);
+	return conns->cm->up(conn);
+}
+
+static void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
+{
+	struct fidfd_conns *conns = conn->conns;
+
+	if (cause) {
+		conns->failure.peer = conn->addr;
+		conns->failure.error = cause;
+		conns->failure.when = jiffies;
+	}
+	fidfd_conn_event(conns->obj,
+			 conn->path->established ? FIDFD_NL_DISCONNECTED :
+						   FIDFD_NL_CONNECT_FAILED,
+			 &conn->addr, cause);
 }
 
 static void fidfd_conn_down(struct fidfd_path *path)
 {
-	struct fidfd_ep *ep = container_of(path->xprt, struct fidfd_ep, xprt);
+	struct fidfd_conns *conns = path->xprt->owner;
 	struct fidfd_conn *conn = path->owner;
 	int cause = path->error;
+	bool retired;
 
-	ep->paths--;
-	ep->peers.stuck_ticks = 0;
-	fidfd_ep_schedule(ep);
+	conns->paths--;
+	conns->stuck_ticks = 0;
+	fidfd_conns_schedule(conns);
 	if (!conn)
 		return;
 
+	retired = conn->state == FIDFD_CONN_RETIRING;
 	if ((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE))
 		cause = 0;
 	if (path->established && !conn->close_received)
-		fidfd_access_claim(conn);
+		conns->ops->identified(conn);
 	fidfd_conn_report_down(conn, cause);
 	fidfd_conn_detach(conn);
-	fidfd_tx_lost(conn, path->error);
-	fidfd_rx_op_lost(conn, path->error);
-	fidfd_conn_xmit(conn, false);
-	if (ep->type == FIDFD_EP_MSG)
-		fidfd_msg_down(conn, path, cause);
-	else
-		fidfd_peers_down(conn, path, cause);
+	conns->ops->path_down(conn, path->error);
+	conns->cm->down(conn, path, cause, retired);
 }
 
-const struct fidfd_path_ops fidfd_conn_ops = {
+const struct fidfd_path_upcalls fidfd_conn_upcalls = {
 	.up = fidfd_conn_up,
 	.frame = fidfd_conn_frame,
 	.bare = fidfd_conn_bare,
 	.writable = fidfd_conn_writable,
 	.down = fidfd_conn_down,
 };
+
+/**
+ * fidfd_conns_init() - set up an empty set
+ * @conns: zeroed. The caller sets its @cm, @progress, @xprt and @work.
+ * @obj: its endpoint
+ * @ops: its user
+ *
+ * Context: No lock.
+ */
+void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
+		      const struct fidfd_conn_ops *ops)
+{
+	conns->ops = ops;
+	conns->obj = obj;
+	conns->tree = RB_ROOT;
+	INIT_LIST_HEAD(&conns->all);
+	INIT_LIST_HEAD(&conns->lru);
+	INIT_LIST_HEAD(&conns->wanting);
+	INIT_LIST_HEAD(&conns->requests.arrived);
+	INIT_LIST_HEAD(&conns->requests.seen);
+	conns->max_paths = FIDFD_DEF_EP_CHANNELS;
+}
+
+/**
+ * fidfd_conns_need_xprt() - whether the transport context must stay open
+ * @conns: the endpoint's connections
+ *
+ * Context: The progress lock.
+ * Return: True while a path exists, or an operation waits for one.
+ */
+bool fidfd_conns_need_xprt(struct fidfd_conns *conns)
+{
+	struct fidfd_conn *conn;
+
+	fidfd_conns_assert_locked(conns);
+	if (conns->paths)
+		return true;
+	list_for_each_entry(conn, &conns->all, node)
+		if (conn->queued)
+			return true;
+	return false;
+}
+
+/**
+ * fidfd_conns_tick() - pass a tick on to every path
+ * @conns: the endpoint's connections
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conns_tick(struct fidfd_conns *conns)
+{
+	struct fidfd_conn *conn;
+
+	fidfd_conns_assert_locked(conns);
+	list_for_each_entry(conn, &conns->lru, lru_node)
+		conn->path->ops->tick(conn->path);
+}
+
+/**
+ * fidfd_conns_cut() - cut every connection that has a path or wants one
+ * @conns: the endpoint's connections
+ * @err: what their operations fail with
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conns_cut(struct fidfd_conns *conns, int err)
+{
+	struct fidfd_conn *conn;
+
+	fidfd_conns_assert_locked(conns);
+	list_for_each_entry(conn, &conns->all, node)
+		if (conn->path || conn->queued)
+			fidfd_conn_cut(conn, err);
+}

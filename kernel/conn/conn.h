@@ -1,152 +1,279 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * A connection is an endpoint's traffic with one peer: the operations each way
- * and their credit. An RDM endpoint's may have several channels in its life, or
- * none. Everything here needs the endpoint's engine locked.
+ * A connection is one ordered stream of frames to one peer. It gets a path from a
+ * transport, agrees with the peer on when to close it, and may get another later.
+ * It does not know what the records in its frames mean: proto/ embeds it in a
+ * struct fidfd_peer, and is called through struct fidfd_conn_ops.
+ *
+ * Everything here needs the progress lock, unless it says otherwise.
  */
 #ifndef FIDFD_CONN_CONN_H
 #define FIDFD_CONN_CONN_H
 
-#include "ep/ep.h"
-#include "proto/records.h"
+#include <linux/rbtree.h>
 
-struct fidfd_rx_op;
-struct fidfd_fault_wait;
+#include "conn/identity.h"
+#include "conn/wire.h"
+#include "xprt/xprt.h"
+
+struct fidfd_conn;
+struct fidfd_conns;
+struct fidfd_rdm_listener;
 struct fidfd_route;
+struct fidfd_routes;
 
 /**
- * struct fidfd_conn - see above
- * @ep: whose it is
- * @path: its channel, or NULL
- * @route: what a datagram endpoint's has instead, or NULL
- * @node: among the endpoint's connections
- * @serial: rises along that list
- * @work: pumps it, and frees it when nothing is left
- * @runnable: tasks that can take a step
- * @local: those that can do their work without a frame; they come first
- * @txs: our operations that have not finished, in posting order
- * @queue: of those, the ones whose record is not yet written in full
- * @pending: length of @txs
- * @queued: length of @queue
- * @injected: bytes of injected data in @txs
- * @tx_seq: numbers @txs
- * @transfers: RMA in @txs that has started and can still be aborted part-way
- * @undelivered: injects that have started without their payload, and the
- *	FIDFD_OP_DELIVERY_COMPLETE operations behind them
- * @sent: those that wait for the device to complete their frame
- * @tx_ids: those that wait for an answer
- * @tx_count: credit that the peer has given us
- * @tx_bytes: likewise
- * @refused: enum fidfd_refusal of the last post, until that would succeed
- * @ops: the peer's operations that we hold
- * @op_ids: of those, the ones that are owed an answer
- * @answers: length of @op_ids
- * @pulls: held messages whose payload waits for room in the endpoint's pool
- * @partial: the one whose payload is still arriving
- * @fence_queue: those that wait for earlier ones, to keep an order
- * @active: those that an ordered one has to wait for
- * @waiting: those that wait for a slot
- * @slots: those that are moving pieces
- * @rx_seq: numbers @ops
- * @abort_before: ordered operations with a lower number are aborted
- * @aborts: all ordered operations are, until the peer has sent this many RESUMEs
- * @rx_ops: the peer's share of the endpoint's pool of operations
- * @rx_bytes: and of its pool of payload
- * @features: enum fidfd_wire_feature: ours, and once it is up those of both sides
- * @close_pending: a bit for each enum fidfd_close_step that is to be sent
- * @close_sent: and for each that has been
- * @close_received: and for each that the peer has sent
- * @closing: the endpoint has halted
- * @retiring: the channel is being reclaimed, and nothing may start on it
- * @unconfirmed: the peer has called, and has yet to say whether it is closing
- * @uid: of an RDM peer, once it has greeted us; else FIDFD_UID_NONE
- * @addr: the peer; the rest is for RDM endpoints
- * @ctx: its context
- * @source: its name as receives match it
- * @incarnation: tells it from an earlier endpoint of that name
- * @outbound: we asked for the channel
- * @tree_node: in the table, unless a newer connection has replaced it
- * @lru_node: in the table's @lru or @wanting
- * @retry: ends a pause between attempts to connect
+ * struct fidfd_conn_ops - how connections call their user
+ * @alloc: allocates what embeds a connection, with the connection zeroed
+ * @free: frees that
+ * @in_use: true while it has an operation, in either direction
+ * @frame: a frame's records have arrived. Non-zero fails the path.
+ * @bare: likewise, the one record of a bare frame
+ * @xmit: sends whatever can be sent now
+ * @fail_queued: fails the operations that have not started
+ * @path_down: the path has gone: ends the operations that had started on it
+ * @identified: conn->uid is the user that has the peer's name
+ * @peer_closing: the peer has begun to close
+ * @peer_closed: it has closed in order, and a successor may take its name
+ * @peer_lost: it has vanished, and has no successor
+ * @features: the enum fidfd_wire_feature bits to ask peers for
+ * @overdrawn: true if there is no credit for one more peer
+ * @open_credit: decides the first credit that the peer gets on a new path
+ * @add_credit: takes the peer's first credit to us; -EPROTO if it is too much
+ * @close_credit: takes back the credit of a path, both ways
+ */
+struct fidfd_conn_ops {
+	struct fidfd_conn *(*alloc)(struct fidfd_conns *conns,
+				    const struct fidfd_addr *addr);
+	void (*free)(struct fidfd_conn *conn);
+	bool (*in_use)(struct fidfd_conn *conn);
+
+	int (*frame)(struct fidfd_conn *conn, const void *records, u32 len);
+	int (*bare)(struct fidfd_conn *conn, u8 flags, const void *body,
+		    u32 len);
+	void (*xmit)(struct fidfd_conn *conn);
+	void (*fail_queued)(struct fidfd_conn *conn, int err);
+	void (*path_down)(struct fidfd_conn *conn, int err);
+
+	void (*identified)(struct fidfd_conn *conn);
+	void (*peer_closing)(struct fidfd_conn *conn);
+	void (*peer_closed)(struct fidfd_conn *conn);
+	void (*peer_lost)(struct fidfd_conn *conn, int err);
+
+	u16 (*features)(struct fidfd_conns *conns);
+	bool (*overdrawn)(struct fidfd_conns *conns);
+	void (*open_credit)(struct fidfd_conn *conn, u32 *count, u32 *bytes);
+	int (*add_credit)(struct fidfd_conn *conn, u32 count, u32 bytes);
+	void (*close_credit)(struct fidfd_conn *conn);
+};
+
+/**
+ * struct fidfd_cm_ops - how one kind of endpoint manages its connections' paths
+ * @up: the path is up; moves the state on. Non-zero fails the path.
+ * @down: @path has gone, for @cause or with 0 in order. @retired says that the
+ *	two sides had agreed to give it up, and neither has closed.
+ * @reclaims: an idle path may be retired, since a new one is made on demand
+ */
+struct fidfd_cm_ops {
+	int (*up)(struct fidfd_conn *conn);
+	void (*down)(struct fidfd_conn *conn, const struct fidfd_path *path,
+		     int cause, bool retired);
+	bool reclaims;
+};
+
+/**
+ * struct fidfd_requests - peers that wait to be accepted by an RDM endpoint
+ * @listener: where they come from
+ * @arrived: those that the listener has added; under its lock
+ * @seen: those that have been looked at, and wait for room
+ * @count: length of both lists; under the listener's lock
+ * @our_turn: the last path was accepted, so the next goes to a connect of ours
+ */
+struct fidfd_requests {
+	struct fidfd_rdm_listener *listener;
+	struct list_head arrived;
+	struct list_head seen;
+	u32 count;
+	bool our_turn;
+};
+
+/**
+ * struct fidfd_conns - the connections of one endpoint
+ * @ops: their user
+ * @cm: what manages their paths; NULL for datagrams
+ * @obj: the endpoint, for events and for its user's limits
+ * @progress: their lock and their work
+ * @xprt: their transport context; NULL if the endpoint has no connections
+ * @work: the endpoint's. Scheduled when a path is wanted, or has gone.
+ * @self: the endpoint's identity
+ * @ctx: its index in a scalable endpoint, or zero
+ * @all: every connection, oldest first
+ * @made: numbers them
+ * @tree: by peer, the connection that new operations go to
+ * @lru: those that have a path, longest unused first
+ * @wanting: those that wait for their turn to connect
+ * @paths: that exist
+ * @paths_peak: the most that there have been
+ * @max_paths: beyond which one is reclaimed
+ * @connecting: paths that we have asked for, and that are not yet up
+ * @stuck_ticks: for which somebody has waited and no path has come or gone
+ * @requests: of an RDM endpoint
+ * @routes: of a datagram endpoint
+ * @quiesced: the endpoint starts nothing new
+ * @killed: and nobody had closed it or shut it down
+ * @failure: the last connection that failed, or could not be made
+ * @failure.peer: to whom
+ * @failure.error: why, or 0 if none has
+ * @failure.when: in jiffies
+ */
+struct fidfd_conns {
+	const struct fidfd_conn_ops *ops;
+	const struct fidfd_cm_ops *cm;
+	struct fidfd_obj *obj;
+	struct fidfd_progress *progress;
+	struct fidfd_xprt *xprt;
+	struct fidfd_work work;
+	struct fidfd_identity self;
+	u16 ctx;
+
+	struct list_head all;
+	u64 made;
+	struct rb_root tree;
+	struct list_head lru;
+	struct list_head wanting;
+	u32 paths;
+	u32 paths_peak;
+	u32 max_paths;
+	u32 connecting;
+	u32 stuck_ticks;
+	struct fidfd_requests requests;
+	struct fidfd_routes *routes;
+
+	bool quiesced;
+	bool killed;
+	struct {
+		struct fidfd_addr peer;
+		int error;
+		unsigned long when;
+	} failure;
+};
+
+/* Only fidfd_conn_set_state() changes it. Any state can return to IDLE. */
+enum fidfd_conn_state {
+	FIDFD_CONN_IDLE, /* it has no path */
+	FIDFD_CONN_CONNECTING,
+	FIDFD_CONN_UNCONFIRMED, /* accepted, but the peer may be closing */
+	FIDFD_CONN_OPEN,
+	FIDFD_CONN_RETIRING, /* the path is being reclaimed */
+};
+
+/**
+ * struct fidfd_backoff - a connection's failed attempts to get a path
+ * @timer: ends the pause before the next
  * @attempts: that have failed in a row
  * @first_failure: when the first of them did
  * @last_busy: when the peer last said that it was busy, or else the same
- * @stay_until: the peer has just declined to retire the channel
  */
-struct fidfd_conn {
-	struct fidfd_ep *ep;
-	struct fidfd_path *path;
-	struct fidfd_route *route;
-	struct list_head node;
-	u64 serial;
-	struct fidfd_work work;
-	struct list_head runnable;
-	struct list_head local;
-
-	struct list_head txs;
-	struct list_head queue;
-	u32 pending;
-	u32 queued;
-	u64 injected;
-	u64 tx_seq;
-	u32 transfers;
-	struct list_head undelivered;
-	struct list_head sent;
-	struct xarray tx_ids;
-	u32 tx_count;
-	u32 tx_bytes;
-	u8 refused;
-
-	struct list_head ops;
-	struct xarray op_ids;
-	u32 answers;
-	struct list_head pulls;
-	struct fidfd_rx_op *partial;
-	struct list_head fence_queue;
-	u32 active;
-	struct list_head waiting;
-	u32 slots;
-	u64 rx_seq;
-	u64 abort_before;
-	u32 aborts;
-	struct fidfd_share rx_ops;
-	struct fidfd_share rx_bytes;
-
-	u16 features;
-	u8 close_pending;
-	u8 close_sent;
-	u8 close_received;
-	bool closing;
-	bool retiring;
-	bool unconfirmed;
-	u32 uid;
-
-	struct fidfd_addr addr;
-	u16 ctx;
-	struct fidfd_source source;
-	u64 incarnation;
-	bool outbound;
-	struct rb_node tree_node;
-	struct list_head lru_node;
-	struct timer_list retry;
+struct fidfd_backoff {
+	struct timer_list timer;
 	u32 attempts;
 	unsigned long first_failure;
 	unsigned long last_busy;
+};
+
+/**
+ * struct fidfd_conn - one stream of frames to one peer
+ * @conns: the set that it is in
+ * @state: how far its path has come
+ * @path: its path, or NULL
+ * @route: what a datagram endpoint's has instead, or NULL
+ * @work: sends, asks for a path, or frees it when nothing is left
+ * @queued: our operations whose records are not all written. The user keeps this
+ *	count and the next two.
+ * @pending: our operations that have not finished
+ * @answers: the peer's operations that are owed an answer
+ * @features: enum fidfd_wire_feature: ours, and once it is up those of both sides
+ * @closing: our endpoint has asked it to close
+ * @close_pending: a bit for each enum fidfd_close_step that is to be sent
+ * @close_sent: for each that has been, on this path
+ * @close_received: and for SOON, BYE and KILLED, once the peer has sent them
+ * @outbound: we asked for the path
+ * @addr: the peer's name
+ * @ctx: the index of its context
+ * @uid: its user, once an RDM peer has told us; else FIDFD_UID_NONE
+ * @incarnation: likewise its incarnation
+ * @node: in the set's @all
+ * @serial: rises along that list
+ * @tree_node: in its @tree, unless a newer connection has replaced this one
+ * @lru_node: in its @lru or @wanting
+ * @backoff: see there
+ * @stay_until: the peer has declined to retire the path; do not ask before this
+ */
+struct fidfd_conn {
+	struct fidfd_conns *conns;
+	enum fidfd_conn_state state;
+	struct fidfd_path *path;
+	struct fidfd_route *route;
+	struct fidfd_work work;
+	u32 queued;
+	u32 pending;
+	u32 answers;
+
+	u16 features;
+	bool closing;
+	u8 close_pending;
+	u8 close_sent;
+	u8 close_received;
+	bool outbound;
+
+	struct fidfd_addr addr;
+	u16 ctx;
+	u32 uid;
+	u64 incarnation;
+
+	struct list_head node;
+	u64 serial;
+	struct rb_node tree_node;
+	struct list_head lru_node;
+	struct fidfd_backoff backoff;
 	unsigned long stay_until;
 };
 
+/* Either step is the last record that its sender writes. */
 #define FIDFD_CLOSE_FIN (BIT(FIDFD_CLOSE_BYE) | BIT(FIDFD_CLOSE_KILLED))
+
+static inline void fidfd_conns_assert_locked(const struct fidfd_conns *conns)
+{
+	lockdep_assert_held(&conns->progress->lock);
+}
+
+static inline void fidfd_conns_schedule(struct fidfd_conns *conns)
+{
+	fidfd_progress_schedule(conns->progress, &conns->work);
+}
+
+/* The newest connection: a connected endpoint's only one, while it is ready. */
+static inline struct fidfd_conn *fidfd_conns_last(struct fidfd_conns *conns)
+{
+	return list_last_entry(&conns->all, struct fidfd_conn, node);
+}
 
 static inline bool fidfd_conn_is_up(const struct fidfd_conn *conn)
 {
 	return conn->path && conn->path->state == FIDFD_PATH_UP;
 }
 
-/* True if an operation may start on the channel. */
+/* True if an operation may start on the path. */
 static inline bool fidfd_conn_is_open(const struct fidfd_conn *conn)
 {
-	return fidfd_conn_is_up(conn) && !conn->close_received &&
-	       !conn->retiring && !conn->unconfirmed;
+	return conn->state == FIDFD_CONN_OPEN &&
+	       conn->path->state == FIDFD_PATH_UP && !conn->close_received;
+}
+
+/* True once either side has sent its FIN. */
+static inline bool fidfd_conn_has_fin(const struct fidfd_conn *conn)
+{
+	return (conn->close_sent | conn->close_received) & FIDFD_CLOSE_FIN;
 }
 
 static inline bool fidfd_conn_has_ext(const struct fidfd_conn *conn)
@@ -154,43 +281,26 @@ static inline bool fidfd_conn_has_ext(const struct fidfd_conn *conn)
 	return conn->features & FIDFD_WIRE_EXT;
 }
 
-static inline u64 fidfd_conn_max_size(const struct fidfd_conn *conn)
-{
-	return conn->features & FIDFD_WIRE_LARGE ? FIDFD_MAX_MSG_SIZE :
-						   FIDFD_BASE_MSG_SIZE;
-}
-
 static inline void fidfd_conn_schedule(struct fidfd_conn *conn)
 {
-	fidfd_progress_schedule(conn->ep->xprt.progress, &conn->work);
+	fidfd_progress_schedule(conn->conns->progress, &conn->work);
 }
 
-/* Its channel is in use, and so the last to be reclaimed. */
+/* Its path is in use, and so the last to be reclaimed. */
 static inline void fidfd_conn_touch(struct fidfd_conn *conn)
 {
-	if (conn->ep->paths > 1)
-		list_move_tail(&conn->lru_node, &conn->ep->peers.lru);
+	if (conn->conns->paths > 1)
+		list_move_tail(&conn->lru_node, &conn->conns->lru);
 }
 
-/* conn.c */
-extern const struct fidfd_path_ops fidfd_conn_ops;
-
-struct fidfd_conn *fidfd_conn_create(struct fidfd_ep *ep,
-				     const struct fidfd_addr *addr, u16 ctx);
-void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path);
-void fidfd_conn_detach(struct fidfd_conn *conn);
-void fidfd_conn_xmit(struct fidfd_conn *conn, bool more);
-void fidfd_conn_close(struct fidfd_conn *conn, int err);
-void fidfd_conn_cut(struct fidfd_conn *conn, int err);
-void fidfd_conn_retire(struct fidfd_conn *conn);
-
-/* Room for a record of @len bytes, or NULL: the caller gives -EAGAIN. */
+/* Room for a record of @len bytes, or NULL until a later ->xmit(). */
 static inline struct fidfd_rec *fidfd_rec_reserve(struct fidfd_conn *conn,
 						  u32 len)
 {
 	return conn->path ? fidfd_path_reserve(conn->path, len) : NULL;
 }
 
+/* Fills in the head of a reserved record, and adds it to the open frame. */
 static inline void fidfd_rec_commit(struct fidfd_conn *conn,
 				    struct fidfd_rec *rec, u8 type, u8 flags,
 				    u32 id, u32 len)
@@ -206,110 +316,27 @@ static inline void fidfd_rec_commit(struct fidfd_conn *conn,
 	fidfd_path_commit(conn->path, end);
 }
 
-/* A record that is only its head. */
+extern const struct fidfd_path_upcalls fidfd_conn_upcalls;
+
 int fidfd_rec_send(struct fidfd_conn *conn, u8 type, u8 flags, u32 id);
+void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
+		      const struct fidfd_conn_ops *ops);
+bool fidfd_conns_need_xprt(struct fidfd_conns *conns);
+void fidfd_conns_tick(struct fidfd_conns *conns);
+void fidfd_conns_cut(struct fidfd_conns *conns, int err);
+struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
+				     const struct fidfd_addr *addr, u16 ctx);
+struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
+				  const struct fidfd_addr *addr, u16 ctx);
+void fidfd_conn_set_state(struct fidfd_conn *conn, enum fidfd_conn_state state);
+void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path);
+void fidfd_conn_detach(struct fidfd_conn *conn);
+void fidfd_conn_cut(struct fidfd_conn *conn, int err);
+void fidfd_conn_retry(struct fidfd_conn *conn, int err);
 
-/* burst.c: pumps the connection after a post of @size bytes without FI_MORE. */
-void fidfd_autocork_xmit(struct fidfd_conn *conn, u64 size);
-
-/* credit.c */
-void fidfd_credit_open(struct fidfd_conn *conn);
-void fidfd_credit_open_fixed(struct fidfd_conn *conn);
-void fidfd_credit_close(struct fidfd_conn *conn);
-void fidfd_credit_return(struct fidfd_conn *conn);
-int fidfd_credit_received(struct fidfd_conn *conn, u32 count, u32 bytes);
-bool fidfd_credit_may_pull(struct fidfd_conn *conn, u32 bytes);
-void fidfd_credit_release(struct fidfd_conn *conn, u32 bytes);
-bool fidfd_credit_overdrawn(const struct fidfd_ep *ep);
-
-/* An operation has arrived; false if the peer had no credit for it. */
-static inline bool fidfd_credit_spend(struct fidfd_conn *conn, u32 bytes)
+static inline bool fidfd_is_shortage(int err)
 {
-	if (!conn->rx_ops.granted || bytes > conn->rx_bytes.granted)
-		return false;
-	conn->rx_ops.granted--;
-	conn->rx_bytes.granted -= bytes;
-	conn->ep->ops_pool.granted--;
-	conn->ep->bytes_pool.granted -= bytes;
-	return true;
+	return err == -ENOMEM || err == -ENOSPC;
 }
-
-/* Counts what we hold for the peer, until fidfd_credit_release(). */
-static inline void fidfd_credit_hold(struct fidfd_conn *conn, u32 ops,
-				     u32 bytes)
-{
-	conn->rx_ops.held += ops;
-	conn->rx_bytes.held += bytes;
-	conn->ep->ops_pool.held += ops;
-	conn->ep->bytes_pool.held += bytes;
-}
-
-static inline bool fidfd_credit_low(const struct fidfd_conn *conn)
-{
-	return conn->rx_ops.granted <= conn->rx_ops.window / 2 ||
-	       conn->rx_bytes.granted <= conn->rx_bytes.window / 2;
-}
-
-/**
- * struct fidfd_xfer - an operation's turn at its connection
- * @conn: the connection
- * @node: in its @runnable or @local list
- * @local: which of the two
- * @step: does what can be done now. -EAGAIN if it needs room in a frame, and
- *	keeps its turn; else 0, and it may have freed the task.
- * @fault_wait: its wait for the fault worker
- * @err: the operation's first error, a negative errno
- */
-struct fidfd_xfer {
-	struct fidfd_conn *conn;
-	struct list_head node;
-	bool local;
-	int (*step)(struct fidfd_xfer *xfer);
-	struct fidfd_fault_wait *fault_wait;
-	int err;
-};
-
-/* task.c */
-
-/* From within the connection's own parsing or pumping, which goes on to it. */
-static inline void fidfd_xfer_ready(struct fidfd_xfer *xfer)
-{
-	struct fidfd_conn *conn = xfer->conn;
-
-	if (list_empty(&xfer->node))
-		list_add_tail(&xfer->node,
-			      xfer->local ? &conn->local : &conn->runnable);
-}
-
-static inline void fidfd_xfer_wake(struct fidfd_xfer *xfer)
-{
-	fidfd_xfer_ready(xfer);
-	fidfd_conn_schedule(xfer->conn);
-}
-
-static inline void fidfd_xfer_fail(struct fidfd_xfer *xfer, int err)
-{
-	xfer->err = xfer->err ?: err;
-}
-
-bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
-			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
-			 bool write);
-void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer);
-void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr);
-int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
-		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
-		      u64 end);
-
-/* A piece on its way through frames, or a whole payload. */
-struct fidfd_bounce {
-	void *data;
-	u32 len;
-	u32 filled;
-};
-
-int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len);
-int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len);
-void fidfd_bounce_free(struct fidfd_bounce *bounce);
 
 #endif

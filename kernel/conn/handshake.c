@@ -1,114 +1,49 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What RDM endpoints tell each other when they connect, and who is let in. */
-#include <linux/once.h>
-#include <linux/random.h>
-
-#include "conn/conn.h"
+/*
+ * The private data of an RDM connection: who each side is, proof of its key, and
+ * its first credit. The listener checks a request here, and queues it for the
+ * context that it names; rdm.c decides when to accept it.
+ */
+#include "conn/handshake.h"
 
 static const struct fidfd_rdm_private_data *
 fidfd_rdm_part(const struct fidfd_private_data *pdata)
 {
 	/* No user has this uid, and it would pass for any. */
-	if (pdata->uid == cpu_to_le32(FIDFD_UID_NONE))
+	if (pdata->uid == cpu_to_le32(FIDFD_UID_NONE) ||
+	    pdata->len < sizeof(struct fidfd_rdm_private_data))
 		return NULL;
-	return pdata->len >= sizeof(struct fidfd_rdm_private_data) ?
-		       (const void *)pdata->data :
-		       NULL;
+	return (const void *)pdata->data;
 }
 
-/* The additions to the wire protocol that the endpoint asks its peers for. */
-u16 fidfd_ep_features(const struct fidfd_ep *ep)
-{
-	u16 features = FIDFD_WIRE_EXT;
-
-	if (ep->flags & FIDFD_EP_LARGE)
-		features |= FIDFD_WIRE_LARGE;
-	if (ep->ops_pool.max >= 2 * FIDFD_CREDIT_COUNT &&
-	    ep->bytes_pool.max >= 2 * FIDFD_CREDIT_BYTES)
-		features |= FIDFD_WIRE_FULL_CREDIT;
-	return features;
-}
-
-/*
- * Incarnations count up from a random start, so that peers can tell which of two
- * endpoints has had a name last.
+/**
+ * fidfd_handshake_write() - write our private data, with the peer's first credit
+ * @conn: the connection
+ * @pdata: filled in
+ * @answer: we are accepting, not connecting
+ *
+ * Context: The progress lock.
  */
-void fidfd_identity_renew(struct fidfd_identity *self)
+void fidfd_handshake_write(struct fidfd_conn *conn,
+			   struct fidfd_private_data *pdata, bool answer)
 {
-	static atomic64_t count;
-	static u64 start;
-
-	get_random_once(&start, sizeof(start));
-	self->incarnation = start + atomic64_inc_return(&count);
-}
-
-/* True if both are from one load of a module, and @a is the earlier. */
-bool fidfd_incarnation_before(u64 a, u64 b)
-{
-	return b - a - 1 < U32_MAX;
-}
-
-void fidfd_identity_init(struct fidfd_identity *self, const u8 *key, u8 len)
-{
-	u8 bytes[FIDFD_MAX_AUTH_KEY] __aligned(SIPHASH_ALIGNMENT);
-	siphash_key_t fold = {};
-
-	self->keyed = len;
-	memcpy(bytes, key, len);
-	self->key.key[0] = siphash(bytes, len, &fold);
-	fold.key[0] = 1;
-	self->key.key[1] = siphash(bytes, len, &fold);
-	memzero_explicit(bytes, sizeof(bytes));
-}
-
-/*
- * The key never crosses the wire. A token holds only between these two names
- * and in this direction, so a listener cannot pass on what it is shown.
- */
-static __le64 fidfd_token(const struct fidfd_identity *self,
-			  const struct fidfd_addr *from,
-			  const struct fidfd_addr *to, u64 caller, bool answer)
-{
-	struct {
-		u8 from_ip[16];
-		u8 to_ip[16];
-		__le64 caller;
-		__be16 from_port;
-		__be16 to_port;
-		__le32 answer;
-	} __aligned(SIPHASH_ALIGNMENT) text = {
-		.caller = cpu_to_le64(caller),
-		.from_port = from->port,
-		.to_port = to->port,
-		.answer = cpu_to_le32(answer),
-	};
-
-	if (!self->keyed)
-		return 0;
-	memcpy(text.from_ip, from->ip, sizeof(text.from_ip));
-	memcpy(text.to_ip, to->ip, sizeof(text.to_ip));
-	return cpu_to_le64(siphash(&text, sizeof(text), &self->key) ?: 1);
-}
-
-/* Writes our request or @answer, and with it gives the peer its first credit. */
-void fidfd_rdm_private_data(struct fidfd_conn *conn,
-			    struct fidfd_private_data *pdata, bool answer)
-{
-	const struct fidfd_identity *self = &conn->ep->self;
+	struct fidfd_conns *conns = conn->conns;
+	const struct fidfd_identity *self = &conns->self;
 	struct fidfd_rdm_private_data rdm = {
 		.incarnation = cpu_to_le64(self->incarnation),
-		.from_ctx = cpu_to_le16(conn->ep->ctx),
+		.from_ctx = cpu_to_le16(conns->ctx),
 		.to_ctx = cpu_to_le16(conn->ctx),
 	};
+	u32 count, bytes;
 
-	fidfd_ep_assert_locked(conn->ep);
-	conn->features = fidfd_ep_features(conn->ep);
-	fidfd_credit_open(conn);
-	rdm.count = cpu_to_le32(conn->rx_ops.granted);
-	rdm.bytes = cpu_to_le32(conn->rx_bytes.granted);
-	rdm.token = fidfd_token(self, &self->addr, &conn->addr,
-				answer ? conn->incarnation : self->incarnation,
-				answer);
+	fidfd_conns_assert_locked(conns);
+	conn->features = conns->ops->features(conns);
+	conns->ops->open_credit(conn, &count, &bytes);
+	rdm.count = cpu_to_le32(count);
+	rdm.bytes = cpu_to_le32(bytes);
+	rdm.token = fidfd_identity_token(
+		self, &self->addr, &conn->addr,
+		answer ? conn->incarnation : self->incarnation, answer);
 	*pdata = (struct fidfd_private_data){
 		.code = FIDFD_SERVICE_RDM,
 		.len = sizeof(rdm),
@@ -118,71 +53,109 @@ void fidfd_rdm_private_data(struct fidfd_conn *conn,
 	memcpy(pdata->data, &rdm, sizeof(rdm));
 }
 
-/* Takes in the peer's request, whose token has been checked, or its @answer. */
-int fidfd_rdm_greeted(struct fidfd_conn *conn,
-		      const struct fidfd_private_data *pdata, bool answer)
+/**
+ * fidfd_handshake_read() - take in the peer's private data
+ * @conn: the connection
+ * @pdata: the peer's answer, or a request that the listener has checked
+ * @answer: which of the two
+ *
+ * Context: The progress lock.
+ * Return: 0, -EPROTO, or -EKEYREJECTED if the peer has another key.
+ */
+int fidfd_handshake_read(struct fidfd_conn *conn,
+			 const struct fidfd_private_data *pdata, bool answer)
 {
 	const struct fidfd_rdm_private_data *rdm = fidfd_rdm_part(pdata);
-	const struct fidfd_identity *self = &conn->ep->self;
+	const struct fidfd_identity *self = &conn->conns->self;
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_conns_assert_locked(conn->conns);
 	if (!rdm || (answer && pdata->code != FIDFD_REJECT_NONE))
 		return -EPROTO;
-	if (answer && rdm->token != fidfd_token(self, &conn->addr, &self->addr,
-						self->incarnation, true))
+	if (answer &&
+	    rdm->token != fidfd_identity_token(self, &conn->addr, &self->addr,
+					       self->incarnation, true))
 		return -EKEYREJECTED;
 
 	conn->incarnation = le64_to_cpu(rdm->incarnation);
 	conn->uid = le32_to_cpu(pdata->uid);
-	return fidfd_credit_received(conn, le32_to_cpu(rdm->count),
-				     le32_to_cpu(rdm->bytes));
+	return conn->conns->ops->add_credit(conn, le32_to_cpu(rdm->count),
+					    le32_to_cpu(rdm->bytes));
 }
 
-/* From the listener's handler: hands the request to the context that it is for. */
-enum fidfd_reject_reason fidfd_rdm_request(struct fidfd_listener *port,
-					   struct fidfd_path *path)
+static enum fidfd_reject_reason
+fidfd_rdm_request(struct fidfd_listener *listener, struct fidfd_path *path)
 {
-	struct fidfd_ep *root = container_of(port, struct fidfd_ep, port);
+	struct fidfd_rdm_listener *rl =
+		container_of(listener, struct fidfd_rdm_listener, listener);
 	const struct fidfd_rdm_private_data *rdm = fidfd_rdm_part(&path->pdata);
 	enum fidfd_reject_reason reason = FIDFD_REJECT_NONE;
-	struct fidfd_ep *ep;
+	struct fidfd_conns *conns;
 	u16 ctx;
 
 	if (!rdm || !path->pdata.port ||
 	    le32_to_cpu(rdm->count) > FIDFD_CREDIT_COUNT ||
 	    le32_to_cpu(rdm->bytes) > FIDFD_CREDIT_BYTES)
 		return FIDFD_REJECT_SERVICE;
-	if (rdm->token != fidfd_token(&root->self, &path->peer, &port->addr,
-				      le64_to_cpu(rdm->incarnation), false))
+	if (rdm->token !=
+	    fidfd_identity_token(rl->self, &path->peer, &listener->addr,
+				 le64_to_cpu(rdm->incarnation), false))
 		return FIDFD_REJECT_KEY;
 	ctx = le16_to_cpu(rdm->to_ctx);
-	if (ctx >= FIDFD_MAX_CONTEXTS)
+	if (ctx >= rl->ctx_count)
 		return FIDFD_REJECT_REFUSED;
 
-	spin_lock(&root->ctxs_lock);
-	ep = root->ctxs[ctx];
-	if (!ep) {
+	spin_lock(&rl->lock);
+	conns = rl->ctxs[ctx];
+	if (!conns) {
 		reason = FIDFD_REJECT_REFUSED;
-	} else if (ep->peers.request_count >= FIDFD_MAX_HALF_OPEN) {
+	} else if (conns->requests.count >= FIDFD_MAX_HALF_OPEN) {
 		reason = FIDFD_REJECT_BUSY;
 	} else {
-		ep->peers.request_count++;
-		list_add_tail(&path->node, &ep->peers.arrived);
-		fidfd_ep_schedule(ep);
+		conns->requests.count++;
+		list_add_tail(&path->node, &conns->requests.arrived);
+		fidfd_conns_schedule(conns);
 	}
-	spin_unlock(&root->ctxs_lock);
+	spin_unlock(&rl->lock);
 	return reason;
 }
 
-/* Starts or stops taking the requests for this endpoint's lane. */
-void fidfd_rdm_answer_ctx(struct fidfd_ep *ep, bool on)
+/**
+ * fidfd_rdm_listener_init() - set up a listener that has no name yet
+ * @rl: zeroed; the caller sets its transport
+ * @self: the endpoint's identity
+ * @ctxs: a zeroed array, which lasts as long as @rl
+ * @ctx_count: its length
+ *
+ * Context: No lock.
+ */
+void fidfd_rdm_listener_init(struct fidfd_rdm_listener *rl,
+			     const struct fidfd_identity *self,
+			     struct fidfd_conns **ctxs, u16 ctx_count)
 {
-	struct fidfd_ep *root = ep->root;
+	rl->listener.service = FIDFD_SERVICE_RDM;
+	rl->listener.request = fidfd_rdm_request;
+	rl->self = self;
+	spin_lock_init(&rl->lock);
+	rl->ctxs = ctxs;
+	rl->ctx_count = ctx_count;
+}
 
-	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_RX_CONTEXT)
+/**
+ * fidfd_rdm_take_requests() - start or stop taking the requests for a context
+ * @conns: the context's connections
+ * @on: start. Until then, peers are refused and try again.
+ *
+ * Context: The endpoint's setup lock. Takes the listener's lock.
+ */
+void fidfd_rdm_take_requests(struct fidfd_conns *conns, bool on)
+{
+	struct fidfd_rdm_listener *rl = conns->requests.listener;
+
+	/* A context that could not join its scalable endpoint has none. */
+	if (!rl)
 		return;
-	spin_lock(&root->ctxs_lock);
-	if (on || root->ctxs[ep->ctx] == ep)
-		root->ctxs[ep->ctx] = on ? ep : NULL;
-	spin_unlock(&root->ctxs_lock);
+	spin_lock(&rl->lock);
+	if (on || rl->ctxs[conns->ctx] == conns)
+		rl->ctxs[conns->ctx] = on ? conns : NULL;
+	spin_unlock(&rl->lock);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Between the uapi's one address format and the socket layer's two. */
+/*
+ * Conversion between struct fidfd_addr, in which an IPv4 address is v4-mapped,
+ * and the socket layer's sockaddr_in and sockaddr_in6.
+ */
 #ifndef FIDFD_CORE_ADDR_H
 #define FIDFD_CORE_ADDR_H
 
@@ -29,8 +32,11 @@ static inline bool fidfd_addr_is_any(const struct fidfd_addr *addr)
 	return ipv6_addr_any(fidfd_addr_ip(addr));
 }
 
-/* rdma_cm would take either kind for this node, and then find no route. */
-static inline bool fidfd_addr_is_vague(const struct fidfd_addr *addr)
+/*
+ * Such an address cannot name a peer: rdma_cm would take it for this node, and
+ * then find no route.
+ */
+static inline bool fidfd_addr_is_any_or_loopback(const struct fidfd_addr *addr)
 {
 	if (fidfd_addr_is_any(addr))
 		return true;

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Freed requests, kept for the next posts: charging each to a cgroup anew costs
- * a sixth of a small message. Process context only.
+ * A cache of freed objects in front of a slab. Charging each new request to a
+ * memory cgroup would cost a sixth of a small message. Process context only.
  */
 #ifndef FIDFD_CORE_ALLOC_CACHE_H
 #define FIDFD_CORE_ALLOC_CACHE_H
@@ -17,56 +17,59 @@ struct fidfd_alloc_cache {
 	void *first; /* each begins with a pointer to the next */
 };
 
-static inline void fidfd_alloc_cache_init(struct fidfd_alloc_cache *alloc_cache)
+static inline void fidfd_alloc_cache_init(struct fidfd_alloc_cache *cache)
 {
-	spin_lock_init(&alloc_cache->lock);
+	spin_lock_init(&cache->lock);
 }
 
-static inline void *
-fidfd_alloc_cache_take(struct fidfd_alloc_cache *alloc_cache)
+/* Returns a cached object, or NULL. */
+static inline void *fidfd_alloc_cache_take(struct fidfd_alloc_cache *cache)
 {
 	void **object;
 
-	spin_lock(&alloc_cache->lock);
-	object = alloc_cache->first;
+	spin_lock(&cache->lock);
+	object = cache->first;
 	if (object) {
-		alloc_cache->first = *object;
-		alloc_cache->count--;
+		cache->first = *object;
+		cache->count--;
 	}
-	spin_unlock(&alloc_cache->lock);
+	spin_unlock(&cache->lock);
 	return object;
 }
 
-static inline void *fidfd_alloc_cache_get(struct fidfd_alloc_cache *alloc_cache,
-					  struct kmem_cache *cache)
+static inline void *fidfd_alloc_cache_get(struct fidfd_alloc_cache *cache,
+					  struct kmem_cache *slab)
 {
-	return fidfd_alloc_cache_take(alloc_cache) ?:
-		       kmem_cache_alloc(cache, GFP_KERNEL);
+	return fidfd_alloc_cache_take(cache) ?:
+					       kmem_cache_alloc(slab, GFP_KERNEL);
 }
 
-static inline void fidfd_alloc_cache_put(struct fidfd_alloc_cache *alloc_cache,
-					 struct kmem_cache *cache, void *object)
+static inline void fidfd_alloc_cache_put(struct fidfd_alloc_cache *cache,
+					 struct kmem_cache *slab, void *object)
 {
-	spin_lock(&alloc_cache->lock);
-	if (alloc_cache->count < FIDFD_ALLOC_CACHE_MAX) {
-		*(void **)object = alloc_cache->first;
-		alloc_cache->first = object;
-		alloc_cache->count++;
+	spin_lock(&cache->lock);
+	if (cache->count < FIDFD_ALLOC_CACHE_MAX) {
+		*(void **)object = cache->first;
+		cache->first = object;
+		cache->count++;
 		object = NULL;
 	}
-	spin_unlock(&alloc_cache->lock);
+	spin_unlock(&cache->lock);
 	if (object)
-		kmem_cache_free(cache, object);
+		kmem_cache_free(slab, object);
 }
 
-static inline void fidfd_alloc_cache_trim(struct fidfd_alloc_cache *alloc_cache,
-					  struct kmem_cache *cache)
+/*
+ * Returns the cached objects to @slab. Bounded, as others may be adding more.
+ */
+static inline void fidfd_alloc_cache_trim(struct fidfd_alloc_cache *cache,
+					  struct kmem_cache *slab)
 {
 	unsigned int left = FIDFD_ALLOC_CACHE_MAX;
 	void *object;
 
-	while (left-- && (object = fidfd_alloc_cache_take(alloc_cache)))
-		kmem_cache_free(cache, object);
+	while (left-- && (object = fidfd_alloc_cache_take(cache)))
+		kmem_cache_free(slab, object);
 }
 
 #endif

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Memory shared with user space, charged to the cgroup of whoever asks.
+ * Memory that is shared with user space: the rings and status pages. It is
+ * charged to the memory cgroup of the caller.
  *
  * fork() gives a child our mappings but none of their pages. The child's first
- * touch decides whether it gets the real page or a blank one of its own. A hole
- * would not do: the library in a child reads a ring before it leaves it alone,
- * and unmaps the range when it closes the object.
+ * access decides whether it gets the real page or a private blank one. The
+ * range must stay mapped in the child, because the library there reads a ring
+ * before it stops using it, and unmaps the range when it closes the object.
  */
 #include <linux/cred.h>
 #include <linux/fdtable.h>
@@ -13,10 +14,18 @@
 #include <linux/vmalloc.h>
 
 #include "compat.h"
+#include "core/area.h"
 #include "core/object.h"
 
 #define FIDFD_AREA_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
 
+/**
+ * fidfd_area_alloc() - allocate zeroed pages that can be mapped
+ * @size: in bytes
+ *
+ * Context: Process context. May sleep.
+ * Return: the area, or NULL.
+ */
 void *fidfd_area_alloc(size_t size)
 {
 	if (size <= PAGE_SIZE)
@@ -24,6 +33,13 @@ void *fidfd_area_alloc(size_t size)
 	return __vmalloc(PAGE_ALIGN(size), FIDFD_AREA_GFP);
 }
 
+/**
+ * fidfd_area_free() - free an area
+ * @area: from fidfd_area_alloc(), or NULL
+ * @size: as it was allocated
+ *
+ * Context: Process context.
+ */
 void fidfd_area_free(void *area, size_t size)
 {
 	if (size <= PAGE_SIZE)
@@ -38,7 +54,7 @@ static struct page *fidfd_area_page(void *addr)
 				       virt_to_page(addr);
 }
 
-/* From the start of the area, however the mapping has been split or moved. */
+/* The offset into the area, however the mapping has been split or moved. */
 static unsigned long fidfd_area_offset(const struct vm_fault *vmf)
 {
 	return (vmf->pgoff % PFN_DOWN(FIDFD_MMAP_USER)) << PAGE_SHIFT;
@@ -49,7 +65,10 @@ static int fidfd_is_file(const void *wanted, struct file *file, unsigned int fd)
 	return file == wanted;
 }
 
-/* A process that has closed the fd and changed its user has given up both. */
+/*
+ * A process may map the real pages if it is the user who opened the file, or
+ * still has an fd for it.
+ */
 static bool fidfd_may_share(const struct file *file)
 {
 	return uid_eq(current_euid(), file->f_cred->euid) ||
@@ -72,10 +91,15 @@ static vm_fault_t fidfd_area_fault_inherited(struct vm_fault *vmf)
 	bool rx_ring = obj->class->kind == FIDFD_KIND_EP;
 	struct fidfd_rx_ring *ring;
 
-	/* A debugger or a worker must not lend the process its own rights. */
+	/*
+	 * The check below uses the caller's credentials and fds, so a debugger
+	 * or a worker must not fault for the process.
+	 */
 	if (current->mm != vmf->vma->vm_mm || (current->flags & PF_KTHREAD))
 		return VM_FAULT_SIGBUS;
-	/* A receive ring names addresses, so it is for one address space. */
+	/*
+	 * A receive ring holds user addresses, so it serves one address space.
+	 */
 	if (!rx_ring && fidfd_may_share(file))
 		return fidfd_area_fault(vmf);
 
@@ -83,7 +107,9 @@ static vm_fault_t fidfd_area_fault_inherited(struct vm_fault *vmf)
 	if (!vmf->page)
 		return VM_FAULT_OOM;
 	if (rx_ring && !fidfd_area_offset(vmf)) {
-		/* The poster then makes the system call, and gets its error. */
+		/*
+		 * With need-enter set, a post makes the system call, and fails.
+		 */
 		ring = page_address(vmf->page);
 		ring->flags = FIDFD_RING_ENTER;
 	}
@@ -106,6 +132,16 @@ static const struct vm_operations_struct fidfd_area_ops = {
 	.fault = fidfd_area_fault,
 };
 
+/**
+ * fidfd_area_map() - map an area, or the start of it, into user space
+ * @vma: the mapping, which must be shared
+ * @area: from fidfd_area_alloc(); must last as long as the file
+ * @size: as it was allocated
+ * @writable: user space may write it
+ *
+ * Context: An mmap handler, with the mmap lock held.
+ * Return: 0, -EINVAL for a private or too long mapping, -EPERM, or -ENOMEM.
+ */
 int fidfd_area_map(struct vm_area_struct *vma, void *area, size_t size,
 		   bool writable)
 {

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Fault injection for the workers, and for the destruction of RDMA objects. */
+/*
+ * Fault injection where the kernel's own does not reach: in our workers, and in
+ * the destruction of RDMA objects.
+ */
 #include <linux/moduleparam.h>
 #include <linux/sched.h>
 
@@ -11,13 +14,20 @@ module_param(destroy_fails, uint, 0600);
 MODULE_PARM_DESC(destroy_fails,
 		 "Fail to destroy QPs (1), CQs (2), MRs (4) and PDs (8)");
 
+/**
+ * fidfd_fault_inject_destroy() - ask whether destroying an object is to fail
+ * @kind: the kind of object
+ *
+ * Context: Any context.
+ * Return: -EIO if the parameter destroy_fails has the bit @kind, else 0.
+ */
 int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind)
 {
 	return READ_ONCE(destroy_fails) & kind ? -EIO : 0;
 }
 #endif
 
-#ifdef FIDFD_INJECT
+#ifdef FIDFD_FAULT_INJECT
 /*
  * /proc/PID/fail-nth counts down in one task. Our workers pass one countdown
  * between them instead, so it reaches the RDMA stack's allocations as well.
@@ -29,6 +39,14 @@ MODULE_PARM_DESC(worker_fail_nth,
 
 static atomic_t fidfd_countdown_lent;
 
+/**
+ * fidfd_fault_inject_begin() - give this worker the countdown worker_fail_nth
+ *
+ * One worker has it at a time, until it calls fidfd_fault_inject_end().
+ *
+ * Context: A worker.
+ * Return: the countdown, or 0 if it is off or another worker has it.
+ */
 unsigned int fidfd_fault_inject_begin(void)
 {
 	unsigned int nth;
@@ -44,11 +62,17 @@ unsigned int fidfd_fault_inject_begin(void)
 	return nth;
 }
 
+/**
+ * fidfd_fault_inject_end() - put back what is left of the countdown
+ * @nth: what fidfd_fault_inject_begin() returned
+ *
+ * Context: The same worker.
+ */
 void fidfd_fault_inject_end(unsigned int nth)
 {
 	if (!nth)
 		return;
-	/* A value that was written meanwhile stands. */
+	/* If the parameter was written meanwhile, keep the new value. */
 	cmpxchg(&worker_fail_nth, nth, xchg(&current->fail_nth, 0));
 	atomic_set_release(&fidfd_countdown_lent, 0);
 }

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Fault injection, where the kernel's own does not reach. */
+/*
+ * Fault injection (core/fault_inject.c). It compiles to nothing without
+ * FIDFD_DEBUG.
+ */
 #ifndef FIDFD_CORE_FAULT_INJECT_H
 #define FIDFD_CORE_FAULT_INJECT_H
 
@@ -7,14 +10,13 @@
 
 /* The bits of the parameter destroy_fails */
 enum fidfd_fault_inject_kind {
-	FIDFD_INJECT_QP = BIT(0),
-	FIDFD_INJECT_CQ = BIT(1),
-	FIDFD_INJECT_MR = BIT(2),
-	FIDFD_INJECT_PD = BIT(3),
+	FIDFD_FAULT_INJECT_QP = BIT(0),
+	FIDFD_FAULT_INJECT_CQ = BIT(1),
+	FIDFD_FAULT_INJECT_MR = BIT(2),
+	FIDFD_FAULT_INJECT_PD = BIT(3),
 };
 
 #ifdef FIDFD_DEBUG
-/* Returns a negative errno if destroying such an object is to fail. */
 int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind);
 #else
 static inline int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind)
@@ -24,9 +26,8 @@ static inline int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind)
 #endif
 
 #if defined(FIDFD_DEBUG) && defined(CONFIG_FAULT_INJECTION)
-#define FIDFD_INJECT 1
+#define FIDFD_FAULT_INJECT 1
 
-/* A worker brackets its work, and gives the second what the first returned. */
 unsigned int fidfd_fault_inject_begin(void);
 void fidfd_fault_inject_end(unsigned int nth);
 #else

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A hash table of queues, which grows with its keys. */
+/*
+ * A hash table of queues, which grows with the number of keys. See
+ * core/multimap.h.
+ */
 #include <linux/random.h>
 #include <linux/sched.h>
 #include <linux/slab.h>
@@ -21,6 +24,12 @@ static void fidfd_multimap_reset(struct fidfd_multimap *map)
 	map->bits = ilog2(ARRAY_SIZE(map->few));
 }
 
+/**
+ * fidfd_multimap_init() - set up an empty table
+ * @map: the table
+ *
+ * Context: Any context.
+ */
 void fidfd_multimap_init(struct fidfd_multimap *map)
 {
 	memset(map, 0, sizeof(*map));
@@ -28,7 +37,7 @@ void fidfd_multimap_init(struct fidfd_multimap *map)
 	fidfd_multimap_reset(map);
 }
 
-/* Without memory the chains only get longer. */
+/* If the allocation fails, the table still works, with longer chains. */
 static void fidfd_multimap_grow(struct fidfd_multimap *map)
 {
 	struct hlist_head *old = map->buckets, *buckets;
@@ -56,7 +65,14 @@ static void fidfd_multimap_grow(struct fidfd_multimap *map)
 		kvfree(old);
 }
 
-/* The oldest node with @key, or NULL. */
+/**
+ * fidfd_multimap_first() - look up a key
+ * @map: the table
+ * @key: the key
+ *
+ * Context: Under the caller's lock.
+ * Return: the oldest node with @key, or NULL.
+ */
 struct fidfd_multimap_node *
 fidfd_multimap_first(const struct fidfd_multimap *map, u64 key)
 {
@@ -68,6 +84,15 @@ fidfd_multimap_first(const struct fidfd_multimap *map, u64 key)
 	return NULL;
 }
 
+/**
+ * fidfd_multimap_add() - add a node behind all others with its key
+ * @map: the table
+ * @node: a node that is in no table
+ * @key: its key
+ *
+ * Context: Under the caller's lock. May sleep to grow the table, but cannot
+ * fail.
+ */
 void fidfd_multimap_add(struct fidfd_multimap *map,
 			struct fidfd_multimap_node *node, u64 key)
 {
@@ -85,6 +110,15 @@ void fidfd_multimap_add(struct fidfd_multimap *map,
 		fidfd_multimap_grow(map);
 }
 
+/**
+ * fidfd_multimap_del() - remove a node
+ * @map: the table
+ * @node: a node in @map
+ *
+ * Removing the last node frees the buckets.
+ *
+ * Context: Under the caller's lock. May sleep.
+ */
 void fidfd_multimap_del(struct fidfd_multimap *map,
 			struct fidfd_multimap_node *node)
 {

@@ -38,7 +38,7 @@ struct fidfd_multimap {
 	struct hlist_head few[2];
 };
 
-/* Stirs @value into @hash. */
+/* Mixes @value into @hash. */
 static inline u64 fidfd_hash_mix(u64 hash, u64 value)
 {
 	hash = (hash ^ value) * GOLDEN_RATIO_64;

@@ -1,12 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * What all fds share: their lifetime, the dispatch of ioctls, and the file
+ * operations, which call the object's class.
+ *
+ * An object has two counts. Uses keep it working: the fd has one, and so has
+ * each dependent, such as an endpoint that is bound to a CQ. Dropping the last
+ * use retires the object. References keep only its memory, and that of its
+ * parent: its domain, or else its fabric.
+ *
+ * To make an object, allocate it, call fidfd_obj_init(), finish building it,
+ * and call fidfd_obj_publish().
+ */
 #include <linux/anon_inodes.h>
 #include <linux/file.h>
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
-#include "core/fidfd.h"
+#include "core/domain.h"
+#include "core/id.h"
+#include "core/object.h"
 
-/* Room for the largest command; kernel/abi.c holds each of them to it. */
+/* Room for the largest command. kernel/abi.c checks that each one fits. */
 union fidfd_command {
 	struct fidfd_plain plain;
 	u64 words[FIDFD_MAX_COMMAND / sizeof(u64)];
@@ -19,7 +33,20 @@ static struct fidfd_obj *fidfd_obj_parent(struct fidfd_obj *obj)
 	return obj != &obj->fabric->obj ? &obj->fabric->obj : NULL;
 }
 
-/* A fabric has no @parent, and has set obj->fabric itself. */
+/**
+ * fidfd_obj_init() - set up an object's header, and charge it to its user
+ * @obj: a zeroed object
+ * @class: its class
+ * @parent: the fabric or domain whose ioctl this is. NULL for a fabric, which
+ *	must have set obj->fabric.
+ *
+ * After success, call either fidfd_obj_publish() or fidfd_obj_abort(). After
+ * failure there is nothing to undo.
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOSPC at the user's limit, -EBADFD if @parent is retired, or
+ * -ENOMEM.
+ */
 int fidfd_obj_init(struct fidfd_obj *obj, const struct fidfd_class *class,
 		   struct fidfd_obj *parent)
 {
@@ -43,7 +70,7 @@ int fidfd_obj_init(struct fidfd_obj *obj, const struct fidfd_class *class,
 	}
 
 	obj->class = class;
-	/* One reference for the uses, one for the file to be. */
+	/* One reference for all uses together, and one for the file. */
 	refcount_set(&obj->refs, 2);
 	refcount_set(&obj->uses, 1);
 	obj->file_use = true;
@@ -57,6 +84,12 @@ err_uncharge:
 	return err;
 }
 
+/**
+ * fidfd_obj_put() - drop a reference, and free the object with the last
+ * @obj: the object, or NULL
+ *
+ * Context: Process context. An endpoint's lock may be held.
+ */
 void fidfd_obj_put(struct fidfd_obj *obj)
 {
 	while (obj && refcount_dec_and_test(&obj->refs)) {
@@ -74,6 +107,7 @@ static bool fidfd_obj_in_domain(const struct fidfd_obj *obj)
 	return obj->domain && obj != &obj->domain->obj;
 }
 
+/* Also retires each ancestor that loses its last use as a result. */
 static void fidfd_obj_retire(struct fidfd_obj *obj)
 {
 	do {
@@ -82,12 +116,19 @@ static void fidfd_obj_retire(struct fidfd_obj *obj)
 		if (obj->class->retire)
 			obj->class->retire(obj);
 		if (fidfd_obj_in_domain(obj))
-			fidfd_domain_delist(obj);
+			fidfd_domain_del_obj(obj);
 		fidfd_obj_put(obj);
 		obj = parent;
 	} while (obj && refcount_dec_and_test(&obj->uses));
 }
 
+/**
+ * fidfd_obj_unuse() - drop a use, and retire the object with the last
+ * @obj: the object
+ *
+ * Context: Retiring sleeps and takes the domain's lock, so hold no lock of
+ * ours.
+ */
 void fidfd_obj_unuse(struct fidfd_obj *obj)
 {
 	might_sleep();
@@ -108,16 +149,32 @@ static void fidfd_last_uses_drop(struct work_struct *work)
 
 static DECLARE_WORK(fidfd_last_uses_work, fidfd_last_uses_drop);
 
+/**
+ * fidfd_obj_unuse_async() - drop a use, leaving the last to a worker
+ * @obj: the object
+ *
+ * Context: Any lock may be held.
+ */
 void fidfd_obj_unuse_async(struct fidfd_obj *obj)
 {
-	/* While ours is listed, no other use can be the last. */
+	/*
+	 * The listed use keeps any other from being the last, so @obj is never
+	 * on the list twice.
+	 */
 	if (refcount_dec_not_one(&obj->uses))
 		return;
 	llist_add(&obj->unuse_node, &fidfd_last_uses);
 	queue_work(fidfd_close_wq, &fidfd_last_uses_work);
 }
 
-/* Drops what the file holds, or would have held. */
+/**
+ * fidfd_obj_abort() - drop the use and the reference of an object's file
+ * @obj: the object
+ *
+ * Called when the file is released, or to give up an object that never got one.
+ *
+ * Context: May sleep. No lock of ours may be held.
+ */
 void fidfd_obj_abort(struct fidfd_obj *obj)
 {
 	if (obj->class->release)
@@ -127,6 +184,15 @@ void fidfd_obj_abort(struct fidfd_obj *obj)
 	fidfd_obj_put(obj);
 }
 
+/**
+ * fidfd_obj_publish() - give a finished object its fd
+ * @obj: the object, which the caller must not touch afterwards
+ *
+ * On failure the object is retired and freed.
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: the new fd, or a negative errno.
+ */
 int fidfd_obj_publish(struct fidfd_obj *obj)
 {
 	struct file *file;
@@ -137,7 +203,7 @@ int fidfd_obj_publish(struct fidfd_obj *obj)
 		err = fd;
 		goto err_abort;
 	}
-	err = fidfd_obj_in_domain(obj) ? fidfd_domain_enlist(obj) : 0;
+	err = fidfd_obj_in_domain(obj) ? fidfd_domain_add_obj(obj) : 0;
 	if (err)
 		goto err_put_fd;
 	file = anon_inode_getfile(obj->class->name, &fidfd_fops, obj, O_RDWR);
@@ -147,7 +213,7 @@ int fidfd_obj_publish(struct fidfd_obj *obj)
 	}
 	stream_open(file_inode(file), file);
 	file->f_mode |= FMODE_NOWAIT;
-	fidfd_id_list(obj);
+	fidfd_id_publish(obj);
 	fd_install(fd, file);
 	return fd;
 
@@ -159,20 +225,31 @@ err_abort:
 }
 
 static int fidfd_obj_check(const struct fidfd_obj *obj, unsigned int kinds,
-			   const struct fidfd_obj *kin)
+			   const struct fidfd_obj *related)
 {
 	if (!(kinds & BIT(obj->class->kind)))
 		return -EINVAL;
-	if (!kin)
+	if (!related)
 		return 0;
-	if (obj->fabric != kin->fabric ||
-	    (obj->domain && kin->domain && obj->domain != kin->domain))
+	if (obj->fabric != related->fabric ||
+	    (obj->domain && related->domain && obj->domain != related->domain))
 		return -EXDEV;
 	return 0;
 }
 
+/**
+ * fidfd_obj_from_fd() - look up an fd of the calling process
+ * @fd: the fd
+ * @kinds: the kinds to accept, as a mask of BIT(kind)
+ * @related: unless NULL, the object must have the same fabric as this one and,
+ *	if both have a domain, the same domain
+ *
+ * Context: Process context.
+ * Return: the object, with a use. Or an ERR_PTR(): -EBADF, -EINVAL for a wrong
+ * kind, -EXDEV for another fabric or domain, -EBADFD if it is retired.
+ */
 struct fidfd_obj *fidfd_obj_from_fd(int fd, unsigned int kinds,
-				    const struct fidfd_obj *kin)
+				    const struct fidfd_obj *related)
 {
 	struct file *file = fget(fd);
 	struct fidfd_obj *obj;
@@ -182,7 +259,7 @@ struct fidfd_obj *fidfd_obj_from_fd(int fd, unsigned int kinds,
 		return ERR_PTR(-EBADF);
 	obj = file->private_data;
 	if (file->f_op == &fidfd_fops)
-		err = fidfd_obj_check(obj, kinds, kin);
+		err = fidfd_obj_check(obj, kinds, related);
 	if (!err && !fidfd_obj_use(obj))
 		err = -EBADFD;
 	fput(file);
@@ -287,6 +364,13 @@ static int fidfd_mmap(struct file *file, struct vm_area_struct *vma)
 	return obj->class->mmap ? obj->class->mmap(obj, vma) : -ENODEV;
 }
 
+/**
+ * fidfd_obj_show() - describe an object's state, through its class
+ * @obj: the object, which may be retired
+ * @r: the report
+ *
+ * Context: May sleep. No lock of ours may be held.
+ */
 void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	fidfd_show(r, USES, refcount_read(&obj->uses));
@@ -311,7 +395,6 @@ static int fidfd_release(struct inode *inode, struct file *file)
 
 const struct file_operations fidfd_fops = {
 	.owner = THIS_MODULE,
-	.open = fidfd_fabric_open,
 	.release = fidfd_release,
 	.unlocked_ioctl = fidfd_ioctl,
 	.compat_ioctl = compat_ptr_ioctl,

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The skeleton that every fd shares: lifetime, ioctl dispatch and mmap. */
+/*
+ * The header and the class that every kind of fd has. core/object.c explains an
+ * object's lifetime.
+ */
 #ifndef FIDFD_CORE_OBJECT_H
 #define FIDFD_CORE_OBJECT_H
 
@@ -11,8 +14,8 @@
 #include <linux/refcount.h>
 #include <linux/seq_file.h>
 
+#include "core/report.h"
 #include "limits.h"
-#include "diag/report.h"
 
 struct fidfd_domain;
 struct fidfd_fabric;
@@ -67,7 +70,7 @@ struct fidfd_ioctl {
  * @mmap: as in file_operations
  * @show: describes it, to fdinfo or netlink. May sleep, and may come after
  *	@retire and @release.
- * @show_parts: likewise its parts that are no fds, to netlink
+ * @show_parts: describes to netlink its parts that are not fds
  * @retire: ends the object's work, once: at FIDFD_CLOSE, or when the fd and all
  *	dependents are gone. May sleep. Calls may still be running on the fd.
  * @release: the fd is gone, though dependents may remain. May sleep.
@@ -94,7 +97,7 @@ struct fidfd_class {
 };
 
 /**
- * struct fidfd_obj - head of every object
+ * struct fidfd_obj - the common header of every object
  * @class: what it is
  * @id: names it in netlink, fdinfo and tracepoints
  * @refs: keeps the memory, and that of @domain and @fabric
@@ -124,13 +127,6 @@ struct fidfd_obj {
 
 extern const struct file_operations fidfd_fops;
 
-/*
- * To make an object: allocate it, call fidfd_obj_init() with the fabric or
- * domain whose ioctl this is, finish building, and return
- * fidfd_obj_publish(), which gives the fd or, failing that, retires and frees
- * the object. If fidfd_obj_init() fails there is nothing to undo; after it has
- * succeeded, fidfd_obj_abort() gives up.
- */
 int fidfd_obj_init(struct fidfd_obj *obj, const struct fidfd_class *class,
 		   struct fidfd_obj *parent);
 int fidfd_obj_publish(struct fidfd_obj *obj);
@@ -144,52 +140,36 @@ static inline void fidfd_obj_get(struct fidfd_obj *obj)
 void fidfd_obj_put(struct fidfd_obj *obj);
 void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r);
 
-/* Becomes a dependent, which makes FIDFD_CLOSE give EBUSY. False if retired. */
+/*
+ * Takes a use, which makes FIDFD_CLOSE fail with EBUSY. Returns false if the
+ * object is retired.
+ */
 static inline bool __must_check fidfd_obj_use(struct fidfd_obj *obj)
 {
 	return refcount_inc_not_zero(&obj->uses);
 }
 
-/* The same for a caller that has a use already. */
+/* Takes another use, for a caller that has one already. */
 static inline void fidfd_obj_use_again(struct fidfd_obj *obj)
 {
 	refcount_inc(&obj->uses);
 }
 
-/*
- * Dropping the last use retires the object, which sleeps and takes the
- * domain's lock: hold no lock of ours.
- */
 void fidfd_obj_unuse(struct fidfd_obj *obj);
 
-/* The same under any lock: if the use is the last, a worker drops it. */
 void fidfd_obj_unuse_async(struct fidfd_obj *obj);
+
+static inline bool fidfd_obj_is_ep(const struct fidfd_obj *obj)
+{
+	return obj->class->kind == FIDFD_KIND_EP;
+}
 
 static inline bool fidfd_obj_retired(const struct fidfd_obj *obj)
 {
 	return !refcount_read(&obj->uses);
 }
 
-/*
- * Looks up an fd of one of @kinds (a mask of BIT(kind)) and returns it with a
- * use. Unless @kin is NULL, it must be of @kin's fabric and, where both have a
- * domain, of its domain.
- */
 struct fidfd_obj *fidfd_obj_from_fd(int fd, unsigned int kinds,
-				    const struct fidfd_obj *kin);
-
-/*
- * Maps all or the start of @area, @size bytes from fidfd_area_alloc(). The area
- * must last as long as the file.
- */
-void *fidfd_area_alloc(size_t size);
-void fidfd_area_free(void *area, size_t size);
-int fidfd_area_map(struct vm_area_struct *vma, void *area, size_t size,
-		   bool writable);
-
-static inline u64 fidfd_mmap_offset(const struct vm_area_struct *vma)
-{
-	return (u64)vma->vm_pgoff << PAGE_SHIFT;
-}
+				    const struct fidfd_obj *related);
 
 #endif

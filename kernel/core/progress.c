@@ -1,84 +1,106 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Progress contexts: who runs an endpoint's work items, and when.
+ *
+ * Whoever holds the progress lock runs the ready items before unlocking. If the
+ * lock is free when an item becomes ready, a thread that waits on the
+ * endpoint's CQ is woken to run it as task work (queues/task_work.c); failing
+ * that, a worker is queued. Task work may never run, so a timer backs it up.
+ */
 #include <linux/slab.h>
 
 #include "compat.h"
 #include "core/fault_inject.h"
-#include "mm/memory.h"
 #include "core/progress.h"
 
-/* Jobs in one pass; each job bounds its own work. */
+/* Work items run before one unlock. Each item bounds its own time. */
 #define FIDFD_PROGRESS_BUDGET 32
-/* A prompt is put off for no longer than this many times its own delay. */
+/* The flush timer is postponed for at most this many times its own delay. */
 #define FIDFD_FLUSH_TIMER_GRACE 4
 
-static void fidfd_progress_queue(struct fidfd_progress *progress)
+static void fidfd_progress_queue_worker(struct fidfd_progress *progress)
 {
 	lockdep_assert_held(&progress->ready_lock);
-	if (progress->queued || !refcount_inc_not_zero(&progress->refs))
+	if (progress->worker_queued || !refcount_inc_not_zero(&progress->refs))
 		return;
-	progress->queued = true;
+	progress->worker_queued = true;
 	if (progress->cpu >= 0 && cpu_online(progress->cpu))
 		queue_work_on(progress->cpu, fidfd_wq, &progress->worker);
 	else
 		fidfd_domain_queue(progress->domain, &progress->worker);
 }
 
-static void fidfd_progress_arm(struct fidfd_progress *progress)
+static void fidfd_progress_arm_fallback(struct fidfd_progress *progress)
 {
 	if (!timer_pending(&progress->fallback_timer))
 		mod_timer(&progress->fallback_timer, jiffies + 1);
 }
 
-static bool fidfd_progress_summon(struct fidfd_progress *progress)
+/* Returns true if a CQ's reader is expected to run the ready work. */
+static bool fidfd_progress_wake_reader(struct fidfd_progress *progress)
 {
-	unsigned int i;
-
-	if (progress->queued ||
-	    !time_before(jiffies, READ_ONCE(progress->hot_until)))
+	if (progress->worker_queued ||
+	    !time_before(jiffies, READ_ONCE(progress->active_until)) ||
+	    !progress->ops->wake_reader(progress))
 		return false;
-	for (i = 0; i < ARRAY_SIZE(progress->cqs); i++) {
-		if (progress->cqs[i] &&
-		    fidfd_cq_summon(progress->cqs[i], &progress->assist)) {
-			fidfd_progress_arm(progress);
-			return true;
-		}
-		WRITE_ONCE(progress->uninvited, true);
-	}
-	return false;
+	fidfd_progress_arm_fallback(progress);
+	return true;
 }
 
+/**
+ * __fidfd_progress_schedule() - make a work item ready, and see that it runs
+ * @progress: the progress context
+ * @work: the item, which may be ready or deferred already
+ * @wake_reader: the item handles a device's completion, so try to wake a CQ's
+ *	reader to run it before queueing the worker
+ *
+ * Context: Any context, hard interrupts included. Takes the ready_lock.
+ */
 void __fidfd_progress_schedule(struct fidfd_progress *progress,
-			       struct fidfd_work *work, bool summon)
+			       struct fidfd_work *work, bool wake_reader)
 {
 	unsigned long flags;
-	bool arranged;
+	bool covered;
 
 	spin_lock_irqsave(&progress->ready_lock, flags);
-	arranged = READ_ONCE(progress->held) || !list_empty(&progress->ready);
+	covered = READ_ONCE(progress->owned) || !list_empty(&progress->ready);
 	list_move_tail(&work->node, &progress->ready);
-	if (!arranged && !(summon && fidfd_progress_summon(progress)))
-		fidfd_progress_queue(progress);
+	if (!covered && !(wake_reader && fidfd_progress_wake_reader(progress)))
+		fidfd_progress_queue_worker(progress);
 	spin_unlock_irqrestore(&progress->ready_lock, flags);
 }
 
+/**
+ * fidfd_progress_defer() - run a work item within about a jiffy
+ * @progress: the progress context
+ * @work: the item; left alone if it is ready or deferred already
+ *
+ * Scheduling the item, or a flush, runs it sooner.
+ *
+ * Context: The progress lock is held.
+ */
 void fidfd_progress_defer(struct fidfd_progress *progress,
 			  struct fidfd_work *work)
 {
-	/* Only the lock's holder takes a job off a list. */
+	/*
+	 * Only the lock's holder takes an item off a list, so this is stable.
+	 */
 	lockdep_assert_held(&progress->lock);
 	if (!list_empty(&work->node))
 		return;
 	spin_lock_irq(&progress->ready_lock);
 	if (list_empty(&work->node)) {
-		list_add_tail(&work->node, &progress->later);
-		fidfd_progress_arm(progress);
+		list_add_tail(&work->node, &progress->deferred);
+		fidfd_progress_arm_fallback(progress);
 	}
 	spin_unlock_irq(&progress->ready_lock);
 }
 
-/* Setting a timer is dear, so only once half of its time has passed. */
-static void fidfd_progress_put_off(struct fidfd_progress *progress, u64 ns,
-				   u64 now)
+/*
+ * Restarting a timer is expensive, so wait until half of its delay has passed.
+ */
+static void fidfd_progress_postpone_flush(struct fidfd_progress *progress,
+					  u64 ns, u64 now)
 {
 	if (now - progress->flush_timer_set < ns / 2 ||
 	    now - progress->flush_timer_since > FIDFD_FLUSH_TIMER_GRACE * ns)
@@ -87,14 +109,23 @@ static void fidfd_progress_put_off(struct fidfd_progress *progress, u64 ns,
 	hrtimer_start(&progress->flush_timer, ns, HRTIMER_MODE_REL);
 }
 
+/**
+ * fidfd_progress_arm_flush() - set a deadline for the deferred work
+ * @progress: the progress context
+ * @ns: the delay
+ * @now: local_clock()
+ *
+ * Deferred work runs when the owner reads one of the CQs; or else within @ns of
+ * the last call, and five times @ns of the first.
+ *
+ * Context: The progress lock is held.
+ */
 void fidfd_progress_arm_flush(struct fidfd_progress *progress, u64 ns, u64 now)
 {
-	unsigned int i;
-
 	lockdep_assert_held(&progress->lock);
 	if (hrtimer_is_queued(&progress->flush_timer)) {
-		fidfd_progress_put_off(progress, ns, now);
-		if (!READ_ONCE(progress->uninvited))
+		fidfd_progress_postpone_flush(progress, ns, now);
+		if (!READ_ONCE(progress->requeue_task_work))
 			return;
 	} else {
 		progress->flush_timer_since = now;
@@ -103,13 +134,18 @@ void fidfd_progress_arm_flush(struct fidfd_progress *progress, u64 ns, u64 now)
 	}
 
 	spin_lock_irq(&progress->ready_lock);
-	WRITE_ONCE(progress->uninvited, false);
-	for (i = 0; i < ARRAY_SIZE(progress->cqs); i++)
-		if (progress->cqs[i])
-			fidfd_cq_invite(progress->cqs[i], &progress->assist);
+	WRITE_ONCE(progress->requeue_task_work, false);
+	progress->ops->queue_task_work(progress);
 	spin_unlock_irq(&progress->ready_lock);
 }
 
+/**
+ * fidfd_progress_cancel() - take a work item off the ready or deferred list
+ * @progress: the progress context
+ * @work: an item that nothing can schedule any more
+ *
+ * Context: The progress lock is held.
+ */
 void fidfd_progress_cancel(struct fidfd_progress *progress,
 			   struct fidfd_work *work)
 {
@@ -119,15 +155,16 @@ void fidfd_progress_cancel(struct fidfd_progress *progress,
 	spin_unlock_irq(&progress->ready_lock);
 }
 
-static void fidfd_progress_leave(struct fidfd_progress *progress,
-				 unsigned int budget)
+/* Runs up to @budget ready items, and leaves any others to the worker. */
+static void fidfd_progress_run_and_unlock(struct fidfd_progress *progress,
+					  unsigned int budget)
 {
 	struct fidfd_work *work;
 
 	spin_lock_irq(&progress->ready_lock);
 	while (!list_empty(&progress->ready)) {
 		if (!budget--) {
-			fidfd_progress_queue(progress);
+			fidfd_progress_queue_worker(progress);
 			break;
 		}
 		work = list_first_entry(&progress->ready, struct fidfd_work,
@@ -137,80 +174,88 @@ static void fidfd_progress_leave(struct fidfd_progress *progress,
 		work->run(work);
 		spin_lock_irq(&progress->ready_lock);
 	}
-	WRITE_ONCE(progress->held, false);
+	WRITE_ONCE(progress->owned, false);
 	spin_unlock_irq(&progress->ready_lock);
 	mutex_unlock(&progress->lock);
 }
 
+/**
+ * fidfd_progress_unlock() - run the ready work, and release the progress lock
+ * @progress: the progress context
+ *
+ * What exceeds the budget is left to the worker. So is everything, if the
+ * caller is not in the owner's address space.
+ *
+ * Context: The progress lock is held, and no spinlock.
+ */
 void fidfd_progress_unlock(struct fidfd_progress *progress)
 {
-	/* Jobs copy to and from the owner's memory, so a stranger runs none. */
+	/* Work items copy to and from the owner's memory. */
 	bool owner = fidfd_is_owner(progress->domain);
 
-	fidfd_progress_leave(progress, owner ? FIDFD_PROGRESS_BUDGET : 0);
+	fidfd_progress_run_and_unlock(progress,
+				      owner ? FIDFD_PROGRESS_BUDGET : 0);
 }
 
-/*
- * What another endpoint has left for a CQ's reader came before our work. Were it
- * overtaken, a program could see a peer's end ahead of its last message.
+/**
+ * fidfd_progress_run() - take the progress lock, and run the ready work
+ * @progress: the progress context
+ *
+ * The work runs even if the owner's address space has ended.
+ *
+ * Context: For ->run_worker() only, with no lock held.
  */
-static void fidfd_progress_keep_turn(struct fidfd_progress *progress)
+void fidfd_progress_run(struct fidfd_progress *progress)
 {
-	struct fidfd_cq *cq;
-
-	spin_lock_irq(&progress->ready_lock);
-	cq = progress->cqs[0];
-	if (cq)
-		fidfd_obj_get(fidfd_queue_obj(cq));
-	spin_unlock_irq(&progress->ready_lock);
-	if (!cq)
-		return;
-	fidfd_cq_stand_in(cq, &progress->assist);
-	fidfd_obj_put(fidfd_queue_obj(cq));
+	fidfd_progress_lock(progress);
+	fidfd_progress_run_and_unlock(progress, FIDFD_PROGRESS_BUDGET);
 }
 
 static void fidfd_progress_worker(struct work_struct *worker)
 {
 	struct fidfd_progress *progress =
 		container_of(worker, struct fidfd_progress, worker);
-	struct fidfd_mem *mem = progress->domain->mem;
-	struct fidfd_mem_scope scope;
 	bool needed;
 
 	spin_lock_irq(&progress->ready_lock);
-	progress->queued = false;
-	needed = !READ_ONCE(progress->held) && !list_empty(&progress->ready);
+	progress->worker_queued = false;
+	needed = !READ_ONCE(progress->owned) && !list_empty(&progress->ready);
 	spin_unlock_irq(&progress->ready_lock);
 
 	if (needed) {
 		unsigned int nth = fidfd_fault_inject_begin();
 
 		WRITE_ONCE(progress->worker_cpu, raw_smp_processor_id());
-		fidfd_mem_enter(mem, &scope);
-		fidfd_progress_keep_turn(progress);
-		fidfd_progress_lock(progress);
-		fidfd_progress_leave(progress, FIDFD_PROGRESS_BUDGET);
-		fidfd_mem_leave(mem, &scope);
+		progress->ops->run_worker(progress);
 		fidfd_fault_inject_end(nth);
 	}
 	fidfd_progress_put(progress);
 }
 
-/* Queues the work if jobs are ready and nobody is at them. */
+/*
+ * Makes deferred work ready, and queues the worker unless the lock's holder
+ * will run it.
+ */
 static void fidfd_progress_defer_to_worker(struct fidfd_progress *progress)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&progress->ready_lock, flags);
-	list_splice_tail_init(&progress->later, &progress->ready);
-	if (!READ_ONCE(progress->held) && !list_empty(&progress->ready))
-		fidfd_progress_queue(progress);
+	list_splice_tail_init(&progress->deferred, &progress->ready);
+	if (!READ_ONCE(progress->owned) && !list_empty(&progress->ready))
+		fidfd_progress_queue_worker(progress);
 	spin_unlock_irqrestore(&progress->ready_lock, flags);
 }
 
+/**
+ * fidfd_progress_flush_now() - make deferred work run before the next unlock
+ * @progress: the progress context
+ *
+ * Context: The progress lock is held.
+ */
 void fidfd_progress_flush_now(struct fidfd_progress *progress)
 {
-	if (likely(list_empty(&progress->later)))
+	if (likely(list_empty(&progress->deferred)))
 		return;
 	hrtimer_try_to_cancel(&progress->flush_timer);
 	fidfd_progress_defer_to_worker(progress);
@@ -229,23 +274,35 @@ static enum hrtimer_restart fidfd_progress_flush_timer(struct hrtimer *timer)
 	return HRTIMER_NORESTART;
 }
 
-static void fidfd_progress_assist(struct fidfd_assist *assist)
+static void fidfd_progress_task_work(struct fidfd_task_work *task_work)
 {
 	struct fidfd_progress *progress =
-		container_of(assist, struct fidfd_progress, assist);
+		container_of(task_work, struct fidfd_progress, task_work);
 
 	if (!mutex_trylock(&progress->lock)) {
 		fidfd_progress_defer_to_worker(progress);
 		return;
 	}
-	WRITE_ONCE(progress->held, true);
+	WRITE_ONCE(progress->owned, true);
 	fidfd_progress_flush_now(progress);
-	fidfd_progress_leave(progress, FIDFD_PROGRESS_BUDGET);
+	fidfd_progress_run_and_unlock(progress, FIDFD_PROGRESS_BUDGET);
 }
 
+/**
+ * fidfd_progress_set_cqs() - replace the CQs whose readers may run the work
+ * @progress: the progress context
+ * @rx: the receive CQ, or NULL
+ * @tx: the transmit CQ, or NULL
+ *
+ * The caller keeps the CQs alive until they are replaced. On return the old
+ * ones no longer have, or run, this context's task work.
+ *
+ * Context: May sleep. The progress lock must not be held.
+ */
 void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 			    struct fidfd_cq *rx, struct fidfd_cq *tx)
 {
+	const struct fidfd_progress_ops *ops = progress->ops;
 	struct fidfd_cq *old[ARRAY_SIZE(progress->cqs)];
 	unsigned int i;
 
@@ -253,15 +310,22 @@ void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 	memcpy(old, progress->cqs, sizeof(old));
 	progress->cqs[0] = rx;
 	progress->cqs[1] = tx == rx ? NULL : tx;
-	WRITE_ONCE(progress->cpu, fidfd_cq_cpu(fidfd_cq_cpu(rx) < 0 ? tx : rx));
+	WRITE_ONCE(progress->cpu, ops->cq_cpu(ops->cq_cpu(rx) < 0 ? tx : rx));
 	spin_unlock_irq(&progress->ready_lock);
 
 	for (i = 0; i < ARRAY_SIZE(old); i++)
 		if (old[i])
-			fidfd_cq_dismiss(old[i], &progress->assist);
+			ops->cancel_task_work(old[i], &progress->task_work);
 	fidfd_progress_defer_to_worker(progress);
 }
 
+/**
+ * fidfd_progress_create() - allocate a progress context
+ * @domain: whose CPUs and address space its work uses
+ *
+ * Context: Process context. May sleep.
+ * Return: the context, with one reference; or NULL.
+ */
 struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 {
 	struct fidfd_progress *progress;
@@ -271,15 +335,16 @@ struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 		return NULL;
 	refcount_set(&progress->refs, 1);
 	progress->domain = domain;
+	progress->ops = domain->progress_ops;
 	fidfd_obj_get(&domain->obj);
 	mutex_init(&progress->lock);
 	spin_lock_init(&progress->ready_lock);
 	INIT_LIST_HEAD(&progress->ready);
-	INIT_LIST_HEAD(&progress->later);
-	progress->hot_until = jiffies;
+	INIT_LIST_HEAD(&progress->deferred);
+	progress->active_until = jiffies;
 	progress->cpu = -1;
 	progress->worker_cpu = -1;
-	progress->assist.run = fidfd_progress_assist;
+	progress->task_work.run = fidfd_progress_task_work;
 	INIT_WORK(&progress->worker, fidfd_progress_worker);
 	timer_setup(&progress->fallback_timer, fidfd_progress_fallback_timer,
 		    0);
@@ -288,6 +353,12 @@ struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 	return progress;
 }
 
+/**
+ * fidfd_progress_put() - drop a reference; the last frees the context
+ * @progress: the progress context
+ *
+ * Context: Process context, without the progress lock.
+ */
 void fidfd_progress_put(struct fidfd_progress *progress)
 {
 	if (!refcount_dec_and_test(&progress->refs))

@@ -1,21 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Limits that hold for a user, however many processes share them. */
+/*
+ * Limits that hold for a user, however many processes share them. Each fabric
+ * refers to the record of the user who opened it.
+ */
 #include <linux/hashtable.h>
 #include <linux/moduleparam.h>
 #include <linux/slab.h>
 
-#include "core/fidfd.h"
+#include "core/user.h"
+#include "limits.h"
 
 static unsigned int fidfd_user_limits[FIDFD_RES_COUNT] = {
 	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
-	[FIDFD_RES_CHANNELS] = FIDFD_MAX_CHANNELS,
+	[FIDFD_RES_PATHS] = FIDFD_MAX_CHANNELS,
 	[FIDFD_RES_LINGERING] = FIDFD_MAX_LINGERING,
 };
 
 module_param_named(user_objects, fidfd_user_limits[FIDFD_RES_OBJECTS], uint,
 		   0644);
 MODULE_PARM_DESC(user_objects, "Fds and address vectors that a user may have");
-module_param_named(user_channels, fidfd_user_limits[FIDFD_RES_CHANNELS], uint,
+module_param_named(user_channels, fidfd_user_limits[FIDFD_RES_PATHS], uint,
 		   0644);
 MODULE_PARM_DESC(user_channels, "Channels (QPs) that a user may have");
 module_param_named(user_lingering, fidfd_user_limits[FIDFD_RES_LINGERING], uint,
@@ -25,6 +29,13 @@ MODULE_PARM_DESC(user_lingering, "A user's closed endpoints that may linger");
 static DEFINE_SPINLOCK(fidfd_users_lock); /* guards fidfd_users */
 static DEFINE_HASHTABLE(fidfd_users, 6);
 
+/**
+ * fidfd_user_get() - find or create the record of a user
+ * @uid: the user
+ *
+ * Context: Process context. May sleep.
+ * Return: the record, with a reference; or NULL if out of memory.
+ */
 struct fidfd_user *fidfd_user_get(kuid_t uid)
 {
 	struct fidfd_user *user, *new;
@@ -49,6 +60,12 @@ struct fidfd_user *fidfd_user_get(kuid_t uid)
 	return new;
 }
 
+/**
+ * fidfd_user_put() - drop a reference, and free the record with the last
+ * @user: the user's record
+ *
+ * Context: Process context.
+ */
 void fidfd_user_put(struct fidfd_user *user)
 {
 	spin_lock(&fidfd_users_lock);
@@ -59,11 +76,26 @@ void fidfd_user_put(struct fidfd_user *user)
 	spin_unlock(&fidfd_users_lock);
 }
 
+/**
+ * fidfd_user_limit() - read the limit on a resource
+ * @res: the resource
+ *
+ * Context: Any context.
+ * Return: the module parameter's present value, at most INT_MAX.
+ */
 u32 fidfd_user_limit(enum fidfd_resource res)
 {
 	return min_t(u32, READ_ONCE(fidfd_user_limits[res]), INT_MAX);
 }
 
+/**
+ * fidfd_user_charge() - count one more of a resource against a user
+ * @user: the user's record
+ * @res: the resource
+ *
+ * Context: Any context.
+ * Return: 0, or -ENOSPC at the limit.
+ */
 int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
 {
 	int used = atomic_read(&user->used[res]);
@@ -75,6 +107,13 @@ int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
 	return 0;
 }
 
+/**
+ * fidfd_user_uncharge() - undo fidfd_user_charge()
+ * @user: the user's record
+ * @res: the resource
+ *
+ * Context: Any context.
+ */
 void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res)
 {
 	atomic_dec(&user->used[res]);

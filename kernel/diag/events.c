@@ -1,14 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Events for subscribers. A multicast group would show every user's to all of
- * its members, so each socket gets a message of its own.
+ * Events for netlink subscribers. A multicast group would show every user's
+ * events to all of its members, so each socket gets a message of its own. This
+ * file also instantiates the tracepoints.
  */
 #include <linux/cred.h>
 #include <linux/pid_namespace.h>
 #include <linux/slab.h>
+#include <net/genetlink.h>
 #include <net/sock.h>
 
-#include "diag/internal.h"
+#include "core/report.h"
+#include "diag/events.h"
+#include "diag/viewer.h"
 
 #define CREATE_TRACE_POINTS
 #include "diag/trace.h"
@@ -29,7 +33,8 @@ struct fidfd_subscriber {
 	struct fidfd_viewer viewer;
 };
 
-struct fidfd_news {
+/* One event, before it is formatted for each subscriber. */
+struct fidfd_notification {
 	struct fidfd_obj *obj;
 	enum fidfd_nl_event event;
 	int error;
@@ -37,9 +42,18 @@ struct fidfd_news {
 	const struct fidfd_cqe *cqe;
 };
 
+static const struct genl_family *fidfd_events_family __ro_after_init;
+
 static DECLARE_RWSEM(fidfd_subscribers_lock); /* guards fidfd_subscribers */
 static LIST_HEAD(fidfd_subscribers);
 
+/**
+ * fidfd_cqe_opcode() - tell from a completion's flags what the operation was
+ * @cqe: the completion
+ *
+ * Context: Any context.
+ * Return: the opcode.
+ */
 enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe)
 {
 	bool read = cqe->flags & FIDFD_CQE_READ;
@@ -51,12 +65,14 @@ enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe)
 	return cqe->flags & FIDFD_CQE_SEND ? FIDFD_OP_SEND : FIDFD_OP_RECV;
 }
 
-static void fidfd_tell(const struct fidfd_subscriber *sub,
-		       const struct fidfd_news *news)
+static void fidfd_notify_one(const struct fidfd_subscriber *sub,
+			     const struct fidfd_notification *note)
 {
 	struct fidfd_report r = {
 		.skb = genlmsg_new(FIDFD_EVENT_SIZE, GFP_KERNEL | __GFP_NOWARN),
-		.viewer = &sub->viewer,
+		.family = fidfd_events_family,
+		.pid_ns = sub->viewer.pid_ns,
+		.user_ns = sub->viewer.cred->user_ns,
 		.cmd = FIDFD_CMD_EVENT,
 	};
 
@@ -65,25 +81,25 @@ static void fidfd_tell(const struct fidfd_subscriber *sub,
 		sk_error_report(sub->sk);
 		return;
 	}
-	fidfd_message_begin(&r, (enum fidfd_nl_kind)news->obj->class->kind);
-	fidfd_show_identity(&r, news->obj);
+	fidfd_message_begin(&r, (enum fidfd_nl_kind)note->obj->class->kind);
+	fidfd_show_identity(&r, note->obj);
 	fidfd_show(&r, TIME_NS, ktime_get_real_ns());
-	fidfd_show(&r, EVENT, news->event);
-	if (news->peer)
-		fidfd_show_addr(&r, PEER, news->peer);
-	if (news->cqe)
-		fidfd_show(&r, OPCODE, fidfd_cqe_opcode(news->cqe));
-	if (news->error)
-		fidfd_show(&r, ERROR, news->error);
+	fidfd_show(&r, EVENT, note->event);
+	if (note->peer)
+		fidfd_show_addr(&r, PEER, note->peer);
+	if (note->cqe)
+		fidfd_show(&r, OPCODE, fidfd_cqe_opcode(note->cqe));
+	if (note->error)
+		fidfd_show(&r, ERROR, note->error);
 
-	/* This never waits: a full socket is given ENOBUFS. */
+	/* This never waits: a socket that is full gets ENOBUFS. */
 	if (fidfd_message_end(&r))
 		genlmsg_unicast(sub->viewer.net, r.skb, sub->portid);
 	else
 		nlmsg_free(r.skb);
 }
 
-static void fidfd_publish(const struct fidfd_news *news)
+static void fidfd_notify_all(const struct fidfd_notification *note)
 {
 	struct fidfd_subscriber *sub;
 
@@ -92,26 +108,43 @@ static void fidfd_publish(const struct fidfd_news *news)
 		return;
 	down_read(&fidfd_subscribers_lock);
 	list_for_each_entry(sub, &fidfd_subscribers, node)
-		if (fidfd_viewer_sees(&sub->viewer, news->obj) &&
+		if (fidfd_viewer_sees(&sub->viewer, note->obj) &&
 		    !sock_flag(sub->sk, SOCK_DEAD))
-			fidfd_tell(sub, news);
+			fidfd_notify_one(sub, note);
 	up_read(&fidfd_subscribers_lock);
 }
 
+/**
+ * fidfd_conn_event() - report a connection event to tracers and subscribers
+ * @ep: the endpoint
+ * @event: what happened
+ * @peer: the other end
+ * @err: 0 or a negative errno
+ *
+ * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
+ */
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 		      const struct fidfd_addr *peer, int err)
 {
 	trace_fidfd_connection(ep->id, event, peer, err);
-	fidfd_publish(&(struct fidfd_news){
+	fidfd_notify_all(&(struct fidfd_notification){
 		.obj = ep, .event = event, .error = -err, .peer = peer });
 }
 
+/**
+ * fidfd_error_event() - report a failed operation to subscribers
+ * @ep: the endpoint
+ * @cqe: the error completion
+ *
+ * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
+ */
 void fidfd_error_event(struct fidfd_obj *ep, const struct fidfd_cqe *cqe)
 {
-	fidfd_publish(&(struct fidfd_news){ .obj = ep,
-					    .event = FIDFD_NL_OP_FAILED,
-					    .error = cqe->error,
-					    .cqe = cqe });
+	fidfd_notify_all(
+		&(struct fidfd_notification){ .obj = ep,
+					      .event = FIDFD_NL_OP_FAILED,
+					      .error = cqe->error,
+					      .cqe = cqe });
 }
 
 static int fidfd_subscriber_add(struct fidfd_subscriber *new)
@@ -134,6 +167,17 @@ static int fidfd_subscriber_add(struct fidfd_subscriber *new)
 	return 0;
 }
 
+/**
+ * fidfd_subscribe() - handle FIDFD_CMD_SUBSCRIBE
+ * @skb: the request
+ * @info: its attributes, which select the objects
+ *
+ * The subscription lasts until the socket is closed.
+ *
+ * Context: Takes fidfd_subscribers_lock.
+ * Return: 0, -EEXIST if the socket has subscribed already, -ENOSPC at the
+ * user's limit, -ERANGE for a bad filter, or -ENOMEM.
+ */
 int fidfd_subscribe(struct sk_buff *skb, struct genl_info *info)
 {
 	struct fidfd_subscriber *sub =
@@ -153,7 +197,7 @@ int fidfd_subscribe(struct sk_buff *skb, struct genl_info *info)
 	return err;
 }
 
-static void fidfd_say_goodbye(const struct fidfd_subscriber *sub)
+static void fidfd_send_done(const struct fidfd_subscriber *sub)
 {
 	struct sk_buff *skb = nlmsg_new(0, GFP_KERNEL);
 
@@ -163,6 +207,7 @@ static void fidfd_say_goodbye(const struct fidfd_subscriber *sub)
 		nlmsg_free(skb);
 }
 
+/* Removes subscribers whose sockets are closed or, with @all, every one. */
 static void fidfd_subscribers_prune(bool all)
 {
 	struct fidfd_subscriber *sub, *next;
@@ -172,7 +217,7 @@ static void fidfd_subscribers_prune(bool all)
 		if (!sock_flag(sub->sk, SOCK_DEAD)) {
 			if (!all)
 				continue;
-			fidfd_say_goodbye(sub);
+			fidfd_send_done(sub);
 		}
 		list_del(&sub->node);
 		put_pid_ns(sub->viewer.pid_ns);
@@ -198,11 +243,24 @@ static struct notifier_block fidfd_socket_notifier = {
 	.notifier_call = fidfd_socket_closed,
 };
 
-int fidfd_events_init(void)
+/**
+ * fidfd_events_init() - start watching for subscribers' sockets to close
+ * @family: the netlink family of the events
+ *
+ * Context: Module load.
+ * Return: 0 or a negative errno.
+ */
+int __init fidfd_events_init(const struct genl_family *family)
 {
+	fidfd_events_family = family;
 	return netlink_register_notifier(&fidfd_socket_notifier);
 }
 
+/**
+ * fidfd_events_exit() - end every subscription with NLMSG_DONE
+ *
+ * Context: Module unload, or a failed load.
+ */
 void fidfd_events_exit(void)
 {
 	netlink_unregister_notifier(&fidfd_socket_notifier);

@@ -1,14 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The generic netlink family and its dumps, which resume by id. */
+/*
+ * The generic netlink family, and its dumps of devices, objects and their
+ * parts. A dump holds nothing between calls: it resumes at an id.
+ */
 #include <linux/module.h>
+#include <net/genetlink.h>
 #include <net/sock.h>
 
-#include "diag/internal.h"
+#include "core/id.h"
+#include "core/report.h"
+#include "diag/events.h"
+#include "diag/netlink.h"
+#include "diag/viewer.h"
+#include "xprt/device.h"
 
 /* Holds an endpoint with both of its lists, after the skb's own overhead. */
 #define FIDFD_DUMP_ALLOC (3 * SZ_4K)
 
-/* Where a dump goes on; it lives in the callback's zeroed scratch space. */
+/* Where a dump resumes. It lives in the callback's zeroed scratch space. */
 struct fidfd_cursor {
 	unsigned long id;
 	u64 next_part;
@@ -16,6 +25,8 @@ struct fidfd_cursor {
 
 static_assert(FIDFD_KIND_FABRIC == (int)FIDFD_NL_FABRIC);
 static_assert(FIDFD_KIND_EP == (int)FIDFD_NL_EP);
+
+static struct genl_family fidfd_family;
 
 static const struct nla_policy fidfd_policy[] = {
 	[FIDFD_A_LISTS] = { .type = NLA_FLAG },
@@ -47,6 +58,7 @@ static int fidfd_dump_devices(struct sk_buff *skb, struct netlink_callback *cb)
 	struct fidfd_report r = {
 		.skb = skb,
 		.cb = cb,
+		.family = &fidfd_family,
 		.cmd = FIDFD_CMD_GET_DEVICES,
 	};
 
@@ -80,6 +92,11 @@ static void fidfd_dump_object(struct fidfd_report *r, struct fidfd_obj *obj)
 	fidfd_message_end(r);
 }
 
+static bool fidfd_visible(const struct fidfd_obj *obj, const void *viewer)
+{
+	return fidfd_viewer_sees(viewer, obj);
+}
+
 static int fidfd_dump_objects(struct sk_buff *skb, struct netlink_callback *cb)
 {
 	const struct genlmsghdr *request = nlmsg_data(cb->nlh);
@@ -89,7 +106,7 @@ static int fidfd_dump_objects(struct sk_buff *skb, struct netlink_callback *cb)
 	struct fidfd_report r = {
 		.skb = skb,
 		.cb = cb,
-		.viewer = &viewer,
+		.family = &fidfd_family,
 		.cmd = request->cmd,
 	};
 	unsigned long id = cursor->id;
@@ -102,8 +119,10 @@ static int fidfd_dump_objects(struct sk_buff *skb, struct netlink_callback *cb)
 	err = err ?: fidfd_viewer_init(&viewer, cb->skb, attrs);
 	if (err)
 		return err;
+	r.pid_ns = viewer.pid_ns;
+	r.user_ns = viewer.cred->user_ns;
 	r.lists = attrs[FIDFD_A_LISTS];
-	while (!r.full && (obj = fidfd_id_next(&viewer, &id))) {
+	while (!r.full && (obj = fidfd_id_next(&id, fidfd_visible, &viewer))) {
 		r.next_part = id == cursor->id ? cursor->next_part : 0;
 		fidfd_dump_object(&r, obj);
 		fidfd_obj_put(obj);
@@ -125,22 +144,30 @@ static const struct genl_ops fidfd_ops[] = {
 	{ .cmd = FIDFD_CMD_SUBSCRIBE, .doit = fidfd_subscribe },
 };
 
-struct genl_family fidfd_family __ro_after_init = {
+static struct genl_family fidfd_family __ro_after_init = {
 	.name = FIDFD_NL_NAME,
 	.version = FIDFD_NL_VERSION,
 	.maxattr = ARRAY_SIZE(fidfd_policy) - 1,
 	.policy = fidfd_policy,
 	.netnsok = true,
-	/* A dump waits for endpoints' locks, and must hold up nobody else's. */
+	/*
+	 * A dump waits for endpoints' locks, and must not block other requests.
+	 */
 	.parallel_ops = true,
 	.module = THIS_MODULE,
 	.ops = fidfd_ops,
 	.n_ops = ARRAY_SIZE(fidfd_ops),
 };
 
-int __init fidfd_monitor_init(void)
+/**
+ * fidfd_netlink_init() - register the netlink family
+ *
+ * Context: Module load.
+ * Return: 0 or a negative errno.
+ */
+int __init fidfd_netlink_init(void)
 {
-	int err = fidfd_events_init();
+	int err = fidfd_events_init(&fidfd_family);
 
 	if (err)
 		return err;
@@ -150,7 +177,12 @@ int __init fidfd_monitor_init(void)
 	return err;
 }
 
-void fidfd_monitor_exit(void)
+/**
+ * fidfd_netlink_exit() - unregister the family, and end all subscriptions
+ *
+ * Context: Module unload, or a failed load.
+ */
+void fidfd_netlink_exit(void)
 {
 	genl_unregister_family(&fidfd_family);
 	fidfd_events_exit();

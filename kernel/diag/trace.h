@@ -21,7 +21,7 @@ TRACE_DEFINE_ENUM(FIDFD_NL_CONNECTED);
 TRACE_DEFINE_ENUM(FIDFD_NL_CONNECT_FAILED);
 TRACE_DEFINE_ENUM(FIDFD_NL_DISCONNECTED);
 
-/* The kernel has read an operation, which it may yet refuse. */
+/* The kernel has read a posted operation, which it may still refuse. */
 TRACE_EVENT(fidfd_post,
 	TP_PROTO(u32 ep, const struct fidfd_op *op),
 	TP_ARGS(ep, op),
@@ -81,21 +81,23 @@ DECLARE_EVENT_CLASS(fidfd_message,
 		  __entry->ip, __entry->port)
 );
 
-/* A message and a receive have found each other. */
+/* A message has matched a receive. */
 DEFINE_EVENT(fidfd_message, fidfd_match,
 	TP_PROTO(u32 ep, u64 context, u64 tag, u64 size, const u8 *ip,
 		 __be16 port),
 	TP_ARGS(ep, context, tag, size, ip, port)
 );
 
-/* A message has found no receive, and is held. It has no context. */
+/* A message has matched no receive, and is unexpected. It has no context. */
 DEFINE_EVENT(fidfd_message, fidfd_unexpected,
 	TP_PROTO(u32 ep, u64 context, u64 tag, u64 size, const u8 *ip,
 		 __be16 port),
 	TP_ARGS(ep, context, tag, size, ip, port)
 );
 
-/* An operation has ended. An inject that goes straight out has no such end. */
+/*
+ * An operation has completed. An inject that is sent at once has no such event.
+ */
 TRACE_EVENT(fidfd_complete,
 	TP_PROTO(u32 ep, const struct fidfd_cqe *cqe),
 	TP_ARGS(ep, cqe),
@@ -118,7 +120,7 @@ TRACE_EVENT(fidfd_complete,
 		  __entry->error)
 );
 
-/* A queue wakes somebody; with no events, to do the work of a completion. */
+/* A queue wakes a thread. With no events, the thread is to run task work. */
 TRACE_EVENT(fidfd_wake,
 	TP_PROTO(u32 queue, __poll_t events),
 	TP_ARGS(queue, events),

@@ -7,7 +7,6 @@
 #include <linux/uaccess.h>
 
 #include "ep/av.h"
-#include "proto/av_table.h"
 
 #define FIDFD_AV_MAX_CONTEXT_BITS 16
 
@@ -39,7 +38,7 @@ struct fidfd_av_share {
  * @domain: the domain, with a reference
  * @refs: one while the handle is open, and one for each binding and each call
  * @bindings: leaves zero only under the lock of the domain's handles
- * @context_bits: top bits of a peer's index that name its receive context
+ * @view: what its endpoints read it through
  * @read_only: the table cannot be changed through this handle
  */
 struct fidfd_av {
@@ -47,7 +46,7 @@ struct fidfd_av {
 	struct fidfd_domain *domain;
 	refcount_t refs;
 	atomic_t bindings;
-	u8 context_bits;
+	struct fidfd_av_view view;
 	bool read_only;
 };
 
@@ -140,7 +139,8 @@ static struct fidfd_av *fidfd_av_alloc(struct fidfd_domain *domain,
 	av->domain = domain;
 	fidfd_obj_get(&domain->obj);
 	refcount_set(&av->refs, 1);
-	av->context_bits = cmd->context_bits;
+	av->view.table = &av->share->table;
+	av->view.context_bits = cmd->context_bits;
 	av->read_only = cmd->flags & FIDFD_AV_READ_ONLY;
 	return av;
 
@@ -290,26 +290,9 @@ void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch)
 	fidfd_av_put(av);
 }
 
-static u64 fidfd_av_strip(const struct fidfd_av *av, u64 peer)
+struct fidfd_av_view *fidfd_av_view(struct fidfd_av *av)
 {
-	return peer & (U64_MAX >> av->context_bits);
-}
-
-int fidfd_av_resolve(struct fidfd_av *av, u64 index, struct fidfd_av_peer *peer)
-{
-	peer->context = av->context_bits ? index >> (64 - av->context_bits) : 0;
-	return fidfd_av_table_get(&av->share->table, fidfd_av_strip(av, index),
-				  &peer->addr, &peer->uid);
-}
-
-u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid)
-{
-	return fidfd_av_table_find(&av->share->table, addr, uid);
-}
-
-void fidfd_av_claim(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid)
-{
-	fidfd_av_table_claim(&av->share->table, addr, uid);
+	return &av->view;
 }
 
 /* Each step returns whether its element succeeded, or -EFAULT. */
@@ -343,7 +326,7 @@ static int fidfd_av_remove_one(struct fidfd_av *av,
 	if (copy_from_user(&index, uindex, sizeof(index)))
 		return -EFAULT;
 	return !fidfd_av_table_remove(&av->share->table,
-				      fidfd_av_strip(av, index));
+				      fidfd_av_strip(&av->view, index));
 }
 
 static int fidfd_av_lookup_one(struct fidfd_av *av,
@@ -355,7 +338,7 @@ static int fidfd_av_lookup_one(struct fidfd_av *av,
 
 	if (copy_from_user(&index, uindex, sizeof(index)))
 		return -EFAULT;
-	if (fidfd_av_resolve(av, index, &peer))
+	if (fidfd_av_resolve(&av->view, index, &peer))
 		return false;
 	return copy_to_user(uaddr, &peer.addr, sizeof(*uaddr)) ? -EFAULT : true;
 }

@@ -3,22 +3,10 @@
 #ifndef FIDFD_EP_AV_H
 #define FIDFD_EP_AV_H
 
-#include "proto/match.h"
-#include "core/fidfd.h"
+#include "proto/av_table.h"
+#include "core/domain.h"
 
 struct fidfd_av;
-
-/**
- * struct fidfd_av_peer - what an index stands for
- * @addr: the peer's name
- * @uid: the user that first answered under that name, or FIDFD_UID_NONE
- * @context: its receive context
- */
-struct fidfd_av_peer {
-	struct fidfd_addr addr;
-	u32 uid;
-	u16 context;
-};
 
 /**
  * struct fidfd_av_watch - a binding's notice of removals
@@ -51,18 +39,6 @@ struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
 			       struct fidfd_av_watch *watch);
 void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch);
 
-/* Takes no lock, and gives -ENOENT for an index that is not in use. */
-int fidfd_av_resolve(struct fidfd_av *av, u64 index,
-		     struct fidfd_av_peer *peer);
-
-/*
- * The oldest entry for @addr that is not another user's, or FIDFD_PEER_NONE. The
- * scope is ignored. May sleep.
- */
-u64 fidfd_av_index(struct fidfd_av *av, const struct fidfd_addr *addr, u32 uid);
-
-/* Ties to @uid the entries for @addr that have no user yet. May sleep. */
-void fidfd_av_claim(struct fidfd_av *av, const struct fidfd_addr *addr,
-		    u32 uid);
+struct fidfd_av_view *fidfd_av_view(struct fidfd_av *av);
 
 #endif

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What an endpoint is bound to. Each role holds a use of its own. */
-#include "ep/av.h"
-#include "proto/recv.h"
+#include "ep/bind.h"
+#include "ep/ep.h"
 
 #define FIDFD_BIND_DIRECTIONS (FIDFD_BIND_SEND | FIDFD_BIND_RECV)
 #define FIDFD_BIND_ROLES (BIT(FIDFD_ROLES) - 1)
@@ -12,20 +12,20 @@ static int fidfd_ep_bind_cq(struct fidfd_ep *ep, struct fidfd_obj *obj,
 	if (!(flags & FIDFD_BIND_DIRECTIONS) ||
 	    (flags & ~(FIDFD_BIND_DIRECTIONS | FIDFD_BIND_SELECTIVE)))
 		return -EINVAL;
-	if (((flags & FIDFD_BIND_SEND) && ep->tx_cq) ||
-	    ((flags & FIDFD_BIND_RECV) && ep->rx_cq))
+	if (((flags & FIDFD_BIND_SEND) && ep->proto.tx_cq) ||
+	    ((flags & FIDFD_BIND_RECV) && ep->proto.rx_cq))
 		return -EEXIST;
 
 	if (flags & FIDFD_BIND_SEND) {
 		fidfd_obj_use_again(obj);
-		ep->tx_cq = fidfd_to_cq(obj);
+		ep->proto.tx_cq = fidfd_to_cq(obj);
 	}
 	if (flags & FIDFD_BIND_RECV) {
 		fidfd_obj_use_again(obj);
-		ep->rx_cq = fidfd_to_cq(obj);
+		ep->proto.rx_cq = fidfd_to_cq(obj);
 	}
 	if (flags & FIDFD_BIND_SELECTIVE)
-		ep->selective |= flags & FIDFD_BIND_DIRECTIONS;
+		ep->proto.selective |= flags & FIDFD_BIND_DIRECTIONS;
 	return 0;
 }
 
@@ -37,11 +37,11 @@ static int fidfd_ep_bind_cntr(struct fidfd_ep *ep, struct fidfd_obj *obj,
 	if (!roles || (roles & ~FIDFD_BIND_ROLES))
 		return -EINVAL;
 	for_each_set_bit(role, &roles, FIDFD_ROLES)
-		if (ep->cntr[role])
+		if (ep->proto.cntr[role])
 			return -EEXIST;
 	for_each_set_bit(role, &roles, FIDFD_ROLES) {
 		fidfd_obj_use_again(obj);
-		ep->cntr[role] = fidfd_to_cntr(obj);
+		ep->proto.cntr[role] = fidfd_to_cntr(obj);
 	}
 	return 0;
 }
@@ -53,78 +53,55 @@ static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared,
 
 	if (flags & ~(FIDFD_BIND_REMOTE_READ | FIDFD_BIND_REMOTE_WRITE))
 		return -EINVAL;
-	if (shared->type == FIDFD_EP_SHARED_TX && !flags)
+	if (shared->ops->type == FIDFD_EP_SHARED_TX && !flags)
 		slot = &ep->shared_tx;
-	else if (shared->type == FIDFD_EP_SHARED_RX)
+	else if (shared->ops->type == FIDFD_EP_SHARED_RX)
 		slot = &ep->shared_rx;
 	else
 		return -EINVAL;
-	if (ep->root != ep || ep->type == FIDFD_EP_SCALABLE)
+	if (!(ep->ops->traits & FIDFD_TRAIT_BINDS_SHARED))
 		return -EINVAL;
 	if (*slot)
 		return -EEXIST;
 	fidfd_obj_use_again(&shared->obj);
 	*slot = shared;
 	if (flags & FIDFD_BIND_REMOTE_READ)
-		ep->flags &= ~FIDFD_EP_REMOTE_READ;
+		ep->proto.flags &= ~FIDFD_EP_REMOTE_READ;
 	if (flags & FIDFD_BIND_REMOTE_WRITE)
-		ep->flags &= ~FIDFD_EP_REMOTE_WRITE;
-	if (slot == &ep->shared_tx && shared->xprt.tos >= 0)
-		ep->xprt.tos = shared->xprt.tos;
+		ep->proto.flags &= ~FIDFD_EP_REMOTE_WRITE;
+	if (slot == &ep->shared_tx && shared->tos >= 0)
+		ep->tos = shared->tos;
 	return 0;
-}
-
-static void fidfd_ep_read_ring(struct fidfd_ep *ep)
-{
-	if (!fidfd_ep_enabled(ep))
-		return;
-	fidfd_progress_lock(ep->xprt.progress);
-	if (ep->rx)
-		fidfd_rx_read_ring(ep->rx);
-	fidfd_progress_unlock(ep->xprt.progress);
 }
 
 /* A receive in the ring names its source by an index that is about to go. */
 static void fidfd_ep_before_av_remove(struct fidfd_av_watch *watch)
 {
-	struct fidfd_ep *root = container_of(watch, struct fidfd_ep, av_watch);
-	struct fidfd_ep *ep;
-	unsigned int ctx;
+	struct fidfd_ep *ep = container_of(watch, struct fidfd_ep, av_watch);
 
-	if (root->type != FIDFD_EP_SCALABLE) {
-		fidfd_ep_read_ring(root);
-		return;
-	}
-	for (ctx = 0; ctx < FIDFD_MAX_CONTEXTS; ctx++) {
-		spin_lock(&root->ctxs_lock);
-		ep = root->ctxs[ctx];
-		if (ep)
-			fidfd_obj_get(&ep->obj);
-		spin_unlock(&root->ctxs_lock);
-		if (!ep)
-			continue;
+	if (ep->ops->read_rings)
+		ep->ops->read_rings(ep);
+	else
 		fidfd_ep_read_ring(ep);
-		fidfd_obj_put(&ep->obj);
-	}
 }
 
 static int fidfd_ep_bind_av(struct fidfd_ep *ep, u32 handle)
 {
 	struct fidfd_av *av;
 
-	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_DGRAM &&
-	    ep->type != FIDFD_EP_SCALABLE)
+	if (!(ep->ops->traits & FIDFD_TRAIT_BINDS_AV))
 		return -EINVAL;
 	if (ep->av)
 		return -EEXIST;
-	if (ep->enabled && ep->type != FIDFD_EP_SCALABLE)
+	if (ep->enabled && !(ep->ops->traits & FIDFD_TRAIT_BINDS_AV_LATE))
 		return -EBADFD;
 	ep->av_watch.before_remove = fidfd_ep_before_av_remove;
 	av = fidfd_av_bind(ep->obj.domain, handle, &ep->av_watch);
 	if (IS_ERR(av))
 		return PTR_ERR(av);
-	/* Pairs with the acquire in fidfd_ep_av(). */
-	smp_store_release(&ep->av, av);
+	ep->av = av;
+	/* Pairs with the acquire in fidfd_proto_av(). */
+	smp_store_release(&ep->proto.av, fidfd_av_view(av));
 	return 0;
 }
 
@@ -133,9 +110,9 @@ static void fidfd_ep_bind_eq(struct fidfd_ep *ep, struct fidfd_obj **obj)
 {
 	struct fidfd_eq *eq = fidfd_to_eq(*obj);
 
-	fidfd_progress_lock(ep->xprt.progress);
+	fidfd_progress_lock(fidfd_ep_progress(ep));
 	swap(ep->eq, eq);
-	fidfd_progress_unlock(ep->xprt.progress);
+	fidfd_progress_unlock(fidfd_ep_progress(ep));
 	if (eq && eq != ep->eq)
 		fidfd_eq_purge(eq, ep);
 	*obj = fidfd_queue_obj(eq);
@@ -181,11 +158,10 @@ long fidfd_ep_bind(struct fidfd_obj *obj, void *arg)
 	}
 
 	mutex_lock(&ep->setup);
-	if (ep->dead)
-		err = fidfd_ep_dead_errno(ep);
-	else if (bound)
+	err = fidfd_ep_check_alive(ep);
+	if (!err && bound)
 		err = fidfd_ep_bind_obj(ep, &bound, cmd->flags);
-	else
+	else if (!err)
 		err = fidfd_ep_bind_av(ep, cmd->av);
 	mutex_unlock(&ep->setup);
 
@@ -197,8 +173,8 @@ long fidfd_ep_bind(struct fidfd_obj *obj, void *arg)
 /* The endpoint is closed and has halted, so it reports nothing more. */
 void fidfd_ep_unbind(struct fidfd_ep *ep)
 {
-	struct fidfd_progress *progress = ep->xprt.progress;
-	struct fidfd_obj *bound[FIDFD_ROLES + 6];
+	struct fidfd_progress *progress = fidfd_ep_progress(ep);
+	struct fidfd_obj *bound[FIDFD_ROLES + 5];
 	unsigned int role, n = 0;
 	struct fidfd_av *av;
 
@@ -206,36 +182,36 @@ void fidfd_ep_unbind(struct fidfd_ep *ep)
 		fidfd_progress_set_cqs(progress, NULL, NULL);
 
 	fidfd_progress_lock(progress);
-	if (ep->tx_cq)
-		fidfd_cq_purge(ep->tx_cq, ep);
-	if (ep->rx_cq)
-		fidfd_cq_purge(ep->rx_cq, ep);
+	if (ep->proto.tx_cq)
+		fidfd_cq_purge(ep->proto.tx_cq, &ep->proto);
+	if (ep->proto.rx_cq)
+		fidfd_cq_purge(ep->proto.rx_cq, &ep->proto);
 	if (ep->eq)
 		fidfd_eq_purge(ep->eq, ep);
-	list_del_init(&ep->rx_node);
-	ep->rx = NULL;
+	list_del_init(&ep->proto.rx_node);
+	ep->proto.rx = NULL;
 
-	bound[n++] = fidfd_queue_obj(ep->tx_cq);
-	bound[n++] = fidfd_queue_obj(ep->rx_cq);
+	bound[n++] = fidfd_queue_obj(ep->proto.tx_cq);
+	bound[n++] = fidfd_queue_obj(ep->proto.rx_cq);
 	bound[n++] = fidfd_queue_obj(ep->eq);
 	for (role = 0; role < FIDFD_ROLES; role++)
-		bound[n++] = fidfd_queue_obj(ep->cntr[role]);
+		bound[n++] = fidfd_queue_obj(ep->proto.cntr[role]);
 	bound[n++] = ep->shared_tx ? &ep->shared_tx->obj : NULL;
 	bound[n++] = ep->shared_rx ? &ep->shared_rx->obj : NULL;
-	bound[n++] = ep->root != ep ? &ep->root->obj : NULL;
 	av = ep->av;
 
-	ep->tx_cq = NULL;
-	ep->rx_cq = NULL;
+	ep->proto.tx_cq = NULL;
+	ep->proto.rx_cq = NULL;
 	ep->eq = NULL;
-	memset(ep->cntr, 0, sizeof(ep->cntr));
+	memset(ep->proto.cntr, 0, sizeof(ep->proto.cntr));
 	ep->shared_tx = NULL;
 	ep->shared_rx = NULL;
 	ep->av = NULL;
+	ep->proto.av = NULL;
 	fidfd_progress_unlock(progress);
 
-	if (ep->root != ep)
-		clear_bit(fidfd_ctx_bit(ep->ctx), ep->root->contexts);
+	if (ep->ops->unbind)
+		ep->ops->unbind(ep);
 	if (av)
 		fidfd_av_unbind(av, &ep->av_watch);
 	while (n--)

@@ -1,102 +1,143 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Connected endpoints: one connection, and the events that tell of it. */
+/*
+ * MSG endpoints. The program makes the one connection, by connecting or by
+ * accepting a passive endpoint's request, and learns of it through its EQ. When
+ * the path goes, the endpoint is shut down.
+ */
 #include <linux/slab.h>
 
-#include "proto/recv.h"
-#include "proto/tx.h"
 #include "core/addr.h"
+#include "ep/kinds.h"
+#include "ep/msg.h"
+#include "ep/pep.h"
+#include "ep/show.h"
+#include "ep/teardown.h"
+#include "proto/credit.h"
+#include "proto/tx.h"
 
 /* The listener's program has to answer, and may be slower than a kernel. */
 #define FIDFD_ANSWER_TICKS (6 * FIDFD_TIMEOUT_TICKS)
 
-static void fidfd_msg_event(struct fidfd_ep *ep, struct fidfd_eq_entry **slot,
-			    enum fidfd_event_type type)
+/**
+ * struct fidfd_msg_ep - a connected endpoint
+ * @ep: its head
+ * @name: reserves the name that it connects from; it never listens
+ * @request: what it is to accept, or NULL; under the setup lock
+ * @connected: the event that ends connecting, allocated beforehand so that posting
+ *	it cannot fail. NULL once it is posted; under the progress lock.
+ * @shutdown: likewise, the event that ends the connection
+ */
+struct fidfd_msg_ep {
+	struct fidfd_ep ep;
+	struct fidfd_listener name;
+	struct fidfd_path *request;
+	struct fidfd_eq_entry *connected;
+	struct fidfd_eq_entry *shutdown;
+};
+
+static struct fidfd_msg_ep *to_msg(struct fidfd_ep *ep)
+{
+	return container_of(ep, struct fidfd_msg_ep, ep);
+}
+
+static void fidfd_msg_post_event(struct fidfd_ep *ep,
+				 struct fidfd_eq_entry **slot,
+				 enum fidfd_event_type type)
 {
 	struct fidfd_eq_entry *entry = *slot;
 
-	if (!entry || ep->closed)
+	if (!entry || fidfd_proto_is_closed(&ep->proto))
 		return;
 	*slot = NULL;
 	entry->event.type = type;
 	entry->event.source = ep->context;
-	entry->event.local = ep->self.addr;
+	entry->event.local = ep->proto.conns.self.addr;
 	entry->event.peer = ep->peer;
 	fidfd_eq_post(ep->eq, entry, ep);
 }
 
-static void fidfd_msg_take_data(struct fidfd_ep *ep,
+/* Keeps the data that the peer's program gave to its accept or reject. */
+static void fidfd_msg_take_data(struct fidfd_msg_ep *msg,
 				const struct fidfd_private_data *pdata)
 {
-	if (!ep->connected || pdata->magic != cpu_to_le32(FIDFD_WIRE_MAGIC))
+	if (!msg->connected || pdata->magic != cpu_to_le32(FIDFD_WIRE_MAGIC))
 		return;
-	ep->connected->event.len = pdata->len;
-	memcpy(ep->connected->event.data, pdata->data, pdata->len);
+	msg->connected->event.len = pdata->len;
+	memcpy(msg->connected->event.data, pdata->data, pdata->len);
 }
 
-/* The connection is over, or will never be; only the first call tells. */
-void fidfd_msg_notify(struct fidfd_ep *ep, int cause)
+/* The connection is over, or will never be. Only the first call posts an event. */
+static void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
 {
-	fidfd_ep_assert_locked(ep);
-	if (ep->connected) {
-		ep->connected->event.error = cause ? -cause : ECANCELED;
-		fidfd_msg_event(ep, &ep->connected, FIDFD_EVENT_CONNECTED);
-		kfree(ep->shutdown);
-		ep->shutdown = NULL;
-	} else if (ep->shutdown) {
-		ep->shutdown->event.value = -cause;
-		fidfd_msg_event(ep, &ep->shutdown, FIDFD_EVENT_SHUTDOWN);
+	struct fidfd_msg_ep *msg = to_msg(ep);
+
+	fidfd_proto_assert_locked(&ep->proto);
+	if (msg->connected) {
+		msg->connected->event.error = cause ? -cause : ECANCELED;
+		fidfd_msg_post_event(ep, &msg->connected,
+				     FIDFD_EVENT_CONNECTED);
+		kfree(msg->shutdown);
+		msg->shutdown = NULL;
+	} else if (msg->shutdown) {
+		msg->shutdown->event.value = -cause;
+		fidfd_msg_post_event(ep, &msg->shutdown, FIDFD_EVENT_SHUTDOWN);
 	}
 }
 
-int fidfd_msg_up(struct fidfd_conn *conn)
+static int fidfd_msg_up(struct fidfd_conn *conn)
 {
+	struct fidfd_identity *self = &conn->conns->self;
+	struct fidfd_ep *ep = to_ep(conn->conns->obj);
 	struct fidfd_path *path = conn->path;
-	struct fidfd_ep *ep = conn->ep;
 
-	fidfd_ep_assert_locked(conn->ep);
 	if (conn->outbound) {
 		if (path->pdata.code != FIDFD_REJECT_NONE)
 			return -EPROTO;
-		fidfd_msg_take_data(ep, &path->pdata);
-		if (!ep->self.addr.port)
-			fidfd_addr_from_sockaddr(
-				&ep->self.addr, &path->id->route.addr.src_addr);
+		fidfd_msg_take_data(to_msg(ep), &path->pdata);
+		if (!self->addr.port)
+			self->addr = path->local;
 	}
-	fidfd_credit_open_fixed(conn);
-	if (ep->state == FIDFD_EP_CONNECTING) {
-		fidfd_ep_set_state(ep, FIDFD_EP_READY, 0);
-		fidfd_msg_event(ep, &ep->connected, FIDFD_EVENT_CONNECTED);
+	fidfd_conn_set_state(conn, FIDFD_CONN_OPEN);
+	fidfd_credit_open_fixed(to_peer(conn));
+	if (ep->proto.state == FIDFD_EP_CONNECTING) {
+		fidfd_ep_set_state(ep, FIDFD_EP_READY);
+		fidfd_msg_post_event(ep, &to_msg(ep)->connected,
+				     FIDFD_EVENT_CONNECTED);
 	}
 	return 0;
 }
 
-void fidfd_msg_down(struct fidfd_conn *conn, const struct fidfd_path *path,
-		    int cause)
+static void fidfd_msg_down(struct fidfd_conn *conn,
+			   const struct fidfd_path *path, int cause,
+			   bool retired)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_ep *ep = to_ep(conn->conns->obj);
 	int err = path->error == -ENODEV ? -ENODEV : -ECANCELED;
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_proto_assert_locked(&ep->proto);
 	if (cause == -EBUSY)
 		cause = -ECONNREFUSED;
 	if (conn->outbound && cause == -ECONNREFUSED)
-		fidfd_msg_take_data(ep, &path->pdata);
+		fidfd_msg_take_data(to_msg(ep), &path->pdata);
 
-	fidfd_tx_fail_queue(conn, path->error);
-	if (ep->state != FIDFD_EP_HALTED) {
-		fidfd_ep_set_state(ep, FIDFD_EP_HALTED, -ENOTCONN);
-		fidfd_deferrals_flush(ep, err);
-		if (ep->own_rx)
-			fidfd_rx_flush(ep->own_rx, err);
+	fidfd_tx_fail_queue(to_peer(conn), path->error);
+	if (ep->proto.state < FIDFD_EP_SHUT_DOWN) {
+		fidfd_ep_set_state(ep, FIDFD_EP_SHUT_DOWN);
+		fidfd_proto_disconnected(&ep->proto, err);
 	}
-	fidfd_ep_flush(ep);
-	fidfd_msg_notify(ep, cause);
+	fidfd_proto_flush(&ep->proto);
+	fidfd_msg_notify_end(ep, cause);
 }
+
+static const struct fidfd_cm_ops fidfd_msg_cm_ops = {
+	.up = fidfd_msg_up,
+	.down = fidfd_msg_down,
+};
 
 static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 			     bool accept)
 {
-	if (ep->type != FIDFD_EP_MSG || !!ep->request != accept)
+	if (ep->ops != &fidfd_msg_ep_ops || !!to_msg(ep)->request != accept)
 		return -EBADFD;
 	if (cmd->len > FIDFD_MAX_CM_DATA || cmd->request)
 		return -EINVAL;
@@ -104,64 +145,67 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 		return -EOPNOTSUPP;
 	if (!ep->eq)
 		return -ENOLINK;
-	if (!accept && fidfd_addr_is_vague(&cmd->addr))
+	if (!accept && fidfd_addr_is_any_or_loopback(&cmd->addr))
 		return -EADDRNOTAVAIL;
 	return fidfd_ep_enable(ep);
 }
 
-static int fidfd_msg_open_path(struct fidfd_conn *conn,
+static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
+			       struct fidfd_conn *conn,
 			       const struct fidfd_cm *cmd)
 {
+	struct fidfd_conns *conns = conn->conns;
 	struct fidfd_private_data pdata = {
 		.code = FIDFD_SERVICE_MSG,
 		.len = cmd->len,
-		.features = cpu_to_le16(fidfd_ep_features(conn->ep)),
+		.features = cpu_to_le16(conns->ops->features(conns)),
 	};
-	struct fidfd_ep *ep = conn->ep;
-	struct fidfd_path *path = ep->request;
+	struct fidfd_path *path = msg->request;
+	struct fidfd_xprt *xprt = conns->xprt;
 
 	conn->features = le16_to_cpu(pdata.features);
 	memcpy(pdata.data, cmd->data, cmd->len);
 	if (path) {
-		ep->request = NULL;
-		fidfd_path_accept(path, &ep->xprt, &pdata);
+		msg->request = NULL;
+		path->ops->accept(path, xprt, &pdata);
 	} else {
-		pdata.port = ep->self.addr.port;
-		path = fidfd_path_connect(&ep->xprt, &ep->self.addr, &cmd->addr,
+		pdata.port = conns->self.addr.port;
+		path = xprt->ops->connect(xprt, &conns->self.addr, &cmd->addr,
 					  &pdata);
 		if (!path)
 			return -ENOMEM;
-		path->patience = FIDFD_ANSWER_TICKS;
+		path->connect_ticks = FIDFD_ANSWER_TICKS;
 		conn->outbound = true;
 	}
 	fidfd_conn_attach(conn, path);
 	return 0;
 }
 
-static int fidfd_msg_begin(struct fidfd_ep *ep, const struct fidfd_cm *cmd)
+static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 {
-	const struct fidfd_addr *peer = ep->request ? &ep->peer : &cmd->addr;
+	struct fidfd_ep *ep = &msg->ep;
+	const struct fidfd_addr *peer = msg->request ? &ep->peer : &cmd->addr;
 	struct fidfd_eq_entry *connected, *shutdown;
-	struct fidfd_conn *conn;
+	struct fidfd_conn *conn = NULL;
 
-	if (ep->state != FIDFD_EP_IDLE)
-		return ep->error == -ENODEV ? -ENODEV : -EBADFD;
+	if (ep->proto.state != FIDFD_EP_IDLE)
+		return ep->proto.state == FIDFD_EP_DEAD ? -ENODEV : -EBADFD;
 
 	connected = fidfd_eq_entry_alloc(FIDFD_MAX_CM_DATA);
 	shutdown = fidfd_eq_entry_alloc(0);
-	conn = connected && shutdown ? fidfd_conn_create(ep, peer, 0) : NULL;
-	if (!conn || fidfd_msg_open_path(conn, cmd)) {
+	if (connected && shutdown)
+		conn = fidfd_conn_create(&ep->proto.conns, peer, 0);
+	if (!conn || fidfd_msg_open_path(msg, conn, cmd)) {
 		kfree(connected);
 		kfree(shutdown);
 		return -ENOMEM;
 	}
 
 	connected->event.len = 0;
-	ep->connected = connected;
-	ep->shutdown = shutdown;
-	ep->conn = conn;
+	msg->connected = connected;
+	msg->shutdown = shutdown;
 	ep->peer = *peer;
-	fidfd_ep_set_state(ep, FIDFD_EP_CONNECTING, -ENOTCONN);
+	fidfd_ep_set_state(ep, FIDFD_EP_CONNECTING);
 	return 0;
 }
 
@@ -173,36 +217,137 @@ static long fidfd_msg_open(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 	mutex_lock(&ep->setup);
 	err = fidfd_msg_prepare(ep, cmd, accept);
 	if (!err) {
-		fidfd_progress_lock(ep->xprt.progress);
-		err = fidfd_msg_begin(ep, cmd);
-		fidfd_progress_unlock(ep->xprt.progress);
+		fidfd_progress_lock(fidfd_ep_progress(ep));
+		err = fidfd_msg_begin(to_msg(ep), cmd);
+		fidfd_progress_unlock(fidfd_ep_progress(ep));
 	}
 	mutex_unlock(&ep->setup);
 	return err;
 }
 
-long fidfd_ep_connect(struct fidfd_obj *obj, void *arg)
+/**
+ * fidfd_msg_connect() - handle FIDFD_EP_CONNECT, which also enables
+ * @obj: an endpoint of any kind
+ * @arg: a struct fidfd_cm
+ *
+ * Context: The owner's thread. Takes the setup lock and the progress lock.
+ * Return: 0 if an event will follow, or a negative errno.
+ */
+long fidfd_msg_connect(struct fidfd_obj *obj, void *arg)
 {
 	return fidfd_msg_open(to_ep(obj), arg, false);
 }
 
-long fidfd_ep_accept(struct fidfd_obj *obj, void *arg)
+/**
+ * fidfd_msg_accept() - handle FIDFD_EP_ACCEPT, which also enables
+ * @obj: an endpoint of any kind
+ * @arg: a struct fidfd_cm
+ *
+ * Context: The owner's thread. Takes the setup lock and the progress lock.
+ * Return: 0 if an event will follow, or a negative errno.
+ */
+long fidfd_msg_accept(struct fidfd_obj *obj, void *arg)
 {
 	return fidfd_msg_open(to_ep(obj), arg, true);
 }
 
-long fidfd_ep_shutdown(struct fidfd_obj *obj, void *arg)
+/**
+ * fidfd_msg_shutdown() - handle FIDFD_EP_SHUTDOWN
+ * @obj: an endpoint of any kind
+ * @arg: unused
+ *
+ * Context: The owner's thread. Takes the setup lock, and quiesces the endpoint.
+ * Return: 0, -EBADFD for another kind, or -ENOTCONN if it never began to connect.
+ */
+long fidfd_msg_shutdown(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_ep *ep = to_ep(obj);
 	int err = 0;
 
 	mutex_lock(&ep->setup);
-	if (ep->type != FIDFD_EP_MSG)
+	if (ep->ops != &fidfd_msg_ep_ops)
 		err = -EBADFD;
-	else if (!ep->enabled || READ_ONCE(ep->state) == FIDFD_EP_IDLE)
+	else if (!ep->enabled || fidfd_ep_state(ep) == FIDFD_EP_IDLE)
 		err = -ENOTCONN;
-	else if (!ep->closed && !READ_ONCE(obj->domain->dead))
-		fidfd_ep_quiesce(ep, -ECANCELED);
+	else if (fidfd_ep_state(ep) < FIDFD_EP_CLOSED &&
+		 !READ_ONCE(obj->domain->dead))
+		fidfd_ep_quiesce(ep, FIDFD_EP_SHUT_DOWN, false);
 	mutex_unlock(&ep->setup);
 	return err;
 }
+
+static int fidfd_msg_take_name(struct fidfd_ep *ep, int pep_fd)
+{
+	struct fidfd_addr addr;
+	int err = fidfd_pep_take_name(pep_fd, ep->obj.fabric->net, &addr);
+
+	if (err)
+		return err;
+	mutex_lock(&ep->setup);
+	err = fidfd_ep_set_name(ep, &addr);
+	mutex_unlock(&ep->setup);
+	return err;
+}
+
+static int fidfd_msg_take_request(struct fidfd_ep *ep, int pep_fd, u64 id)
+{
+	struct fidfd_path *path;
+	int tos;
+
+	path = fidfd_pep_take_request(pep_fd, ep->obj.fabric->net, id, &tos);
+	if (IS_ERR(path))
+		return PTR_ERR(path);
+	to_msg(ep)->request = path;
+	ep->proto.conns.self.addr = path->local;
+	ep->peer = path->peer;
+	if (ep->tos < 0)
+		ep->tos = tos;
+	return 0;
+}
+
+static int fidfd_msg_init(struct fidfd_ep *ep,
+			  const struct fidfd_ep_create *cmd)
+{
+	ep->listener = &to_msg(ep)->name;
+	ep->listener->ops = ep->ops->xprt;
+	ep->proto.conns.cm = &fidfd_msg_cm_ops;
+	if (cmd->parent_fd == -1)
+		return fidfd_ep_check_no_parent(cmd);
+	if (!cmd->index)
+		return fidfd_msg_take_name(ep, cmd->parent_fd);
+	return fidfd_msg_take_request(ep, cmd->parent_fd, cmd->index);
+}
+
+static bool fidfd_msg_may_rename(struct fidfd_ep *ep)
+{
+	return !to_msg(ep)->request && fidfd_ep_state(ep) == FIDFD_EP_IDLE;
+}
+
+static void fidfd_msg_withdraw(struct fidfd_ep *ep)
+{
+	struct fidfd_path *path = to_msg(ep)->request;
+
+	if (path)
+		path->ops->reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
+	to_msg(ep)->request = NULL;
+}
+
+static void fidfd_msg_free(struct fidfd_ep *ep)
+{
+	kfree(to_msg(ep)->connected);
+	kfree(to_msg(ep)->shutdown);
+}
+
+const struct fidfd_ep_ops fidfd_msg_ep_ops = {
+	.type = FIDFD_EP_MSG,
+	.traits = FIDFD_TRAIT_TRANSMITS | FIDFD_TRAIT_RECEIVES |
+		  FIDFD_TRAIT_CONNECTED | FIDFD_TRAIT_BINDS_SHARED,
+	.size = sizeof(struct fidfd_msg_ep),
+	.xprt = &fidfd_rdma_xprt,
+	.init = fidfd_msg_init,
+	.may_rename = fidfd_msg_may_rename,
+	.withdraw = fidfd_msg_withdraw,
+	.quiesced = fidfd_msg_notify_end,
+	.show = fidfd_ep_show_bounds,
+	.free = fidfd_msg_free,
+};

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* An endpoint's options: FIDFD_EP_SETOPT and FIDFD_EP_GETOPT. */
-#include "proto/recv.h"
-#include "proto/tx.h"
+#include "ep/ep.h"
+#include "ep/options.h"
+#include "proto/admit.h"
+#include "proto/rx.h"
 
 #define FIDFD_LEAST_HELD 1024
 #define FIDFD_LEAST_BYTES SZ_64K
@@ -19,26 +21,26 @@ static int fidfd_ep_set_option(struct fidfd_ep *ep, u32 option, u64 value)
 	switch (option) {
 	case FIDFD_OPT_MIN_MULTI_RECV:
 		ep->min_multi_recv = min_t(u64, value, U32_MAX);
-		if (ep->own_rx) {
-			fidfd_rx_read_ring(ep->own_rx);
-			ep->own_rx->min_multi_recv = ep->min_multi_recv;
+		if (ep->proto.own_rx) {
+			fidfd_rx_read_ring(ep->proto.own_rx);
+			ep->proto.own_rx->min_multi_recv = ep->min_multi_recv;
 		}
 		return 0;
 	case FIDFD_OPT_MAX_CHANNELS:
 		if (!value || value > FIDFD_MAX_CHANNELS)
 			return -EINVAL;
-		WRITE_ONCE(ep->peers.max_paths, value);
+		WRITE_ONCE(ep->proto.conns.max_paths, value);
 		return 0;
 	/* The next tick gives peers the credit that a raised bound allows. */
 	case FIDFD_OPT_MAX_UNEXPECTED:
-		return fidfd_set_bound(&ep->ops_pool.max, value,
+		return fidfd_set_bound(&ep->proto.ops_pool.max, value,
 				       FIDFD_LEAST_HELD, FIDFD_MAX_HELD);
 	case FIDFD_OPT_MAX_UNEXPECTED_BYTES:
-		return fidfd_set_bound(&ep->bytes_pool.max, value,
+		return fidfd_set_bound(&ep->proto.bytes_pool.max, value,
 				       FIDFD_LEAST_BYTES, FIDFD_MAX_HELD_BYTES);
 	case FIDFD_OPT_MAX_INJECTED:
-		fidfd_admit_wake(ep);
-		return fidfd_set_bound(&ep->max_injected, value,
+		fidfd_admit_wake(&ep->proto);
+		return fidfd_set_bound(&ep->proto.tx.max_injected, value,
 				       FIDFD_LEAST_BYTES, FIDFD_MAX_INJECTED);
 	default:
 		return -EOPNOTSUPP;
@@ -67,16 +69,16 @@ long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg)
 		cmd->value = READ_ONCE(ep->min_multi_recv);
 		return 0;
 	case FIDFD_OPT_MAX_CHANNELS:
-		cmd->value = READ_ONCE(ep->peers.max_paths);
+		cmd->value = READ_ONCE(ep->proto.conns.max_paths);
 		return 0;
 	case FIDFD_OPT_MAX_UNEXPECTED:
-		cmd->value = READ_ONCE(ep->ops_pool.max);
+		cmd->value = READ_ONCE(ep->proto.ops_pool.max);
 		return 0;
 	case FIDFD_OPT_MAX_UNEXPECTED_BYTES:
-		cmd->value = READ_ONCE(ep->bytes_pool.max);
+		cmd->value = READ_ONCE(ep->proto.bytes_pool.max);
 		return 0;
 	case FIDFD_OPT_MAX_INJECTED:
-		cmd->value = READ_ONCE(ep->max_injected);
+		cmd->value = READ_ONCE(ep->proto.tx.max_injected);
 		return 0;
 	default:
 		return -EOPNOTSUPP;

@@ -2,17 +2,19 @@
 /* Passive endpoints, and the connection requests that wait for an answer. */
 #include <linux/slab.h>
 
-#include "ep/endpoints.h"
-#include "ep/ep.h"
+#include "ep/bind.h"
+#include "ep/pep.h"
+#include "queues/queues.h"
+#include "xprt/xprt.h"
 
 /**
  * struct fidfd_pep - a listener
  * @obj: its head
  * @context: the source of its events
  * @tos: for its connections, or -1
- * @setup: guards @port
- * @port: its name
- * @lost_work: closes @port when its device goes
+ * @setup: guards @listener
+ * @listener: its name
+ * @lost_work: closes @listener when its device goes
  * @requests: unanswered, by id. Its lock guards the rest; changing @eq takes
  *	@setup too.
  * @next_id: ids are not reused soon, so that a stale one finds nothing
@@ -25,7 +27,7 @@ struct fidfd_pep {
 	u64 context;
 	int tos;
 	struct mutex setup; /* see above */
-	struct fidfd_listener port;
+	struct fidfd_listener listener;
 	struct work_struct lost_work;
 	struct xarray requests;
 	u32 next_id;
@@ -51,10 +53,11 @@ static struct fidfd_eq_entry *fidfd_pep_event(struct fidfd_pep *pep, u8 len)
 	return entry;
 }
 
-static enum fidfd_reject_reason fidfd_pep_request(struct fidfd_listener *port,
-						  struct fidfd_path *path)
+static enum fidfd_reject_reason
+fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
 {
-	struct fidfd_pep *pep = container_of(port, struct fidfd_pep, port);
+	struct fidfd_pep *pep =
+		container_of(listener, struct fidfd_pep, listener);
 	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, path->pdata.len);
 	int err = -EBUSY;
 	u32 id;
@@ -98,69 +101,87 @@ static void fidfd_pep_lost_work(struct work_struct *work)
 	struct fidfd_eq_entry *entry;
 
 	mutex_lock(&pep->setup);
-	entry = pep->port.id && pep->eq ? fidfd_pep_event(pep, 0) : NULL;
-	fidfd_listener_close(&pep->port);
+	entry = pep->listener.bound && pep->eq ? fidfd_pep_event(pep, 0) : NULL;
+	pep->listener.ops->unbind(&pep->listener);
 	if (entry) {
 		entry->event.error = ENODEV;
-		entry->event.local = pep->port.addr;
+		entry->event.local = pep->listener.addr;
 		fidfd_eq_post(pep->eq, entry, pep);
 	}
 	mutex_unlock(&pep->setup);
 }
 
-static void fidfd_pep_lost(struct fidfd_listener *port)
+static void fidfd_pep_lost(struct fidfd_listener *listener)
 {
-	queue_work(fidfd_cm_wq,
-		   &container_of(port, struct fidfd_pep, port)->lost_work);
+	queue_work(
+		fidfd_cm_wq,
+		&container_of(listener, struct fidfd_pep, listener)->lost_work);
 }
 
-static int fidfd_pep_give_name(struct fidfd_pep *pep, struct fidfd_addr *addr)
-{
-	int err = 0;
-
-	mutex_lock(&pep->setup);
-	if (!pep->port.id || pep->port.listening) {
-		err = -EBADFD;
-	} else {
-		*addr = pep->port.addr;
-		fidfd_listener_close(&pep->port);
-	}
-	mutex_unlock(&pep->setup);
-	return err;
-}
-
-/* Gives a new endpoint a request of the listener @fd or, with 0, its name. */
-int fidfd_pep_take(struct fidfd_ep *ep, int fd, u64 request)
+/* Returns the passive endpoint @fd, with a use, if it is in @net; or an ERR_PTR. */
+static struct fidfd_obj *fidfd_pep_from_fd(int fd, const struct net *net)
 {
 	struct fidfd_obj *obj =
 		fidfd_obj_from_fd(fd, BIT(FIDFD_KIND_PEP), NULL);
-	struct fidfd_addr addr;
+
+	if (IS_ERR(obj) || net_eq(obj->fabric->net, net))
+		return obj;
+	fidfd_obj_unuse(obj);
+	return ERR_PTR(-EXDEV);
+}
+
+/**
+ * fidfd_pep_take_name() - free a passive endpoint's name, for a new endpoint
+ * @fd: the passive endpoint
+ * @net: the new endpoint's namespace
+ * @addr: gets the name
+ *
+ * Context: No lock.
+ * Return: 0, -EBADFD if it has no name or is listening, or another negative errno.
+ */
+int fidfd_pep_take_name(int fd, const struct net *net, struct fidfd_addr *addr)
+{
+	struct fidfd_obj *obj = fidfd_pep_from_fd(fd, net);
+	struct fidfd_pep *pep;
 	int err = 0;
 
 	if (IS_ERR(obj))
 		return PTR_ERR(obj);
-	if (!net_eq(obj->fabric->net, ep->obj.fabric->net)) {
-		err = -EXDEV;
-	} else if (!request) {
-		err = fidfd_pep_give_name(to_pep(obj), &addr);
-		if (!err) {
-			mutex_lock(&ep->setup);
-			err = fidfd_ep_set_name(ep, &addr);
-			mutex_unlock(&ep->setup);
-		}
+	pep = to_pep(obj);
+	mutex_lock(&pep->setup);
+	if (!pep->listener.bound || pep->listener.listening) {
+		err = -EBADFD;
 	} else {
-		ep->request = fidfd_pep_remove(to_pep(obj), request);
-		if (ep->request) {
-			ep->self.addr = ep->request->local;
-			ep->peer = ep->request->peer;
-			if (ep->xprt.tos < 0)
-				ep->xprt.tos = to_pep(obj)->tos;
-		} else {
-			err = -ENOENT;
-		}
+		*addr = pep->listener.addr;
+		pep->listener.ops->unbind(&pep->listener);
 	}
+	mutex_unlock(&pep->setup);
 	fidfd_obj_unuse(obj);
 	return err;
+}
+
+/**
+ * fidfd_pep_take_request() - take a connection request, for a new endpoint
+ * @fd: the passive endpoint that has it
+ * @net: the new endpoint's namespace
+ * @id: from the request's event
+ * @tos: gets the passive endpoint's traffic class
+ *
+ * Context: No lock.
+ * Return: The request, which the caller must accept or reject; or an ERR_PTR.
+ */
+struct fidfd_path *fidfd_pep_take_request(int fd, const struct net *net, u64 id,
+					  int *tos)
+{
+	struct fidfd_obj *obj = fidfd_pep_from_fd(fd, net);
+	struct fidfd_path *path;
+
+	if (IS_ERR(obj))
+		return ERR_CAST(obj);
+	path = fidfd_pep_remove(to_pep(obj), id);
+	*tos = to_pep(obj)->tos;
+	fidfd_obj_unuse(obj);
+	return path ?: ERR_PTR(-ENOENT);
 }
 
 static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
@@ -173,7 +194,7 @@ static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
 	path = fidfd_pep_remove(to_pep(obj), cmd->request);
 	if (!path)
 		return -ENOENT;
-	fidfd_path_reject(path, FIDFD_REJECT_REFUSED, cmd->data, cmd->len);
+	path->ops->reject(path, FIDFD_REJECT_REFUSED, cmd->data, cmd->len);
 	return 0;
 }
 
@@ -234,8 +255,8 @@ static long fidfd_pep_setname(struct fidfd_obj *obj, void *arg)
 
 	if (err)
 		return err;
-	err = fidfd_listener_open(&pep->port, obj->fabric->net, &cmd->addr,
-				  NULL);
+	err = pep->listener.ops->bind(&pep->listener, obj->fabric->net,
+				      &cmd->addr, NULL);
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -248,8 +269,8 @@ static long fidfd_pep_getname(struct fidfd_obj *obj, void *arg)
 
 	if (err)
 		return err;
-	cmd->addr = pep->port.addr;
-	err = pep->port.id ? 0 : -EADDRNOTAVAIL;
+	cmd->addr = pep->listener.addr;
+	err = pep->listener.bound ? 0 : -EADDRNOTAVAIL;
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -267,10 +288,10 @@ static long fidfd_pep_listen(struct fidfd_obj *obj, void *arg)
 			     FIDFD_MAX_BACKLOG);
 	xa_unlock(&pep->requests);
 
-	if (pep->port.id && !pep->eq)
+	if (pep->listener.bound && !pep->eq)
 		err = -ENOLINK;
 	else
-		err = fidfd_listener_listen(&pep->port, pep->tos);
+		err = pep->listener.ops->listen(&pep->listener, pep->tos);
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -284,7 +305,7 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 
 	/* With the port closed, no request comes and the work is not queued. */
 	mutex_lock(&pep->setup);
-	fidfd_listener_close(&pep->port);
+	pep->listener.ops->unbind(&pep->listener);
 	eq = fidfd_pep_set_eq(pep, NULL);
 	mutex_unlock(&pep->setup);
 	cancel_work_sync(&pep->lost_work);
@@ -292,7 +313,7 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 	xa_for_each(&pep->requests, id, path) {
 		path = fidfd_pep_remove(pep, id);
 		if (path)
-			fidfd_path_reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
+			path->ops->reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
 	}
 	if (eq)
 		fidfd_obj_unuse(fidfd_queue_obj(eq));
@@ -306,10 +327,10 @@ static void fidfd_pep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	mutex_lock(&pep->setup);
 	if (fidfd_obj_retired(obj))
 		state = FIDFD_STATE_CLOSED;
-	else if (pep->port.id && pep->port.listening)
+	else if (pep->listener.bound && pep->listener.listening)
 		state = FIDFD_STATE_LISTENING;
-	if (pep->port.id)
-		fidfd_show_addr(r, LOCAL, &pep->port.addr);
+	if (pep->listener.bound)
+		fidfd_show_addr(r, LOCAL, &pep->listener.addr);
 	mutex_unlock(&pep->setup);
 	fidfd_show(r, STATE, state);
 	fidfd_show(r, REQUESTS, READ_ONCE(pep->pending));
@@ -361,9 +382,10 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	pep->context = cmd->context;
 	pep->tos = cmd->flags & FIDFD_EP_TOS ? cmd->tos : -1;
 	mutex_init(&pep->setup);
-	pep->port.request = fidfd_pep_request;
-	pep->port.lost = fidfd_pep_lost;
-	pep->port.service = FIDFD_SERVICE_MSG;
+	pep->listener.ops = &fidfd_rdma_xprt;
+	pep->listener.request = fidfd_pep_request;
+	pep->listener.lost = fidfd_pep_lost;
+	pep->listener.service = FIDFD_SERVICE_MSG;
 	INIT_WORK(&pep->lost_work, fidfd_pep_lost_work);
 	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	return fidfd_obj_publish(&pep->obj);

@@ -1,11 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What an endpoint tells fdinfo and netlink, and its domain's totals. */
-#include "proto/dgram.h"
-#include "ep/endpoints.h"
+#include "conn/route.h"
+#include "diag/events.h"
+#include "ep/ep.h"
+#include "ep/show.h"
 #include "proto/recv.h"
+#include "proto/rx.h"
 #include "proto/rx_op.h"
 #include "proto/tx.h"
-#include "diag/report.h"
 
 /* Probes have gone unanswered for this long. */
 #define FIDFD_SILENT_TICKS (FIDFD_TIMEOUT_TICKS / 2)
@@ -38,7 +40,7 @@ static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
 /* Without the engine, each count is right by itself. */
 static void fidfd_traffic_add(u64 *sums, const struct fidfd_ep *ep)
 {
-	const void *stats = &ep->stats;
+	const void *stats = &ep->proto.stats;
 	unsigned int i;
 
 	for (i = 0; i < FIDFD_TRAFFIC_COUNTS; i++)
@@ -160,29 +162,34 @@ static void fidfd_show_failure(struct fidfd_report *r, struct fidfd_ep *ep)
 {
 	struct nlattr *nest;
 
-	nest = ep->failure.error ? fidfd_nest_begin(r, FIDFD_A_FAILURE) : NULL;
+	nest = ep->proto.conns.failure.error ?
+		       fidfd_nest_begin(r, FIDFD_A_FAILURE) :
+		       NULL;
 	if (!nest)
 		return;
-	fidfd_show_addr(r, PEER, &ep->failure.peer);
-	fidfd_show(r, ERROR, -ep->failure.error);
-	fidfd_show_age(r, ep->failure.when);
+	fidfd_show_addr(r, PEER, &ep->proto.conns.failure.peer);
+	fidfd_show(r, ERROR, -ep->proto.conns.failure.error);
+	fidfd_show_age(r, ep->proto.conns.failure.when);
 	fidfd_nest_end(r, nest);
 }
 
-static enum fidfd_nl_state fidfd_ep_state(const struct fidfd_ep *ep)
+static enum fidfd_nl_state fidfd_ep_nl_state(const struct fidfd_ep *ep)
 {
 	if (fidfd_obj_retired(&ep->obj))
 		return FIDFD_STATE_CLOSED;
-	switch (READ_ONCE(ep->state)) {
+	switch (fidfd_ep_state(ep)) {
+	case FIDFD_EP_IDLE:
+		return FIDFD_STATE_IDLE;
 	case FIDFD_EP_CONNECTING:
 		return FIDFD_STATE_CONNECTING;
 	case FIDFD_EP_READY:
 		return FIDFD_STATE_READY;
-	case FIDFD_EP_HALTED:
-		return READ_ONCE(ep->error) == -ENODEV ? FIDFD_STATE_DEAD :
-							 FIDFD_STATE_SHUT_DOWN;
+	case FIDFD_EP_SHUT_DOWN:
+		return FIDFD_STATE_SHUT_DOWN;
+	case FIDFD_EP_DEAD:
+		return FIDFD_STATE_DEAD;
 	default:
-		return FIDFD_STATE_IDLE;
+		return FIDFD_STATE_CLOSED;
 	}
 }
 
@@ -191,77 +198,72 @@ static bool fidfd_pool_is_full(const struct fidfd_pool *pool)
 	return pool->held && !fidfd_pool_common(pool);
 }
 
-static void fidfd_show_bounds(struct fidfd_report *r, struct fidfd_ep *ep)
+void fidfd_ep_show_bounds(struct fidfd_ep *ep, struct fidfd_report *r)
 {
-	bool bytes_full = fidfd_pool_is_full(&ep->bytes_pool);
-	struct fidfd_conn *conn;
+	bool bytes_full = fidfd_pool_is_full(&ep->proto.bytes_pool);
+	struct fidfd_peer *peer;
 
-	/* No credit holds a datagram's sender back. */
-	if (ep->dgram)
-		return;
-	list_for_each_entry(conn, &ep->peers.lru, lru_node)
-		bytes_full |= !list_empty(&conn->pulls);
-	if (fidfd_pool_is_full(&ep->ops_pool))
-		fidfd_show(r, AT_MAX_UNEXPECTED, ep->ops_pool.max);
+	list_for_each_entry(peer, &ep->proto.conns.lru, conn.lru_node)
+		bytes_full |= !list_empty(&peer->rx.pulls);
+	if (fidfd_pool_is_full(&ep->proto.ops_pool))
+		fidfd_show(r, AT_MAX_UNEXPECTED, ep->proto.ops_pool.max);
 	if (bytes_full)
-		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES, ep->bytes_pool.max);
-	if (ep->injected > ep->max_injected)
-		fidfd_show(r, AT_MAX_INJECTED, ep->max_injected);
+		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES,
+			   ep->proto.bytes_pool.max);
+	if (ep->proto.tx.injected > ep->proto.tx.max_injected)
+		fidfd_show(r, AT_MAX_INJECTED, ep->proto.tx.max_injected);
 }
 
 void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	u64 sums[FIDFD_TRAFFIC_COUNTS] = {};
 	struct fidfd_ep *ep = to_ep(obj);
+	struct fidfd_xprt *xprt = ep->proto.conns.xprt;
 	int cpu;
 
-	fidfd_show(r, TYPE, ep->type);
-	fidfd_show(r, STATE, fidfd_ep_state(ep));
-	fidfd_show(r, TX_DEPTH, ep->tx_depth);
+	fidfd_show(r, TYPE, ep->ops->type);
+	fidfd_show(r, STATE, fidfd_ep_nl_state(ep));
+	fidfd_show(r, TX_DEPTH, ep->proto.tx.depth);
 	fidfd_show(r, RX_DEPTH, ep->rx_depth);
 	if (!fidfd_ep_enabled(ep))
 		return;
 
-	fidfd_progress_lock(ep->xprt.progress);
-	fidfd_show_addr(r, LOCAL, &ep->self.addr);
+	fidfd_progress_lock(fidfd_ep_progress(ep));
+	fidfd_show_addr(r, LOCAL, &ep->proto.conns.self.addr);
 	fidfd_show_addr(r, PEER, &ep->peer);
-	if (ep->tx_cq)
-		fidfd_show(r, TX_CQ, fidfd_queue_obj(ep->tx_cq)->id);
-	if (ep->rx_cq)
-		fidfd_show(r, RX_CQ, fidfd_queue_obj(ep->rx_cq)->id);
-	fidfd_show_rx(r, ep->own_rx);
-	fidfd_show(r, HELD_BYTES, ep->bytes_pool.held);
-	fidfd_show_bounds(r, ep);
-	fidfd_show(r, TRANSMITS, atomic_read(&ep->tx_used));
+	if (ep->proto.tx_cq)
+		fidfd_show(r, TX_CQ, fidfd_queue_obj(ep->proto.tx_cq)->id);
+	if (ep->proto.rx_cq)
+		fidfd_show(r, RX_CQ, fidfd_queue_obj(ep->proto.rx_cq)->id);
+	fidfd_show_rx(r, ep->proto.own_rx);
+	fidfd_show(r, HELD_BYTES, ep->proto.bytes_pool.held);
+	fidfd_show(r, TRANSMITS, atomic_read(&ep->proto.tx.used));
 	fidfd_traffic_add(sums, ep);
 	fidfd_show_traffic(r, sums);
-	fidfd_show(r, CHANNELS, ep->paths);
-	fidfd_show(r, CHANNELS_PEAK, ep->stats.paths_peak);
-	fidfd_show(r, BUFFER_BYTES,
-		   ep->dgram ? ep->dgram->ud.buffer_bytes :
-			       (u64)ep->xprt.buffers * FIDFD_FRAME_SIZE);
-	if (ep->dgram) {
-		fidfd_show(r, ROUTES, ep->dgram->routes);
-		fidfd_show(r, DROPPED, ep->dgram->dropped);
-	}
-	cpu = READ_ONCE(ep->xprt.progress->worker_cpu);
+	fidfd_show(r, CHANNELS, ep->proto.conns.paths);
+	fidfd_show(r, CHANNELS_PEAK, ep->proto.conns.paths_peak);
+	fidfd_show(r, BUFFER_BYTES, xprt ? xprt->ops->buffer_bytes(xprt) : 0);
+	if (ep->ops->show)
+		ep->ops->show(ep, r);
+	cpu = READ_ONCE(fidfd_ep_progress(ep)->worker_cpu);
 	if (cpu >= 0)
 		fidfd_show(r, WORKER_CPU, cpu);
 	fidfd_show_failure(r, ep);
-	fidfd_progress_unlock(ep->xprt.progress);
+	fidfd_progress_unlock(fidfd_ep_progress(ep));
 }
 
-static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_conn *conn)
+static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_peer *peer)
 {
+	const struct fidfd_conn *conn = &peer->conn;
 	const struct fidfd_path *path = conn->path;
 
 	if (fidfd_conn_is_up(conn)) {
 		if (path->silent_ticks >= FIDFD_SILENT_TICKS)
 			return FIDFD_STATE_UNREACHABLE;
-		return conn->tx_count ? FIDFD_STATE_READY :
-					FIDFD_STATE_NO_CREDIT;
+		return peer->tx.credit ? FIDFD_STATE_READY :
+					 FIDFD_STATE_NO_CREDIT;
 	}
-	if (conn->attempts)
+	if (conn->backoff.attempts)
 		return FIDFD_STATE_UNREACHABLE;
 	if (conn->route)
 		return conn->route->dest ? FIDFD_STATE_READY :
@@ -280,10 +282,10 @@ static enum fidfd_nl_stage fidfd_tx_stage(const struct fidfd_tx *tx)
 	return tx->has_id ? FIDFD_STAGE_AT_PEER : FIDFD_STAGE_SENT;
 }
 
-static void fidfd_show_oldest(struct fidfd_report *r, struct fidfd_conn *conn)
+static void fidfd_show_oldest(struct fidfd_report *r, struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx =
-		list_first_entry_or_null(&conn->txs, struct fidfd_tx, all);
+		list_first_entry_or_null(&peer->tx.ops, struct fidfd_tx, all);
 	struct nlattr *nest = tx ? fidfd_nest_begin(r, FIDFD_A_TRANSMIT) : NULL;
 
 	if (!nest)
@@ -304,39 +306,24 @@ void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 
 	if (!fidfd_ep_enabled(ep))
 		return;
-	fidfd_progress_lock(ep->xprt.progress);
-	list_for_each_entry(conn, &ep->conns, node) {
+	fidfd_progress_lock(fidfd_ep_progress(ep));
+	list_for_each_entry(conn, &ep->proto.conns.all, node) {
+		struct fidfd_peer *peer = to_peer(conn);
+
 		if (conn->serial < r->next_part)
 			continue;
 		fidfd_part_begin(r, obj, FIDFD_NL_PEER);
 		fidfd_show_addr(r, PEER, &conn->addr);
-		fidfd_show(r, STATE, fidfd_peer_state(conn));
-		fidfd_show(r, CREDITS, conn->tx_count);
-		fidfd_show(r, CREDIT_BYTES, conn->tx_bytes);
+		fidfd_show(r, STATE, fidfd_peer_state(peer));
+		fidfd_show(r, CREDITS, peer->tx.credit);
+		fidfd_show(r, CREDIT_BYTES, peer->tx.credit_bytes);
 		fidfd_show(r, QUEUED, conn->queued);
-		fidfd_show(r, HELD, conn->rx_ops.held);
-		fidfd_show(r, HELD_BYTES, conn->rx_bytes.held);
-		fidfd_show(r, ATTEMPTS, conn->attempts);
-		fidfd_show_oldest(r, conn);
+		fidfd_show(r, HELD, peer->rx.op_share.held);
+		fidfd_show(r, HELD_BYTES, peer->rx.byte_share.held);
+		fidfd_show(r, ATTEMPTS, conn->backoff.attempts);
+		fidfd_show_oldest(r, peer);
 		if (!fidfd_part_end(r, conn->serial))
 			break;
 	}
-	fidfd_progress_unlock(ep->xprt.progress);
-}
-
-/* The connection's channel is down, for @cause or in order. */
-void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
-{
-	struct fidfd_ep *ep = conn->ep;
-
-	fidfd_ep_assert_locked(conn->ep);
-	if (cause) {
-		ep->failure.peer = conn->addr;
-		ep->failure.error = cause;
-		ep->failure.when = jiffies;
-	}
-	fidfd_conn_event(&ep->obj,
-			 conn->path->established ? FIDFD_NL_DISCONNECTED :
-						   FIDFD_NL_CONNECT_FAILED,
-			 &conn->addr, cause);
+	fidfd_progress_unlock(fidfd_ep_progress(ep));
 }

@@ -1,222 +1,145 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * An enabled endpoint's timer, and its end. It halts at shutdown, close or the
- * loss of its domain, and lets go of its owner's memory there and then. Its
- * connections linger to deliver what the kernel has promised to.
+ * An endpoint's work, its tick, and its end. It quiesces at a shutdown, a close or
+ * the loss of its domain, and lets go of its owner's memory there and then. Its
+ * connections linger, to deliver what the program has been told is sent.
  */
-#include <linux/moduleparam.h>
+#include "ep/bind.h"
+#include "ep/ep.h"
+#include "ep/teardown.h"
+#include "proto/credit.h"
+#include "proto/rx.h"
 
-#include "proto/dgram.h"
-#include "proto/recv.h"
-#include "proto/tx.h"
-
-/* For how long halting waits for transfers to stop, before it cuts them off. */
+/* For how long quiescing waits for transfers to stop, before it cuts them off. */
 #define FIDFD_QUIESCE_TICKS 2
 
-static unsigned int linger = 5;
-module_param(linger, uint, 0644);
-MODULE_PARM_DESC(
-	linger,
-	"Seconds for which a closed endpoint waits for its next transmit to finish (default 5)");
-
-static void fidfd_ep_start_lingering(struct fidfd_ep *ep)
+/* True while it holds a reference to itself, and its work may be scheduled. */
+static bool fidfd_ep_is_running(const struct fidfd_ep *ep)
 {
-	ep->linger_until = jiffies + min(READ_ONCE(linger), 3600U) * HZ;
-	ep->last_finished = ep->stats.sent + ep->stats.rma;
-}
-
-/* A slow link, or a slow receiver, is no reason to cut what is still moving. */
-static bool fidfd_ep_has_lingered(struct fidfd_ep *ep)
-{
-	if (ep->last_finished != ep->stats.sent + ep->stats.rma)
-		fidfd_ep_start_lingering(ep);
-	return time_after_eq(jiffies, ep->linger_until);
-}
-
-void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state,
-			int error)
-{
-	lockdep_assert_held(&ep->xprt.progress->lock);
-	if (WARN_ON_ONCE(state < ep->state))
-		return;
-	if (state == FIDFD_EP_HALTED && ep->state != state)
-		fidfd_ep_start_lingering(ep);
-	WRITE_ONCE(ep->error, error);
-	WRITE_ONCE(ep->state, state);
-	if (state == FIDFD_EP_READY)
-		wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
-	else if (state == FIDFD_EP_HALTED)
-		wake_up_all(&ep->wait);
-}
-
-/* Halting is not over until the operation that has this flag has ended. */
-void fidfd_ep_await(struct fidfd_ep *ep, bool *awaited)
-{
-	fidfd_ep_assert_locked(ep);
-	if (!*awaited)
-		WRITE_ONCE(ep->awaited, ep->awaited + 1);
-	*awaited = true;
-}
-
-void fidfd_ep_unawait(struct fidfd_ep *ep, bool *awaited)
-{
-	fidfd_ep_assert_locked(ep);
-	if (likely(!*awaited))
-		return;
-	*awaited = false;
-	WRITE_ONCE(ep->awaited, ep->awaited - 1);
-	if (!ep->awaited)
-		wake_up_all(&ep->wait);
+	return ep->enabled && ep->proto.conns.xprt &&
+	       ep->proto.state != FIDFD_EP_FINISHED;
 }
 
 static void fidfd_ep_cut(struct fidfd_ep *ep, int err)
 {
-	struct fidfd_conn *conn;
-
-	list_for_each_entry(conn, &ep->conns, node)
-		if (conn->path || conn->queued)
-			fidfd_conn_cut(conn, err);
-	if (ep->dgram)
-		fidfd_dgram_cut(ep->dgram, err);
+	fidfd_conns_cut(&ep->proto.conns, err);
+	if (ep->ops->cut)
+		ep->ops->cut(ep, err);
 }
 
-/* May be repeated: a close after a shutdown has more to let go of. */
-static void fidfd_ep_begin_quiesce(struct fidfd_ep *ep, int err)
+/* What the operations end with when an endpoint enters @state. */
+static int fidfd_ep_quiesce_errno(enum fidfd_ep_state state)
 {
-	struct fidfd_conn *conn;
-
-	fidfd_ep_set_state(ep, FIDFD_EP_HALTED,
-			   ep->closed	  ? -EBADFD :
-			   err == -ENODEV ? -ENODEV :
-					    -ENOTCONN);
-	fidfd_deferrals_flush(ep, err);
-	list_for_each_entry(conn, &ep->conns, node)
-		fidfd_conn_close(conn, err);
-	if (ep->own_rx)
-		fidfd_rx_flush(ep->own_rx, err);
-	fidfd_ep_flush(ep);
+	return state == FIDFD_EP_DEAD ? -ENODEV : -ECANCELED;
 }
 
-static void fidfd_ep_cut_awaited(struct fidfd_ep *ep)
+static void fidfd_ep_begin_quiesce(struct fidfd_ep *ep,
+				   enum fidfd_ep_state state)
 {
-	struct fidfd_conn *conn;
-
-	list_for_each_entry(conn, &ep->conns, node)
-		if (conn->path &&
-		    (!list_empty(&conn->txs) || !list_empty(&conn->runnable) ||
-		     conn->path->mrs))
-			fidfd_conn_cut(conn, -ECANCELED);
-	if (ep->dgram)
-		fidfd_ep_cut(ep, -ECANCELED);
+	/* A shutdown may have been overtaken by the loss of the device. */
+	fidfd_ep_set_state(ep, max(state, ep->proto.state));
+	fidfd_proto_quiesce(&ep->proto, fidfd_ep_quiesce_errno(state));
 }
 
-void fidfd_ep_quiesce(struct fidfd_ep *ep, int err)
+/**
+ * fidfd_ep_quiesce() - stop an endpoint, and wait until it lets go of its owner
+ * @ep: the endpoint
+ * @state: FIDFD_EP_SHUT_DOWN, FIDFD_EP_DEAD or FIDFD_EP_CLOSED
+ * @killed: the program did not ask for this, which peers are told
+ *
+ * Context: The setup lock. Takes the progress lock, and may wait for peers for a
+ * few ticks.
+ */
+void fidfd_ep_quiesce(struct fidfd_ep *ep, enum fidfd_ep_state state,
+		      bool killed)
 {
-	struct fidfd_progress *progress = ep->xprt.progress;
+	struct fidfd_progress *progress = fidfd_ep_progress(ep);
+	struct fidfd_proto *proto = &ep->proto;
 
 	lockdep_assert_held(&ep->setup);
 	fidfd_progress_lock(progress);
-	fidfd_ep_begin_quiesce(ep, err);
-	if (ep->running)
-		fidfd_ep_schedule(ep);
+	if (!proto->conns.quiesced)
+		proto->conns.killed = killed;
+	fidfd_ep_begin_quiesce(ep, state);
+	if (fidfd_ep_is_running(ep))
+		fidfd_conns_schedule(&proto->conns);
 	fidfd_progress_unlock(progress);
 
 	/* A live peer's kernel answers at once; cutting off needs no peer. */
-	while (!wait_event_timeout(ep->wait, !READ_ONCE(ep->awaited),
+	while (!wait_event_timeout(proto->wait, !READ_ONCE(proto->awaited),
 				   FIDFD_QUIESCE_TICKS *
 					   min_t(long, fidfd_tick(), HZ))) {
 		fidfd_progress_lock(progress);
-		fidfd_ep_cut_awaited(ep);
+		fidfd_proto_cut_awaited(proto);
+		if (ep->ops->cut)
+			fidfd_ep_cut(ep, -ECANCELED);
 		fidfd_progress_unlock(progress);
 	}
 
 	fidfd_progress_lock(progress);
-	fidfd_msg_notify(ep, err == -ENODEV ? err : 0);
+	if (ep->ops->quiesced)
+		ep->ops->quiesced(ep, state == FIDFD_EP_DEAD ? -ENODEV : 0);
 	fidfd_progress_unlock(progress);
 }
 
-static bool fidfd_ep_needs_device(struct fidfd_ep *ep)
-{
-	struct fidfd_conn *conn;
-
-	if (ep->paths)
-		return true;
-	list_for_each_entry(conn, &ep->conns, node)
-		if (conn->queued)
-			return true;
-	return false;
-}
-
+/* Lets go of the device, and then of itself, as soon as each is possible. */
 static void fidfd_ep_wind_down(struct fidfd_ep *ep)
 {
-	struct fidfd_progress *progress = ep->xprt.progress;
+	struct fidfd_conns *conns = &ep->proto.conns;
+	struct fidfd_xprt *xprt = conns->xprt;
 
-	if (ep->xprt.pd && !fidfd_ep_needs_device(ep)) {
+	if (xprt->is_open && !fidfd_conns_need_xprt(conns)) {
 		timer_delete_sync(&ep->tick);
-		fidfd_progress_cancel(progress, &ep->tick_work);
-		fidfd_xprt_close(&ep->xprt);
+		fidfd_progress_cancel(conns->progress, &ep->tick_work);
+		xprt->ops->close(xprt);
 	}
-	if (ep->xprt.pd || !ep->retired || !list_empty(&ep->conns))
+	if (xprt->is_open || ep->proto.state < FIDFD_EP_LINGERING ||
+	    !list_empty(&conns->all))
 		return;
 
-	/* Its lane, its device and its completions can kick it no more. */
-	fidfd_progress_cancel(progress, &ep->work);
-	if (ep->lingering)
+	/* No listener, device or completion is left that could schedule it. */
+	fidfd_progress_cancel(conns->progress, &conns->work);
+	if (ep->proto.state == FIDFD_EP_LINGERING)
 		fidfd_user_uncharge(ep->obj.fabric->user, FIDFD_RES_LINGERING);
-	ep->running = false;
+	fidfd_ep_set_state(ep, FIDFD_EP_FINISHED);
 	fidfd_obj_put(&ep->obj);
 }
 
 static void fidfd_ep_work(struct fidfd_work *work)
 {
-	struct fidfd_ep *ep = container_of(work, struct fidfd_ep, work);
-	struct fidfd_conn *conn;
+	struct fidfd_ep *ep =
+		container_of(work, struct fidfd_ep, proto.conns.work);
+	struct fidfd_proto *proto = &ep->proto;
 
 	if (unlikely(READ_ONCE(ep->evicted))) {
 		WRITE_ONCE(ep->evicted, false);
-		if (!ep->closed)
-			fidfd_ep_begin_quiesce(ep, -ENODEV);
+		if (!fidfd_proto_is_closed(proto))
+			fidfd_ep_begin_quiesce(ep, FIDFD_EP_DEAD);
 		fidfd_ep_cut(ep, -ENODEV);
 	}
-	if (ep->withheld && atomic_read(&ep->unpaid) < FIDFD_MAX_UNPAID) {
-		WRITE_ONCE(ep->withheld, false);
-		list_for_each_entry(conn, &ep->peers.lru, lru_node)
-			if (fidfd_credit_low(conn) || !list_empty(&conn->pulls))
-				fidfd_conn_schedule(conn);
-	}
-	if (ep->dgram)
-		fidfd_dgram_run(ep->dgram);
-	else if (ep->type != FIDFD_EP_MSG)
-		fidfd_peers_run(ep);
-	if (ep->state == FIDFD_EP_HALTED)
+	fidfd_credit_resume(proto);
+	if (ep->ops->run)
+		ep->ops->run(&proto->conns);
+	if (proto->conns.quiesced)
 		fidfd_ep_wind_down(ep);
 }
 
 static void fidfd_ep_tick_work(struct fidfd_work *work)
 {
 	struct fidfd_ep *ep = container_of(work, struct fidfd_ep, tick_work);
-	struct fidfd_conn *conn;
+	struct fidfd_proto *proto = &ep->proto;
+	struct fidfd_conns *conns = &proto->conns;
 
-	if (ep->state == FIDFD_EP_HALTED && fidfd_ep_has_lingered(ep))
+	if (conns->quiesced && fidfd_ep_has_lingered(ep))
 		fidfd_ep_cut(ep, -ETIMEDOUT);
-	list_for_each_entry(conn, &ep->peers.lru, lru_node)
-		fidfd_path_tick(conn->path);
-	if (ep->dgram)
-		fidfd_dgram_tick(ep->dgram);
-	else
-		fidfd_peers_tick(ep);
-	if (ep->withheld)
-		fidfd_ep_schedule(ep);
+	fidfd_conns_tick(conns);
+	if (ep->ops->tick)
+		ep->ops->tick(conns);
+	fidfd_proto_tick(proto);
 
-	fidfd_alloc_cache_trim(&ep->tx_cache, fidfd_tx_cache);
-	if (ep->rx) {
-		/* So that a bad entry gets its error though no message comes. */
-		fidfd_rx_read_ring(ep->rx);
-		fidfd_alloc_cache_trim(&ep->rx->alloc_cache, fidfd_recv_cache);
-	}
-	if (ep->last_zero_copy == ep->stats.zero_copy_bytes)
-		fidfd_xprt_trim(&ep->xprt);
-	ep->last_zero_copy = ep->stats.zero_copy_bytes;
+	if (ep->last_zero_copy == proto->stats.zero_copy_bytes)
+		conns->xprt->ops->trim(conns->xprt);
+	ep->last_zero_copy = proto->stats.zero_copy_bytes;
 	mod_timer(&ep->tick, jiffies + fidfd_tick());
 }
 
@@ -224,89 +147,101 @@ static void fidfd_ep_tick(struct timer_list *timer)
 {
 	struct fidfd_ep *ep = container_of(timer, struct fidfd_ep, tick);
 
-	fidfd_progress_schedule(ep->xprt.progress, &ep->tick_work);
+	fidfd_progress_schedule(fidfd_ep_progress(ep), &ep->tick_work);
 }
 
-static void fidfd_ep_evict(struct fidfd_attachment *att)
+static void fidfd_ep_evict(struct fidfd_xprt *xprt)
 {
-	struct fidfd_ep *ep =
-		container_of(att, struct fidfd_ep, xprt.attachment);
+	struct fidfd_conns *conns = xprt->owner;
 
-	WRITE_ONCE(ep->evicted, true);
-	fidfd_ep_schedule(ep);
+	WRITE_ONCE(to_ep(conns->obj)->evicted, true);
+	fidfd_conns_schedule(conns);
 }
 
-void fidfd_ep_init_works(struct fidfd_ep *ep)
+/**
+ * fidfd_ep_init_work() - set up an endpoint's work items and its timer
+ * @ep: a new endpoint, with its transport context if it has one
+ *
+ * Context: No lock.
+ */
+void fidfd_ep_init_work(struct fidfd_ep *ep)
 {
-	fidfd_work_init(&ep->work, fidfd_ep_work);
+	struct fidfd_conns *conns = &ep->proto.conns;
+
+	fidfd_work_init(&conns->work, fidfd_ep_work);
 	fidfd_work_init(&ep->tick_work, fidfd_ep_tick_work);
 	timer_setup(&ep->tick, fidfd_ep_tick, 0);
-	ep->xprt.attachment.evict = fidfd_ep_evict;
+	if (conns->xprt)
+		conns->xprt->evict = fidfd_ep_evict;
 }
 
-/* Its hub is open: from now on it keeps itself until it has wound down. */
-void fidfd_ep_start(struct fidfd_ep *ep)
-{
-	fidfd_ep_assert_locked(ep);
-	fidfd_obj_get(&ep->obj);
-	ep->running = true;
-	mod_timer(&ep->tick, jiffies + fidfd_tick());
-}
-
-/* Gives up all that takes no engine: its lane, its name and its request. */
+/* Makes it unreachable. Unbinding waits for handlers, so not under the lock. */
 static void fidfd_ep_withdraw(struct fidfd_ep *ep)
 {
-	ep->dead = true;
-	fidfd_rdm_answer_ctx(ep, false);
-	fidfd_listener_close(&ep->port);
-	if (ep->request)
-		fidfd_path_reject(ep->request, FIDFD_REJECT_REFUSED, NULL, 0);
-	ep->request = NULL;
+	if (ep->ops->take_requests)
+		ep->ops->take_requests(&ep->proto.conns, false);
+	if (ep->listener)
+		ep->listener->ops->unbind(ep->listener);
+	if (ep->ops->withdraw)
+		ep->ops->withdraw(ep);
 }
 
+/**
+ * fidfd_ep_hangup() - the domain has lost its device or its address space
+ * @obj: the endpoint
+ *
+ * Context: The domain's lock. Takes the setup lock and the progress lock.
+ */
 void fidfd_ep_hangup(struct fidfd_obj *obj)
 {
 	struct fidfd_ep *ep = to_ep(obj);
 
 	mutex_lock(&ep->setup);
-	if (!ep->dead) {
+	if (fidfd_ep_state(ep) < FIDFD_EP_CLOSED) {
 		fidfd_ep_withdraw(ep);
-		fidfd_progress_lock(ep->xprt.progress);
-		ep->abrupt = ep->state != FIDFD_EP_HALTED;
-		fidfd_progress_unlock(ep->xprt.progress);
-		fidfd_ep_quiesce(ep, -ENODEV);
+		fidfd_ep_quiesce(ep, FIDFD_EP_DEAD, true);
 	}
 	mutex_unlock(&ep->setup);
 }
 
+/* Its connections may go on for a while, if its user is within the limit. */
+static void fidfd_ep_linger(struct fidfd_ep *ep)
+{
+	if (fidfd_user_charge(ep->obj.fabric->user, FIDFD_RES_LINGERING)) {
+		fidfd_ep_set_state(ep, FIDFD_EP_ABORTING);
+		fidfd_ep_cut(ep, -ECANCELED);
+	} else {
+		fidfd_ep_set_state(ep, FIDFD_EP_LINGERING);
+	}
+	fidfd_conns_schedule(&ep->proto.conns);
+}
+
+/**
+ * fidfd_ep_retire() - close an endpoint
+ * @obj: the endpoint, which has lost its last use
+ *
+ * Context: No lock. Takes the setup lock and the progress lock.
+ */
 void fidfd_ep_retire(struct fidfd_obj *obj)
 {
 	struct fidfd_ep *ep = to_ep(obj);
 	struct fidfd_progress *progress;
 
 	mutex_lock(&ep->setup);
-	progress = ep->xprt.progress;
+	progress = fidfd_ep_progress(ep);
 	fidfd_ep_withdraw(ep);
-	fidfd_progress_lock(progress);
-	ep->closed = true;
-	if (ep->state != FIDFD_EP_HALTED)
-		ep->abrupt = obj->file_use;
-	fidfd_progress_unlock(progress);
-	fidfd_ep_quiesce(ep, -ECANCELED);
+	/* The fd still has its use unless the program called FIDFD_CLOSE. */
+	fidfd_ep_quiesce(ep, FIDFD_EP_CLOSED, obj->file_use);
 	mutex_unlock(&ep->setup);
 
 	fidfd_ep_unbind(ep);
 
 	fidfd_progress_lock(progress);
-	ep->retired = true;
-	if (ep->own_rx)
-		fidfd_progress_cancel(progress, &ep->own_rx->work);
-	if (ep->running) {
-		ep->lingering = !fidfd_user_charge(obj->fabric->user,
-						   FIDFD_RES_LINGERING);
-		if (!ep->lingering)
-			fidfd_ep_cut(ep, -ECANCELED);
-		fidfd_ep_schedule(ep);
-	}
+	if (ep->proto.own_rx)
+		fidfd_progress_cancel(progress, &ep->proto.own_rx->work);
+	if (fidfd_ep_is_running(ep))
+		fidfd_ep_linger(ep);
+	else
+		fidfd_ep_set_state(ep, FIDFD_EP_FINISHED);
 	fidfd_progress_unlock(progress);
 }

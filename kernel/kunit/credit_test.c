@@ -1,96 +1,99 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Message credit, among peers that hold and release at random. */
-#include "conn/conn.h"
 #include "kunit/tests.h"
+#include "proto/credit.h"
 
 #define PEERS 100
 
 /* A failed assertion ends a case at once, so none holds the lock for long. */
-static void locked(struct fidfd_conn *conn,
-		   void (*call)(struct fidfd_conn *conn))
+static void locked(struct fidfd_peer *peer,
+		   void (*call)(struct fidfd_peer *peer))
 {
-	mutex_lock(&conn->ep->xprt.progress->lock);
-	call(conn);
-	mutex_unlock(&conn->ep->xprt.progress->lock);
+	mutex_lock(&peer->proto->conns.progress->lock);
+	call(peer);
+	mutex_unlock(&peer->proto->conns.progress->lock);
 }
 
-static int take_credit(struct fidfd_conn *conn, u32 count, u32 bytes)
+static int take_credit(struct fidfd_peer *peer, u32 count, u32 bytes)
 {
 	int err;
 
-	mutex_lock(&conn->ep->xprt.progress->lock);
-	err = fidfd_credit_received(conn, count, bytes);
-	mutex_unlock(&conn->ep->xprt.progress->lock);
+	mutex_lock(&peer->proto->conns.progress->lock);
+	err = fidfd_credit_received(peer, count, bytes);
+	mutex_unlock(&peer->proto->conns.progress->lock);
 	return err;
 }
 
 /* Connections whose credit records go into one frame that is never sent. */
-static struct fidfd_conn *new_conns(struct kunit *test, int count)
+static struct fidfd_peer *new_peers(struct kunit *test, int count)
 {
-	struct fidfd_conn *conns = test_alloc(test, count * sizeof(*conns));
+	struct fidfd_peer *peers = test_alloc(test, count * sizeof(*peers));
 	struct fidfd_path *path = test_alloc(test, sizeof(*path));
-	struct fidfd_ep *ep = test_alloc(test, sizeof(*ep));
+	struct fidfd_proto *proto = test_alloc(test, sizeof(*proto));
 
-	path->open = test_alloc(test, sizeof(*path->open));
-	path->open->hdr = test_alloc(test, FIDFD_FRAME_SIZE);
-	ep->xprt.progress = test_alloc(test, sizeof(*ep->xprt.progress));
-	mutex_init(&ep->xprt.progress->lock);
-	fidfd_credit_init(ep);
+	path->open.buf = test_alloc(test, FIDFD_FRAME_SIZE);
+	proto->conns.progress =
+		test_alloc(test, sizeof(*proto->conns.progress));
+	mutex_init(&proto->conns.progress->lock);
+	fidfd_credit_init(proto);
 	while (count--) {
-		conns[count].ep = ep;
-		conns[count].path = path;
-		conns[count].features = FIDFD_WIRE_EXT;
-		INIT_LIST_HEAD(&conns[count].pulls);
-		locked(&conns[count], fidfd_credit_open);
+		peers[count].proto = proto;
+		peers[count].conn.path = path;
+		peers[count].conn.features = FIDFD_WIRE_EXT;
+		INIT_LIST_HEAD(&peers[count].rx.pulls);
+		locked(&peers[count], fidfd_credit_open);
 	}
-	return conns;
+	return peers;
 }
 
-static void hold(struct kunit *test, struct fidfd_conn *conn, u32 bytes)
+static void hold(struct kunit *test, struct fidfd_peer *peer, u32 bytes)
 {
-	KUNIT_ASSERT_TRUE(test, fidfd_credit_spend(conn, bytes));
-	fidfd_credit_hold(conn, 1, bytes);
+	KUNIT_ASSERT_TRUE(test, fidfd_credit_spend(peer, bytes));
+	fidfd_credit_hold(peer, 1, bytes);
 }
 
-static void release_all(struct fidfd_conn *conn)
+static void release_all(struct fidfd_peer *peer)
 {
-	conn->ep->bytes_pool.held -= conn->rx_bytes.held;
-	conn->ep->ops_pool.held -= conn->rx_ops.held;
-	conn->rx_ops.held = 0;
-	conn->rx_bytes.held = 0;
+	peer->proto->bytes_pool.held -= peer->rx.byte_share.held;
+	peer->proto->ops_pool.held -= peer->rx.op_share.held;
+	peer->rx.op_share.held = 0;
+	peer->rx.byte_share.held = 0;
 }
 
-static void top_up(struct fidfd_conn *conn)
+static void top_up(struct fidfd_peer *peer)
 {
-	conn->path->open_len = 0;
-	locked(conn, fidfd_credit_return);
+	peer->conn.path->open.len = 0;
+	locked(peer, fidfd_credit_return);
 }
 
 static void peers_never_get_more_than_the_pool(struct kunit *test)
 {
-	struct fidfd_conn *conns = new_conns(test, PEERS), *conn;
-	const struct fidfd_pool *pool = &conns->ep->bytes_pool;
+	struct fidfd_peer *peers = new_peers(test, PEERS), *peer;
+	const struct fidfd_pool *pool = &peers->proto->bytes_pool;
 	u64 sum, peak = 0;
 	u32 round;
 
 	for (round = 0; round < 12000; round++) {
-		conn = &conns[test_below(test, PEERS)];
-		hold(test, conn,
-		     conn->rx_bytes.granted -
-			     test_below(test, conn->rx_bytes.granted / 2 + 1));
+		peer = &peers[test_below(test, PEERS)];
+		hold(test, peer,
+		     peer->rx.byte_share.granted -
+			     test_below(test,
+					peer->rx.byte_share.granted / 2 + 1));
 		if (!test_below(test, 200))
-			release_all(conn);
+			release_all(peer);
 		if (!test_below(test, 20)) {
-			locked(conn, fidfd_credit_close);
-			locked(conn, fidfd_credit_open);
+			locked(peer, fidfd_credit_close);
+			locked(peer, fidfd_credit_open);
 		}
-		top_up(conn);
-		KUNIT_ASSERT_LE(test, conn->rx_ops.granted, FIDFD_CREDIT_COUNT);
-		KUNIT_ASSERT_LE(test, conn->rx_bytes.granted,
+		top_up(peer);
+		KUNIT_ASSERT_LE(test, peer->rx.op_share.granted,
+				FIDFD_CREDIT_COUNT);
+		KUNIT_ASSERT_LE(test, peer->rx.byte_share.granted,
 				FIDFD_CREDIT_BYTES);
 
-		for (sum = 0, conn = conns; conn < conns + PEERS; conn++)
-			sum += conn->rx_bytes.granted + conn->rx_bytes.held;
+		for (sum = 0, peer = peers; peer < peers + PEERS; peer++)
+			sum += peer->rx.byte_share.granted +
+			       peer->rx.byte_share.held;
 		KUNIT_ASSERT_EQ(test, sum, pool->granted + pool->held);
 		KUNIT_ASSERT_LE(test, sum, pool->max);
 		peak = max(peak, sum);
@@ -99,119 +102,119 @@ static void peers_never_get_more_than_the_pool(struct kunit *test)
 }
 
 /* Spends all the credit that the peer can get, on messages of @size bytes. */
-static void flood(struct fidfd_conn *conn, u32 size)
+static void flood(struct fidfd_peer *peer, u32 size)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_proto *proto = peer->proto;
 	u32 count;
 
 	for (;;) {
-		count = conn->rx_ops.granted;
+		count = peer->rx.op_share.granted;
 		if (size)
-			count = min(count, conn->rx_bytes.granted / size);
+			count = min(count, peer->rx.byte_share.granted / size);
 		if (!count)
 			return;
-		conn->rx_ops.granted -= count;
-		ep->ops_pool.granted -= count;
-		conn->rx_bytes.granted -= count * size;
-		ep->bytes_pool.granted -= count * size;
-		fidfd_credit_hold(conn, count, count * size);
-		top_up(conn);
+		peer->rx.op_share.granted -= count;
+		proto->ops_pool.granted -= count;
+		peer->rx.byte_share.granted -= count * size;
+		proto->bytes_pool.granted -= count * size;
+		fidfd_credit_hold(peer, count, count * size);
+		top_up(peer);
 	}
 }
 
 static void a_peer_that_has_run_out_gets_back_what_is_freed(struct kunit *test)
 {
-	struct fidfd_conn *conn = new_conns(test, 1);
+	struct fidfd_peer *peer = new_peers(test, 1);
 
-	flood(conn, SZ_4K);
-	KUNIT_EXPECT_FALSE(test, fidfd_credit_spend(conn, 1));
-	flood(conn, 0);
-	KUNIT_EXPECT_FALSE(test, fidfd_credit_spend(conn, 0));
-	KUNIT_EXPECT_TRUE(test, conn->ep->withheld);
+	flood(peer, SZ_4K);
+	KUNIT_EXPECT_FALSE(test, fidfd_credit_spend(peer, 1));
+	flood(peer, 0);
+	KUNIT_EXPECT_FALSE(test, fidfd_credit_spend(peer, 0));
+	KUNIT_EXPECT_TRUE(test, peer->proto->withheld);
 
-	conn->rx_ops.held--;
-	conn->ep->ops_pool.held--;
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, 1, conn->rx_ops.granted);
-	release_all(conn);
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, conn->rx_ops.granted);
-	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_BYTES, conn->rx_bytes.granted);
+	peer->rx.op_share.held--;
+	peer->proto->ops_pool.held--;
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, 1, peer->rx.op_share.granted);
+	release_all(peer);
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, peer->rx.op_share.granted);
+	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_BYTES, peer->rx.byte_share.granted);
 }
 
 static void one_of_a_thousand_peers_gets_most(struct kunit *test)
 {
-	struct fidfd_conn *conns = new_conns(test, 1000);
+	struct fidfd_peer *peers = new_peers(test, 1000);
 
-	flood(conns, SZ_1K);
-	KUNIT_EXPECT_GE(test, conns->rx_bytes.held, 24 * SZ_1M);
-	flood(conns, 0);
-	KUNIT_EXPECT_GE(test, conns->rx_ops.held, 500000);
+	flood(peers, SZ_1K);
+	KUNIT_EXPECT_GE(test, peers->rx.byte_share.held, 24 * SZ_1M);
+	flood(peers, 0);
+	KUNIT_EXPECT_GE(test, peers->rx.op_share.held, 500000);
 
 	/* Another, whose channel is new, still gets a window. */
-	locked(&conns[1], fidfd_credit_close);
-	locked(&conns[1], fidfd_credit_open);
-	KUNIT_EXPECT_EQ(test, 128, conns[1].rx_ops.granted);
-	KUNIT_EXPECT_GE(test, conns[1].rx_bytes.granted, SZ_8K);
+	locked(&peers[1], fidfd_credit_close);
+	locked(&peers[1], fidfd_credit_open);
+	KUNIT_EXPECT_EQ(test, 128, peers[1].rx.op_share.granted);
+	KUNIT_EXPECT_GE(test, peers[1].rx.byte_share.granted, SZ_8K);
 }
 
 static void many_peers_together_cannot_flood_an_endpoint(struct kunit *test)
 {
-	struct fidfd_conn *conns = new_conns(test, 10 * PEERS), *conn;
+	struct fidfd_peer *peers = new_peers(test, 10 * PEERS), *peer;
 
-	for (conn = conns; conn < conns + 10 * PEERS; conn++) {
-		flood(conn, 0);
-		KUNIT_EXPECT_GT(test, conn->rx_ops.held, 0);
+	for (peer = peers; peer < peers + 10 * PEERS; peer++) {
+		flood(peer, 0);
+		KUNIT_EXPECT_GT(test, peer->rx.op_share.held, 0);
 	}
-	KUNIT_EXPECT_LE(test, conns->ep->ops_pool.held, FIDFD_DEF_HELD);
+	KUNIT_EXPECT_LE(test, peers->proto->ops_pool.held, FIDFD_DEF_HELD);
 
 	/* A peer whose messages have been taken is served, though others wait. */
-	conns->ep->ops_pool.max = SZ_1K;
-	release_all(--conn);
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, 1, conn->rx_ops.granted);
+	peers->proto->ops_pool.max = SZ_1K;
+	release_all(--peer);
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, 1, peer->rx.op_share.granted);
 }
 
 static void a_released_peer_cannot_run_out_of_ids(struct kunit *test)
 {
-	struct fidfd_conn *conn = new_conns(test, 1);
+	struct fidfd_peer *peer = new_peers(test, 1);
 
-	conn->features = 0;
-	while (conn->rx_ops.granted) {
-		hold(test, conn, 0);
-		conn->answers++;
+	peer->conn.features = 0;
+	while (peer->rx.op_share.granted) {
+		hold(test, peer, 0);
+		peer->conn.answers++;
 	}
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, 0, conn->rx_ops.granted);
-	conn->answers = 0;
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, conn->rx_ops.granted);
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, 0, peer->rx.op_share.granted);
+	peer->conn.answers = 0;
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, peer->rx.op_share.granted);
 }
 
 static void reconnecting_earns_nothing_behind_a_full_cq(struct kunit *test)
 {
-	struct fidfd_conn *conn = new_conns(test, 1);
+	struct fidfd_peer *peer = new_peers(test, 1);
 
-	atomic_set(&conn->ep->unpaid, FIDFD_MAX_UNPAID);
-	locked(conn, fidfd_credit_close);
-	locked(conn, fidfd_credit_open);
-	KUNIT_EXPECT_EQ(test, 0, conn->rx_ops.granted);
-	KUNIT_EXPECT_TRUE(test, conn->ep->withheld);
+	atomic_set(&peer->proto->unpaid, FIDFD_MAX_UNPAID);
+	locked(peer, fidfd_credit_close);
+	locked(peer, fidfd_credit_open);
+	KUNIT_EXPECT_EQ(test, 0, peer->rx.op_share.granted);
+	KUNIT_EXPECT_TRUE(test, peer->proto->withheld);
 
-	atomic_dec(&conn->ep->unpaid);
-	top_up(conn);
-	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, conn->rx_ops.granted);
+	atomic_dec(&peer->proto->unpaid);
+	top_up(peer);
+	KUNIT_EXPECT_EQ(test, FIDFD_CREDIT_COUNT, peer->rx.op_share.granted);
 }
 
 static void a_peers_credit_cannot_wrap(struct kunit *test)
 {
-	struct fidfd_conn *conn = new_conns(test, 1);
+	struct fidfd_peer *peer = new_peers(test, 1);
 
-	KUNIT_EXPECT_EQ(test, 0, take_credit(conn, 1, 1));
-	KUNIT_EXPECT_EQ(test, -EPROTO, take_credit(conn, U32_MAX, 0));
-	KUNIT_EXPECT_EQ(test, -EPROTO, take_credit(conn, 0, U32_MAX));
+	KUNIT_EXPECT_EQ(test, 0, take_credit(peer, 1, 1));
+	KUNIT_EXPECT_EQ(test, -EPROTO, take_credit(peer, U32_MAX, 0));
+	KUNIT_EXPECT_EQ(test, -EPROTO, take_credit(peer, 0, U32_MAX));
 	KUNIT_EXPECT_EQ(test, 0,
-			take_credit(conn, FIDFD_CREDIT_COUNT - 1,
+			take_credit(peer, FIDFD_CREDIT_COUNT - 1,
 				    FIDFD_CREDIT_BYTES - 1));
 }
 

@@ -2,16 +2,18 @@
 /* What a debug build of fidfd.ko lets fidfd_kunit.ko call. */
 #include <linux/export.h>
 
-#include "conn/conn.h"
+#include "proto/credit.h"
+#include "proto/records.h"
+#include "xprt/rdma/frames.h"
 
 EXPORT_SYMBOL_GPL(fidfd_bare_decode);
-EXPORT_SYMBOL_GPL(fidfd_path_parse);
 EXPORT_SYMBOL_GPL(fidfd_cq_post);
 EXPORT_SYMBOL_GPL(fidfd_credit_close);
 EXPORT_SYMBOL_GPL(fidfd_credit_init);
 EXPORT_SYMBOL_GPL(fidfd_credit_open);
 EXPORT_SYMBOL_GPL(fidfd_credit_received);
 EXPORT_SYMBOL_GPL(fidfd_credit_return);
+EXPORT_SYMBOL_GPL(fidfd_frame_parse);
 EXPORT_SYMBOL_GPL(fidfd_header_decode);
 EXPORT_SYMBOL_GPL(fidfd_header_encode);
 EXPORT_SYMBOL_GPL(fidfd_match_claim);

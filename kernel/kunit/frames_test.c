@@ -2,10 +2,11 @@
 /* Frame headers and records. */
 #include <linux/module.h>
 
-#include "conn/conn.h"
 #include "kunit/tests.h"
+#include "proto/records.h"
+#include "xprt/rdma/frames.h"
 
-static int parse(struct fidfd_path *path, u16 credits, u16 flags, u32 seq)
+static int parse(struct fidfd_rdma_path *rp, u16 credits, u16 flags, u32 seq)
 {
 	const struct fidfd_frame_hdr hdr = {
 		.credits = cpu_to_le16(credits),
@@ -13,25 +14,25 @@ static int parse(struct fidfd_path *path, u16 credits, u16 flags, u32 seq)
 		.seq = cpu_to_le32(seq),
 	};
 
-	return fidfd_path_parse(path, &hdr, sizeof(hdr));
+	return fidfd_frame_parse(rp, &hdr, sizeof(hdr));
 }
 
-static struct fidfd_path *new_path(struct kunit *test)
+static struct fidfd_rdma_path *new_path(struct kunit *test)
 {
-	struct fidfd_path *path = test_alloc(test, sizeof(*path));
+	struct fidfd_rdma_path *rp = test_alloc(test, sizeof(*rp));
 
-	path->buffers = FIDFD_MIN_BUFFERS;
-	return path;
+	rp->rx.buffers = FIDFD_MIN_BUFFERS;
+	return rp;
 }
 
 static void frame_numbers_wrap_and_do_not_repeat(struct kunit *test)
 {
-	struct fidfd_path *path = new_path(test);
+	struct fidfd_rdma_path *rp = new_path(test);
 
-	path->frames_received = U32_MAX;
-	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, U32_MAX));
-	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, 0));
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 0, 0, 0));
+	rp->rx.seq = U32_MAX;
+	KUNIT_EXPECT_EQ(test, 0, parse(rp, 0, 0, U32_MAX));
+	KUNIT_EXPECT_EQ(test, 0, parse(rp, 0, 0, 0));
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(rp, 0, 0, 0));
 	KUNIT_EXPECT_TRUE(test, fidfd_seq_before(U32_MAX, 0));
 	KUNIT_EXPECT_FALSE(test, fidfd_seq_before(0, U32_MAX));
 	KUNIT_EXPECT_FALSE(test, fidfd_seq_before(7, 7));
@@ -39,17 +40,17 @@ static void frame_numbers_wrap_and_do_not_repeat(struct kunit *test)
 
 static void buffer_credit_is_bounded_both_ways(struct kunit *test)
 {
-	struct fidfd_path *path = new_path(test);
+	struct fidfd_rdma_path *rp = new_path(test);
 
-	KUNIT_EXPECT_EQ(test, 0, parse(path, FIDFD_MAX_BUFFERS, 0, 0));
-	KUNIT_EXPECT_EQ(test, FIDFD_MAX_BUFFERS, path->credits);
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 1, 0, 1));
+	KUNIT_EXPECT_EQ(test, 0, parse(rp, FIDFD_MAX_BUFFERS, 0, 0));
+	KUNIT_EXPECT_EQ(test, FIDFD_MAX_BUFFERS, rp->tx.credits);
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(rp, 1, 0, 1));
 
-	path = new_path(test);
-	path->owed = path->buffers - 1;
-	KUNIT_EXPECT_EQ(test, 0, parse(path, 0, 0, 0));
-	path->owed++;
-	KUNIT_EXPECT_EQ(test, -EPROTO, parse(path, 0, 0, 1));
+	rp = new_path(test);
+	rp->rx.owed = rp->rx.buffers - 1;
+	KUNIT_EXPECT_EQ(test, 0, parse(rp, 0, 0, 0));
+	rp->rx.owed++;
+	KUNIT_EXPECT_EQ(test, -EPROTO, parse(rp, 0, 0, 1));
 }
 
 /* A random valid record without a payload; returns its length. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The completion ring's indices, across their wrap and against a bad head. */
-#include "queues/cq.h"
 #include "kunit/tests.h"
+#include "queues/cq.h"
 
 #define ENTRIES 4
 #define FIRST_INDEX (U32_MAX - 5)

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The arithmetic of atomics, with the meaning that C gives each operation. */
+/*
+ * The arithmetic of atomic operations, for atomic.c: which operations each type
+ * has, and what they compute. Each has the meaning that C gives it.
+ */
 #include <linux/nospec.h>
 
 #include "mm/alu.h"
@@ -55,6 +58,13 @@ static const struct fidfd_type *fidfd_type(u32 type)
 	return &fidfd_types[array_index_nospec(type, ARRAY_SIZE(fidfd_types))];
 }
 
+/**
+ * fidfd_atomic_size() - look up the size of an element
+ * @type: an enum fidfd_atomic_type; any value is safe
+ *
+ * Context: Any context.
+ * Return: the size in bytes, or 0 for an unknown type.
+ */
 u32 fidfd_atomic_size(u32 type)
 {
 	const struct fidfd_type *t = fidfd_type(type);
@@ -62,6 +72,14 @@ u32 fidfd_atomic_size(u32 type)
 	return t ? t->size : 0;
 }
 
+/**
+ * fidfd_atomic_ops() - look up the operations that a type has
+ * @type: an enum fidfd_atomic_type; any value is safe
+ *
+ * Context: Any context.
+ * Return: a mask with bit n set for enum fidfd_atomic_op n, or 0 for an unknown
+ *	type.
+ */
 u32 fidfd_atomic_ops(u32 type)
 {
 	const struct fidfd_type *t = fidfd_type(type);
@@ -152,7 +170,7 @@ static __uint128_t from_truth(const struct fidfd_type *t, bool value)
 	return value && t->format ? fidfd_float_one(t->format) : value;
 }
 
-/* How the compare value must stand to the old one for the swap to happen. */
+/* The results of order(compare, old) for which @op swaps, as a mask. */
 static unsigned int swap_orders(u8 op)
 {
 	switch (op) {
@@ -172,6 +190,20 @@ static unsigned int swap_orders(u8 op)
 	return 0;
 }
 
+/**
+ * fidfd_alu() - compute the new value of one element
+ * @type: a valid enum fidfd_atomic_type
+ * @op: an enum fidfd_atomic_op that @type has
+ * @old: the present value
+ * @operand: the peer's operand
+ * @compare: the peer's compare value or mask, if @op takes one
+ *
+ * An element lies in the low bits, with the real part of a complex number
+ * lowest. In the arguments, the bits above it must be zero.
+ *
+ * Context: Any context.
+ * Return: the new value. The bits above the element are undefined.
+ */
 __uint128_t fidfd_alu(u8 type, u8 op, __uint128_t old, __uint128_t operand,
 		      __uint128_t compare)
 {

@@ -1,16 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Carries out atomics on the owner's memory. An element of up to 8 bytes is
- * changed by the CPU's compare-and-swap, so the change is atomic against every
- * peer and every process that maps the page. One of 16 bytes is changed under a
- * lock, so only against peers.
+ * Carries out peers' atomic operations on the owner's memory; alu.c computes
+ * the new values. An element of up to 8 bytes is changed by the CPU's
+ * compare-and-swap, so the change is atomic against every peer and every
+ * process that maps the page. One of 16 bytes (a wide element) is changed under
+ * a lock, so it is atomic only against peers.
  */
 #include <linux/highmem.h>
 #include <linux/pagemap.h>
 
-#include "mm/alu.h"
 #include "compat.h"
-#include "mm/internal.h"
+#include "mm/alu.h"
+#include "mm/atomic.h"
+#include "mm/pin.h"
+#include "mm/region.h"
+#include "mm/ubuf.h"
 
 /* A process that keeps changing the element must not hold up progress. */
 #define FIDFD_CMPXCHG_TRIES 256
@@ -148,7 +152,10 @@ static void fidfd_value_put(void *vector, u32 offset, u32 size,
 	memcpy(vector + offset, words, size);
 }
 
-/* It swaps even an unchanged value, so a page that is read-only always fails. */
+/*
+ * Stores even an unchanged value, so that the operation always fails on a
+ * read-only page. Returns as fidfd_cell_swap() does.
+ */
 static int fidfd_cell_change(const struct fidfd_cell *cell,
 			     const struct fidfd_atomic *atomic,
 			     __uint128_t *old)
@@ -223,7 +230,10 @@ static int fidfd_apply_page(struct page *page, u32 offset, u32 len, u32 size,
 	return err;
 }
 
-/* Does the part of @run on its first page. The pin is too short to charge. */
+/*
+ * Applies @atomic to the part of @run on its first page, through a kernel
+ * mapping. The page is pinned so briefly that it is not charged to the budget.
+ */
 static int fidfd_apply_pinned(const struct fidfd_run *run, u32 size,
 			      struct fidfd_atomic *atomic)
 {
@@ -237,7 +247,7 @@ static int fidfd_apply_pinned(const struct fidfd_run *run, u32 size,
 	if (ret != 1)
 		return !ret || ret == -EBUSY ? -EAGAIN : -EFAULT;
 
-	/* Dirtying needs the page's lock, which a file system may keep. */
+	/* Dirtying a file page needs its lock, which may be held for long. */
 	file = write && !folio_test_swapbacked(page_folio(page));
 	if (file && !trylock_page(page)) {
 		unpin_user_page(page);
@@ -267,6 +277,21 @@ static bool fidfd_atomic_aligned(const struct fidfd_ubuf *ubuf, u32 size)
 	return true;
 }
 
+/**
+ * fidfd_atomic_apply() - apply an operation to each element of a buffer
+ * @mem: the domain's memory
+ * @ubuf: the target
+ * @atomic: the operation, which fidfd_atomic_ops() allows for its type
+ *
+ * Each element is changed atomically. After -EAGAIN, another call resumes at
+ * @atomic->done.
+ *
+ * Context: Process context, in the owner's mm. May sleep, but takes no page
+ *	fault.
+ * Return: 0; -EINVAL, with nothing changed, if @ubuf is longer than
+ *	FIDFD_MAX_ATOMIC or an element is misaligned or split between ranges; or
+ *	an error as from fidfd_ubuf_read(). -EAGAIN may also mean contention.
+ */
 int fidfd_atomic_apply(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		       struct fidfd_atomic *atomic)
 {
@@ -294,6 +319,11 @@ int fidfd_atomic_apply(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 	return err;
 }
 
+/**
+ * fidfd_atomic_init() - set up the locks of wide elements
+ *
+ * Context: Module load.
+ */
 void fidfd_atomic_init(void)
 {
 	int i;

@@ -1,19 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The pin cache and its monitor. A pin is in use, idle in the LRU list, or
- * stale. Any change to its range takes it out of the tree before the page
- * tables move, so a search never finds pages that the process no longer sees.
- * Pieces in flight finish on the old pages.
+ * The pin cache keeps pins after their transfers end, so that the next transfer
+ * from the same buffer need not pin again. A pin is in use, idle in the LRU
+ * list, or stale. An MMU interval notifier takes it out of the tree before the
+ * page tables of its range change, so a search never finds pages that the
+ * process no longer sees. Chunks in flight finish on the old pages.
  *
- * An idle pin gives its pages back the moment that it leaves the tree, since
- * the caller is about to look at them: fork() copies a page that is pinned, and
- * migration, KSM and reclaim give up on one.
+ * An idle pin is unpinned as soon as it leaves the tree, because whoever
+ * invalidated it is about to check the pages: fork() copies a pinned page, and
+ * migration, KSM and reclaim skip one.
  */
 #include <linux/moduleparam.h>
 
-#include "mm/internal.h"
+#include "mm/cache.h"
+#include "mm/mem.h"
+#include "mm/pin.h"
+#include "mm/reclaim.h"
 
-/* A pin that holds this much of a longer range is worth a shortened piece. */
+/*
+ * A pin that covers only the start of a range is a hit if it covers this much.
+ */
 #define FIDFD_LEAST_HIT SZ_256K
 
 static unsigned int pin_timeout = 5;
@@ -72,7 +78,10 @@ static void fidfd_cache_remove(struct fidfd_cache *cache, struct fidfd_pin *pin,
 	}
 }
 
-/* For callers that cannot wait for an invalidation to end, as freeing does. */
+/*
+ * For the notifier and the shrinker. Freeing a pin waits for invalidations to
+ * end, which they must not do, so a worker frees it.
+ */
 static void fidfd_cache_remove_async(struct fidfd_cache *cache,
 				     struct fidfd_pin *pin)
 {
@@ -109,7 +118,10 @@ static void fidfd_cache_reap(struct work_struct *work)
 	fidfd_pins_free(&dead);
 }
 
-/* Runs at most once a second, and only while the tree has any pin. */
+/*
+ * Drops pins that have been idle for pin_timeout. Runs at most once a second,
+ * and only while the tree has a pin.
+ */
 static void fidfd_cache_expire(struct work_struct *work)
 {
 	struct fidfd_cache *cache =
@@ -133,6 +145,15 @@ static void fidfd_cache_expire(struct work_struct *work)
 	fidfd_pins_free(&dead);
 }
 
+/**
+ * fidfd_cache_shrink() - drop a pin for the shrinker, unless it is wanted
+ * @pin: the pin
+ *
+ * A pin stays if it is in use, or has been hit since the last call.
+ *
+ * Context: Under the lock of the shrinker's list. Takes the cache lock.
+ * Return: true if @pin is no longer cached.
+ */
 bool fidfd_cache_shrink(struct fidfd_pin *pin)
 {
 	struct fidfd_cache *cache = &pin->mem->cache;
@@ -147,15 +168,15 @@ bool fidfd_cache_shrink(struct fidfd_pin *pin)
 	return gone;
 }
 
-static bool fidfd_cache_invalidate(struct mmu_interval_notifier *monitor,
+static bool fidfd_cache_invalidate(struct mmu_interval_notifier *notifier,
 				   const struct mmu_notifier_range *range,
 				   unsigned long seq)
 {
-	struct fidfd_pin *pin = container_of(monitor, typeof(*pin), monitor);
+	struct fidfd_pin *pin = container_of(notifier, typeof(*pin), notifier);
 	struct fidfd_cache *cache = &pin->mem->cache;
 
 	spin_lock(&cache->lock);
-	mmu_interval_set_seq(monitor, seq);
+	mmu_interval_set_seq(notifier, seq);
 	pin->stale = true;
 	if (pin->cached)
 		fidfd_cache_remove_async(cache, pin);
@@ -163,37 +184,64 @@ static bool fidfd_cache_invalidate(struct mmu_interval_notifier *monitor,
 	return true;
 }
 
-static const struct mmu_interval_notifier_ops fidfd_monitor_ops = {
+static const struct mmu_interval_notifier_ops fidfd_cache_notifier_ops = {
 	.invalidate = fidfd_cache_invalidate,
 };
 
+/**
+ * fidfd_cache_watch() - start to watch a new pin for changes of its mapping
+ * @pin: the pin
+ * @count: pages to watch
+ *
+ * Call it before pinning the pages, so that no change is missed. If the cache
+ * is off or too small, or on failure, the pin stays unwatched and will not be
+ * cached.
+ *
+ * Context: Process context. May sleep.
+ */
 void fidfd_cache_watch(struct fidfd_pin *pin, u32 count)
 {
 	struct fidfd_cache *cache = &pin->mem->cache;
 
 	if (!READ_ONCE(cache->max_entries) || count > cache->max_pages)
 		return;
-	if (mmu_interval_notifier_insert(&pin->monitor, pin->mem->mm, pin->addr,
-					 count * PAGE_SIZE,
-					 &fidfd_monitor_ops)) {
-		pin->monitor.ops = NULL;
+	if (mmu_interval_notifier_insert(&pin->notifier, pin->mem->mm,
+					 pin->addr, count * PAGE_SIZE,
+					 &fidfd_cache_notifier_ops)) {
+		pin->notifier.ops = NULL;
 		return;
 	}
-	/* Outwaits a change that began unseen; any later one sets @stale. */
-	mmu_interval_read_begin(&pin->monitor);
+	/*
+	 * Wait for an invalidation that began before the insert. Any later one
+	 * sets pin->stale.
+	 */
+	mmu_interval_read_begin(&pin->notifier);
 }
 
+/**
+ * fidfd_cache_watching() - test whether a pin is watched
+ * @pin: the pin
+ *
+ * Context: Any context.
+ * Return: true if fidfd_cache_watch() registered its notifier.
+ */
 bool fidfd_cache_watching(const struct fidfd_pin *pin)
 {
-	return pin->monitor.ops;
+	return pin->notifier.ops;
 }
 
+/**
+ * fidfd_cache_unwatch() - hide a pin from the notifier and the shrinker
+ * @pin: a pin, watched or not
+ *
+ * Context: Process context. Sleeps until invalidations of its range have ended.
+ */
 void fidfd_cache_unwatch(struct fidfd_pin *pin)
 {
 	if (!fidfd_cache_watching(pin))
 		return;
 	fidfd_reclaim_del(pin);
-	mmu_interval_notifier_remove(&pin->monitor);
+	mmu_interval_notifier_remove(&pin->notifier);
 }
 
 /* Drops the pins that @pin makes redundant. */
@@ -226,7 +274,15 @@ static bool fidfd_cache_make_room(struct fidfd_cache *cache, u32 pages,
 	return true;
 }
 
-/* A pin that finds no room, or is stale already, serves only its one piece. */
+/**
+ * fidfd_cache_add() - put a new pin in the cache
+ * @pin: a watched pin that holds its pages, with the caller as its user
+ *
+ * Drops the pins that it makes redundant, and idle ones to make room. If it
+ * finds no room, or is stale already, it serves only its first chunk.
+ *
+ * Context: Process context. Takes the cache lock, and may sleep.
+ */
 void fidfd_cache_add(struct fidfd_pin *pin)
 {
 	struct fidfd_cache *cache = &pin->mem->cache;
@@ -273,19 +329,32 @@ static struct fidfd_pin *fidfd_cache_search(struct fidfd_cache *cache,
 	return best;
 }
 
-/* While any of its pieces waits on a peer, so does the whole pin. */
-static bool fidfd_cache_use(struct fidfd_pin *pin, bool offered)
+/*
+ * Adds a user. The whole pin is charged as exposed while any of its chunks is;
+ * returns false if that charge does not fit.
+ */
+static bool fidfd_cache_use(struct fidfd_pin *pin, bool exposed)
 {
-	if (offered && !pin->offers &&
-	    !fidfd_offer_charge(pin->mem, pin->dma.count, pin->dma.count))
+	if (exposed && !pin->exposed &&
+	    !fidfd_exposed_charge(pin->mem, pin->dma.count, pin->dma.count))
 		return false;
-	pin->offers += offered;
+	pin->exposed += exposed;
 	pin->referenced = true;
 	if (!pin->users++)
 		list_del(&pin->node);
 	return true;
 }
 
+/**
+ * fidfd_cache_get() - find a pin for the start of a range, and become its user
+ * @mem: the domain's memory
+ * @addr: user address of the range
+ * @len: its length
+ * @flags: FIDFD_PIN_* flags
+ *
+ * Context: Process context. Does not sleep. Takes the cache lock.
+ * Return: the pin, or NULL.
+ */
 struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 				  u32 len, unsigned int flags)
 {
@@ -303,14 +372,23 @@ struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 	return pin;
 }
 
+/**
+ * fidfd_cache_put() - stop using a pin
+ * @pin: the pin
+ * @flags: those with which the caller became its user
+ *
+ * After its last user a cached pin becomes idle, and any other is freed.
+ *
+ * Context: Process context. Takes the cache lock, and may sleep.
+ */
 void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags)
 {
 	struct fidfd_cache *cache = &pin->mem->cache;
 	bool dead;
 
 	spin_lock(&cache->lock);
-	if ((flags & FIDFD_PIN_OFFERED) && !--pin->offers)
-		fidfd_offer_uncharge(pin->mem, pin->dma.count);
+	if ((flags & FIDFD_PIN_OFFERED) && !--pin->exposed)
+		fidfd_exposed_uncharge(pin->mem, pin->dma.count);
 	pin->users--;
 	dead = !pin->users && !pin->cached;
 	if (!pin->users && pin->cached) {
@@ -322,6 +400,13 @@ void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags)
 		fidfd_pin_free(pin);
 }
 
+/**
+ * fidfd_cache_abandon() - mark a pin as abandoned, and take it out of the cache
+ * @pin: a pin in use
+ *
+ * Context: Process context. Does not sleep. Takes the cache lock.
+ * Return: false if it was abandoned before.
+ */
 bool fidfd_cache_abandon(struct fidfd_pin *pin)
 {
 	struct fidfd_cache *cache = &pin->mem->cache;
@@ -336,7 +421,10 @@ bool fidfd_cache_abandon(struct fidfd_pin *pin)
 	return first;
 }
 
-/* The domains of a process share one lock limit, so they share one LRU order. */
+/*
+ * Finds the cache whose oldest pin has been idle longest. The domains of a
+ * process share one budget, so eviction looks at all of them.
+ */
 static struct fidfd_cache *fidfd_cache_coldest(struct fidfd_space *space)
 {
 	struct fidfd_cache *coldest = NULL;
@@ -361,6 +449,13 @@ static struct fidfd_cache *fidfd_cache_coldest(struct fidfd_space *space)
 	return coldest;
 }
 
+/**
+ * fidfd_cache_evict() - free the longest-idle pin of a process
+ * @space: the process's address space
+ *
+ * Context: Process context. Takes the space's lock and cache locks; may sleep.
+ * Return: false if no domain had an idle pin.
+ */
 bool fidfd_cache_evict(struct fidfd_space *space)
 {
 	struct fidfd_cache *cache;
@@ -378,11 +473,21 @@ bool fidfd_cache_evict(struct fidfd_space *space)
 	}
 	spin_unlock(&space->lock);
 
-	/* A pin keeps its domain from finishing fidfd_mem_detach(). */
+	/*
+	 * The pin's domain still exists: fidfd_mem_detach() waits for the pin.
+	 */
 	fidfd_pins_free(&dead);
 	return cache;
 }
 
+/**
+ * fidfd_cache_init() - set up an empty cache
+ * @cache: the cache
+ * @max_entries: most pins to keep; 0 turns the cache off
+ * @max_bytes: most bytes to keep; 0 for no limit
+ *
+ * Context: Any context.
+ */
 void fidfd_cache_init(struct fidfd_cache *cache, u32 max_entries, u64 max_bytes)
 {
 	spin_lock_init(&cache->lock);
@@ -395,7 +500,15 @@ void fidfd_cache_init(struct fidfd_cache *cache, u32 max_entries, u64 max_bytes)
 	cache->max_pages = (max_bytes ?: U64_MAX) >> PAGE_SHIFT;
 }
 
-/* For good: with the tree empty, nothing queues more work. */
+/**
+ * fidfd_cache_empty() - drop every pin from the cache, and turn it off
+ * @cache: the cache
+ *
+ * Pins in use are freed by their last user. The tree stays empty, so nothing
+ * queues the work items again.
+ *
+ * Context: Process context. Takes the cache lock, and may sleep.
+ */
 void fidfd_cache_empty(struct fidfd_cache *cache)
 {
 	struct fidfd_pin *pin;

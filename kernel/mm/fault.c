@@ -1,9 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The fault workers: the only code that waits for a page. A fault on FUSE or NFS
- * may never end, so each user has workers of its own, and a worker in a fault
- * holds only memory and the module. Cancelling kills the wait, as it would a
- * process's; if the file system ignores that, nobody waits for it.
+ * The fault workers bring in the pages that a copy or a pin found missing, so
+ * that progress never waits for a page. A fault on FUSE or NFS may never end,
+ * so each user has a separate pool of workers, and a worker in a fault holds
+ * only memory and a module reference. Cancelling sends the worker SIGKILL,
+ * which ends the wait as it would for a process. If the file system ignores the
+ * signal, nobody waits for the worker.
  */
 #include <linux/kthread.h>
 #include <linux/module.h>
@@ -12,20 +14,22 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "mm/internal.h"
+#include "mm/fault.h"
+#include "mm/mem.h"
+#include "mm/ubuf.h"
 
 #define FIDFD_FAULT_BATCH 32
-#define FIDFD_VIGIL_PERIOD (HZ / 4)
+#define FIDFD_OWNER_CHECK_PERIOD (HZ / 4)
 
 /**
  * struct fidfd_fault_worker - one of a user's workers; under the pool's lock
  * @work: runs it
  * @pool: whose it is
  * @busy: @work is queued or running
- * @task: who runs it
+ * @task: the thread that runs it, for SIGKILL
  * @fault: what it is working for, unless that has been cancelled
  * @mem: whose address space it has borrowed; not under the lock
- * @vigil: meanwhile, notices the owner's end
+ * @owner_work: checks periodically, during a fault, whether the owner has exited
  */
 struct fidfd_fault_worker {
 	struct work_struct work;
@@ -34,7 +38,7 @@ struct fidfd_fault_worker {
 	struct task_struct *task;
 	struct fidfd_fault *fault;
 	struct fidfd_mem *mem;
-	struct delayed_work vigil;
+	struct delayed_work owner_work;
 };
 
 /**
@@ -60,8 +64,9 @@ static LIST_HEAD(fidfd_fault_pools);
 static DEFINE_SPINLOCK(fidfd_fault_pools_lock); /* guards the list */
 
 /*
- * A page that fork() left shared is readable, yet cannot be pinned until it is
- * the owner's alone. A short pin sees to that, and copies no page of a file.
+ * A page that fork() left shared is readable, but cannot be pinned without a
+ * fault until it is exclusive to the owner. A brief read-only pin makes it so,
+ * and does not copy file pages as a write fault would.
  */
 static void fidfd_unshare(unsigned long addr, u32 count)
 {
@@ -73,8 +78,9 @@ static void fidfd_unshare(unsigned long addr, u32 count)
 }
 
 /*
- * Real faults, where get_user_pages() would skip a NUMA hinting entry and
- * refuse memory without pages, though a copy needs the one and takes the other.
+ * Takes real faults. get_user_pages() would not do: it leaves a NUMA hinting
+ * entry in place, on which a copy would fail again, and it refuses memory that
+ * has no struct page, which a copy can use.
  */
 static int fidfd_touch(unsigned long addr, u32 count, bool write)
 {
@@ -113,8 +119,9 @@ static int fidfd_fault_in(const struct fidfd_run *run, bool write)
 }
 
 /*
- * The fault and its buffer may be looked at only under the lock, and only until
- * it is cancelled. False if there is no more to do.
+ * Takes the next run to fault in; returns false if there is none. The fault and
+ * its buffer may be freed once it is cancelled, so they are read only under the
+ * pool's lock.
  */
 static bool fidfd_fault_next_run(struct fidfd_fault_worker *worker,
 				 struct fidfd_run *run, bool *write)
@@ -134,13 +141,14 @@ static bool fidfd_fault_next_run(struct fidfd_fault_worker *worker,
 	return run->len;
 }
 
-static void fidfd_fault_vigil(struct work_struct *work)
+static void fidfd_fault_check_owner(struct work_struct *work)
 {
 	struct fidfd_fault_worker *worker =
-		container_of(work, struct fidfd_fault_worker, vigil.work);
+		container_of(work, struct fidfd_fault_worker, owner_work.work);
 
 	fidfd_mm_check_owner(worker->mem);
-	queue_delayed_work(fidfd_wq, &worker->vigil, FIDFD_VIGIL_PERIOD);
+	queue_delayed_work(fidfd_wq, &worker->owner_work,
+			   FIDFD_OWNER_CHECK_PERIOD);
 }
 
 static int fidfd_fault_serve(struct fidfd_fault_worker *worker,
@@ -153,14 +161,15 @@ static int fidfd_fault_serve(struct fidfd_fault_worker *worker,
 	if (!fidfd_mm_borrow(mem))
 		return -EFAULT;
 	worker->mem = mem;
-	queue_delayed_work(fidfd_wq, &worker->vigil, FIDFD_VIGIL_PERIOD);
+	queue_delayed_work(fidfd_wq, &worker->owner_work,
+			   FIDFD_OWNER_CHECK_PERIOD);
 
 	kthread_use_mm(mem->mm);
 	while (!err && fidfd_fault_next_run(worker, &run, &write))
 		err = fidfd_fault_in(&run, write);
 	kthread_unuse_mm(mem->mm);
 
-	cancel_delayed_work_sync(&worker->vigil);
+	cancel_delayed_work_sync(&worker->owner_work);
 	fidfd_mm_return(mem);
 	return err;
 }
@@ -171,6 +180,7 @@ static void fidfd_fault_finish(struct fidfd_fault_worker *worker, int err)
 
 	lockdep_assert_held(&worker->pool->lock);
 	if (!fault) {
+		/* It was cancelled: discard the SIGKILL. */
 		flush_signals(current);
 		return;
 	}
@@ -241,6 +251,21 @@ static void fidfd_fault_pool_schedule(struct fidfd_fault_pool *pool)
 	}
 }
 
+/**
+ * fidfd_fault_start() - have a worker fault a range in
+ * @mem: the domain's memory
+ * @fault: the request, with its done callback set
+ * @ubuf: the user buffer; must last until @fault is done or cancelled
+ * @offset: where the range starts in @ubuf
+ * @len: length of the range, which lies within @ubuf
+ * @write: whether the pages will be written
+ *
+ * When the pages are present, so that a copy or a pin can be tried again, or on
+ * failure, the worker calls @fault->done. It moves no data, so teardown need
+ * not wait for it.
+ *
+ * Context: Process context. Does not sleep. Takes the pool's lock.
+ */
 void fidfd_fault_start(struct fidfd_mem *mem, struct fidfd_fault *fault,
 		       const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 		       bool write)
@@ -259,6 +284,16 @@ void fidfd_fault_start(struct fidfd_mem *mem, struct fidfd_fault *fault,
 	spin_unlock(&pool->lock);
 }
 
+/**
+ * fidfd_fault_cancel() - withdraw a request, without waiting for its worker
+ * @mem: the domain's memory
+ * @fault: the request; harmless if it is zeroed or done
+ *
+ * Afterwards its callback is not running and will not be called. This must
+ * precede freeing @fault.
+ *
+ * Context: Process context. Does not sleep. Takes the pool's lock.
+ */
 void fidfd_fault_cancel(struct fidfd_mem *mem, struct fidfd_fault *fault)
 {
 	struct fidfd_fault_pool *pool = mem->fault_pool;
@@ -292,12 +327,20 @@ static struct fidfd_fault_pool *fidfd_fault_pool_alloc(kuid_t uid)
 	INIT_LIST_HEAD(&pool->queue);
 	for (i = 0; i < FIDFD_MAX_FAULT_WORKERS; i++) {
 		INIT_WORK(&pool->workers[i].work, fidfd_fault_work);
-		INIT_DELAYED_WORK(&pool->workers[i].vigil, fidfd_fault_vigil);
+		INIT_DELAYED_WORK(&pool->workers[i].owner_work,
+				  fidfd_fault_check_owner);
 		pool->workers[i].pool = pool;
 	}
 	return pool;
 }
 
+/**
+ * fidfd_fault_pool_get() - find or create a user's pool of fault workers
+ * @uid: the user
+ *
+ * Context: Process context. May sleep.
+ * Return: the pool, with a reference, or NULL if memory is short.
+ */
 struct fidfd_fault_pool *fidfd_fault_pool_get(kuid_t uid)
 {
 	struct fidfd_fault_pool *pool, *fresh = fidfd_fault_pool_alloc(uid);
@@ -318,6 +361,12 @@ struct fidfd_fault_pool *fidfd_fault_pool_get(kuid_t uid)
 	return fresh;
 }
 
+/**
+ * fidfd_fault_pool_put() - drop a reference to a pool
+ * @pool: the pool
+ *
+ * Context: Process context. Does not sleep. Takes fidfd_fault_pools_lock.
+ */
 void fidfd_fault_pool_put(struct fidfd_fault_pool *pool)
 {
 	spin_lock(&fidfd_fault_pools_lock);
@@ -328,6 +377,12 @@ void fidfd_fault_pool_put(struct fidfd_fault_pool *pool)
 	spin_unlock(&fidfd_fault_pools_lock);
 }
 
+/**
+ * fidfd_fault_init() - create the fault workers' workqueue
+ *
+ * Context: Module load.
+ * Return: 0 or -ENOMEM.
+ */
 int fidfd_fault_init(void)
 {
 	fidfd_fault_wq =
@@ -335,6 +390,11 @@ int fidfd_fault_init(void)
 	return fidfd_fault_wq ? 0 : -ENOMEM;
 }
 
+/**
+ * fidfd_fault_exit() - undo fidfd_fault_init()
+ *
+ * Context: Process context. Waits for the workers to return.
+ */
 void fidfd_fault_exit(void)
 {
 	destroy_workqueue(fidfd_fault_wq);

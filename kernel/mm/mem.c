@@ -1,12 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A domain's hold on its owner's address space, limits and cgroup. */
-#include <linux/memcontrol.h>
+/*
+ * A domain's hold on the process that created it, its owner: the address space,
+ * the locked-memory limit and the memory cgroup. Workers borrow these to act
+ * for the owner, and the domain is told when the address space ends.
+ */
 #include <linux/kthread.h>
+#include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
-#include "mm/internal.h"
+#include "mm/atomic.h"
+#include "mm/fault.h"
+#include "mm/mem.h"
+#include "mm/pin.h"
+#include "mm/reclaim.h"
 
 static struct fidfd_space *to_space(struct mmu_notifier *notifier)
 {
@@ -54,19 +62,21 @@ static struct fidfd_space *fidfd_space_get(struct mm_struct *mm)
 	if (mmap_write_lock_killable(mm))
 		return ERR_PTR(-EINTR);
 	/*
-	 * An address space's first interval notifier needs the mmap lock, which
-	 * progress may not wait for. Registering nothing does that step now.
+	 * Inserting an address space's first interval notifier takes the mmap
+	 * lock to set up notifier state, and progress must not wait for that
+	 * lock. Registering a NULL notifier sets the state up now.
 	 */
 	err = __mmu_notifier_register(NULL, mm);
 	notifier = err ? ERR_PTR(err) :
 			 mmu_notifier_get_locked(&fidfd_space_ops, mm);
 	mmap_write_unlock(mm);
-	/* Any signal makes registration give up, though it waits for nothing. */
+	/* Any pending signal fails registration: restart the system call. */
 	if (notifier == ERR_PTR(-EINTR))
 		return ERR_PTR(-ERESTARTNOINTR);
 	return IS_ERR(notifier) ? ERR_CAST(notifier) : to_space(notifier);
 }
 
+/* The caller's RLIMIT_MEMLOCK in pages, which CAP_IPC_LOCK lifts. */
 static s64 fidfd_lock_limit(void)
 {
 	unsigned long limit = rlimit(RLIMIT_MEMLOCK);
@@ -76,6 +86,16 @@ static s64 fidfd_lock_limit(void)
 	return limit >> PAGE_SHIFT;
 }
 
+/**
+ * fidfd_mem_create() - make the caller the owner of a new domain's memory
+ * @attr: the device, cache limits and callbacks
+ *
+ * Records the caller's mm, effective uid, locked-memory limit, CAP_IPC_LOCK and
+ * memory cgroup.
+ *
+ * Context: Process context. May sleep. Takes the mmap lock.
+ * Return: the new object, or an ERR_PTR().
+ */
 struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 {
 	struct fidfd_mem *mem = kzalloc(sizeof(*mem), GFP_KERNEL_ACCOUNT);
@@ -97,9 +117,11 @@ struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 	mmgrab(mem->mm);
 	mem->memcg = get_mem_cgroup_from_mm(mem->mm);
 	mem->budget = fidfd_lock_limit();
-	mem->ibdev = attr->ibdev;
+	mem->dma_ops = attr->dma_ops;
+	mem->dma_dev = attr->dma_dev;
 	mem->orphaned = attr->orphaned;
 	mem->arg = attr->arg;
+	mem->count_write = attr->count_write;
 	fidfd_cache_init(&mem->cache, attr->cache_entries, attr->cache_bytes);
 	atomic_set(&mem->pins, 1);
 	xa_init_flags(&mem->misses, XA_FLAGS_ACCOUNT);
@@ -117,6 +139,16 @@ free:
 	return ERR_PTR(err);
 }
 
+/**
+ * fidfd_mem_detach() - stop using the device
+ * @mem: the domain's memory
+ *
+ * Empties the pin cache and waits until every chunk is released or abandoned.
+ * Does not wait for fault workers. Pinning fails with -ENOBUFS from then on.
+ * May be repeated.
+ *
+ * Context: Process context. May sleep. The caller serializes calls.
+ */
 void fidfd_mem_detach(struct fidfd_mem *mem)
 {
 	struct fidfd_space *space = mem->space;
@@ -131,6 +163,12 @@ void fidfd_mem_detach(struct fidfd_mem *mem)
 	mem->detached = true;
 }
 
+/**
+ * fidfd_mem_put() - drop a reference, and free @mem with the last
+ * @mem: the domain's memory
+ *
+ * Context: Process context, with no spinlock held.
+ */
 void fidfd_mem_put(struct fidfd_mem *mem)
 {
 	if (!refcount_dec_and_test(&mem->refs))
@@ -143,16 +181,28 @@ void fidfd_mem_put(struct fidfd_mem *mem)
 	kfree(mem);
 }
 
+/**
+ * fidfd_mem_destroy() - drop the domain's reference
+ * @mem: detached, and with no region left
+ *
+ * Context: Process context. Never sleeps for long, so any mutex may be held.
+ */
 void fidfd_mem_destroy(struct fidfd_mem *mem)
 {
 	WARN_ON_ONCE(!mem->detached || mem->region_count);
 	fidfd_mem_put(mem);
 }
 
-/*
- * A worker that is stuck in a fault, or workers that take turns for a busy
- * peer, would keep a dead owner's address space from ending. Its mappings of
- * our rings would in turn keep the endpoints open.
+/**
+ * fidfd_mm_check_owner() - orphan the domains if only workers still use the mm
+ * @mem: the domain's memory
+ *
+ * A worker that is stuck in a fault, or workers that overlap for a busy peer,
+ * would keep a dead owner's address space from ending. Its mappings of our
+ * rings would in turn keep the endpoints open. All borrowers together count as
+ * one user of the mm, so a count of one means that the owner is gone.
+ *
+ * Context: Process context, while the mm is borrowed. Takes the space's lock.
  */
 void fidfd_mm_check_owner(struct fidfd_mem *mem)
 {
@@ -160,30 +210,62 @@ void fidfd_mm_check_owner(struct fidfd_mem *mem)
 		fidfd_space_end(&mem->space->notifier, mem->mm);
 }
 
+/**
+ * fidfd_mm_borrow() - keep the owner's mappings in place for a worker
+ * @mem: the domain's memory
+ *
+ * Context: Process context. Does not sleep. May take the space's lock.
+ * Return: true, to be undone by fidfd_mm_return(), or false if the address
+ *	space has ended.
+ */
 bool fidfd_mm_borrow(struct fidfd_mem *mem)
 {
 	if (!mmget_not_zero(mem->mm))
 		return false;
 	if (atomic_fetch_inc(&mem->space->borrowers)) {
-		/* Not the last: the first borrower's use now covers us. */
+		/* The first borrower's reference covers all borrowers. */
 		mmput_async(mem->mm);
 		fidfd_mm_check_owner(mem);
 	}
 	return true;
 }
 
+/**
+ * fidfd_mm_return() - undo fidfd_mm_borrow()
+ * @mem: the domain's memory
+ *
+ * Context: Process context. Does not sleep.
+ */
 void fidfd_mm_return(struct fidfd_mem *mem)
 {
-	/* The last user tears down the mappings, which can take long. */
+	/* Async, since the last mmput() unmaps everything, which is slow. */
 	if (atomic_dec_and_test(&mem->space->borrowers))
 		mmput_async(mem->mm);
 }
 
+/**
+ * fidfd_mem_charge_to() - charge this task's allocations to the owner's cgroup
+ * @mem: the domain's memory
+ *
+ * Context: Process context. Does not sleep.
+ * Return: the previous cgroup, to give to set_active_memcg() afterwards.
+ */
 struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem)
 {
 	return set_active_memcg(mem->memcg);
 }
 
+/**
+ * fidfd_mem_enter() - make a worker act for the owner
+ * @mem: the domain's memory
+ * @scope: filled in for fidfd_mem_leave()
+ *
+ * Allocations are charged to the owner's cgroup, and CPU time is counted as the
+ * owner's. A kernel thread that has no mm also adopts the owner's, if that
+ * still exists.
+ *
+ * Context: Process context, with no spinlock held.
+ */
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
 	fidfd_stopwatch_start(&scope->watch);
@@ -194,6 +276,13 @@ void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 		kthread_use_mm(mem->mm);
 }
 
+/**
+ * fidfd_mem_leave() - undo fidfd_mem_enter(), and bill the time since
+ * @mem: the domain's memory
+ * @scope: as fidfd_mem_enter() filled it
+ *
+ * Context: The task that entered, with no spinlock held.
+ */
 void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
 	if (scope->has_mm) {
@@ -204,16 +293,37 @@ void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 	fidfd_mem_bill(mem, &scope->watch);
 }
 
+/**
+ * fidfd_mem_bill() - count a worker's CPU time as the owner's
+ * @mem: the domain's memory
+ * @watch: started when the work began
+ *
+ * Context: The task that started @watch.
+ */
 void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch)
 {
 	atomic64_add(fidfd_stopwatch_read(watch), &mem->worker_ns);
 }
 
+/**
+ * fidfd_mem_worker_ns() - read the CPU time that workers spent for the owner
+ * @mem: the domain's memory
+ *
+ * Context: Any context.
+ * Return: the time in nanoseconds.
+ */
 u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem)
 {
 	return atomic64_read(&mem->worker_ns);
 }
 
+/**
+ * fidfd_mem_stats() - report the cache, pin and fault counts
+ * @mem: the domain's memory
+ * @stats: gets the counts
+ *
+ * Context: Process context. Does not sleep. Takes the cache lock.
+ */
 void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)
 {
 	struct fidfd_cache *cache = &mem->cache;
@@ -229,6 +339,12 @@ void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)
 	stats->out_faults = atomic64_read(&mem->faults);
 }
 
+/**
+ * fidfd_memory_init() - set up mm/
+ *
+ * Context: Module load.
+ * Return: 0 or a negative errno.
+ */
 int fidfd_memory_init(void)
 {
 	int err;
@@ -243,10 +359,14 @@ int fidfd_memory_init(void)
 	return err;
 }
 
+/**
+ * fidfd_memory_exit() - undo fidfd_memory_init()
+ *
+ * Context: Module unload or a failed load, with no domain or pin left. Sleeps.
+ */
 void fidfd_memory_exit(void)
 {
 	fidfd_fault_exit();
 	fidfd_reclaim_exit();
 	mmu_notifier_synchronize();
-	fidfd_dma_exit();
 }

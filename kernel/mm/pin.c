@@ -1,17 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Pins the owner's pages for the device, within the owner's lock limit. */
+/*
+ * Pins the owner's pages for zero-copy transfers, within the owner's
+ * locked-memory limit (the budget). A transfer asks for one chunk at a time. A
+ * chunk is a byte range of a pin, which is found in the cache (cache.c) or made
+ * here, and is mapped for the device through struct fidfd_dma_ops.
+ */
 #include <linux/backing-dev.h>
 #include <linux/magic.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "compat.h"
-#include "mm/internal.h"
+#include "mm/cache.h"
+#include "mm/mem.h"
+#include "mm/pin.h"
+#include "mm/reclaim.h"
+#include "mm/region.h"
+#include "mm/ubuf.h"
 
-/* Below this a shortened piece costs more than copying it. */
+/*
+ * If the budget allows fewer pages than this, copying is cheaper than pinning.
+ */
 #define FIDFD_LEAST_PAGES 4U
 
-/* Adds from @least to @most to @used without passing @limit; else returns 0. */
+/*
+ * Adds as much as fits under @limit to @used, from @least to @most. Returns the
+ * amount added, or 0 if not even @least fits.
+ */
 static u32 fidfd_take(atomic64_t *used, s64 limit, u32 least, u32 most)
 {
 	s64 old = atomic64_read(used), take;
@@ -24,24 +39,46 @@ static u32 fidfd_take(atomic64_t *used, s64 limit, u32 least, u32 most)
 	return take;
 }
 
-u32 fidfd_offer_charge(struct fidfd_mem *mem, u32 least, u32 most)
+/**
+ * fidfd_exposed_charge() - account for pages that stay pinned until a peer acts
+ * @mem: the domain's memory
+ * @least: fewest pages that are of use
+ * @most: pages wanted
+ *
+ * Such pages may take only half of the budget, so that a slow peer cannot use
+ * up all of it.
+ *
+ * Context: Any context.
+ * Return: the pages charged, or 0 if @least do not fit.
+ */
+u32 fidfd_exposed_charge(struct fidfd_mem *mem, u32 least, u32 most)
 {
-	return fidfd_take(&mem->space->offered, mem->budget / 2, least, most);
+	return fidfd_take(&mem->space->exposed, mem->budget / 2, least, most);
 }
 
-void fidfd_offer_uncharge(struct fidfd_mem *mem, u32 pages)
+/**
+ * fidfd_exposed_uncharge() - undo fidfd_exposed_charge()
+ * @mem: the domain's memory
+ * @pages: how many pages
+ *
+ * Context: Any context.
+ */
+void fidfd_exposed_uncharge(struct fidfd_mem *mem, u32 pages)
 {
-	atomic64_sub(pages, &mem->space->offered);
+	atomic64_sub(pages, &mem->space->exposed);
 }
 
-/* Returns how many of @count pages may be pinned, evicting to make room. */
-static u32 fidfd_charge(struct fidfd_mem *mem, u32 count, bool offered)
+/*
+ * Charges up to @count pages to the budget, evicting idle pins to make room.
+ * Returns how many it charged.
+ */
+static u32 fidfd_charge(struct fidfd_mem *mem, u32 count, bool exposed)
 {
 	atomic64_t *used = &mem->mm->pinned_vm;
 	u32 least = min(count, FIDFD_LEAST_PAGES);
 	u32 got;
 
-	count = offered ? fidfd_offer_charge(mem, least, count) :
+	count = exposed ? fidfd_exposed_charge(mem, least, count) :
 			  min_t(s64, count, mem->budget);
 	if (!count)
 		return 0;
@@ -50,19 +87,22 @@ static u32 fidfd_charge(struct fidfd_mem *mem, u32 count, bool offered)
 	} while (!got && fidfd_cache_evict(mem->space));
 	if (!got)
 		got = fidfd_take(used, mem->budget, least, count);
-	if (offered)
-		fidfd_offer_uncharge(mem, count - got);
+	if (exposed)
+		fidfd_exposed_uncharge(mem, count - got);
 	return got;
 }
 
-static void fidfd_uncharge(struct fidfd_mem *mem, u32 count, bool offered)
+static void fidfd_uncharge(struct fidfd_mem *mem, u32 count, bool exposed)
 {
 	atomic64_sub(count, &mem->mm->pinned_vm);
-	if (offered)
-		fidfd_offer_uncharge(mem, count);
+	if (exposed)
+		fidfd_exposed_uncharge(mem, count);
 }
 
-/* A file system must hear of each store, and a device would tell it of none. */
+/*
+ * Whether the file system must be notified before a page is written. A device's
+ * writes would bypass that.
+ */
 static bool fidfd_vma_tracks_writes(struct vm_area_struct *vma)
 {
 	if (!(vma->vm_flags & VM_SHARED) || !vma->vm_file)
@@ -88,7 +128,10 @@ static int fidfd_vma_check(struct vm_area_struct *vma, unsigned int gup_flags)
 	return 0;
 }
 
-/* How many pages at @addr lie in mappings that may be pinned, or why none. */
+/*
+ * Returns how many pages from @addr lie in VMAs that allow pinning, or an errno
+ * if the first does not.
+ */
 static long fidfd_pinnable(unsigned long addr, u32 count,
 			   unsigned int gup_flags)
 {
@@ -105,6 +148,19 @@ static long fidfd_pinnable(unsigned long addr, u32 count,
 	return count;
 }
 
+/**
+ * fidfd_pin_present() - pin those of the current mm's pages that need no fault
+ * @addr: address of the first page
+ * @count: pages wanted
+ * @gup_flags: FOLL_WRITE and FOLL_LONGTERM, as needed
+ * @pages: gets the pages
+ *
+ * Context: Process context. May sleep, but only tries the mmap lock.
+ * Return: how many leading pages it pinned, which may be 0; -EBUSY if the mmap
+ *	lock is taken, memory is short or the task was killed; -EOPNOTSUPP if
+ *	this kind of memory cannot be pinned with @gup_flags; or -EFAULT if
+ *	@addr is not mapped with the needed access.
+ */
 long fidfd_pin_present(unsigned long addr, u32 count, unsigned int gup_flags,
 		       struct page **pages)
 {
@@ -128,9 +184,11 @@ long fidfd_pin_present(unsigned long addr, u32 count, unsigned int gup_flags,
 }
 
 /*
- * Some pages miss however often they are faulted in: the zero page, a private
- * file's page, one that fork() keeps sharing. So a pin at one address goes to
- * the fault worker once, and after that makes do with what it finds.
+ * Whether a pin that fell short at @addr should wait for a fault worker. Some
+ * pages cannot be pinned however often they are faulted in: the zero page, a
+ * private file's page, one that fork() keeps sharing. So the first miss at an
+ * address is recorded. Once any fault has completed since then, the answer is
+ * no, and the caller uses the pages that it got.
  */
 static bool fidfd_worth_a_fault(struct fidfd_mem *mem, unsigned long addr)
 {
@@ -182,15 +240,18 @@ static int fidfd_pin_pages(struct fidfd_pin *pin, u32 count)
 
 static void fidfd_pins_put(struct fidfd_mem *mem)
 {
-	/* The waiter may free @mem at once; waking only hashes the address. */
+	/*
+	 * The waiter may free @mem at once, but wake_up_var() does not read it.
+	 */
 	if (atomic_dec_and_test(&mem->pins))
 		wake_up_var(&mem->pins);
 }
 
 /*
- * This takes page locks, which the monitor's caller may hold. So a cached pin
- * does it beforehand: nothing cleans the pages of an idle pin, since that would
- * go through the monitor first.
+ * Marks the pages dirty. That takes page locks, which the caller of an MMU
+ * notifier may hold, so a cached pin does it when it is made and not when it is
+ * invalidated. The pages stay dirty, since cleaning one would invalidate the
+ * pin first.
  */
 static void fidfd_pin_dirty(struct fidfd_pin *pin)
 {
@@ -203,7 +264,10 @@ static void fidfd_pin_dirty(struct fidfd_pin *pin)
 			set_page_dirty_lock(pin->dma.pages[i]);
 }
 
-/* A huge page takes one step, where the mapping has joined its parts. */
+/*
+ * Unpins by runs of adjacent pages where the scatterlist has joined most of
+ * them, so that a huge page takes one call.
+ */
 static void fidfd_unpin(const struct fidfd_dma_pages *dma)
 {
 	u32 i;
@@ -218,17 +282,29 @@ static void fidfd_unpin(const struct fidfd_dma_pages *dma)
 						 false);
 }
 
+/**
+ * fidfd_pin_drop_pages() - unmap, unpin and uncharge the pages of a pin
+ * @pin: a pin with no user, whose pages have been dirtied if it is writable
+ *
+ * Context: Process context. Does not sleep. The cache lock may be held.
+ */
 void fidfd_pin_drop_pages(struct fidfd_pin *pin)
 {
 	struct fidfd_mem *mem = pin->mem;
 
-	fidfd_dma_unmap_pages(mem->ibdev, &pin->dma);
+	mem->dma_ops->unmap_pages(mem->dma_dev, &pin->dma);
 	fidfd_unpin(&pin->dma);
 	fidfd_uncharge(mem, pin->dma.count, false);
 	atomic64_sub(pin->dma.count, &mem->pinned);
 	pin->dma.count = 0;
 }
 
+/**
+ * fidfd_pin_free() - free a pin, and any pages that it still holds
+ * @pin: a pin that has no user and is not cached
+ *
+ * Context: Process context. May sleep. Not from an MMU notifier or a shrinker.
+ */
 void fidfd_pin_free(struct fidfd_pin *pin)
 {
 	struct fidfd_mem *mem = pin->mem;
@@ -239,7 +315,7 @@ void fidfd_pin_free(struct fidfd_pin *pin)
 		fidfd_pin_drop_pages(pin);
 	}
 	fidfd_cache_unwatch(pin);
-	fidfd_dma_free_list(&pin->dma);
+	mem->dma_ops->free_list(&pin->dma);
 	kfree(pin->dma.pages);
 	fidfd_reclaim_free(pin);
 	if (abandoned)
@@ -267,7 +343,7 @@ static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
 	pin->mem = mem;
 	pin->addr = addr & PAGE_MASK;
 	pin->users = 1;
-	pin->offers = !!(flags & FIDFD_PIN_OFFERED);
+	pin->exposed = !!(flags & FIDFD_PIN_OFFERED);
 	atomic_inc(&mem->pins);
 	return pin;
 }
@@ -278,29 +354,29 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 					  unsigned int flags)
 {
 	u32 count = PFN_UP(offset_in_page(run->addr) + run->len);
-	bool offered = flags & FIDFD_PIN_OFFERED;
+	bool exposed = flags & FIDFD_PIN_OFFERED;
 	struct fidfd_pin *pin;
 	int err;
 
-	count = fidfd_charge(mem, count, offered);
+	count = fidfd_charge(mem, count, exposed);
 	if (!count)
 		return ERR_PTR(-ENOBUFS);
 	pin = fidfd_pin_alloc(mem, run->addr, count, flags);
 	if (!pin) {
-		fidfd_uncharge(mem, count, offered);
+		fidfd_uncharge(mem, count, exposed);
 		return ERR_PTR(-ENOBUFS);
 	}
 
 	fidfd_cache_watch(pin, count);
 	err = fidfd_pin_pages(pin, count);
-	fidfd_uncharge(mem, count - pin->dma.count, offered);
+	fidfd_uncharge(mem, count - pin->dma.count, exposed);
 	if (err) {
 		fidfd_pin_free(pin);
 		return ERR_PTR(err);
 	}
 	if (fidfd_cache_watching(pin)) {
 		fidfd_pin_dirty(pin);
-		fidfd_dma_keep_pages(mem->ibdev, &pin->dma);
+		mem->dma_ops->keep_pages(mem->dma_dev, &pin->dma);
 		fidfd_cache_add(pin);
 	}
 	return pin;
@@ -320,8 +396,8 @@ static int fidfd_chunk_fill(struct fidfd_mem *mem, const struct fidfd_run *run,
 	chunk->addr = run->addr;
 	chunk->len = min_t(u64, run->len, fidfd_pin_end(pin) - run->addr);
 	chunk->flags = flags;
-	if (fidfd_dma_lend(mem->ibdev, &pin->dma, run->addr - pin->addr,
-			   chunk)) {
+	if (mem->dma_ops->lend(mem->dma_dev, &pin->dma, run->addr - pin->addr,
+			       chunk)) {
 		chunk->sg = NULL;
 		fidfd_cache_put(pin, flags);
 		return -ENOBUFS;
@@ -332,6 +408,24 @@ static int fidfd_chunk_fill(struct fidfd_mem *mem, const struct fidfd_run *run,
 	return 0;
 }
 
+/**
+ * fidfd_chunk_pin() - pin and map the start of a range for the device
+ * @mem: the domain's memory
+ * @ubuf: the user buffer
+ * @offset: where the range starts in @ubuf
+ * @len: length of the range, which lies within @ubuf
+ * @max_pages: most pages that the chunk may span
+ * @flags: FIDFD_PIN_* flags
+ * @chunk: filled in on success
+ *
+ * The chunk is contiguous in user memory, and may be shorter than @len. If it
+ * lies in a region, closing the region waits until the chunk is released.
+ *
+ * Context: Process context, in the owner's mm. May sleep, but never waits for a
+ *	page fault, the mmap lock or budget.
+ * Return: 0; -ENOBUFS if there is no budget or this memory cannot be pinned, so
+ *	that the caller must copy; or an error as from fidfd_ubuf_read().
+ */
 int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_chunk *chunk)
@@ -358,14 +452,31 @@ int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 	return err;
 }
 
+/**
+ * fidfd_chunk_release() - take a chunk back once the device is done with it
+ * @chunk: a pinned chunk
+ *
+ * Context: Process context, in any mm. May sleep.
+ */
 void fidfd_chunk_release(struct fidfd_chunk *chunk)
 {
-	fidfd_dma_recall(chunk->pin->mem->ibdev, &chunk->pin->dma, chunk);
+	struct fidfd_mem *mem = chunk->pin->mem;
+
+	mem->dma_ops->recall(mem->dma_dev, &chunk->pin->dma, chunk);
 	fidfd_cache_put(chunk->pin, chunk->flags);
 	fidfd_region_leave(chunk->region);
 	chunk->pin = NULL;
 }
 
+/**
+ * fidfd_chunk_abandon() - stop waiting for a chunk that the device still owns
+ * @chunk: a pinned chunk
+ *
+ * The chunk stays pinned, mapped and charged until it is released, but closing
+ * its region or detaching its domain no longer waits for it.
+ *
+ * Context: Process context. Does not sleep. Takes the cache lock.
+ */
 void fidfd_chunk_abandon(struct fidfd_chunk *chunk)
 {
 	struct fidfd_mem *mem = chunk->pin->mem;
@@ -378,7 +489,15 @@ void fidfd_chunk_abandon(struct fidfd_chunk *chunk)
 	}
 }
 
-/* What remains after the cache is in flight, or another domain is evicting. */
+/**
+ * fidfd_pins_detach() - empty the cache, and wait for the remaining pins
+ * @mem: the domain's memory
+ *
+ * Those pins are in use by transfers, or are being evicted by another domain of
+ * the process. Abandoned pins are not waited for.
+ *
+ * Context: Process context. May sleep. Called once.
+ */
 void fidfd_pins_detach(struct fidfd_mem *mem)
 {
 	fidfd_cache_empty(&mem->cache);

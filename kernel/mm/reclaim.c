@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Gives up idle pins under memory pressure. Reclaim passes over a pinned page
- * without telling the MMU notifiers, so this takes a shrinker. A list_lru sorts
- * the cached pins by memory cgroup, which is how a cgroup's reclaim finds them.
+ * Gives up idle pins of the cache (cache.c) under memory pressure. Reclaim
+ * skips a pinned page without calling the MMU notifiers, so a shrinker is
+ * needed. A list_lru sorts the cached pins by memory cgroup, so that a cgroup's
+ * reclaim finds its own.
  */
 #include <linux/list_lru.h>
 #include <linux/memcontrol.h>
@@ -10,7 +11,9 @@
 #include <linux/slab.h>
 
 #include "compat.h"
-#include "mm/internal.h"
+#include "mm/cache.h"
+#include "mm/pin.h"
+#include "mm/reclaim.h"
 
 static struct kmem_cache *fidfd_pin_slab;
 static struct shrinker *fidfd_shrinker;
@@ -18,7 +21,17 @@ static struct list_lru fidfd_cached_pins;
 /* The list needs the shrinker's id, which Linux 6.1 gives only on registering. */
 static bool fidfd_list_ready;
 
-/* The cgroup that pays for a pin is the one whose reclaim sees it. */
+/**
+ * fidfd_reclaim_alloc() - allocate a pin that the shrinker can list
+ * @mm: the owner's address space
+ * @gfp: allocation flags
+ *
+ * It is charged to the cgroup of @mm, because a list_lru shows an object to the
+ * reclaim of the cgroup that pays for it.
+ *
+ * Context: Process context. Sleeps if @gfp allows.
+ * Return: a zeroed pin, or NULL.
+ */
 struct fidfd_pin *fidfd_reclaim_alloc(struct mm_struct *mm, gfp_t gfp)
 {
 	struct mem_cgroup *memcg = get_mem_cgroup_from_mm(mm);
@@ -34,16 +47,36 @@ struct fidfd_pin *fidfd_reclaim_alloc(struct mm_struct *mm, gfp_t gfp)
 	return pin;
 }
 
+/**
+ * fidfd_reclaim_free() - undo fidfd_reclaim_alloc()
+ * @pin: a pin that is not in the shrinker's list
+ *
+ * Context: Any context.
+ */
 void fidfd_reclaim_free(struct fidfd_pin *pin)
 {
 	kmem_cache_free(fidfd_pin_slab, pin);
 }
 
+/**
+ * fidfd_reclaim_add() - put a pin in the shrinker's list
+ * @pin: the pin
+ *
+ * Context: Process context. Does not sleep. Takes the list's lock, so no cache
+ *	lock may be held.
+ */
 void fidfd_reclaim_add(struct fidfd_pin *pin)
 {
 	list_lru_add_obj(&fidfd_cached_pins, &pin->reclaim_node);
 }
 
+/**
+ * fidfd_reclaim_del() - take a pin out of the shrinker's list, if it is there
+ * @pin: the pin
+ *
+ * Context: Process context. Does not sleep. Takes the list's lock, so no cache
+ *	lock may be held.
+ */
 void fidfd_reclaim_del(struct fidfd_pin *pin)
 {
 	list_lru_del_obj(&fidfd_cached_pins, &pin->reclaim_node);
@@ -90,6 +123,12 @@ static const struct shrinker fidfd_shrinker_template = {
 	.batch = 1,
 };
 
+/**
+ * fidfd_reclaim_init() - create the slab of pins and register the shrinker
+ *
+ * Context: Module load.
+ * Return: 0 or a negative errno.
+ */
 int fidfd_reclaim_init(void)
 {
 	int err = -ENOMEM;
@@ -114,6 +153,11 @@ err_slab:
 	return err;
 }
 
+/**
+ * fidfd_reclaim_exit() - undo fidfd_reclaim_init()
+ *
+ * Context: Process context. May sleep. No pin is left.
+ */
 void fidfd_reclaim_exit(void)
 {
 	shrinker_free(fidfd_shrinker);

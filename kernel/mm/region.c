@@ -1,28 +1,35 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Memory regions: ranges and rights under a key. A region pins nothing. */
+/*
+ * Memory regions (libfabric's fid_mr): the ranges of the owner's memory that
+ * peers may read or write, each with access rights and named by a key. A region
+ * pins nothing and is unknown to the device. A peer's request is checked here
+ * and becomes a user buffer, which is copied or pinned like any other.
+ */
 #include <linux/completion.h>
 #include <linux/rbtree.h>
 #include <linux/slab.h>
 
-#include "mm/internal.h"
-#include "queues/queues.h"
+#include "mm/mem.h"
+#include "mm/region.h"
+#include "mm/ubuf.h"
 
 #define FIDFD_MR_ACCESS (FIDFD_MR_REMOTE_READ | FIDFD_MR_REMOTE_WRITE)
 
 /**
- * struct fidfd_region - a region
+ * struct fidfd_region - memory that peers may access
  * @node: in its domain's tree, under the region lock
- * @key: its name
+ * @key: the key by which peers name it
  * @base: the address by which peers name its first byte
  * @len: bytes in all of @iov
  * @access: enum fidfd_mr_access
  * @iov: the memory
  * @refs: one for the tree, one for all @users, and one for each range of a ubuf
- * @users: copies and pieces in progress, plus one while it is open
+ * @users: copies and chunks in progress, plus one while it is open
  * @drained: @users has reached zero
  * @lock: guards @cntr and the change of @closed
  * @closed: nobody may become a user
- * @cntr: counts peers' writes, and is held by a use
+ * @cntr: counts peers' writes; held until fidfd_obj_unuse()
+ * @mem: the domain's memory; valid while @cntr is set
  */
 struct fidfd_region {
 	struct rb_node node;
@@ -37,23 +44,24 @@ struct fidfd_region {
 	spinlock_t lock; /* see above */
 	bool closed;
 	struct fidfd_obj *cntr;
+	struct fidfd_mem *mem;
 };
 
-static struct fidfd_region *to_mr(const struct rb_node *node)
+static struct fidfd_region *to_region(const struct rb_node *node)
 {
 	return rb_entry_safe(node, struct fidfd_region, node);
 }
 
 static int fidfd_region_cmp_key(const void *key, const struct rb_node *node)
 {
-	u64 a = *(const u64 *)key, b = to_mr(node)->key;
+	u64 a = *(const u64 *)key, b = to_region(node)->key;
 
 	return (a > b) - (a < b);
 }
 
 static int fidfd_region_cmp(struct rb_node *a, const struct rb_node *b)
 {
-	return fidfd_region_cmp_key(&to_mr(a)->key, b);
+	return fidfd_region_cmp_key(&to_region(a)->key, b);
 }
 
 static struct fidfd_region *fidfd_region_get(struct fidfd_mem *mem, u64 key)
@@ -61,7 +69,7 @@ static struct fidfd_region *fidfd_region_get(struct fidfd_mem *mem, u64 key)
 	struct fidfd_region *region;
 
 	spin_lock(&mem->region_lock);
-	region = to_mr(rb_find(&key, &mem->regions, fidfd_region_cmp_key));
+	region = to_region(rb_find(&key, &mem->regions, fidfd_region_cmp_key));
 	if (region)
 		refcount_inc(&region->refs);
 	spin_unlock(&mem->region_lock);
@@ -74,13 +82,28 @@ static void fidfd_region_put(struct fidfd_region *region)
 		kfree(region);
 }
 
-/* A user who slips past @closed is still counted, and so waited for. */
+/**
+ * fidfd_region_enter() - become a user of a region, whom closing waits for
+ * @region: a region that the caller has a reference to, or NULL
+ *
+ * A caller that races with closing and still gets in is counted, and so is
+ * waited for.
+ *
+ * Context: Any context.
+ * Return: false if the region has been closed.
+ */
 bool fidfd_region_enter(struct fidfd_region *region)
 {
 	return !region || (!READ_ONCE(region->closed) &&
 			   refcount_inc_not_zero(&region->users));
 }
 
+/**
+ * fidfd_region_leave() - undo fidfd_region_enter()
+ * @region: the region, or NULL
+ *
+ * Context: Any context.
+ */
 void fidfd_region_leave(struct fidfd_region *region)
 {
 	if (region && refcount_dec_and_test(&region->users)) {
@@ -89,6 +112,14 @@ void fidfd_region_leave(struct fidfd_region *region)
 	}
 }
 
+/**
+ * fidfd_region_resolve() - turn an offset in a region into a user address
+ * @run: a run whose addr is an offset in its region
+ *
+ * Shortens the run so that it ends within one of the region's ranges.
+ *
+ * Context: Any context.
+ */
 void fidfd_region_resolve(struct fidfd_run *run)
 {
 	const struct fidfd_iov *iov = run->region->iov;
@@ -101,7 +132,10 @@ void fidfd_region_resolve(struct fidfd_run *run)
 	run->len = min_t(u64, run->len, iov->len - offset);
 }
 
-/* The memory is not looked at, so that a region may span the address space. */
+/*
+ * Checks @cmd and copies it to @region. The memory need not be mapped, so a
+ * region may span the whole address space.
+ */
 static int fidfd_region_describe(struct fidfd_region *region,
 				 const struct fidfd_mr_create *cmd)
 {
@@ -133,6 +167,7 @@ static int fidfd_region_insert(struct fidfd_mem *mem,
 {
 	int err = 0;
 
+	region->mem = mem;
 	refcount_set(&region->refs, 2);
 	refcount_set(&region->users, 1);
 	init_completion(&region->drained);
@@ -151,6 +186,17 @@ static int fidfd_region_insert(struct fidfd_mem *mem,
 	return err;
 }
 
+/**
+ * fidfd_region_create() - handle a domain's ioctl that creates a region
+ * @obj: the domain
+ * @arg: a struct fidfd_mr_create
+ *
+ * The region keeps its domain busy (see fidfd_handle_use()) until it is closed.
+ *
+ * Context: Process context. May sleep. Takes the region lock.
+ * Return: 0, -EEXIST if the key is taken, -ENOSPC at FIDFD_MAX_REGIONS, or
+ *	another negative errno.
+ */
 long fidfd_region_create(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_domain *domain = to_domain(obj);
@@ -188,6 +234,16 @@ static int fidfd_region_set_cntr(struct fidfd_region *region,
 	return err;
 }
 
+/**
+ * fidfd_region_bind() - handle a domain's ioctl that binds a counter to a
+ *	region
+ * @obj: the domain
+ * @arg: a struct fidfd_mr_control
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOENT if no region has the key, -EEXIST if it has a counter, or
+ *	an error for a bad fd.
+ */
 long fidfd_region_bind(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_mr_control *cmd = arg;
@@ -222,12 +278,13 @@ static struct fidfd_region *fidfd_region_unlink(struct fidfd_mem *mem,
 		mem->region_count--;
 	}
 	spin_unlock(&mem->region_lock);
-	return to_mr(node);
+	return to_region(node);
 }
 
 /*
- * Waits for the device and for copies, neither of which waits for a process.
- * An operation that is parked for a fault holds only a reference.
+ * Closes an unlinked region, and waits for the copies and chunks that use it.
+ * Neither depends on any process running. An operation that waits for a page
+ * fault is not a user: it holds only a reference, and fails when it resumes.
  */
 static int fidfd_region_retire(struct fidfd_domain *domain,
 			       struct fidfd_region *region)
@@ -250,6 +307,15 @@ static int fidfd_region_retire(struct fidfd_domain *domain,
 	return err ? -EINTR : 0;
 }
 
+/**
+ * fidfd_region_close() - handle a domain's ioctl that closes a region
+ * @obj: the domain
+ * @arg: a struct fidfd_mr_control
+ *
+ * Context: Process context. Sleeps, killably, until no copy or chunk uses it.
+ * Return: 0, -ENOENT if no region has the key, -EINVAL if a counter is given,
+ *	or -EINTR if the caller was killed while it waited.
+ */
 long fidfd_region_close(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_domain *domain = to_domain(obj);
@@ -262,6 +328,12 @@ long fidfd_region_close(struct fidfd_obj *obj, void *arg)
 	return region ? fidfd_region_retire(domain, region) : -ENOENT;
 }
 
+/**
+ * fidfd_region_close_all() - close every region, and refuse new ones
+ * @domain: a domain whose fd is being closed
+ *
+ * Context: Process context. Sleeps as fidfd_region_close() does.
+ */
 void fidfd_region_close_all(struct fidfd_domain *domain)
 {
 	struct fidfd_mem *mem = domain->mem;
@@ -302,6 +374,19 @@ static int fidfd_ubuf_add_region(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
 	return 0;
 }
 
+/**
+ * fidfd_ubuf_get_regions() - check a peer's ranges, and make a buffer of them
+ * @mem: the domain's memory
+ * @ubuf: filled in, with references that fidfd_ubuf_put_regions() drops
+ * @iov: the ranges, as the peer sent them
+ * @count: entries in @iov
+ * @access: the enum fidfd_mr_access rights that the peer needs
+ *
+ * Context: Process context. Does not sleep. Takes the region lock.
+ * Return: 0; or, with @ubuf empty, -EKEYREJECTED for an unknown key, -EACCES
+ *	for a missing right, or -ERANGE if a range is outside its region, there
+ *	are too many, or they add up to more than FIDFD_MAX_MSG_SIZE.
+ */
 int fidfd_ubuf_get_regions(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
 			   const struct fidfd_rma_iov *iov, u32 count,
 			   u32 access)
@@ -318,6 +403,13 @@ int fidfd_ubuf_get_regions(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
 	return err;
 }
 
+/**
+ * fidfd_ubuf_put_regions() - drop a buffer's references to regions, and empty
+ *	it
+ * @ubuf: the user buffer
+ *
+ * Context: Any context.
+ */
 void fidfd_ubuf_put_regions(struct fidfd_ubuf *ubuf)
 {
 	u32 i;
@@ -339,6 +431,15 @@ static bool fidfd_ubuf_repeats_region(const struct fidfd_ubuf *ubuf, u32 index)
 	return false;
 }
 
+/**
+ * fidfd_ubuf_count_write() - count a peer's write on the regions' counters
+ * @ubuf: the buffer that was written
+ *
+ * A region counts the write once, however many ranges of @ubuf lie in it.
+ *
+ * Context: Process context. Does not sleep. Takes each region's lock, then its
+ *	counter's.
+ */
 void fidfd_ubuf_count_write(const struct fidfd_ubuf *ubuf)
 {
 	u32 i;
@@ -351,7 +452,7 @@ void fidfd_ubuf_count_write(const struct fidfd_ubuf *ubuf)
 			continue;
 		spin_lock(&region->lock);
 		if (region->cntr)
-			fidfd_cntr_count(fidfd_to_cntr(region->cntr), false);
+			region->mem->count_write(region->cntr);
 		spin_unlock(&region->lock);
 	}
 }

@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
+ * IEEE 754 arithmetic in integers, for the floating-point atomics of alu.c.
+ *
  * Between unpacking and rounding, a significand has its leading one at bit
- * FIDFD_LEAD, and its lowest bit is sticky: it stands for all bits shifted out.
+ * FIDFD_LEAD, and its lowest bit is sticky: it is set if any bit shifted out
+ * was.
  */
 #include <linux/bitops.h>
 
@@ -47,12 +50,22 @@ static bool is_inf(const struct fidfd_float *f, u64 a)
 	return magnitude(f, a) == infinity(f);
 }
 
+/**
+ * fidfd_float_one() - make the number 1.0
+ * @f: the format
+ *
+ * Context: Any context.
+ * Return: its bit pattern.
+ */
 u64 fidfd_float_one(const struct fidfd_float *f)
 {
 	return (u64)bias(f) << f->frac_bits;
 }
 
-/* An operand that is a NaN keeps its payload; else the operation is invalid. */
+/*
+ * The NaN that an operation returns: an operand that is a NaN, made quiet, or
+ * else the default NaN.
+ */
 static u64 nan_from(const struct fidfd_float *f, u64 a, u64 b)
 {
 	if (is_nan(f, a))
@@ -91,8 +104,8 @@ static u64 unpack(const struct fidfd_float *f, u64 a, int *exp)
 
 static u64 round_pack(const struct fidfd_float *f, u64 sig, int exp)
 {
-	int spare = FIDFD_LEAD - f->frac_bits;
-	u64 half = 1ULL << (spare - 1);
+	int extra = FIDFD_LEAD - f->frac_bits;
+	u64 half = 1ULL << (extra - 1);
 
 	sig = normalize(sig, &exp);
 	if (exp > 2 * bias(f))
@@ -101,7 +114,7 @@ static u64 round_pack(const struct fidfd_float *f, u64 sig, int exp)
 		sig = shift_sticky(sig, 1 - exp);
 		exp = 1;
 	}
-	sig = (sig + half - 1 + ((sig >> spare) & 1)) >> spare;
+	sig = (sig + half - 1 + ((sig >> extra) & 1)) >> extra;
 	/* The leading one, and any carry from rounding, add to the exponent. */
 	return ((u64)(exp - 1) << f->frac_bits) + sig;
 }
@@ -125,6 +138,15 @@ static u64 add_ordered(const struct fidfd_float *f, u64 a, u64 b)
 	       round_pack(f, subtract ? sig_a - sig_b : sig_a + sig_b, exp_a);
 }
 
+/**
+ * fidfd_float_add() - add two numbers
+ * @f: the format
+ * @a: the first operand
+ * @b: the second operand
+ *
+ * Context: Any context.
+ * Return: the sum, rounded to nearest even.
+ */
 u64 fidfd_float_add(const struct fidfd_float *f, u64 a, u64 b)
 {
 	if (is_nan(f, a) || is_nan(f, b))
@@ -134,6 +156,15 @@ u64 fidfd_float_add(const struct fidfd_float *f, u64 a, u64 b)
 	return add_ordered(f, a, b);
 }
 
+/**
+ * fidfd_float_mul() - multiply two numbers
+ * @f: the format
+ * @a: the first operand
+ * @b: the second operand
+ *
+ * Context: Any context.
+ * Return: the product, rounded to nearest even.
+ */
 u64 fidfd_float_mul(const struct fidfd_float *f, u64 a, u64 b)
 {
 	bool zero = !magnitude(f, a) || !magnitude(f, b);
@@ -161,6 +192,15 @@ static s64 rank(const struct fidfd_float *f, u64 a)
 	return a & sign_bit(f) ? -size : size;
 }
 
+/**
+ * fidfd_float_order() - compare two numbers
+ * @f: the format
+ * @a: the first operand
+ * @b: the second operand
+ *
+ * Context: Any context.
+ * Return: how @a compares with @b; FIDFD_UNORDERED if either is a NaN.
+ */
 enum fidfd_order fidfd_float_order(const struct fidfd_float *f, u64 a, u64 b)
 {
 	if (is_nan(f, a) || is_nan(f, b))
@@ -212,6 +252,16 @@ static bool meets_infinity(const struct fidfd_float *f, u64 a,
 	       is_inf(f, fidfd_float_mul(f, a, y.im));
 }
 
+/**
+ * fidfd_complex_mul() - multiply two complex numbers
+ * @f: the format of each part
+ * @x: the first factor
+ * @y: the second factor
+ *
+ * Context: Any context.
+ * Return: the product. As in C, an infinite factor gives an infinite product,
+ *	not two NaNs.
+ */
 struct fidfd_complex fidfd_complex_mul(const struct fidfd_float *f,
 				       struct fidfd_complex x,
 				       struct fidfd_complex y)

@@ -36,8 +36,6 @@ u64 fidfd_float_one(const struct fidfd_float *f);
 u64 fidfd_float_add(const struct fidfd_float *f, u64 a, u64 b);
 u64 fidfd_float_mul(const struct fidfd_float *f, u64 a, u64 b);
 enum fidfd_order fidfd_float_order(const struct fidfd_float *f, u64 a, u64 b);
-
-/* As C does it: an infinite factor gives an infinite product, not two NaNs. */
 struct fidfd_complex fidfd_complex_mul(const struct fidfd_float *f,
 				       struct fidfd_complex x,
 				       struct fidfd_complex y);

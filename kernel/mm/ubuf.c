@@ -1,10 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Copies to and from the owner's memory that never take a page fault. */
+/*
+ * Walks user buffers (struct fidfd_ubuf), and copies to and from them without
+ * taking a page fault. On a missing page the caller starts a fault (fault.c),
+ * and copies again when that is done.
+ */
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
-#include "mm/internal.h"
+#include "mm/mem.h"
+#include "mm/region.h"
+#include "mm/ubuf.h"
 
+/**
+ * fidfd_ubuf_run() - find the contiguous user memory at an offset
+ * @ubuf: the user buffer
+ * @offset: where the range starts in @ubuf
+ * @len: length of the range, which is not empty and lies within @ubuf
+ *
+ * Context: Any context.
+ * Return: the longest run at @offset, of 1 to @len bytes.
+ */
 struct fidfd_run fidfd_ubuf_run(const struct fidfd_ubuf *ubuf, u64 offset,
 				u32 len)
 {
@@ -28,6 +43,17 @@ static __always_inline bool fidfd_reachable(const struct fidfd_mem *mem,
 	return current->mm == mem->mm && access_ok((void __user *)addr, len);
 }
 
+/**
+ * fidfd_run_enter() - check a run before it is accessed
+ * @mem: the domain's memory
+ * @run: from fidfd_ubuf_run()
+ *
+ * On success, closing the run's region waits for fidfd_region_leave().
+ *
+ * Context: Process context. Does not sleep.
+ * Return: 0, -EFAULT if the run is not user memory or current->mm is not the
+ *	owner's, or -EKEYREJECTED if its region has been closed.
+ */
 int fidfd_run_enter(struct fidfd_mem *mem, const struct fidfd_run *run)
 {
 	/* Only a caller that strays beyond its buffer gets an empty run. */
@@ -76,7 +102,10 @@ static noinline int fidfd_copy_runs(struct fidfd_mem *mem,
 	return 0;
 }
 
-/* Nearly every message has one good range; all else takes the general way. */
+/*
+ * The fast path is for one valid range outside any region, which nearly every
+ * message is.
+ */
 static __always_inline int fidfd_copy(struct fidfd_mem *mem,
 				      const struct fidfd_ubuf *ubuf, u64 offset,
 				      void *buf, u32 len, bool write)
@@ -89,12 +118,36 @@ static __always_inline int fidfd_copy(struct fidfd_mem *mem,
 	return fidfd_copy_runs(mem, ubuf, offset, buf, len, write);
 }
 
+/**
+ * fidfd_ubuf_read() - copy from a user buffer without a page fault
+ * @mem: the domain's memory
+ * @ubuf: the user buffer
+ * @offset: where the range starts in @ubuf
+ * @dst: kernel buffer of @len bytes
+ * @len: length of the range, which lies within @ubuf
+ *
+ * Context: Process context, in the owner's mm. Does not sleep.
+ * Return: 0; -EAGAIN if a page is missing, and part may have been copied;
+ *	-EFAULT if the range can never be valid or current->mm is not the
+ *	owner's; or -EKEYREJECTED if a region has been closed.
+ */
 int fidfd_ubuf_read(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, void *dst, u32 len)
 {
 	return fidfd_copy(mem, ubuf, offset, dst, len, false);
 }
 
+/**
+ * fidfd_ubuf_write() - copy to a user buffer without a page fault
+ * @mem: the domain's memory
+ * @ubuf: the user buffer
+ * @offset: where the range starts in @ubuf
+ * @src: kernel buffer of @len bytes
+ * @len: length of the range, which lies within @ubuf
+ *
+ * Context: Process context, in the owner's mm. Does not sleep.
+ * Return: as fidfd_ubuf_read().
+ */
 int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		     u64 offset, const void *src, u32 len)
 {

@@ -4,6 +4,7 @@
  * may use up most of its depth and of its room for injected data, but each
  * other peer keeps a little of both.
  */
+#include "proto/admit.h"
 #include "proto/tx.h"
 
 /* Unfinished transmits beyond which only peers with few of them get more. */
@@ -17,81 +18,82 @@ enum fidfd_refusal {
 	FIDFD_REFUSED_INJECT = BIT(2),
 };
 
-/* The reasons for which some transmit on @conn would be refused now. */
-static u8 fidfd_admit_refusals(const struct fidfd_conn *conn)
+/* The reasons for which some transmit on @peer would be refused now. */
+static u8 fidfd_admit_refusals(const struct fidfd_peer *peer)
 {
-	u32 credit = fidfd_conn_is_up(conn) ? conn->tx_count :
-					      FIDFD_CREDIT_COUNT;
-	const struct fidfd_ep *ep = conn->ep;
+	u32 credit = fidfd_conn_is_up(&peer->conn) ? peer->tx.credit :
+						     FIDFD_CREDIT_COUNT;
+	const struct fidfd_proto *proto = peer->proto;
 	u8 refusals = 0;
 
-	if (unlikely(conn->queued >= credit))
+	if (unlikely(peer->conn.queued >= credit))
 		refusals |= FIDFD_REFUSED_CREDIT;
-	if (unlikely(ep->pending >= FIDFD_SHARED_DEPTH) &&
-	    conn->pending >= FIDFD_OWN_DEPTH)
+	if (unlikely(proto->tx.pending >= FIDFD_SHARED_DEPTH) &&
+	    peer->conn.pending >= FIDFD_OWN_DEPTH)
 		refusals |= FIDFD_REFUSED_DEPTH;
-	if (unlikely(ep->injected > ep->max_injected) &&
-	    conn->injected >= FIDFD_OWN_INJECTED)
+	if (unlikely(proto->tx.injected > proto->tx.max_injected) &&
+	    peer->tx.injected >= FIDFD_OWN_INJECTED)
 		refusals |= FIDFD_REFUSED_INJECT;
 	return refusals;
 }
 
-/* Returns 0 or -EAGAIN. A @triggered transmit does not join @conn yet. */
-int fidfd_admit_check(struct fidfd_conn *conn, const struct fidfd_tx *tx,
+/* Returns 0 or -EAGAIN. A @triggered transmit does not join @peer yet. */
+int fidfd_admit_check(struct fidfd_peer *peer, const struct fidfd_tx *tx,
 		      bool triggered)
 {
-	struct fidfd_ep *ep = conn->ep;
-	u8 refusals = fidfd_admit_refusals(conn);
+	struct fidfd_proto *proto = peer->proto;
+	u8 refusals = fidfd_admit_refusals(peer);
 
-	fidfd_ep_assert_locked(conn->ep);
-	if (atomic_read(&ep->tx_used) >= ep->tx_depth)
+	fidfd_proto_assert_locked(peer->proto);
+	if (atomic_read(&proto->tx.used) >= proto->tx.depth)
 		return -EAGAIN;
 	if (unlikely(triggered)) {
-		if (!tx->injected || ep->injected <= ep->max_injected)
+		if (!tx->injected ||
+		    proto->tx.injected <= proto->tx.max_injected)
 			return 0;
 	} else {
 		if (!tx->injected)
 			refusals &= ~FIDFD_REFUSED_INJECT;
 		if (likely(!refusals))
 			return 0;
-		conn->refused = refusals;
+		peer->tx.refused = refusals;
 	}
-	WRITE_ONCE(ep->starved, true);
+	WRITE_ONCE(proto->tx.starved, true);
 	return -EAGAIN;
 }
 
-void fidfd_admit_wake(struct fidfd_ep *ep)
+void fidfd_admit_wake(struct fidfd_proto *proto)
 {
-	fidfd_ep_assert_locked(ep);
-	WRITE_ONCE(ep->starved, false);
-	wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
+	fidfd_proto_assert_locked(proto);
+	WRITE_ONCE(proto->tx.starved, false);
+	wake_up_poll(&proto->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
-/* Wakes pollers if the post that @conn refused would now be taken. */
-void fidfd_admit_recheck(struct fidfd_conn *conn)
+/* Wakes pollers if the post that @peer refused would now be taken. */
+void fidfd_admit_recheck(struct fidfd_peer *peer)
 {
-	fidfd_ep_assert_locked(conn->ep);
-	if (conn->refused & fidfd_admit_refusals(conn))
+	fidfd_proto_assert_locked(peer->proto);
+	if (peer->tx.refused & fidfd_admit_refusals(peer))
 		return;
-	conn->refused = 0;
-	fidfd_admit_wake(conn->ep);
+	peer->tx.refused = 0;
+	fidfd_admit_wake(peer->proto);
 }
 
 /* Takes a transmit that has ended off its endpoint's and connection's counts. */
 void fidfd_admit_release(const struct fidfd_tx *tx)
 {
-	struct fidfd_conn *conn = tx->xfer.conn;
-	struct fidfd_ep *ep = tx->req.ep;
-	bool full = ep->injected > ep->max_injected;
+	struct fidfd_peer *peer = tx->xfer.peer;
+	struct fidfd_proto *proto = tx->req.proto;
+	bool full = proto->tx.injected > proto->tx.max_injected;
 
-	fidfd_ep_assert_locked(tx->req.ep);
-	ep->injected -= tx->injected;
-	if (unlikely(full) && ep->injected <= ep->max_injected)
-		fidfd_admit_wake(ep);
-	if (!conn)
+	fidfd_proto_assert_locked(tx->req.proto);
+	proto->tx.injected -= tx->injected;
+	if (unlikely(full) && proto->tx.injected <= proto->tx.max_injected)
+		fidfd_admit_wake(proto);
+	if (!peer)
 		return;
-	conn->injected -= tx->injected;
-	conn->pending--;
-	if (unlikely(ep->pending-- == FIDFD_SHARED_DEPTH))
-		fidfd_admit_wake(ep);
+	peer->tx.injected -= tx->injected;
+	peer->conn.pending--;
+	if (unlikely(proto->tx.pending-- == FIDFD_SHARED_DEPTH))
+		fidfd_admit_wake(proto);
 }

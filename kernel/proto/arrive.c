@@ -2,25 +2,30 @@
 /* An initiator's records: checking them, and making operations of them. */
 #include <linux/slab.h>
 
+#include "proto/access.h"
+#include "proto/arrive.h"
+#include "proto/credit.h"
 #include "proto/recv.h"
+#include "proto/rndv_rx.h"
+#include "proto/rx.h"
 #include "proto/rx_op.h"
 
 static int fidfd_rx_op_check_rma(struct fidfd_rx_op *rxop,
 				 const struct fidfd_arrival *op)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	int err = fidfd_access_check(rxop, op->remote);
 
 	if (err || !(rxop->hdr.flags & FIDFD_REC_F_DATA))
 		return err;
-	rxop->recv = fidfd_recv_unpaid(conn->ep, GFP_KERNEL);
+	rxop->recv = fidfd_recv_unpaid(peer->proto, GFP_KERNEL);
 	if (!rxop->recv)
 		return -ENOMEM;
-	fidfd_recv_describe(rxop->recv, conn->ep, &rxop->hdr, &conn->source);
+	fidfd_recv_describe(rxop->recv, peer->proto, &rxop->hdr, &peer->source);
 	return 0;
 }
 
-static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_conn *conn,
+static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 					      const struct fidfd_arrival *op,
 					      u32 bytes)
 {
@@ -36,7 +41,7 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_conn *conn,
 						op->payload_len);
 	rxop->owes_answer = op->hdr.flags & FIDFD_REC_F_ANSWER;
 	if (!err && rxop->owes_answer)
-		err = xa_insert(&conn->op_ids, op->hdr.id, rxop,
+		err = xa_insert(&peer->rx.ids, op->hdr.id, rxop,
 				GFP_KERNEL_ACCOUNT);
 	if (err) {
 		fidfd_bounce_free(&rxop->bounce);
@@ -44,26 +49,26 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_conn *conn,
 		return ERR_PTR(err == -ENOMEM ? err : -EPROTO);
 	}
 
-	rxop->xfer.conn = conn;
+	rxop->xfer.peer = peer;
 	rxop->xfer.step = fidfd_rx_op_step;
 	INIT_LIST_HEAD(&rxop->xfer.node);
 	INIT_LIST_HEAD(&rxop->node);
 	INIT_LIST_HEAD(&rxop->pull_node);
-	list_add_tail(&rxop->all, &conn->ops);
+	list_add_tail(&rxop->all, &peer->rx.ops);
 	rxop->hdr = op->hdr;
 	rxop->rts = op->rts;
 	rxop->bytes = bytes;
-	rxop->seq = conn->rx_seq++;
-	conn->answers += rxop->owes_answer;
-	fidfd_credit_hold(conn, 1, bytes);
+	rxop->seq = peer->rx.seq++;
+	peer->conn.answers += rxop->owes_answer;
+	fidfd_credit_hold(peer, 1, bytes);
 	return rxop;
 }
 
 /* The common case needs no state: true if the message has been delivered. */
-static bool fidfd_rx_op_deliver(struct fidfd_ep *ep, struct fidfd_recv *recv,
-				const void *payload)
+static bool fidfd_rx_op_deliver(struct fidfd_proto *proto,
+				struct fidfd_recv *recv, const void *payload)
 {
-	int err = fidfd_ubuf_write(fidfd_ep_mem(ep), &recv->buf, 0, payload,
+	int err = fidfd_ubuf_write(proto->mem, &recv->buf, 0, payload,
 				   recv->req.comp.cqe.len);
 
 	if (err != -EAGAIN)
@@ -72,16 +77,17 @@ static bool fidfd_rx_op_deliver(struct fidfd_ep *ep, struct fidfd_recv *recv,
 }
 
 /* True if the record uses nothing that the two sides have not agreed on. */
-static bool fidfd_rx_op_negotiated(const struct fidfd_conn *conn,
+static bool fidfd_rx_op_negotiated(const struct fidfd_peer *peer,
 				   const struct fidfd_header *hdr)
 {
-	return hdr->size <= fidfd_conn_max_size(conn) &&
-	       (fidfd_conn_has_ext(conn) || (!(hdr->flags & FIDFD_REC_F_EXT) &&
-					     hdr->id < FIDFD_MAX_IDS / 2));
+	return hdr->size <= fidfd_peer_max_size(peer) &&
+	       (fidfd_conn_has_ext(&peer->conn) ||
+		(!(hdr->flags & FIDFD_REC_F_EXT) &&
+		 hdr->id < FIDFD_MAX_IDS / 2));
 }
 
 /* True for a whole message that owes no answer and waits for nothing. */
-static bool fidfd_rx_op_is_plain(const struct fidfd_conn *conn,
+static bool fidfd_rx_op_is_plain(const struct fidfd_peer *peer,
 				 const struct fidfd_arrival *op)
 {
 	const u8 kind = FIDFD_REC_F_EAGER | FIDFD_REC_F_ANSWER |
@@ -89,40 +95,40 @@ static bool fidfd_rx_op_is_plain(const struct fidfd_conn *conn,
 
 	return (op->hdr.flags & kind) == FIDFD_REC_F_EAGER &&
 	       op->payload_len == op->hdr.size &&
-	       list_empty(&conn->fence_queue) &&
-	       fidfd_fence_is_open(conn, &op->hdr) && !conn->aborts;
+	       list_empty(&peer->rx.fence_queue) &&
+	       fidfd_fence_is_open(peer, &op->hdr) && !peer->rx.aborts;
 }
 
-int fidfd_rx_op_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op)
+int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_recv *recv = NULL;
 	struct fidfd_rx_op *rxop;
 	bool refuse;
 	u32 bytes;
 
-	fidfd_ep_assert_locked(conn->ep);
-	if (conn->partial)
+	fidfd_proto_assert_locked(peer->proto);
+	if (peer->rx.partial)
 		return -EPROTO;
 	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
 			fidfd_header_payload(&op->hdr) :
 			0;
-	if (!fidfd_credit_spend(conn, bytes))
+	if (!fidfd_credit_spend(peer, bytes))
 		return -EPROTO;
-	refuse = conn->closing || !ep->rx;
-	op->hdr.uid = conn->uid;
+	refuse = peer->conn.closing || !proto->rx;
+	op->hdr.uid = peer->conn.uid;
 
-	if (likely(!refuse && fidfd_rx_op_is_plain(conn, op))) {
-		if (fidfd_rx_place(ep, op, &conn->source))
+	if (likely(!refuse && fidfd_rx_op_is_plain(peer, op))) {
+		if (fidfd_rx_place(proto, op, &peer->source))
 			return 0;
-		recv = fidfd_rx_take(ep, &op->hdr, &conn->source);
-		if (recv && fidfd_rx_op_deliver(ep, recv, op->payload))
+		recv = fidfd_rx_take(proto, &op->hdr, &peer->source);
+		if (recv && fidfd_rx_op_deliver(proto, recv, op->payload))
 			return 0;
-	} else if (!fidfd_rx_op_negotiated(conn, &op->hdr)) {
+	} else if (!fidfd_rx_op_negotiated(peer, &op->hdr)) {
 		return -EPROTO;
 	}
 
-	rxop = fidfd_rx_op_create(conn, op, bytes);
+	rxop = fidfd_rx_op_create(peer, op, bytes);
 	if (IS_ERR(rxop)) {
 		if (recv)
 			fidfd_recv_finish(recv, PTR_ERR(rxop));
@@ -139,29 +145,30 @@ int fidfd_rx_op_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op)
 	if (recv)
 		fidfd_rx_op_start(rxop, recv);
 	else if (op->payload_len < bytes)
-		conn->partial = rxop;
+		peer->rx.partial = rxop;
 	else
 		fidfd_rx_op_arrived(rxop);
 	return 0;
 }
 
 /* Only a datagram that cannot be placed at once needs a connection. */
-int fidfd_rx_op_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
+int fidfd_rx_op_datagram(struct fidfd_proto *proto,
+			 const struct fidfd_addr *from,
 			 const struct fidfd_arrival *op)
 {
 	struct fidfd_source source;
 	struct fidfd_recv *recv;
-	struct fidfd_conn *conn;
+	struct fidfd_peer *peer;
 	struct fidfd_rx_op *rxop;
 
-	fidfd_ep_assert_locked(ep);
+	fidfd_proto_assert_locked(proto);
 	fidfd_source_init(&source, from);
-	recv = fidfd_rx_take(ep, &op->hdr, &source);
-	if (recv && fidfd_rx_op_deliver(ep, recv, op->payload))
+	recv = fidfd_rx_take(proto, &op->hdr, &source);
+	if (recv && fidfd_rx_op_deliver(proto, recv, op->payload))
 		return 0;
 
-	conn = fidfd_peers_get(ep, from, 0);
-	rxop = conn ? fidfd_rx_op_create(conn, op, op->payload_len) : NULL;
+	peer = fidfd_peer_get(proto, from, 0);
+	rxop = peer ? fidfd_rx_op_create(peer, op, op->payload_len) : NULL;
 	if (IS_ERR_OR_NULL(rxop)) {
 		if (recv)
 			fidfd_recv_finish(recv, -ENOMEM);
@@ -171,18 +178,18 @@ int fidfd_rx_op_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
 		fidfd_rx_op_start(rxop, recv);
 	else
 		fidfd_rx_op_admit(rxop);
-	fidfd_conn_schedule(conn);
+	fidfd_conn_schedule(&peer->conn);
 	return 0;
 }
 
 /* A later record from an operation's initiator. */
-int fidfd_rx_op_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+int fidfd_rx_op_follow_up(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 			  u32 len)
 {
-	struct fidfd_rx_op *rxop = conn->partial;
+	struct fidfd_rx_op *rxop = peer->rx.partial;
 	int err;
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_proto_assert_locked(peer->proto);
 	if (rec->type == FIDFD_REC_MORE) {
 		if (!rxop || fidfd_bounce_fill(&rxop->bounce, rec + 1,
 					       len - sizeof(*rec)))
@@ -193,7 +200,7 @@ int fidfd_rx_op_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
 	}
 
 	/* It may have crossed our answer, or come after we have given up. */
-	rxop = xa_load(&conn->op_ids, le32_to_cpu(rec->id));
+	rxop = xa_load(&peer->rx.ids, le32_to_cpu(rec->id));
 	if (!rxop || rxop->xfer.err || rxop->state == FIDFD_RX_OP_FINISHED)
 		return 0;
 

@@ -7,7 +7,8 @@
 #include <linux/moduleparam.h>
 #include <linux/sched/clock.h>
 
-#include "conn/conn.h"
+#include "proto/autocork.h"
+#include "proto/peer.h"
 
 /* The first posts of a run never wait, so a short one is as quick as can be. */
 #define FIDFD_AUTOCORK_FREE 4
@@ -24,10 +25,10 @@ MODULE_PARM_DESC(burst_us,
 		 "microseconds that a burst's sends may wait for each other");
 
 /* Changes when the owner has seen something that it may have waited for. */
-static u32 fidfd_autocork_mark(const struct fidfd_ep *ep)
+static u32 fidfd_autocork_mark(const struct fidfd_proto *proto)
 {
-	return fidfd_cq_consumed(ep->tx_cq) + fidfd_cq_consumed(ep->rx_cq) +
-	       ep->stats.rma_served;
+	return fidfd_cq_consumed(proto->tx_cq) +
+	       fidfd_cq_consumed(proto->rx_cq) + proto->stats.rma_served;
 }
 
 /* A thread that was only preempted has not paused of its own accord. */
@@ -42,60 +43,60 @@ static bool fidfd_autocork_paused(const struct fidfd_autocork *autocork,
 }
 
 /* We cannot tell when the owner turns to waiting for a counter. */
-static bool fidfd_autocork_counted(const struct fidfd_ep *ep)
+static bool fidfd_autocork_counted(const struct fidfd_proto *proto)
 {
-	return ep->autocork.posts == ep->autocork.free &&
-	       memchr_inv(ep->cntr, 0, sizeof(ep->cntr));
+	return proto->tx.autocork.posts == proto->tx.autocork.free &&
+	       memchr_inv(proto->cntr, 0, sizeof(proto->cntr));
 }
 
 /* Counts a post, and returns how long it may wait, in ns. */
-static u64 fidfd_autocork_post(struct fidfd_conn *conn, u64 size)
+static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
 {
 	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
-	struct fidfd_ep *ep = conn->ep;
-	struct fidfd_autocork *autocork = &ep->autocork;
-	u32 mark = fidfd_autocork_mark(ep);
+	struct fidfd_proto *proto = peer->proto;
+	struct fidfd_autocork *autocork = &proto->tx.autocork;
+	u32 mark = fidfd_autocork_mark(proto);
 
-	if (autocork->conn == conn && autocork->mark == mark) {
+	if (autocork->peer == peer && autocork->mark == mark) {
 		if (autocork->posts < autocork->free) {
 			autocork->posts++;
 			return 0;
 		}
 		if (size <= FIDFD_AUTOCORK_MAX_SIZE &&
 		    !fidfd_autocork_paused(autocork, limit) &&
-		    !fidfd_autocork_counted(ep)) {
+		    !fidfd_autocork_counted(proto)) {
 			autocork->posts += autocork->posts <
 					   FIDFD_AUTOCORK_LONG;
 			return limit;
 		}
 	}
 	autocork->free = FIDFD_AUTOCORK_FREE;
-	if (autocork->conn == conn && autocork->posts == FIDFD_AUTOCORK_LONG)
+	if (autocork->peer == peer && autocork->posts == FIDFD_AUTOCORK_LONG)
 		autocork->free = 1;
-	autocork->conn = conn;
+	autocork->peer = peer;
 	autocork->mark = mark;
 	autocork->posts = 1;
 	return 0;
 }
 
-void fidfd_autocork_xmit(struct fidfd_conn *conn, u64 size)
+void fidfd_autocork_xmit(struct fidfd_peer *peer, u64 size)
 {
-	u64 patience = fidfd_autocork_post(conn, size);
-	struct fidfd_ep *ep = conn->ep;
-	struct fidfd_autocork *autocork = &ep->autocork;
+	u64 patience = fidfd_autocork_post(peer, size);
+	struct fidfd_proto *proto = peer->proto;
+	struct fidfd_autocork *autocork = &proto->tx.autocork;
 
-	fidfd_ep_assert_locked(conn->ep);
-	fidfd_conn_xmit(conn, patience);
+	fidfd_proto_assert_locked(peer->proto);
+	fidfd_peer_xmit(peer, patience);
 	if (autocork->posts >= autocork->free) {
 		autocork->last = local_clock();
 		autocork->sleeps = current->nvcsw;
 		autocork->preemptions = current->nivcsw;
 	}
 	if (patience) {
-		ep->stats.batched++;
-		fidfd_progress_arm_flush(ep->xprt.progress, patience,
+		proto->stats.batched++;
+		fidfd_progress_arm_flush(proto->conns.progress, patience,
 					 autocork->last);
 	} else {
-		fidfd_progress_flush_now(ep->xprt.progress);
+		fidfd_progress_flush_now(proto->conns.progress);
 	}
 }

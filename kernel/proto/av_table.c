@@ -8,7 +8,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
-#include "ep/av.h"
+#include "conn/identity.h"
 #include "proto/av_table.h"
 #include "limits.h"
 

@@ -44,12 +44,53 @@ long fidfd_av_table_insert(struct fidfd_av_table *table,
 			   const struct fidfd_addr *addr, bool *reuse);
 int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index);
 
-/* As fidfd_av_resolve(), fidfd_av_index() and fidfd_av_claim(). */
+/*
+ * Getting takes no lock. Finding gives the oldest entry for @addr that is not
+ * another user's, or FIDFD_PEER_NONE; it ignores the scope, and may sleep.
+ * Claiming ties to @uid the entries for @addr that have no user yet, and may sleep.
+ */
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
 		       struct fidfd_addr *addr, u32 *uid);
 u64 fidfd_av_table_find(struct fidfd_av_table *table,
 			const struct fidfd_addr *addr, u32 uid);
 void fidfd_av_table_claim(struct fidfd_av_table *table,
 			  const struct fidfd_addr *addr, u32 uid);
+
+/**
+ * struct fidfd_av_peer - what an index stands for
+ * @addr: the peer's name
+ * @uid: the user that first answered under that name, or FIDFD_UID_NONE
+ * @context: its receive context
+ */
+struct fidfd_av_peer {
+	struct fidfd_addr addr;
+	u32 uid;
+	u16 context;
+};
+
+/**
+ * struct fidfd_av_view - how the endpoints bound to one handle read a table
+ * @table: the table
+ * @context_bits: the top bits of a peer's index, which name its receive context
+ */
+struct fidfd_av_view {
+	struct fidfd_av_table *table;
+	u8 context_bits;
+};
+
+/* A peer's index without its context. */
+static inline u64 fidfd_av_strip(const struct fidfd_av_view *av, u64 index)
+{
+	return index & (U64_MAX >> av->context_bits);
+}
+
+/* Takes no lock, and gives -ENOENT for an index that is not in use. */
+static inline int fidfd_av_resolve(const struct fidfd_av_view *av, u64 index,
+				   struct fidfd_av_peer *peer)
+{
+	peer->context = av->context_bits ? index >> (64 - av->context_bits) : 0;
+	return fidfd_av_table_get(av->table, fidfd_av_strip(av, index),
+				  &peer->addr, &peer->uid);
+}
 
 #endif

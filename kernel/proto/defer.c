@@ -3,7 +3,9 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "proto/defer.h"
 #include "proto/recv.h"
+#include "proto/rx.h"
 #include "proto/tx.h"
 
 /**
@@ -11,7 +13,7 @@
  * @trigger: armed on @cntr
  * @cntr: what it waits for, with a use, until @req is taken
  * @done_cntr: for deferred work, with a use, until the request has it
- * @ep: where it was posted, with a reference
+ * @proto: where it was posted, with a reference
  * @node: in that endpoint's list, for as long as it has @req
  * @by_context: in that endpoint's index, for as long
  * @req: NULL if the endpoint has ended it while the trigger was firing
@@ -23,7 +25,7 @@ struct fidfd_deferral {
 	struct fidfd_trigger trigger;
 	struct fidfd_cntr *cntr;
 	struct fidfd_cntr *done_cntr;
-	struct fidfd_ep *ep;
+	struct fidfd_proto *proto;
 	struct list_head node;
 	struct fidfd_multimap_node by_context;
 	struct fidfd_req *req;
@@ -39,7 +41,7 @@ void fidfd_deferral_destroy(struct fidfd_deferral *d)
 		fidfd_obj_unuse_async(fidfd_queue_obj(d->done_cntr));
 	if (d->cntr)
 		fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
-	fidfd_obj_put(&d->ep->obj);
+	fidfd_obj_put(d->proto->obj);
 	kfree(d);
 }
 
@@ -56,7 +58,7 @@ static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
 	fidfd_obj_unuse_async(fidfd_queue_obj(d->cntr));
 	d->cntr = NULL;
 	list_del_init(&d->node);
-	fidfd_multimap_del(&d->ep->deferrals.by_context, &d->by_context);
+	fidfd_multimap_del(&d->proto->deferrals.by_context, &d->by_context);
 	d->req = NULL;
 	return req;
 }
@@ -64,8 +66,8 @@ static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
 static void fidfd_deferral_start(struct fidfd_deferral *d,
 				 struct fidfd_req *req)
 {
-	struct fidfd_ep *ep = d->ep;
-	struct fidfd_conn *conn;
+	struct fidfd_proto *proto = d->proto;
+	struct fidfd_peer *peer;
 	struct fidfd_recv *recv;
 	struct fidfd_tx *tx;
 
@@ -77,13 +79,14 @@ static void fidfd_deferral_start(struct fidfd_deferral *d,
 	}
 
 	tx = container_of(req, struct fidfd_tx, req);
-	conn = ep->conn ?: fidfd_peers_get(ep, &d->addr, d->ctx);
-	if (conn) {
-		fidfd_tx_enqueue(conn, tx);
-		fidfd_conn_schedule(conn);
+	peer = proto->connected ? fidfd_proto_only_peer(proto) :
+				  fidfd_peer_get(proto, &d->addr, d->ctx);
+	if (peer) {
+		fidfd_tx_enqueue(peer, tx);
+		fidfd_conn_schedule(&peer->conn);
 	} else {
 		fidfd_tx_finish(tx, -ENOMEM);
-		fidfd_ep_flush(ep);
+		fidfd_proto_flush(proto);
 	}
 }
 
@@ -91,8 +94,8 @@ static void fidfd_deferral_end(struct fidfd_trigger *trigger, bool fire)
 {
 	struct fidfd_deferral *d =
 		container_of(trigger, struct fidfd_deferral, trigger);
-	struct mem_cgroup *memcg = fidfd_mem_charge_to(fidfd_ep_mem(d->ep));
-	struct fidfd_progress *progress = d->ep->xprt.progress;
+	struct mem_cgroup *memcg = fidfd_mem_charge_to(d->proto->mem);
+	struct fidfd_progress *progress = d->proto->conns.progress;
 	struct fidfd_req *req;
 
 	fidfd_progress_lock(progress);
@@ -126,7 +129,7 @@ static const struct fidfd_trigger_ops fidfd_deferral_ops = {
 };
 
 /* With no lock held. */
-struct fidfd_deferral *fidfd_deferral_create(struct fidfd_ep *ep,
+struct fidfd_deferral *fidfd_deferral_create(struct fidfd_proto *proto,
 					     const struct fidfd_op *op,
 					     const struct fidfd_op_extra *extra)
 {
@@ -134,7 +137,7 @@ struct fidfd_deferral *fidfd_deferral_create(struct fidfd_ep *ep,
 	struct fidfd_obj *obj;
 
 	obj = fidfd_obj_from_fd(extra->trigger_fd, BIT(FIDFD_KIND_CNTR),
-				&ep->obj);
+				proto->obj);
 	if (IS_ERR(obj))
 		return ERR_CAST(obj);
 	d = kzalloc(sizeof(*d), GFP_KERNEL_ACCOUNT);
@@ -143,8 +146,8 @@ struct fidfd_deferral *fidfd_deferral_create(struct fidfd_ep *ep,
 		return ERR_PTR(-ENOMEM);
 	}
 	d->cntr = fidfd_to_cntr(obj);
-	d->ep = ep;
-	fidfd_obj_get(&ep->obj);
+	d->proto = proto;
+	fidfd_obj_get(proto->obj);
 	d->trigger.ops = &fidfd_deferral_ops;
 	d->trigger.threshold = extra->threshold;
 	d->trigger.context = op->context;
@@ -152,7 +155,8 @@ struct fidfd_deferral *fidfd_deferral_create(struct fidfd_ep *ep,
 	if (!d->trigger.deferred || extra->cntr_fd == -1)
 		return d;
 
-	obj = fidfd_obj_from_fd(extra->cntr_fd, BIT(FIDFD_KIND_CNTR), &ep->obj);
+	obj = fidfd_obj_from_fd(extra->cntr_fd, BIT(FIDFD_KIND_CNTR),
+				proto->obj);
 	if (IS_ERR(obj)) {
 		fidfd_deferral_destroy(d);
 		return ERR_CAST(obj);
@@ -174,9 +178,9 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 {
 	int err;
 
-	fidfd_ep_assert_locked(d->ep);
-	if (d->ep->state == FIDFD_EP_HALTED)
-		return d->ep->error;
+	fidfd_proto_assert_locked(d->proto);
+	if (d->proto->state >= FIDFD_EP_SHUT_DOWN)
+		return fidfd_ep_state_errno(d->proto->state);
 	/* Firing waits for the engine, which we hold. */
 	err = fidfd_trigger_arm(&d->trigger, d->cntr);
 	if (err)
@@ -187,8 +191,8 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 		d->addr = *addr;
 	d->ctx = ctx;
 	swap(req->cntr, d->done_cntr);
-	list_add_tail(&d->node, &d->ep->deferrals.all);
-	fidfd_multimap_add(&d->ep->deferrals.by_context, &d->by_context,
+	list_add_tail(&d->node, &d->proto->deferrals.all);
+	fidfd_multimap_add(&d->proto->deferrals.by_context, &d->by_context,
 			   d->trigger.context);
 	return 0;
 }
@@ -214,12 +218,12 @@ void fidfd_deferrals_init(struct fidfd_deferrals *deferrals)
 	fidfd_multimap_init(&deferrals->by_context);
 }
 
-bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context)
+bool fidfd_deferrals_cancel(struct fidfd_proto *proto, u64 context)
 {
 	struct fidfd_multimap_node *node;
 
-	fidfd_ep_assert_locked(ep);
-	node = fidfd_multimap_first(&ep->deferrals.by_context, context);
+	fidfd_proto_assert_locked(proto);
+	node = fidfd_multimap_first(&proto->deferrals.by_context, context);
 	if (!node)
 		return false;
 	fidfd_deferral_fail(container_of(node, struct fidfd_deferral,
@@ -228,12 +232,12 @@ bool fidfd_deferrals_cancel(struct fidfd_ep *ep, u64 context)
 	return true;
 }
 
-void fidfd_deferrals_flush(struct fidfd_ep *ep, int err)
+void fidfd_deferrals_flush(struct fidfd_proto *proto, int err)
 {
 	struct fidfd_deferral *d, *next;
 
-	fidfd_ep_assert_locked(ep);
-	list_for_each_entry_safe(d, next, &ep->deferrals.all, node) {
+	fidfd_proto_assert_locked(proto);
+	list_for_each_entry_safe(d, next, &proto->deferrals.all, node) {
 		fidfd_deferral_fail(d, err);
 		cond_resched();
 	}

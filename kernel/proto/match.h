@@ -8,12 +8,10 @@
 
 #include <linux/fidfd.h>
 
+#include "conn/identity.h"
 #include "core/multimap.h"
 
 struct fidfd_unexp_entry;
-
-/* A peer's uid that is not known; it matches any. */
-#define FIDFD_UID_NONE U32_MAX
 
 /* An endpoint's name. @hash is never zero, except that it is for "anyone". */
 struct fidfd_source {

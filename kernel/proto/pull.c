@@ -6,29 +6,32 @@
  */
 #include <linux/sched.h>
 
+#include "proto/credit.h"
+#include "proto/pull.h"
+#include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
 
 /* @rxop has just been held. */
 void fidfd_pull_queue(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	/* All that a closing peer still offers is injected, whatever it says. */
-	if ((rxop->hdr.ext == FIDFD_EXT_PULL || conn->close_received) &&
+	if ((rxop->hdr.ext == FIDFD_EXT_PULL || peer->conn.close_received) &&
 	    !rxop->xfer.err && !fidfd_rx_op_is_eager(rxop) && rxop->hdr.size &&
 	    rxop->hdr.size <= FIDFD_EAGER_MAX && !rxop->rts.len &&
 	    !rxop->bytes && list_empty(&rxop->pull_node))
-		list_add_tail(&rxop->pull_node, &conn->pulls);
+		list_add_tail(&rxop->pull_node, &peer->rx.pulls);
 }
 
 /* The peer has begun to close. */
-void fidfd_pull_all(struct fidfd_conn *conn)
+void fidfd_pull_all(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry(rxop, &conn->ops, all) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry(rxop, &peer->rx.ops, all) {
 		if (fidfd_rx_op_is_unexp(rxop))
 			fidfd_pull_queue(rxop);
 		cond_resched();
@@ -36,17 +39,17 @@ void fidfd_pull_all(struct fidfd_conn *conn)
 }
 
 /* Asks for as many payloads as the pool and the frames have room for. */
-void fidfd_pull_run(struct fidfd_conn *conn)
+void fidfd_pull_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(rxop, next, &conn->pulls, pull_node) {
-		if (!fidfd_credit_may_pull(conn, rxop->hdr.size) ||
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(rxop, next, &peer->rx.pulls, pull_node) {
+		if (!fidfd_credit_may_pull(peer, rxop->hdr.size) ||
 		    fidfd_rx_op_send_cts(rxop, rxop->hdr.size))
 			break;
 		list_del_init(&rxop->pull_node);
 		rxop->bytes = rxop->hdr.size;
-		fidfd_credit_hold(conn, 0, rxop->bytes);
+		fidfd_credit_hold(peer, 0, rxop->bytes);
 	}
 }

@@ -9,33 +9,14 @@
 #include <linux/fidfd.h>
 #include <linux/types.h>
 
-#define FIDFD_RECORD_ALIGN 8
+/* The tests build this file in user space, and include that one themselves. */
+#ifdef __KERNEL__
+#include "conn/wire.h"
+#endif
+
 #define FIDFD_EAGER_MAX 16384 /* payload that is sent without being asked for */
 #define FIDFD_COPY_MAX 65536 /* a piece that is copied through frames */
 #define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
-#define FIDFD_CREDIT_COUNT 16384 /* most unspent credit: operations */
-#define FIDFD_CREDIT_BYTES 1048576 /* and their payload */
-
-enum fidfd_record_type {
-	/* From an operation's initiator */
-	FIDFD_REC_SEND = 1,
-	FIDFD_REC_WRITE,
-	FIDFD_REC_READ,
-	FIDFD_REC_ATOMIC,
-	FIDFD_REC_FETCH,
-	FIDFD_REC_MORE,
-	FIDFD_REC_RTS,
-	FIDFD_REC_DATA,
-	FIDFD_REC_FAIL,
-	/* From its target */
-	FIDFD_REC_CTS,
-	FIDFD_REC_RESULT,
-	FIDFD_REC_DONE,
-	/* About the connection */
-	FIDFD_REC_CREDIT,
-	FIDFD_REC_CLOSE,
-	FIDFD_REC_RESUME, /* answers FIDFD_DONE_TORN */
-};
 
 enum fidfd_record_flags {
 	FIDFD_REC_F_TAGGED = 1 << 0, /* a tag follows */
@@ -76,23 +57,6 @@ enum fidfd_status {
 
 /* Beside a DONE's status: ORDERED operations are aborted until a RESUME. */
 #define FIDFD_DONE_TORN 0x80
-
-/* In the flags of a CLOSE */
-enum fidfd_close_step {
-	FIDFD_CLOSE_SOON, /* start nothing more; I am finishing what I owe */
-	FIDFD_CLOSE_RETIRE, /* I have nothing outstanding: may we part? */
-	FIDFD_CLOSE_STAY, /* no */
-	FIDFD_CLOSE_BYE, /* my last record: disconnect */
-	FIDFD_CLOSE_KILLED, /* the same, from an endpoint that nobody closed */
-	FIDFD_CLOSE_OPEN, /* a caller's first record, unless it is closing */
-};
-
-struct fidfd_rec {
-	__u8 type;
-	__u8 flags;
-	__le16 len; /* of the whole record; the next one is aligned */
-	__le32 id; /* the initiator's name for the operation */
-};
 
 /* Then extension, tag, data, remote ranges, offer and payload, if present. */
 struct fidfd_rec_op {
@@ -144,19 +108,6 @@ struct fidfd_rec_credit {
 	struct fidfd_rec rec;
 	__le32 count;
 	__le32 bytes;
-};
-
-#define FIDFD_CTX_TX 0x8000 /* a transmit context, which nobody addresses */
-
-/* The data of an RDM endpoint's hello, both ways. */
-struct fidfd_rdm_private_data {
-	__le64 incarnation;
-	__le64 token; /* proof of the authorization key, or zero */
-	__le32 count; /* the first credit */
-	__le32 bytes;
-	__le16 from_ctx; /* contexts of scalable endpoints; else zero */
-	__le16 to_ctx;
-	__le32 reserved;
 };
 
 #ifdef __KERNEL__

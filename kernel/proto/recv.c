@@ -2,10 +2,11 @@
 /* A receive: posting it, pairing it with a message, and describing that. */
 #include <linux/slab.h>
 
-#include "ep/av.h"
-#include "proto/recv.h"
-#include "proto/rx_op.h"
 #include "diag/trace.h"
+#include "proto/av_table.h"
+#include "proto/recv.h"
+#include "proto/rx.h"
+#include "proto/rx_op.h"
 
 struct kmem_cache *fidfd_recv_cache;
 
@@ -22,7 +23,7 @@ static void fidfd_recv_release(struct fidfd_completion *comp)
 	fidfd_alloc_cache_put(&rx->alloc_cache, fidfd_recv_cache, recv);
 	/* Beyond the depth, each receive keeps an entry of the ring occupied. */
 	if (atomic_dec_return(&rx->used) >= rx->depth)
-		fidfd_progress_schedule(rx->owner->xprt.progress, &rx->work);
+		fidfd_progress_schedule(rx->owner->conns.progress, &rx->work);
 }
 
 /* Counts against the depth, which the caller has checked. NULL if no memory. */
@@ -31,7 +32,7 @@ struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
 {
 	struct fidfd_recv *recv = fidfd_alloc_cache_take(&rx->alloc_cache);
 
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	if (!recv)
 		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
 	if (!recv)
@@ -54,10 +55,10 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 {
 	struct fidfd_posted *posted = &recv->posted;
 	struct fidfd_rx *rx = recv->rx;
-	struct fidfd_av_peer peer;
-	struct fidfd_av *av;
+	struct fidfd_av_peer entry;
+	struct fidfd_av_view *av;
 
-	fidfd_ep_assert_locked(recv->rx->owner);
+	fidfd_proto_assert_locked(recv->rx->owner);
 	posted->tagged = op->flags & FIDFD_OP_TAGGED;
 	posted->tag = posted->tagged ? op->tag : 0;
 	posted->ignore = posted->tagged ? op->ignore : 0;
@@ -70,55 +71,54 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	    op->peer == FIDFD_PEER_NONE ||
 	    (op->flags & (FIDFD_OP_PEEK | FIDFD_OP_CLAIM)) == FIDFD_OP_CLAIM)
 		return 0;
-	av = fidfd_ep_av(fidfd_rx_home(rx));
+	av = fidfd_proto_av(fidfd_rx_home(rx));
 	if (!av)
-		return fidfd_rx_home(rx)->type == FIDFD_EP_MSG ? 0 :
-								 -EDESTADDRREQ;
-	if (fidfd_av_resolve(av, op->peer, &peer))
+		return fidfd_rx_home(rx)->connected ? 0 : -EDESTADDRREQ;
+	if (fidfd_av_resolve(av, op->peer, &entry))
 		return -ENOENT;
-	fidfd_source_init(&posted->source, &peer.addr);
-	posted->uid = peer.uid;
+	fidfd_source_init(&posted->source, &entry.addr);
+	posted->uid = entry.uid;
 	return 0;
 }
 
 /* Ends a receive that is not posted and has no message. */
 void fidfd_recv_fail(struct fidfd_recv *recv, int err)
 {
-	struct fidfd_ep *ep = fidfd_rx_home(recv->rx);
+	struct fidfd_proto *proto = fidfd_rx_home(recv->rx);
 
-	fidfd_ep_assert_locked(recv->rx->owner);
-	recv->req.ep = ep;
+	fidfd_proto_assert_locked(recv->rx->owner);
+	recv->req.proto = proto;
 	if (recv->req.flags & FIDFD_OP_MULTI_RECV)
 		recv->req.comp.cqe.flags |= FIDFD_CQE_MULTI_RECV;
 	/* At shutdown it must not overtake a message that is being placed. */
 	if (recv->rx->error && !recv->req.parts)
-		fidfd_req_keep_order(&recv->req, &ep->rx_order);
+		fidfd_req_keep_order(&recv->req, &proto->rx_order);
 	fidfd_req_finish(&recv->req, err);
-	fidfd_ep_flush(ep);
+	fidfd_proto_flush(proto);
 }
 
 static void fidfd_unpaid_release(struct fidfd_completion *comp)
 {
 	struct fidfd_recv *recv = to_recv(comp);
-	struct fidfd_ep *ep = recv->req.ep;
+	struct fidfd_proto *proto = recv->req.proto;
 
 	kmem_cache_free(fidfd_recv_cache, recv);
 	/* Pairs with the barrier in fidfd_credit_withheld(). */
-	if (atomic_dec_return(&ep->unpaid) < FIDFD_MAX_UNPAID &&
-	    READ_ONCE(ep->withheld))
-		fidfd_ep_schedule(ep);
+	if (atomic_dec_return(&proto->unpaid) < FIDFD_MAX_UNPAID &&
+	    READ_ONCE(proto->withheld))
+		fidfd_conns_schedule(&proto->conns);
 }
 
 /* A completion that takes no posted receive, and so holds credit instead. */
-struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_ep *ep, gfp_t gfp)
+struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_proto *proto, gfp_t gfp)
 {
 	struct fidfd_recv *recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
 
-	fidfd_ep_assert_locked(ep);
+	fidfd_proto_assert_locked(proto);
 	if (!recv)
 		return NULL;
-	atomic_inc(&ep->unpaid);
-	recv->req.ep = ep;
+	atomic_inc(&proto->unpaid);
+	recv->req.proto = proto;
 	recv->req.flags = FIDFD_OP_COMPLETION;
 	recv->req.role = FIDFD_ROLE_NONE;
 	recv->req.comp.release = fidfd_unpaid_release;
@@ -130,15 +130,15 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
 	struct fidfd_addr addr = { .port = source->port };
-	struct fidfd_ep *ep = recv->req.ep;
-	struct fidfd_av *av = fidfd_ep_av(ep);
+	struct fidfd_proto *proto = recv->req.proto;
+	struct fidfd_av_view *av = fidfd_proto_av(proto);
 
 	if (!av)
 		return;
 	memcpy(addr.ip, source->ip, sizeof(addr.ip));
-	cqe->source = fidfd_av_index(av, &addr, uid);
+	cqe->source = fidfd_av_table_find(av->table, &addr, uid);
 	if (cqe->source == FIDFD_PEER_NONE &&
-	    (ep->flags & FIDFD_EP_SOURCE_ERR) && !recv->truncated) {
+	    (proto->flags & FIDFD_EP_SOURCE_ERR) && !recv->truncated) {
 		memcpy(cqe->source_ip, source->ip, sizeof(cqe->source_ip));
 		cqe->source_port = source->port;
 	}
@@ -152,7 +152,7 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 static void fidfd_recv_keep_order(struct fidfd_req *req,
 				  const struct fidfd_header *hdr)
 {
-	struct list_head *order = &req->ep->rx_order;
+	struct list_head *order = &req->proto->rx_order;
 
 	if (unlikely(req->whole) && (hdr->flags & FIDFD_REC_F_EAGER)) {
 		req->order = order;
@@ -169,16 +169,16 @@ static void fidfd_cqe_set_len(struct fidfd_cqe *cqe, u64 len)
 		     upper_32_bits(len) << FIDFD_CQE_LEN_SHIFT;
 }
 
-/* Fills in the completion for an operation that has come in on @ep. */
-void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
+/* Fills in the completion for an operation that has come in on @proto. */
+void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_proto *proto,
 			 const struct fidfd_header *hdr,
 			 const struct fidfd_source *source)
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
 	u64 len = hdr->size;
 
-	fidfd_ep_assert_locked(ep);
-	recv->req.ep = ep;
+	fidfd_proto_assert_locked(proto);
+	recv->req.proto = proto;
 	recv->truncated = false;
 	cqe->tag = hdr->tag;
 	cqe->data = hdr->data;
@@ -190,8 +190,8 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 	} else if (recv->req.flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD)) {
 		recv->req.role = FIDFD_ROLE_NONE;
 	} else {
-		trace_fidfd_match(ep->obj.id, cqe->context, hdr->tag, hdr->size,
-				  source->ip, source->port);
+		trace_fidfd_match(proto->obj->id, cqe->context, hdr->tag,
+				  hdr->size, source->ip, source->port);
 		if (unlikely(len > recv->buf.len)) {
 			len = recv->buf.len;
 			recv->truncated = true;
@@ -204,7 +204,7 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 	fidfd_cqe_set_len(cqe, len);
 	if (hdr->flags & FIDFD_REC_F_DATA)
 		cqe->flags |= FIDFD_CQE_DATA;
-	if (ep->flags & FIDFD_EP_SOURCE)
+	if (proto->flags & FIDFD_EP_SOURCE)
 		fidfd_recv_name_source(recv, source, hdr->uid);
 }
 
@@ -212,9 +212,9 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_ep *ep,
 void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
-	struct fidfd_ep *ep = recv->req.ep;
+	struct fidfd_proto *proto = recv->req.proto;
 
-	fidfd_ep_assert_locked(recv->req.ep);
+	fidfd_proto_assert_locked(recv->req.proto);
 	if (unlikely(err)) {
 		fidfd_cqe_set_len(cqe, 0);
 		cqe->overflow = 0;
@@ -230,19 +230,19 @@ void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 		err = -EADDRNOTAVAIL;
 	}
 	if (recv->req.role == FIDFD_ROLE_RECV && (!err || fidfd_cqe_len(cqe))) {
-		ep->stats.received++;
-		ep->stats.received_bytes += fidfd_cqe_len(cqe);
+		proto->stats.received++;
+		proto->stats.received_bytes += fidfd_cqe_len(cqe);
 	}
 	fidfd_req_finish(&recv->req, err);
 }
 
 /* Cuts room for one message off a multi-receive buffer. */
 static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
-					 struct fidfd_ep *ep, u64 size)
+					 struct fidfd_proto *proto, u64 size)
 {
 	/* The message has been accepted, and its credit bounds these. */
 	struct fidfd_recv *part =
-		fidfd_recv_unpaid(ep, GFP_KERNEL | __GFP_NOFAIL);
+		fidfd_recv_unpaid(proto, GFP_KERNEL | __GFP_NOFAIL);
 	u64 addr = whole->buf.seg[0].addr;
 	u64 len = min(size, whole->buf.len);
 
@@ -259,7 +259,7 @@ static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
 
 /* Returns the receive for one message; @recv is used up if *@spent. */
 static struct fidfd_recv *fidfd_recv_use(struct fidfd_recv *recv,
-					 struct fidfd_ep *ep,
+					 struct fidfd_proto *proto,
 					 const struct fidfd_header *hdr,
 					 const struct fidfd_source *source,
 					 bool *spent)
@@ -268,15 +268,15 @@ static struct fidfd_recv *fidfd_recv_use(struct fidfd_recv *recv,
 	if (unlikely(recv->req.flags & FIDFD_OP_MULTI_RECV)) {
 		struct fidfd_recv *whole = recv;
 
-		recv = fidfd_recv_cut(whole, ep, hdr->size);
+		recv = fidfd_recv_cut(whole, proto, hdr->size);
 		*spent = whole->req.finished;
 	}
-	fidfd_recv_describe(recv, ep, hdr, source);
+	fidfd_recv_describe(recv, proto, hdr, source);
 	return recv;
 }
 
-/* The receive for a message that has come in on @ep, or NULL. */
-struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
+/* The receive for a message that has come in on @proto, or NULL. */
+struct fidfd_recv *fidfd_rx_take(struct fidfd_proto *proto,
 				 const struct fidfd_header *hdr,
 				 const struct fidfd_source *source)
 {
@@ -286,41 +286,41 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_ep *ep,
 		.uid = hdr->uid,
 		.tagged = hdr->flags & FIDFD_REC_F_TAGGED,
 	};
-	struct fidfd_rx *rx = ep->rx;
+	struct fidfd_rx *rx = proto->rx;
 	struct fidfd_posted *posted;
 	struct fidfd_recv *recv;
 	bool spent;
 
-	fidfd_ep_assert_locked(ep);
+	fidfd_proto_assert_locked(proto);
 	fidfd_rx_read_ring(rx);
 	posted = fidfd_match_posted(&rx->matcher, &label);
 	if (!posted)
 		return NULL;
 	recv = fidfd_recv_use(container_of(posted, struct fidfd_recv, posted),
-			      ep, hdr, source, &spent);
+			      proto, hdr, source, &spent);
 	if (spent)
 		fidfd_match_unpost(&rx->matcher, posted);
 	return recv;
 }
 
-static void fidfd_rx_note_unexpected(struct fidfd_conn *conn,
+static void fidfd_rx_note_unexpected(struct fidfd_peer *peer,
 				     const struct fidfd_header *hdr)
 {
-	conn->ep->stats.unexpected++;
-	trace_fidfd_unexpected(conn->ep->obj.id, 0, hdr->tag, hdr->size,
-			       conn->source.ip, conn->source.port);
+	peer->proto->stats.unexpected++;
+	trace_fidfd_unexpected(peer->proto->obj->id, 0, hdr->tag, hdr->size,
+			       peer->source.ip, peer->source.port);
 }
 
 void fidfd_rx_add_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
 {
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	rxop->state = FIDFD_RX_OP_UNEXP;
-	rxop->unexp.label.source = &rxop->xfer.conn->source;
+	rxop->unexp.label.source = &rxop->xfer.peer->source;
 	rxop->unexp.label.tag = rxop->hdr.tag;
 	rxop->unexp.label.uid = rxop->hdr.uid;
 	rxop->unexp.label.tagged = rxop->hdr.flags & FIDFD_REC_F_TAGGED;
 	fidfd_match_add_unexp(&rx->matcher, &rxop->unexp);
-	fidfd_rx_note_unexpected(rxop->xfer.conn, &rxop->hdr);
+	fidfd_rx_note_unexpected(rxop->xfer.peer, &rxop->hdr);
 	if (rx->matcher.unexp_count == 1) {
 		fidfd_rx_update_ring(rx);
 		fidfd_rx_read_ring(rx);
@@ -329,7 +329,7 @@ void fidfd_rx_add_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
 
 void fidfd_rx_del_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
 {
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	if (rxop->state == FIDFD_RX_OP_CLAIMED) {
 		fidfd_match_unclaim(&rx->matcher, &rxop->unexp);
 		return;
@@ -361,14 +361,14 @@ static void fidfd_rx_release(struct fidfd_rx *rx, struct fidfd_rx_op *rxop,
 {
 	fidfd_rx_del_unexp(rx, rxop);
 	fidfd_rx_op_start(rxop, recv);
-	fidfd_conn_schedule(rxop->xfer.conn);
+	fidfd_conn_schedule(&rxop->xfer.peer->conn);
 }
 
 static void fidfd_recv_peek(struct fidfd_recv *recv)
 {
 	u32 flags = recv->req.flags;
 	struct fidfd_rx *rx = recv->rx;
-	struct fidfd_conn *conn;
+	struct fidfd_peer *peer;
 	struct fidfd_rx_op *rxop;
 
 	rxop = flags & FIDFD_OP_PEEK ? fidfd_rx_find(recv) :
@@ -378,8 +378,8 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 		fidfd_recv_fail(recv, -ENOMSG);
 		return;
 	}
-	conn = rxop->xfer.conn;
-	fidfd_recv_describe(recv, conn->ep, &rxop->hdr, &conn->source);
+	peer = rxop->xfer.peer;
+	fidfd_recv_describe(recv, peer->proto, &rxop->hdr, &peer->source);
 	if (!(flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD))) {
 		fidfd_rx_release(rx, rxop, recv);
 		return;
@@ -396,7 +396,7 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 	if (flags & FIDFD_OP_PEEK)
 		recv->req.flags |= FIDFD_OP_COMPLETION;
 	fidfd_recv_finish(recv, 0);
-	fidfd_ep_flush(conn->ep);
+	fidfd_proto_flush(peer->proto);
 }
 
 /* Touches no user memory, so any thread may do it. */
@@ -406,17 +406,17 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 	struct fidfd_rx_op *rxop;
 	bool spent;
 
-	fidfd_ep_assert_locked(recv->rx->owner);
+	fidfd_proto_assert_locked(recv->rx->owner);
 	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
 		fidfd_recv_peek(recv);
 		return;
 	}
 	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
-		struct fidfd_conn *conn = rxop->xfer.conn;
+		struct fidfd_peer *peer = rxop->xfer.peer;
 
 		fidfd_rx_release(rx, rxop,
-				 fidfd_recv_use(recv, conn->ep, &rxop->hdr,
-						&conn->source, &spent));
+				 fidfd_recv_use(recv, peer->proto, &rxop->hdr,
+						&peer->source, &spent));
 		if (spent)
 			return;
 		cond_resched();

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* How an operation's end reaches its CQ and its counters, exactly once. */
-#include "ep/ep.h"
+#include "diag/events.h"
 #include "diag/trace.h"
+#include "proto/req.h"
 
 static bool fidfd_req_is_rx(const struct fidfd_req *req)
 {
@@ -21,7 +22,8 @@ static bool fidfd_req_wants_entry(const struct fidfd_req *req, bool rx)
 	if (req->flags & FIDFD_OP_COMPLETION)
 		return true;
 	return !(req->flags & FIDFD_OP_DEFERRED) &&
-	       !(req->ep->selective & (rx ? FIDFD_BIND_RECV : FIDFD_BIND_SEND));
+	       !(req->proto->selective &
+		 (rx ? FIDFD_BIND_RECV : FIDFD_BIND_SEND));
 }
 
 /* Frees the request with no report. */
@@ -39,25 +41,26 @@ static noinline void fidfd_req_note_error(struct fidfd_req *req)
 	/* These two are answers that the program has asked for. */
 	if (cqe->error == ECANCELED || cqe->error == ENOMSG)
 		return;
-	req->ep->stats.failed++;
-	fidfd_error_event(&req->ep->obj, cqe);
+	req->proto->stats.failed++;
+	fidfd_error_event(req->proto->obj, cqe);
 }
 
 static void fidfd_req_deliver(struct fidfd_req *req)
 {
-	struct fidfd_ep *ep = req->ep;
-	struct fidfd_cntr *cntr = ep->cntr[req->role];
+	struct fidfd_proto *proto = req->proto;
+	struct fidfd_cntr *cntr = proto->cntr[req->role];
 	struct fidfd_cntr *own_cntr = req->cntr;
 	bool error = req->comp.cqe.error;
 	bool rx = fidfd_req_is_rx(req);
-	struct fidfd_cq *cq = rx ? ep->rx_cq : ep->tx_cq;
+	struct fidfd_cq *cq = rx ? proto->rx_cq : proto->tx_cq;
 
-	trace_fidfd_complete(ep->obj.id, &req->comp.cqe);
+	trace_fidfd_complete(proto->obj->id, &req->comp.cqe);
 	if (unlikely(error))
 		fidfd_req_note_error(req);
 
 	/* A shared context's buffer outlives the endpoint that took it. */
-	if (unlikely(ep->closed) && !(rx && ep->shared_rx)) {
+	if (unlikely(fidfd_proto_is_closed(proto)) &&
+	    !(rx && fidfd_proto_shares_rx(proto))) {
 		fidfd_req_drop(req);
 		return;
 	}
@@ -71,11 +74,11 @@ static void fidfd_req_deliver(struct fidfd_req *req)
 	}
 
 	/* The entry comes first: who sees the count may expect to find it. */
-	req->comp.owner = ep;
+	req->comp.owner = proto;
 	if (!cq || !fidfd_req_wants_entry(req, rx)) {
 		req->comp.release(&req->comp);
 	} else {
-		fidfd_progress_warm(ep->xprt.progress);
+		fidfd_progress_mark_active(proto->conns.progress);
 		if (fidfd_cq_post(cq, &req->comp))
 			req->comp.release(&req->comp);
 	}
@@ -96,7 +99,7 @@ static void fidfd_req_report(struct fidfd_req *req)
 	if (likely(!whole) || --whole->parts || !whole->finished) {
 		fidfd_req_deliver(req);
 	} else if (whole->comp.cqe.error) {
-		whole->ep = req->ep;
+		whole->proto = req->proto;
 		fidfd_req_deliver(req);
 		fidfd_req_deliver(whole);
 	} else {
@@ -111,7 +114,7 @@ void fidfd_req_finish(struct fidfd_req *req, int err)
 {
 	struct list_head *order = req->order;
 
-	fidfd_ep_assert_locked(req->ep);
+	fidfd_proto_assert_locked(req->proto);
 	req->comp.cqe.error = -err;
 	req->finished = true;
 	if (unlikely(req->parts))

@@ -9,11 +9,12 @@
  */
 #include <linux/slab.h>
 
+#include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
 
 static struct fidfd_mem *fidfd_rx_op_mem(const struct fidfd_rx_op *rxop)
 {
-	return fidfd_ep_mem(rxop->xfer.conn->ep);
+	return rxop->xfer.peer->proto->mem;
 }
 
 /* After an access that has not worked: failing is a way of going on. */
@@ -27,24 +28,24 @@ static int fidfd_rx_op_access_failed(struct fidfd_rx_op *rxop, int err,
 /* Gives back the offer that there is, and asks for @len bytes more. */
 int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	struct fidfd_rec_long_cts *wire;
 	u32 size = upper_32_bits(rxop->done) ? sizeof(*wire) :
 					       sizeof(wire->cts);
 	bool copy = rxop->copy_only || fidfd_header_is_atomic(&rxop->hdr) ||
 		    len <= FIDFD_EAGER_MAX;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
-	wire = (void *)fidfd_rec_reserve(conn, sizeof(*wire));
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	wire = (void *)fidfd_rec_reserve(&peer->conn, sizeof(*wire));
 	if (!wire)
 		return -EAGAIN;
 	wire->cts.offset = cpu_to_le32(lower_32_bits(rxop->done));
 	wire->cts.len = cpu_to_le32(len);
 	wire->offset_high = cpu_to_le32(upper_32_bits(rxop->done));
 	wire->reserved = 0;
-	fidfd_rec_commit(conn, &wire->cts.rec, FIDFD_REC_CTS,
+	fidfd_rec_commit(&peer->conn, &wire->cts.rec, FIDFD_REC_CTS,
 			 copy ? FIDFD_REC_F_COPY : 0, rxop->hdr.id, size);
-	fidfd_path_cork(conn->path, size);
+	fidfd_path_cork(peer->conn.path, size);
 	rxop->rts.len = 0;
 	rxop->asked = len;
 	rxop->asked_copy = copy;
@@ -60,7 +61,7 @@ int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 	bool whole = fidfd_header_is_atomic(&rxop->hdr) || rxop->bytes;
 	struct fidfd_rts rts;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	if (len != sizeof(*wire))
 		return -EPROTO;
 	fidfd_rts_decode(&rts, &wire->rts, rec->flags);
@@ -95,12 +96,12 @@ static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
 {
 	u32 len = fidfd_rx_op_left(rxop,
 				   min_t(u32, rxop->rts.len, FIDFD_MAX_CHUNK));
-	struct fidfd_path *path = rxop->xfer.conn->path;
+	struct fidfd_path *path = rxop->xfer.peer->conn.path;
 	bool inward = rxop->hdr.type != FIDFD_REC_READ;
 	struct fidfd_mr *mr;
 
-	mr = fidfd_mr_get(path, &rxop->buf, rxop->done, len,
-			  inward ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
+	mr = path->ops->mr_get(path, &rxop->buf, rxop->done, len,
+			       inward ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
 	if (mr == ERR_PTR(-ENOBUFS)) {
 		rxop->copy_only = true;
 		rxop->rts.len = 0;
@@ -111,18 +112,19 @@ static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
 						 len, inward);
 
 	fidfd_xfer_own_mr(&rxop->xfer, mr);
-	fidfd_mr_move(path, mr, !inward, rxop->rts.addr, rxop->rts.rkey);
-	rxop->xfer.conn->ep->stats.zero_copy_bytes += mr->chunk.len;
+	path->ops->mr_transfer(path, mr, !inward, rxop->rts.addr,
+			       rxop->rts.rkey);
+	rxop->xfer.peer->proto->stats.zero_copy_bytes += mr->chunk.len;
 	rxop->mr = mr;
 	return -EINPROGRESS;
 }
 
 static int fidfd_rx_op_put_mr(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	u32 len = rxop->mr->chunk.len;
 
-	if (!fidfd_mr_put(conn->path, rxop->mr))
+	if (!peer->conn.path->ops->mr_put(peer->conn.path, rxop->mr))
 		return -EINPROGRESS;
 	rxop->mr = NULL;
 	fidfd_rx_op_advance(rxop, len);
@@ -214,7 +216,7 @@ int fidfd_rx_op_move(struct fidfd_rx_op *rxop)
 {
 	int ret = rxop->mr ? fidfd_rx_op_put_mr(rxop) : 0;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	while (!ret && !rxop->xfer.err && rxop->done < rxop->want)
 		ret = fidfd_rx_op_next(rxop);
 	return ret;

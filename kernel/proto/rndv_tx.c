@@ -3,6 +3,7 @@
  * The initiator's side of an operation that has started. The target sets the
  * pace: it grants one piece at a time, and we offer it by key or by copy.
  */
+#include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
 /* Unasked offers leave keys for the pieces that are granted, each way. */
@@ -17,16 +18,16 @@ static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 				 u32 max_mrs, struct fidfd_rts *rts)
 {
-	struct fidfd_path *path = tx->xfer.conn->path;
+	struct fidfd_path *path = tx->xfer.peer->conn.path;
 	bool write = tx->hdr.type == FIDFD_REC_READ;
 	u32 len = min_t(u64, want, FIDFD_MAX_CHUNK);
 	struct fidfd_mr *mr;
 
 	if (tx->copy)
 		return -ENOBUFS;
-	mr = fidfd_mr_get(path, &tx->buf, offset, len,
-			  FIDFD_PIN_OFFERED | (write ? FIDFD_PIN_WRITE : 0),
-			  max_mrs);
+	mr = path->ops->mr_get(
+		path, &tx->buf, offset, len,
+		FIDFD_PIN_OFFERED | (write ? FIDFD_PIN_WRITE : 0), max_mrs);
 	if (IS_ERR(mr)) {
 		if (PTR_ERR(mr) != -ENOBUFS)
 			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,
@@ -35,11 +36,11 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 	}
 
 	fidfd_xfer_own_mr(&tx->xfer, mr);
-	fidfd_mr_offer(path, mr, write);
+	path->ops->mr_export(path, mr, write);
 	tx->mr = mr;
 	tx->mr_offset = offset;
-	rts->addr = mr->ibmr->iova;
-	rts->rkey = mr->ibmr->rkey;
+	rts->addr = mr->addr;
+	rts->rkey = mr->rkey;
 	rts->len = mr->chunk.len;
 	return 0;
 }
@@ -62,7 +63,7 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 	u64 size = tx->hdr.size;
 	int err;
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	if (tx->hdr.type == FIDFD_REC_FETCH)
 		return size ? fidfd_tx_expect(tx, 0, size) : 0;
 	if (!rts || !size || tx->hdr.type == FIDFD_REC_ATOMIC)
@@ -81,25 +82,25 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 
 static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 {
-	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_peer *peer = tx->xfer.peer;
 	struct fidfd_rts rts = {};
 	struct fidfd_rec_rts *rec;
 	int err = -ENOBUFS;
 
-	rec = (void *)fidfd_rec_reserve(conn, sizeof(*rec));
+	rec = (void *)fidfd_rec_reserve(&peer->conn, sizeof(*rec));
 	if (!rec)
 		return -EAGAIN;
-	if (!tx->cts_copy)
-		err = fidfd_tx_export_chunk(tx, tx->cts_offset, tx->cts_len,
+	if (!tx->cts.copy)
+		err = fidfd_tx_export_chunk(tx, tx->cts.offset, tx->cts.len,
 					    FIDFD_PATH_MRS, &rts);
 	if (err == -ENOBUFS) {
 		rts.copy = true;
-		rts.len = min_t(u32, tx->cts_len, FIDFD_COPY_MAX);
+		rts.len = min_t(u32, tx->cts.len, FIDFD_COPY_MAX);
 		err = 0;
 		if (tx->hdr.type == FIDFD_REC_READ) {
-			err = fidfd_tx_expect(tx, tx->cts_offset, rts.len);
+			err = fidfd_tx_expect(tx, tx->cts.offset, rts.len);
 		} else {
-			tx->pos = tx->cts_offset;
+			tx->pos = tx->cts.offset;
 			tx->end = tx->pos + rts.len;
 		}
 	}
@@ -107,10 +108,10 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 		return 0;
 
 	fidfd_rts_encode(&rec->rts, &rts);
-	fidfd_rec_commit(conn, &rec->rec, FIDFD_REC_RTS,
+	fidfd_rec_commit(&peer->conn, &rec->rec, FIDFD_REC_RTS,
 			 rts.copy ? FIDFD_REC_F_COPY : 0, tx->hdr.id,
 			 sizeof(*rec));
-	tx->cts_pending = false;
+	tx->cts.pending = false;
 	return 0;
 }
 
@@ -119,13 +120,13 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 {
 	const struct fidfd_ubuf *sink = fidfd_tx_sink(tx);
 	struct fidfd_bounce *bounce = &tx->bounce;
-	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_peer *peer = tx->xfer.peer;
 	int err;
 
 	/* A fetch's result comes at the end, whatever is granted before. */
 	if (bounce->data && (tx->answered || tx->hdr.type == FIDFD_REC_READ)) {
 		if (!tx->xfer.err) {
-			err = fidfd_ubuf_write(fidfd_ep_mem(conn->ep), sink,
+			err = fidfd_ubuf_write(peer->proto->mem, sink,
 					       tx->bounce_offset, bounce->data,
 					       bounce->filled);
 			if (!fidfd_xfer_accessed(&tx->xfer, err, sink,
@@ -136,7 +137,7 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 		}
 		fidfd_bounce_free(bounce);
 	}
-	if (tx->mr && !fidfd_mr_put(conn->path, tx->mr))
+	if (tx->mr && !peer->conn.path->ops->mr_put(peer->conn.path, tx->mr))
 		return false;
 	tx->mr = NULL;
 	return true;
@@ -145,17 +146,18 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 /* The target has answered, and our buffer is ours again. */
 static int fidfd_tx_complete(struct fidfd_tx *tx)
 {
-	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_peer *peer = tx->xfer.peer;
 
 	/* Delivery vouches for the injects before it, so it waits for them. */
 	if (unlikely(!list_empty(&tx->undelivered)) && !tx->xfer.err &&
 	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE) &&
-	    !list_is_first(&tx->undelivered, &conn->undelivered)) {
-		if (!conn->closing)
+	    !list_is_first(&tx->undelivered, &peer->tx.undelivered)) {
+		if (!peer->conn.closing)
 			return 0;
 		tx->xfer.err = -ECANCELED;
 	}
-	if (unlikely(tx->torn) && fidfd_rec_send(conn, FIDFD_REC_RESUME, 0, 0))
+	if (unlikely(tx->torn) &&
+	    fidfd_rec_send(&peer->conn, FIDFD_REC_RESUME, 0, 0))
 		return -EAGAIN;
 	fidfd_tx_finish(tx, tx->xfer.err);
 	return 0;
@@ -164,21 +166,21 @@ static int fidfd_tx_complete(struct fidfd_tx *tx)
 int fidfd_tx_step(struct fidfd_xfer *xfer)
 {
 	struct fidfd_tx *tx = container_of(xfer, struct fidfd_tx, xfer);
-	struct fidfd_conn *conn = xfer->conn;
+	struct fidfd_peer *peer = xfer->peer;
 	int ret = 0;
 
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	/* While it is in the queue, that is where it gets its turn. */
 	if (!list_empty(&tx->node))
 		return 0;
-	if ((tx->cts_pending || tx->answered) && !fidfd_tx_release_chunk(tx))
+	if ((tx->cts.pending || tx->answered) && !fidfd_tx_release_chunk(tx))
 		return 0;
 	if (tx->answered)
 		return fidfd_tx_complete(tx);
 
-	if (tx->cts_pending && !tx->cts_len)
-		tx->cts_pending = false;
-	if (tx->cts_pending && !xfer->err)
+	if (tx->cts.pending && !tx->cts.len)
+		tx->cts.pending = false;
+	if (tx->cts.pending && !xfer->err)
 		ret = fidfd_tx_send_rts(tx);
 	if (!ret && !xfer->err)
 		ret = fidfd_xfer_stream(xfer, FIDFD_REC_DATA, tx->hdr.id,
@@ -186,7 +188,7 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 
 	/* Our key stays valid until the target answers that it has stopped. */
 	if (!ret && xfer->err && !tx->failed) {
-		ret = fidfd_rec_send(conn, FIDFD_REC_FAIL,
+		ret = fidfd_rec_send(&peer->conn, FIDFD_REC_FAIL,
 				     fidfd_status_encode(xfer->err),
 				     tx->hdr.id);
 		tx->failed = !ret;
@@ -197,8 +199,8 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 /* The target has got as far as @offset with the piece that has a key. */
 static void fidfd_tx_account(struct fidfd_tx *tx, u64 offset)
 {
-	if (tx->mr && !tx->cts_pending && offset > tx->mr_offset)
-		tx->req.ep->stats.zero_copy_bytes +=
+	if (tx->mr && !tx->cts.pending && offset > tx->mr_offset)
+		tx->req.proto->stats.zero_copy_bytes +=
 			min_t(u64, offset - tx->mr_offset, tx->mr->chunk.len);
 }
 
@@ -220,15 +222,15 @@ static int fidfd_tx_recv_cts(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	offset |= le32_to_cpu(wire->cts.offset);
 	want = le32_to_cpu(wire->cts.len);
 	if (offset > total || want > total - offset || tx->pos < tx->end ||
-	    (tx->cts_pending && tx->cts_len) ||
+	    (tx->cts.pending && tx->cts.len) ||
 	    (read && tx->bounce.filled < tx->bounce.len))
 		return -EPROTO;
 
 	fidfd_tx_account(tx, offset);
-	tx->cts_pending = true;
-	tx->cts_copy = rec->flags & FIDFD_REC_F_COPY;
-	tx->cts_offset = offset;
-	tx->cts_len = want;
+	tx->cts.pending = true;
+	tx->cts.copy = rec->flags & FIDFD_REC_F_COPY;
+	tx->cts.offset = offset;
+	tx->cts.len = want;
 	return 0;
 }
 
@@ -259,19 +261,19 @@ static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	tx->torn = rec->flags & FIDFD_DONE_TORN;
 	if (unlikely(status) && !tx->xfer.err)
 		fidfd_tx_fail_remotely(tx, code, status);
-	xa_erase(&tx->xfer.conn->tx_ids, tx->hdr.id);
+	xa_erase(&tx->xfer.peer->tx.ids, tx->hdr.id);
 	tx->has_id = false;
 	tx->answered = true;
 	return 0;
 }
 
 /* A record from the target of one of our operations. */
-int fidfd_tx_answer(struct fidfd_conn *conn, const struct fidfd_rec *rec,
+int fidfd_tx_answer(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 		    u32 len)
 {
-	struct fidfd_tx *tx = xa_load(&conn->tx_ids, le32_to_cpu(rec->id));
+	struct fidfd_tx *tx = xa_load(&peer->tx.ids, le32_to_cpu(rec->id));
 
-	fidfd_ep_assert_locked(conn->ep);
+	fidfd_proto_assert_locked(peer->proto);
 	if (!tx || !tx->started)
 		return -EPROTO;
 	if (rec->type == FIDFD_REC_RESULT)

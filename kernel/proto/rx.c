@@ -2,8 +2,10 @@
 /* A receive context, and the ring through which receives reach it. */
 #include <linux/slab.h>
 
-#include "proto/recv.h"
+#include "core/area.h"
 #include "diag/trace.h"
+#include "proto/recv.h"
+#include "proto/rx.h"
 
 static int fidfd_ring_op_check(const struct fidfd_op *op)
 {
@@ -26,7 +28,7 @@ static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
 	recv = __fidfd_recv_alloc(rx, &op, gfp);
 	if (!recv)
 		return false;
-	trace_fidfd_post(rx->owner->obj.id, &op);
+	trace_fidfd_post(rx->owner->obj->id, &op);
 	fidfd_ubuf_set(&recv->buf, op.buf.addr, op.buf.len);
 	err = fidfd_ring_op_check(&op) ?: fidfd_recv_prepare(recv, &op);
 	if (likely(!err)) {
@@ -45,7 +47,7 @@ static u32 fidfd_ring_unread(const struct fidfd_rx *rx)
 	u32 count = smp_load_acquire(&rx->ring->tail) - rx->ring_head;
 	u32 room = FIDFD_RX_RING_OPS - (rx->ring_head - rx->ring_freed);
 
-	return count > room || rx->owner->closed ? 0 : count;
+	return count > room || fidfd_proto_is_closed(rx->owner) ? 0 : count;
 }
 
 static const struct fidfd_op *fidfd_ring_next(const struct fidfd_rx *rx)
@@ -85,7 +87,7 @@ static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
 /* Everything that looks at the posted receives does this first. */
 void fidfd_rx_read_ring(struct fidfd_rx *rx)
 {
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	if (READ_ONCE(rx->ring->tail) != rx->ring_freed || rx->stalled)
 		fidfd_rx_read(rx, GFP_KERNEL);
 }
@@ -97,18 +99,18 @@ static void fidfd_rx_drain_ring(struct fidfd_rx *rx)
 }
 
 /* True if nothing comes before the ring's next receive, or the next message. */
-static bool fidfd_rx_is_clear(const struct fidfd_ep *ep)
+static bool fidfd_rx_is_clear(const struct fidfd_proto *proto)
 {
-	const struct fidfd_rx *rx = ep->rx;
+	const struct fidfd_rx *rx = proto->rx;
 
 	return !(rx->matcher.posted_count | rx->matcher.unexp_count |
 		 rx->error | rx->stalled) &&
-	       list_empty(&ep->rx_order);
+	       list_empty(&proto->rx_order);
 }
 
 /* True if @op takes all of the message, and only a CQ entry tells of that. */
 static bool fidfd_op_simply_takes(const struct fidfd_op *op,
-				  const struct fidfd_ep *ep,
+				  const struct fidfd_proto *proto,
 				  const struct fidfd_header *hdr)
 {
 	u32 kind = hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_OP_TAGGED : 0;
@@ -118,11 +120,11 @@ static bool fidfd_op_simply_takes(const struct fidfd_op *op,
 		return false;
 	if (kind && ((op->tag ^ hdr->tag) & ~op->ignore))
 		return false;
-	if ((ep->rx->owner->flags & FIDFD_EP_DIRECTED) &&
+	if ((proto->rx->owner->flags & FIDFD_EP_DIRECTED) &&
 	    op->peer != FIDFD_PEER_NONE)
 		return false;
 	return (op->flags & FIDFD_OP_COMPLETION) ||
-	       !(ep->selective & FIDFD_BIND_RECV);
+	       !(proto->selective & FIDFD_BIND_RECV);
 }
 
 /*
@@ -130,28 +132,27 @@ static bool fidfd_op_simply_takes(const struct fidfd_op *op,
  * between. False leaves both as they were, but for bytes in the buffer, and
  * the long way then pairs the same two.
  */
-bool fidfd_rx_place(struct fidfd_ep *ep, const struct fidfd_arrival *msg,
+bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 		    const struct fidfd_source *source)
 {
 	const struct fidfd_header *hdr = &msg->hdr;
-	struct fidfd_rx *rx = ep->rx;
+	struct fidfd_rx *rx = proto->rx;
 	struct fidfd_ubuf buf;
 	struct fidfd_cqe cqe;
 	struct fidfd_op op;
 
-	fidfd_ep_assert_locked(ep);
-	if (!fidfd_ring_unread(rx) || !fidfd_rx_is_clear(ep) || !ep->rx_cq ||
-	    (ep->flags & FIDFD_EP_SOURCE))
+	fidfd_proto_assert_locked(proto);
+	if (!fidfd_ring_unread(rx) || !fidfd_rx_is_clear(proto) ||
+	    !proto->rx_cq || (proto->flags & FIDFD_EP_SOURCE))
 		return false;
 	op = *fidfd_ring_next(rx);
 	/* From here on, only the copy is read. */
 	barrier();
-	if (!fidfd_op_simply_takes(&op, ep, hdr))
+	if (!fidfd_op_simply_takes(&op, proto, hdr))
 		return false;
 
 	fidfd_ubuf_set(&buf, op.buf.addr, op.buf.len);
-	if (fidfd_ubuf_write(fidfd_ep_mem(ep), &buf, 0, msg->payload,
-			     hdr->size))
+	if (fidfd_ubuf_write(proto->mem, &buf, 0, msg->payload, hdr->size))
 		return false;
 	memset(&cqe, 0, sizeof(cqe));
 	cqe.context = op.context;
@@ -163,20 +164,20 @@ bool fidfd_rx_place(struct fidfd_ep *ep, const struct fidfd_arrival *msg,
 	cqe.data = hdr->data;
 	cqe.tag = hdr->tag;
 	cqe.source = FIDFD_PEER_NONE;
-	if (!fidfd_cq_try_post(ep->rx_cq, &cqe))
+	if (!fidfd_cq_try_post(proto->rx_cq, &cqe))
 		return false;
 
 	rx->ring_head++;
 	fidfd_ring_free(rx, 1);
-	trace_fidfd_post(rx->owner->obj.id, &op);
-	trace_fidfd_match(ep->obj.id, op.context, hdr->tag, hdr->size,
+	trace_fidfd_post(rx->owner->obj->id, &op);
+	trace_fidfd_match(proto->obj->id, op.context, hdr->tag, hdr->size,
 			  source->ip, source->port);
-	trace_fidfd_complete(ep->obj.id, &cqe);
-	fidfd_progress_warm(ep->xprt.progress);
-	ep->stats.received++;
-	ep->stats.received_bytes += hdr->size;
-	if (ep->cntr[FIDFD_ROLE_RECV])
-		fidfd_cntr_count(ep->cntr[FIDFD_ROLE_RECV], false);
+	trace_fidfd_complete(proto->obj->id, &cqe);
+	fidfd_progress_mark_active(proto->conns.progress);
+	proto->stats.received++;
+	proto->stats.received_bytes += hdr->size;
+	if (proto->cntr[FIDFD_ROLE_RECV])
+		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_RECV], false);
 	return true;
 }
 
@@ -185,7 +186,7 @@ void fidfd_rx_update_ring(struct fidfd_rx *rx)
 {
 	bool enter = rx->matcher.unexp_count || rx->error;
 
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	WRITE_ONCE(rx->ring->flags, enter ? FIDFD_RING_ENTER : 0);
 	if (!enter)
 		return;
@@ -210,7 +211,7 @@ bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 {
 	struct fidfd_posted *posted;
 
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	fidfd_rx_drain_ring(rx);
 	posted = fidfd_match_context(&rx->matcher, context);
 	if (!posted)
@@ -225,7 +226,7 @@ void fidfd_rx_fail_source(struct fidfd_rx *rx,
 {
 	struct fidfd_posted *posted;
 
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	fidfd_rx_drain_ring(rx);
 	while ((posted = fidfd_match_directed(&rx->matcher, source)))
 		fidfd_rx_fail(rx, posted, err);
@@ -236,7 +237,7 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 {
 	struct fidfd_posted *posted, *next;
 
-	fidfd_ep_assert_locked(rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	rx->error = err;
 	fidfd_rx_update_ring(rx);
 	list_for_each_entry_safe(posted, next, &rx->matcher.posted, all)
@@ -244,7 +245,8 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 	fidfd_rx_drain_ring(rx);
 }
 
-struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
+struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
+				 u32 min_multi_recv)
 {
 	struct fidfd_rx *rx = kzalloc(sizeof(*rx), GFP_KERNEL_ACCOUNT);
 
@@ -256,10 +258,10 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_ep *owner)
 		return NULL;
 	}
 	rx->owner = owner;
-	rx->depth = owner->rx_depth;
-	rx->min_multi_recv = owner->min_multi_recv;
+	rx->depth = depth;
+	rx->min_multi_recv = min_multi_recv;
 	fidfd_alloc_cache_init(&rx->alloc_cache);
-	INIT_LIST_HEAD(&rx->eps);
+	INIT_LIST_HEAD(&rx->protos);
 	fidfd_matcher_init(&rx->matcher);
 	fidfd_work_init(&rx->work, fidfd_rx_work);
 	return rx;

@@ -5,7 +5,11 @@
  */
 #include <linux/slab.h>
 
+#include "proto/credit.h"
+#include "proto/order_rx.h"
+#include "proto/pull.h"
 #include "proto/recv.h"
+#include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
 
 /* Operations of one peer that move pieces at a time. */
@@ -13,13 +17,13 @@
 
 struct kmem_cache *fidfd_rx_op_cache;
 
-static void fidfd_fence_run(struct fidfd_conn *conn)
+static void fidfd_fence_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
 
-	while ((rxop = list_first_entry_or_null(&conn->fence_queue,
+	while ((rxop = list_first_entry_or_null(&peer->rx.fence_queue,
 						struct fidfd_rx_op, node)) &&
-	       fidfd_fence_is_open(conn, &rxop->hdr)) {
+	       fidfd_fence_is_open(peer, &rxop->hdr)) {
 		list_del_init(&rxop->node);
 		fidfd_rx_op_admit(rxop);
 		cond_resched();
@@ -37,16 +41,16 @@ static void fidfd_rx_op_run(struct fidfd_rx_op *rxop)
 	fidfd_xfer_ready(&rxop->xfer);
 }
 
-static void fidfd_slots_run(struct fidfd_conn *conn)
+static void fidfd_slots_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
 
-	while (conn->slots < FIDFD_SLOTS &&
-	       (rxop = list_first_entry_or_null(&conn->waiting,
+	while (peer->rx.slots < FIDFD_SLOTS &&
+	       (rxop = list_first_entry_or_null(&peer->rx.waiting,
 						struct fidfd_rx_op, node))) {
 		list_del_init(&rxop->node);
 		rxop->has_slot = true;
-		conn->slots++;
+		peer->rx.slots++;
 		fidfd_rx_op_run(rxop);
 	}
 }
@@ -54,9 +58,9 @@ static void fidfd_slots_run(struct fidfd_conn *conn)
 /* A message has found its receive, or none to be discarded; RMA just begins. */
 void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	list_del_init(&rxop->pull_node);
 	rxop->want = rxop->hdr.size;
 	if (fidfd_rx_op_is_message(rxop)) {
@@ -68,7 +72,7 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 	/* A fence must not overtake a message that waits for a page. */
 	rxop->active = !fidfd_rx_op_is_message(rxop) ||
 		       fidfd_rx_op_is_eager(rxop);
-	conn->active += rxop->active;
+	peer->rx.active += rxop->active;
 
 	if (fidfd_rx_op_is_eager(rxop) || rxop->rts.copy || rxop->xfer.err ||
 	    !rxop->want) {
@@ -76,26 +80,26 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 		return;
 	}
 	rxop->state = FIDFD_RX_OP_WAITING;
-	list_add_tail(&rxop->node, &conn->waiting);
-	fidfd_slots_run(conn);
+	list_add_tail(&rxop->node, &peer->rx.waiting);
+	fidfd_slots_run(peer);
 }
 
 void fidfd_rx_op_admit(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_peer *peer = rxop->xfer.peer;
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_recv *recv = NULL;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	fidfd_order_rx_check(rxop);
 	/* An aborted message is matched too, and fails its receive. */
-	if (fidfd_rx_op_is_message(rxop) && !conn->closing && ep->rx) {
-		recv = fidfd_rx_take(ep, &rxop->hdr, &conn->source);
+	if (fidfd_rx_op_is_message(rxop) && !peer->conn.closing && proto->rx) {
+		recv = fidfd_rx_take(proto, &rxop->hdr, &peer->source);
 		if (!recv) {
 			if (rxop->owes_answer)
 				fidfd_xfer_ready(&rxop->xfer);
 			fidfd_pull_queue(rxop);
-			fidfd_rx_add_unexp(ep->rx, rxop);
+			fidfd_rx_add_unexp(proto->rx, rxop);
 			return;
 		}
 	}
@@ -104,12 +108,13 @@ void fidfd_rx_op_admit(struct fidfd_rx_op *rxop)
 
 static void fidfd_rx_op_count_rma(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_ep *ep = rxop->xfer.conn->ep;
+	struct fidfd_proto *proto = rxop->xfer.peer->proto;
 	struct fidfd_cntr *cntr;
 
-	ep->stats.rma_served += !rxop->answered_early;
-	cntr = ep->cntr[fidfd_rx_op_reads(&rxop->hdr) ? FIDFD_ROLE_REMOTE_READ :
-							FIDFD_ROLE_REMOTE_WRITE];
+	proto->stats.rma_served += !rxop->answered_early;
+	cntr = proto->cntr[fidfd_rx_op_reads(&rxop->hdr) ?
+				   FIDFD_ROLE_REMOTE_READ :
+				   FIDFD_ROLE_REMOTE_WRITE];
 	if (cntr)
 		fidfd_cntr_count(cntr, false);
 	if (fidfd_rx_op_writes(&rxop->hdr))
@@ -119,7 +124,7 @@ static void fidfd_rx_op_count_rma(struct fidfd_rx_op *rxop)
 /* Its bytes are moved: report that here, and let the next ones through. */
 static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	int err = rxop->xfer.err;
 
 	rxop->state = FIDFD_RX_OP_FINISHED;
@@ -127,7 +132,7 @@ static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 	fidfd_bounce_free(&rxop->bounce);
 	if (fidfd_rx_op_is_message(rxop)) {
 		/* A bad buffer is not the sender's concern; a dead owner is. */
-		if (err && !fidfd_is_owner(conn->ep->obj.domain))
+		if (err && !fidfd_is_owner(peer->proto->obj->domain))
 			rxop->peer_err = rxop->peer_err ?: -ECONNRESET;
 		if (rxop->recv)
 			fidfd_recv_finish(rxop->recv, err);
@@ -143,24 +148,24 @@ static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 			fidfd_rx_op_count_rma(rxop);
 		fidfd_ubuf_put_regions(&rxop->buf);
 	}
-	fidfd_ep_unawait(conn->ep, &rxop->awaited);
+	fidfd_proto_unawait(peer->proto, &rxop->awaited);
 
 	if (rxop->has_slot) {
-		conn->slots--;
-		fidfd_slots_run(conn);
+		peer->rx.slots--;
+		fidfd_slots_run(peer);
 	}
-	if (rxop->active && !--conn->active)
-		fidfd_fence_run(conn);
+	if (rxop->active && !--peer->rx.active)
+		fidfd_fence_run(peer);
 }
 
 static void fidfd_rx_op_release_id(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 
 	if (!rxop->owes_answer)
 		return;
-	xa_erase(&conn->op_ids, rxop->hdr.id);
-	conn->answers--;
+	xa_erase(&peer->rx.ids, rxop->hdr.id);
+	peer->conn.answers--;
 	rxop->owes_answer = false;
 }
 
@@ -168,7 +173,7 @@ static u8 fidfd_rx_op_status(const struct fidfd_rx_op *rxop)
 {
 	if (likely(!rxop->peer_err))
 		return FIDFD_STATUS_OK;
-	if (rxop->denial && fidfd_conn_has_ext(rxop->xfer.conn))
+	if (rxop->denial && fidfd_conn_has_ext(&rxop->xfer.peer->conn))
 		return FIDFD_STATUS_DENIED + rxop->denial;
 	return fidfd_status_encode(rxop->peer_err) |
 	       (rxop->torn ? FIDFD_DONE_TORN : 0);
@@ -177,20 +182,21 @@ static u8 fidfd_rx_op_status(const struct fidfd_rx_op *rxop)
 static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 {
 	u32 len = rxop->result && !rxop->peer_err ? rxop->hdr.size : 0;
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	struct fidfd_rec *rec;
 
 	if (!rxop->owes_answer)
 		return 0;
-	rec = fidfd_rec_reserve(conn, sizeof(*rec) + len);
+	rec = fidfd_rec_reserve(&peer->conn, sizeof(*rec) + len);
 	if (!rec)
 		return -EAGAIN;
 	if (len)
 		memcpy(rec + 1, rxop->result, len);
-	fidfd_rec_commit(conn, rec, FIDFD_REC_DONE, fidfd_rx_op_status(rxop),
-			 rxop->hdr.id, sizeof(*rec) + len);
+	fidfd_rec_commit(&peer->conn, rec, FIDFD_REC_DONE,
+			 fidfd_rx_op_status(rxop), rxop->hdr.id,
+			 sizeof(*rec) + len);
 	if (rxop->has_slot)
-		fidfd_path_cork(conn->path, sizeof(*rec));
+		fidfd_path_cork(peer->conn.path, sizeof(*rec));
 	fidfd_rx_op_release_id(rxop);
 	return 0;
 }
@@ -201,23 +207,23 @@ static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
  */
 static int fidfd_rx_op_answer_early(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_ep *ep = rxop->xfer.conn->ep;
+	struct fidfd_proto *proto = rxop->xfer.peer->proto;
 
 	if (rxop->hdr.type != FIDFD_REC_READ || !rxop->mr ||
 	    !rxop->owes_answer ||
 	    rxop->done + rxop->mr->chunk.len < rxop->want || rxop->xfer.err ||
-	    ep->cntr[FIDFD_ROLE_REMOTE_READ])
+	    proto->cntr[FIDFD_ROLE_REMOTE_READ])
 		return 0;
 	if (fidfd_rx_op_answer(rxop))
 		return -EAGAIN;
 	rxop->answered_early = true;
-	ep->stats.rma_served++;
+	proto->stats.rma_served++;
 	return 0;
 }
 
 static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 {
-	fidfd_credit_release(rxop->xfer.conn, rxop->bytes);
+	fidfd_credit_release(rxop->xfer.peer, rxop->bytes);
 	list_del(&rxop->all);
 	list_del(&rxop->xfer.node);
 	kfree(rxop->result);
@@ -230,7 +236,7 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 	struct fidfd_rx_op *rxop = container_of(xfer, struct fidfd_rx_op, xfer);
 	int ret;
 
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	switch (rxop->state) {
 	case FIDFD_RX_OP_UNEXP:
 	case FIDFD_RX_OP_CLAIMED:
@@ -264,9 +270,9 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
  */
 void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	if (rxop->state == FIDFD_RX_OP_FINISHED)
 		return;
 	fidfd_xfer_fail(&rxop->xfer, err);
@@ -278,7 +284,7 @@ void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
 	case FIDFD_RX_OP_CLAIMED:
 		if (keep)
 			break;
-		fidfd_rx_del_unexp(conn->ep->rx, rxop);
+		fidfd_rx_del_unexp(peer->proto->rx, rxop);
 		fidfd_rx_op_start(rxop, NULL);
 		break;
 	case FIDFD_RX_OP_WAITING:
@@ -297,9 +303,9 @@ void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
  */
 void fidfd_rx_op_orphan(struct fidfd_rx_op *rxop, int err)
 {
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
 	fidfd_rx_op_abort(rxop, err,
-			  rxop->xfer.conn->ep->type == FIDFD_EP_MSG ||
+			  rxop->xfer.peer->proto->connected ||
 				  rxop->state == FIDFD_RX_OP_CLAIMED ||
 				  rxop->xfer.err ||
 				  rxop->hdr.size <= FIDFD_EAGER_MAX);
@@ -308,29 +314,29 @@ void fidfd_rx_op_orphan(struct fidfd_rx_op *rxop, int err)
 /* Its record and eager payload are here, or as much as ever will be. */
 void fidfd_rx_op_arrived(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_conn *conn = rxop->xfer.conn;
+	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
-	conn->partial = NULL;
-	if (rxop->refused || (list_empty(&conn->fence_queue) &&
-			      fidfd_fence_is_open(conn, &rxop->hdr))) {
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	peer->rx.partial = NULL;
+	if (rxop->refused || (list_empty(&peer->rx.fence_queue) &&
+			      fidfd_fence_is_open(peer, &rxop->hdr))) {
 		fidfd_rx_op_admit(rxop);
 	} else {
 		rxop->state = FIDFD_RX_OP_FENCED;
-		list_add_tail(&rxop->node, &conn->fence_queue);
+		list_add_tail(&rxop->node, &peer->rx.fence_queue);
 	}
 }
 
 /* The endpoint has halted. Unless it is closed, what has arrived stays. */
-void fidfd_rx_op_close(struct fidfd_conn *conn, int err)
+void fidfd_rx_op_close(struct fidfd_peer *peer, int err)
 {
-	struct fidfd_ep *ep = conn->ep;
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_rx_op *rxop;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry(rxop, &conn->ops, all) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry(rxop, &peer->rx.ops, all) {
 		bool unexp = fidfd_rx_op_is_unexp(rxop);
-		bool keep = unexp && !ep->closed;
+		bool keep = unexp && !fidfd_proto_is_closed(proto);
 
 		cond_resched();
 		if (keep && fidfd_rx_op_is_eager(rxop))
@@ -345,26 +351,26 @@ void fidfd_rx_op_close(struct fidfd_conn *conn, int err)
 				fidfd_req_drop(&rxop->recv->req);
 			rxop->recv = NULL;
 		} else {
-			fidfd_ep_await(ep, &rxop->awaited);
+			fidfd_proto_await(proto, &rxop->awaited);
 		}
 	}
 }
 
 /* The channel has gone, and its keys with it. A whole message is still good. */
-void fidfd_rx_op_lost(struct fidfd_conn *conn, int err)
+void fidfd_rx_op_lost(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_rx_op *rxop;
 
-	fidfd_ep_assert_locked(conn->ep);
-	fidfd_order_lost(conn);
-	list_for_each_entry(rxop, &conn->ops, all) {
+	fidfd_proto_assert_locked(peer->proto);
+	fidfd_order_lost(peer);
+	list_for_each_entry(rxop, &peer->rx.ops, all) {
 		fidfd_rx_op_release_id(rxop);
 		rxop->mr = NULL;
-		if (rxop == conn->partial || !fidfd_rx_op_is_message(rxop) ||
+		if (rxop == peer->rx.partial || !fidfd_rx_op_is_message(rxop) ||
 		    !fidfd_rx_op_is_eager(rxop))
 			fidfd_rx_op_orphan(rxop, err);
 		cond_resched();
 	}
-	if (conn->partial)
-		fidfd_rx_op_arrived(conn->partial);
+	if (peer->rx.partial)
+		fidfd_rx_op_arrived(peer->rx.partial);
 }

@@ -3,7 +3,8 @@
 #ifndef FIDFD_PROTO_RX_OP_H
 #define FIDFD_PROTO_RX_OP_H
 
-#include "conn/conn.h"
+#include "proto/records.h"
+#include "proto/xfer.h"
 
 struct fidfd_recv;
 
@@ -31,7 +32,7 @@ enum fidfd_rx_op_state {
  * @answered_early: it was answered with its last piece still moving
  * @active: it counts in the connection's @active
  * @has_slot: and in its @slots
- * @awaited: see fidfd_ep_await()
+ * @awaited: see fidfd_proto_await()
  * @copy_only: our side of it cannot be pinned just now
  * @asked_copy: the last grant was for a copy
  * @refused: it has failed before any of it was carried out
@@ -111,51 +112,21 @@ static inline bool fidfd_rx_op_reads(const struct fidfd_header *hdr)
 	return hdr->type == FIDFD_REC_READ || hdr->type == FIDFD_REC_FETCH;
 }
 
-static inline bool fidfd_fence_is_open(const struct fidfd_conn *conn,
+static inline bool fidfd_fence_is_open(const struct fidfd_peer *peer,
 				       const struct fidfd_header *hdr)
 {
-	return !conn->active || !(hdr->flags & FIDFD_REC_F_ORDERED);
+	return !peer->rx.active || !(hdr->flags & FIDFD_REC_F_ORDERED);
 }
 
-/* arrive.c */
-int fidfd_rx_op_arrive(struct fidfd_conn *conn, struct fidfd_arrival *op);
-int fidfd_rx_op_datagram(struct fidfd_ep *ep, const struct fidfd_addr *from,
-			 const struct fidfd_arrival *op);
-int fidfd_rx_op_follow_up(struct fidfd_conn *conn, const struct fidfd_rec *rec,
-			  u32 len);
-
-/* target.c */
 extern struct kmem_cache *fidfd_rx_op_cache;
 
 void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv);
-void fidfd_rx_op_close(struct fidfd_conn *conn, int err);
-void fidfd_rx_op_lost(struct fidfd_conn *conn, int err);
+void fidfd_rx_op_close(struct fidfd_peer *peer, int err);
+void fidfd_rx_op_lost(struct fidfd_peer *peer, int err);
 void fidfd_rx_op_admit(struct fidfd_rx_op *rxop);
 int fidfd_rx_op_step(struct fidfd_xfer *xfer);
 void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep);
 void fidfd_rx_op_orphan(struct fidfd_rx_op *rxop, int err);
 void fidfd_rx_op_arrived(struct fidfd_rx_op *rxop);
-
-/* access.c */
-int fidfd_access_check(struct fidfd_rx_op *rxop,
-		       const struct fidfd_rma_iov *remote);
-void fidfd_access_claim(struct fidfd_conn *conn);
-
-/* order.c */
-void fidfd_order_rx_failed(struct fidfd_rx_op *rxop);
-void fidfd_order_rx_check(struct fidfd_rx_op *rxop);
-int fidfd_order_resumed(struct fidfd_conn *conn);
-void fidfd_order_lost(struct fidfd_conn *conn);
-
-/* pull.c */
-void fidfd_pull_queue(struct fidfd_rx_op *rxop);
-void fidfd_pull_all(struct fidfd_conn *conn);
-void fidfd_pull_run(struct fidfd_conn *conn);
-
-/* move.c */
-int fidfd_rx_op_move(struct fidfd_rx_op *rxop);
-int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len);
-int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
-			 u32 len);
 
 #endif

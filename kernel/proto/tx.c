@@ -3,6 +3,9 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "proto/admit.h"
+#include "proto/order_tx.h"
+#include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
 /* What a record may have in place of its payload. */
@@ -22,28 +25,28 @@ void fidfd_tx_free(struct fidfd_tx *tx)
 		kvfree(tx->copy);
 		kfree(tx->remote);
 	}
-	fidfd_alloc_cache_put(&tx->req.ep->tx_cache, fidfd_tx_cache, tx);
+	fidfd_alloc_cache_put(&tx->req.proto->tx.cache, fidfd_tx_cache, tx);
 }
 
 static void fidfd_tx_release(struct fidfd_completion *comp)
 {
 	struct fidfd_tx *tx = to_tx(comp);
-	struct fidfd_ep *ep = tx->req.ep;
+	struct fidfd_proto *proto = tx->req.proto;
 
 	fidfd_tx_free(tx);
-	if (atomic_dec_return(&ep->tx_used) == ep->tx_depth - 1)
-		wake_up_poll(&ep->wait, EPOLLOUT | EPOLLWRNORM);
+	if (atomic_dec_return(&proto->tx.used) == proto->tx.depth - 1)
+		wake_up_poll(&proto->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
-struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep)
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto)
 {
 	struct fidfd_tx *tx =
-		fidfd_alloc_cache_get(&ep->tx_cache, fidfd_tx_cache);
+		fidfd_alloc_cache_get(&proto->tx.cache, fidfd_tx_cache);
 
 	if (!tx)
 		return NULL;
 	memset(tx, 0, offsetof(struct fidfd_tx, buf));
-	tx->req.ep = ep;
+	tx->req.proto = proto;
 	tx->req.comp.cqe.source = FIDFD_PEER_NONE;
 	tx->req.comp.release = fidfd_tx_release;
 	tx->xfer.step = fidfd_tx_step;
@@ -56,32 +59,32 @@ struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep)
 /* From here on it ends by fidfd_tx_finish(), or fidfd_tx_discard() and a drop. */
 void fidfd_tx_admit(struct fidfd_tx *tx)
 {
-	fidfd_ep_assert_locked(tx->req.ep);
-	atomic_inc(&tx->req.ep->tx_used);
-	tx->req.ep->injected += tx->injected;
+	fidfd_proto_assert_locked(tx->req.proto);
+	atomic_inc(&tx->req.proto->tx.used);
+	tx->req.proto->tx.injected += tx->injected;
 }
 
-void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx)
+void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
-	fidfd_ep_assert_locked(conn->ep);
-	tx->xfer.conn = conn;
+	fidfd_proto_assert_locked(peer->proto);
+	tx->xfer.peer = peer;
 	tx->since = jiffies;
-	list_add_tail(&tx->all, &conn->txs);
-	list_add_tail(&tx->node, &conn->queue);
-	tx->seq = conn->tx_seq++;
-	conn->queued++;
-	conn->pending++;
-	conn->ep->pending++;
-	conn->injected += tx->injected;
+	list_add_tail(&tx->all, &peer->tx.ops);
+	list_add_tail(&tx->node, &peer->tx.queue);
+	tx->seq = peer->tx.seq++;
+	peer->conn.queued++;
+	peer->conn.pending++;
+	peer->proto->tx.pending++;
+	peer->tx.injected += tx->injected;
 	if (!(tx->req.flags & FIDFD_OP_SILENT))
-		fidfd_req_keep_order(&tx->req, &conn->ep->tx_order);
+		fidfd_req_keep_order(&tx->req, &peer->proto->tx.order);
 }
 
 /* A transmit that waits only for earlier injects may now be first. */
-static void fidfd_tx_delivered(struct fidfd_conn *conn, struct fidfd_tx *tx)
+static void fidfd_tx_delivered(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	list_del(&tx->undelivered);
-	tx = list_first_entry_or_null(&conn->undelivered, struct fidfd_tx,
+	tx = list_first_entry_or_null(&peer->tx.undelivered, struct fidfd_tx,
 				      undelivered);
 	if (tx && tx->answered)
 		fidfd_xfer_wake(&tx->xfer);
@@ -90,20 +93,20 @@ static void fidfd_tx_delivered(struct fidfd_conn *conn, struct fidfd_tx *tx)
 /* Lets go of all but the request itself. */
 void fidfd_tx_discard(struct fidfd_tx *tx)
 {
-	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_peer *peer = tx->xfer.peer;
 
-	fidfd_ep_assert_locked(tx->req.ep);
-	if (conn) {
+	fidfd_proto_assert_locked(tx->req.proto);
+	if (peer) {
 		if (unlikely(!list_empty(&tx->undelivered)))
-			fidfd_tx_delivered(conn, tx);
-		conn->transfers -= tx->transfer;
-		conn->queued -= fidfd_tx_in_queue(tx);
+			fidfd_tx_delivered(peer, tx);
+		peer->tx.transfers -= tx->transfer;
+		peer->conn.queued -= fidfd_tx_in_queue(tx);
 		list_del(&tx->node);
 		list_del(&tx->all);
 		list_del(&tx->xfer.node);
 		fidfd_xfer_cancel_fault(&tx->xfer);
 		if (tx->has_id)
-			xa_erase(&conn->tx_ids, tx->hdr.id);
+			xa_erase(&peer->tx.ids, tx->hdr.id);
 	}
 	fidfd_bounce_free(&tx->bounce);
 	/* Now, for this may sleep, and a CQ releases under its spinlock. */
@@ -115,29 +118,28 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 
 void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 {
-	struct fidfd_ep *ep = tx->req.ep;
+	struct fidfd_proto *proto = tx->req.proto;
 	bool awaited = tx->awaited;
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	if (!err && tx->hdr.type == FIDFD_REC_SEND) {
-		ep->stats.sent++;
-		ep->stats.sent_bytes += tx->hdr.size;
+		proto->stats.sent++;
+		proto->stats.sent_bytes += tx->hdr.size;
 	} else if (!err) {
-		ep->stats.rma++;
-		ep->stats.rma_bytes += tx->hdr.size;
+		proto->stats.rma++;
+		proto->stats.rma_bytes += tx->hdr.size;
 	}
-	if (unlikely(err || tx->abort_fenced) && tx->xfer.conn)
+	if (unlikely(err || tx->abort_fenced) && tx->xfer.peer)
 		fidfd_order_tx_end(tx, err);
 	fidfd_tx_discard(tx);
 	fidfd_req_finish(&tx->req, err);
-	fidfd_ep_unawait(ep, &awaited);
+	fidfd_proto_unawait(proto, &awaited);
 }
 
 static int fidfd_tx_read(struct fidfd_tx *tx, const struct fidfd_ubuf *ubuf,
 			 void *to)
 {
-	int err = fidfd_ubuf_read(fidfd_ep_mem(tx->req.ep), ubuf, 0, to,
-				  ubuf->len);
+	int err = fidfd_ubuf_read(tx->req.proto->mem, ubuf, 0, to, ubuf->len);
 
 	fidfd_xfer_accessed(&tx->xfer, err, ubuf, 0, ubuf->len, false);
 	return err;
@@ -148,7 +150,7 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 {
 	int err;
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	if (!payload)
 		return 0;
 	if (tx->copy) {
@@ -183,10 +185,10 @@ static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
 }
 
 /* True if the target may abort this operation, for a transfer before it. */
-static bool fidfd_tx_at_risk(const struct fidfd_conn *conn,
+static bool fidfd_tx_at_risk(const struct fidfd_peer *peer,
 			     const struct fidfd_header *hdr)
 {
-	return conn->transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
+	return peer->tx.transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
 }
 
 static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
@@ -194,11 +196,11 @@ static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
 	u32 levels = FIDFD_OP_DELIVERY_COMPLETE;
 
 	/* There, a completion only says that TCP has the bytes. */
-	if (tx->xfer.conn->path->iwarp)
+	if (tx->xfer.peer->conn.path->local_acks)
 		levels |= FIDFD_OP_TRANSMIT_COMPLETE;
 	return !eager || tx->hdr.type != FIDFD_REC_SEND ||
 	       (tx->req.flags & levels) ||
-	       fidfd_tx_at_risk(tx->xfer.conn, &tx->hdr);
+	       fidfd_tx_at_risk(tx->xfer.peer, &tx->hdr);
 }
 
 static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
@@ -207,7 +209,7 @@ static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
 
 	if (tx->has_id)
 		return 0;
-	err = xa_alloc(&tx->xfer.conn->tx_ids, &tx->hdr.id, tx,
+	err = xa_alloc(&tx->xfer.peer->tx.ids, &tx->hdr.id, tx,
 		       XA_LIMIT(0, FIDFD_MAX_IDS - 1), GFP_KERNEL_ACCOUNT);
 	if (err)
 		fidfd_xfer_fail(&tx->xfer, -ENOMEM);
@@ -215,22 +217,22 @@ static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
 	return err;
 }
 
-static void fidfd_tx_commit(struct fidfd_conn *conn, struct fidfd_rec *rec,
+static void fidfd_tx_commit(struct fidfd_peer *peer, struct fidfd_rec *rec,
 			    const struct fidfd_header *hdr, u32 len, u32 bytes)
 {
-	fidfd_rec_commit(conn, rec, hdr->type, hdr->flags, hdr->id, len);
+	fidfd_rec_commit(&peer->conn, rec, hdr->type, hdr->flags, hdr->id, len);
 	if (hdr->type == FIDFD_REC_SEND &&
 	    len >= hdr->size + fidfd_header_len(hdr) &&
 	    (hdr->flags & ~FIDFD_BARE_FLAGS) == FIDFD_REC_F_EAGER)
-		fidfd_path_may_bare(conn->path, rec, len,
+		fidfd_path_may_bare(peer->conn.path, rec, len,
 				    sizeof(struct fidfd_rec_op), hdr->flags);
-	conn->tx_count--;
-	conn->tx_bytes -= bytes;
-	fidfd_conn_touch(conn);
+	peer->tx.credit--;
+	peer->tx.credit_bytes -= bytes;
+	fidfd_conn_touch(&peer->conn);
 }
 
 /* Adds what only an operation without an eager payload has. */
-static void fidfd_tx_describe_transfer(struct fidfd_conn *conn,
+static void fidfd_tx_describe_transfer(struct fidfd_peer *peer,
 				       struct fidfd_tx *tx,
 				       const struct fidfd_rts *rts)
 {
@@ -242,27 +244,28 @@ static void fidfd_tx_describe_transfer(struct fidfd_conn *conn,
 			      (rts->copy ? FIDFD_REC_F_COPY : 0);
 	if (hdr->type != FIDFD_REC_SEND) {
 		tx->transfer = !small || hdr->type != FIDFD_REC_READ;
-		conn->transfers += tx->transfer;
+		peer->tx.transfers += tx->transfer;
 	} else if (small && !(tx->req.flags & FIDFD_OP_MATCH_COMPLETE)) {
-		if (fidfd_conn_has_ext(conn))
+		if (fidfd_conn_has_ext(&peer->conn))
 			hdr->ext = FIDFD_EXT_PULL;
 		if (tx->req.flags & FIDFD_OP_INJECT)
-			list_add_tail(&tx->undelivered, &conn->undelivered);
+			list_add_tail(&tx->undelivered, &peer->tx.undelivered);
 	}
 	if (hdr->ext || upper_32_bits(hdr->size))
 		hdr->flags |= FIDFD_REC_F_EXT;
 }
 
 /* Writes the record, unless there is no room or the task is parked or fails. */
-static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
+static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	struct fidfd_header *hdr = &tx->hdr;
 	u64 payload = fidfd_header_payload(hdr);
 	u32 head = fidfd_header_len(hdr);
-	bool eager = hdr->type != FIDFD_REC_READ &&
-		     payload <= min_t(u32, conn->tx_bytes, FIDFD_EAGER_MAX) &&
-		     !(hdr->type == FIDFD_REC_SEND &&
-		       (tx->req.flags & FIDFD_OP_MATCH_COMPLETE));
+	bool eager =
+		hdr->type != FIDFD_REC_READ &&
+		payload <= min_t(u32, peer->tx.credit_bytes, FIDFD_EAGER_MAX) &&
+		!(hdr->type == FIDFD_REC_SEND &&
+		  (tx->req.flags & FIDFD_OP_MATCH_COMPLETE));
 	bool whole = eager && head + payload <= FIDFD_FRAME_PAYLOAD;
 	struct fidfd_rts rts = {};
 	struct fidfd_rec *rec;
@@ -276,7 +279,7 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 	if (((eager && !whole) || (!eager && fidfd_header_is_atomic(hdr))) &&
 	    fidfd_tx_keep_copy(tx, payload))
 		return;
-	rec = fidfd_rec_reserve(conn,
+	rec = fidfd_rec_reserve(&peer->conn,
 				head + (whole ? payload : FIDFD_TRANSFER_HEAD));
 	if (!rec || (fidfd_tx_needs_answer(tx, eager) && fidfd_tx_alloc_id(tx)))
 		return;
@@ -290,13 +293,13 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 	if (eager)
 		hdr->flags |= FIDFD_REC_F_EAGER;
 	else
-		fidfd_tx_describe_transfer(conn, tx, &rts);
-	if (unlikely(!list_empty(&conn->undelivered)) &&
+		fidfd_tx_describe_transfer(peer, tx, &rts);
+	if (unlikely(!list_empty(&peer->tx.undelivered)) &&
 	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE))
-		list_move_tail(&tx->undelivered, &conn->undelivered);
+		list_move_tail(&tx->undelivered, &peer->tx.undelivered);
 	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
 			    &rts);
-	fidfd_tx_commit(conn, rec, hdr,
+	fidfd_tx_commit(peer, rec, hdr,
 			fidfd_header_len(hdr) + (whole ? payload : 0),
 			eager ? payload : 0);
 	tx->started = true;
@@ -304,9 +307,9 @@ static void fidfd_tx_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
 }
 
 /* Its record and eager payload are in frames: what does it wait for now? */
-static void fidfd_tx_written(struct fidfd_conn *conn, struct fidfd_tx *tx)
+static void fidfd_tx_written(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
-	conn->queued--;
+	peer->conn.queued--;
 	list_del_init(&tx->node);
 	if (unlikely(tx->abort_fenced))
 		fidfd_order_hand_down(tx);
@@ -316,25 +319,25 @@ static void fidfd_tx_written(struct fidfd_conn *conn, struct fidfd_tx *tx)
 	} else if (fidfd_tx_ends_when_copied(tx)) {
 		fidfd_tx_finish(tx, 0);
 	} else {
-		tx->frame = fidfd_path_signal(conn->path);
-		list_add_tail(&tx->node, &conn->sent);
+		tx->frame = fidfd_path_signal(peer->conn.path);
+		list_add_tail(&tx->node, &peer->tx.sent);
 	}
 }
 
-static bool fidfd_tx_may_start(struct fidfd_conn *conn, struct fidfd_tx *tx)
+static bool fidfd_tx_may_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
-	return fidfd_conn_is_open(conn) && conn->tx_count &&
+	return fidfd_conn_is_open(&peer->conn) && peer->tx.credit &&
 	       !tx->xfer.fault_wait &&
 	       (!(tx->req.flags & FIDFD_OP_FENCE) ||
-		list_is_first(&tx->all, &conn->txs));
+		list_is_first(&tx->all, &peer->tx.ops));
 }
 
-void fidfd_tx_xmit(struct fidfd_conn *conn)
+void fidfd_tx_xmit(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx;
 
-	fidfd_ep_assert_locked(conn->ep);
-	while ((tx = list_first_entry_or_null(&conn->queue, struct fidfd_tx,
+	fidfd_proto_assert_locked(peer->proto);
+	while ((tx = list_first_entry_or_null(&peer->tx.queue, struct fidfd_tx,
 					      node))) {
 		if (unlikely(fidfd_tx_is_aborted(tx))) {
 			if (fidfd_order_tx_abort(tx))
@@ -343,8 +346,8 @@ void fidfd_tx_xmit(struct fidfd_conn *conn)
 			continue;
 		}
 		if (!tx->started && !tx->xfer.err &&
-		    fidfd_tx_may_start(conn, tx))
-			fidfd_tx_start(conn, tx);
+		    fidfd_tx_may_start(peer, tx))
+			fidfd_tx_start(peer, tx);
 		if (!tx->started) {
 			if (!tx->xfer.err)
 				return;
@@ -355,23 +358,24 @@ void fidfd_tx_xmit(struct fidfd_conn *conn)
 		    fidfd_xfer_stream(&tx->xfer, FIDFD_REC_MORE, 0, NULL,
 				      tx->copy, &tx->pos, tx->end))
 			return;
-		fidfd_tx_written(conn, tx);
+		fidfd_tx_written(peer, tx);
 	}
 }
 
 /* A message that ends when it is in a frame needs no request, if it fits now. */
-bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
+bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 		     const void __user *data)
 {
 	u32 head = fidfd_header_len(hdr);
 	struct fidfd_rec *rec;
 	unsigned long missed;
 
-	fidfd_ep_assert_locked(conn->ep);
-	if (conn->queued || !fidfd_conn_is_open(conn) || !conn->tx_count ||
-	    hdr->size > conn->tx_bytes || fidfd_tx_at_risk(conn, hdr))
+	fidfd_proto_assert_locked(peer->proto);
+	if (peer->conn.queued || !fidfd_conn_is_open(&peer->conn) ||
+	    !peer->tx.credit || hdr->size > peer->tx.credit_bytes ||
+	    fidfd_tx_at_risk(peer, hdr))
 		return false;
-	rec = fidfd_rec_reserve(conn, head + hdr->size);
+	rec = fidfd_rec_reserve(&peer->conn, head + hdr->size);
 	if (!rec)
 		return false;
 	pagefault_disable();
@@ -382,34 +386,34 @@ bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
 
 	hdr->flags |= FIDFD_REC_F_EAGER;
 	fidfd_header_encode(rec, hdr, NULL, NULL);
-	fidfd_tx_commit(conn, rec, hdr, head + hdr->size, hdr->size);
-	fidfd_ep_count_inject(conn->ep, hdr->size);
+	fidfd_tx_commit(peer, rec, hdr, head + hdr->size, hdr->size);
+	fidfd_proto_count_inject(peer->proto, hdr->size);
 	return true;
 }
 
 /* Finishes the sends whose frames the device has completed. */
-void fidfd_tx_reap(struct fidfd_conn *conn)
+void fidfd_tx_reap(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(tx, next, &conn->sent, node) {
-		if (!fidfd_path_frame_done(conn->path, tx->frame))
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.sent, node) {
+		if (!fidfd_path_frame_done(peer->conn.path, tx->frame))
 			break;
 		fidfd_tx_finish(tx, 0);
 	}
 }
 
-bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context)
+bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context)
 {
 	struct fidfd_tx *tx;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry(tx, &conn->queue, node) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry(tx, &peer->tx.queue, node) {
 		if (!tx->started && tx->req.comp.cqe.context == context &&
 		    !(tx->req.flags & FIDFD_OP_SILENT)) {
 			fidfd_tx_finish(tx, -ECANCELED);
-			fidfd_conn_schedule(conn);
+			fidfd_conn_schedule(&peer->conn);
 			return true;
 		}
 	}
@@ -417,12 +421,12 @@ bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context)
 }
 
 /* Fails what has not started. */
-void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err)
+void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_tx *tx, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(tx, next, &conn->queue, node)
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.queue, node)
 		if (!tx->started)
 			fidfd_tx_finish(tx, err);
 }
@@ -431,15 +435,16 @@ void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err)
 static bool fidfd_tx_may_linger(const struct fidfd_tx *tx)
 {
 	return (tx->req.flags & FIDFD_OP_INJECT) && !fidfd_tx_reads(tx) &&
-	       (tx->req.ep->closed || (tx->req.flags & FIDFD_OP_SILENT));
+	       (fidfd_proto_is_closed(tx->req.proto) ||
+		(tx->req.flags & FIDFD_OP_SILENT));
 }
 
-void fidfd_tx_close(struct fidfd_conn *conn, int err)
+void fidfd_tx_close(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_tx *tx, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(tx, next, &conn->txs, all) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.ops, all) {
 		bool eager = tx->hdr.flags & FIDFD_REC_F_EAGER;
 
 		if (fidfd_tx_may_linger(tx))
@@ -449,10 +454,11 @@ void fidfd_tx_close(struct fidfd_conn *conn, int err)
 			continue;
 		}
 		/* All of it is in the kernel, and nobody wants its report. */
-		if (eager && !fidfd_tx_reads(tx) && conn->ep->closed)
+		if (eager && !fidfd_tx_reads(tx) &&
+		    fidfd_proto_is_closed(peer->proto))
 			continue;
 
-		fidfd_ep_await(conn->ep, &tx->awaited);
+		fidfd_proto_await(peer->proto, &tx->awaited);
 		if (tx->bounce.data || (!eager && !tx->answered))
 			fidfd_xfer_fail(&tx->xfer, err);
 		if (tx->xfer.err || tx->answered)
@@ -461,12 +467,12 @@ void fidfd_tx_close(struct fidfd_conn *conn, int err)
 }
 
 /* The channel has gone, and its keys with it. */
-void fidfd_tx_lost(struct fidfd_conn *conn, int err)
+void fidfd_tx_lost(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_tx *tx, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(tx, next, &conn->txs, all) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.ops, all) {
 		if (!tx->started)
 			continue;
 		tx->mr = NULL;

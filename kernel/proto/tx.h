@@ -3,7 +3,9 @@
 #ifndef FIDFD_PROTO_TX_H
 #define FIDFD_PROTO_TX_H
 
-#include "conn/conn.h"
+#include "proto/records.h"
+#include "proto/req.h"
+#include "proto/xfer.h"
 
 /* What only RMA and atomics need. */
 struct fidfd_tx_remote {
@@ -34,11 +36,12 @@ struct fidfd_tx_remote {
  * @refused: the target has turned it down whole, which aborts nothing behind it
  * @torn: the target waits for our RESUME
  * @transfer: it counts in the connection's @transfers
- * @awaited: see fidfd_ep_await()
- * @cts_pending: the target has given the last piece back, and asks for @cts_len
- * @cts_copy: through frames
- * @cts_offset: where
- * @cts_len: how much
+ * @awaited: see fidfd_proto_await()
+ * @cts: the target's last CTS
+ * @cts.pending: it has given the last chunk back, and waits for an RTS
+ * @cts.copy: it wants the next chunk copied through frames
+ * @cts.len: how much it asks for
+ * @cts.offset: and from where
  * @mr: the piece on offer
  * @mr_offset: where it begins
  * @bounce: or the piece that arrives in frames
@@ -71,10 +74,12 @@ struct fidfd_tx {
 	bool torn;
 	bool transfer;
 	bool awaited;
-	bool cts_pending;
-	bool cts_copy;
-	u64 cts_offset;
-	u32 cts_len;
+	struct {
+		bool pending;
+		bool copy;
+		u32 len;
+		u64 offset;
+	} cts;
 	struct fidfd_mr *mr;
 	struct fidfd_bounce bounce;
 	u64 bounce_offset;
@@ -120,49 +125,29 @@ static inline bool fidfd_tx_is_aborted(const struct fidfd_tx *tx)
 /* Why it cannot go to the peer that has answered, if it cannot. */
 static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
 {
-	const struct fidfd_conn *conn = tx->xfer.conn;
+	const struct fidfd_peer *peer = tx->xfer.peer;
 
-	if (unlikely(tx->uid != conn->uid) && tx->uid != FIDFD_UID_NONE)
+	if (unlikely(tx->uid != peer->conn.uid) && tx->uid != FIDFD_UID_NONE)
 		return -EACCES;
-	return tx->hdr.size > fidfd_conn_max_size(conn) ? -EFBIG : 0;
+	return tx->hdr.size > fidfd_peer_max_size(peer) ? -EFBIG : 0;
 }
 
-/* admit.c */
-int fidfd_admit_check(struct fidfd_conn *conn, const struct fidfd_tx *tx,
-		      bool triggered);
-void fidfd_admit_recheck(struct fidfd_conn *conn);
-void fidfd_admit_release(const struct fidfd_tx *tx);
-void fidfd_admit_wake(struct fidfd_ep *ep);
-
-/* order.c */
-void fidfd_order_hand_down(struct fidfd_tx *tx);
-void fidfd_order_tx_end(struct fidfd_tx *tx, int err);
-int fidfd_order_tx_abort(struct fidfd_tx *tx);
-void fidfd_order_peer_gone(struct fidfd_conn *conn);
-
-/* tx.c */
 extern struct kmem_cache *fidfd_tx_cache;
 
-struct fidfd_tx *fidfd_tx_alloc(struct fidfd_ep *ep); /* no lock */
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto); /* no lock */
 void fidfd_tx_free(struct fidfd_tx *tx); /* no lock */
 void fidfd_tx_admit(struct fidfd_tx *tx);
-void fidfd_tx_enqueue(struct fidfd_conn *conn, struct fidfd_tx *tx);
+void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx);
 void fidfd_tx_discard(struct fidfd_tx *tx);
 void fidfd_tx_finish(struct fidfd_tx *tx, int err);
 int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload);
-bool fidfd_tx_inject(struct fidfd_conn *conn, struct fidfd_header *hdr,
+bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 		     const void __user *data);
-void fidfd_tx_xmit(struct fidfd_conn *conn);
-void fidfd_tx_reap(struct fidfd_conn *conn);
-bool fidfd_tx_cancel(struct fidfd_conn *conn, u64 context);
-void fidfd_tx_fail_queue(struct fidfd_conn *conn, int err);
-void fidfd_tx_close(struct fidfd_conn *conn, int err);
-void fidfd_tx_lost(struct fidfd_conn *conn, int err);
-
-/* offer.c */
-int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts);
-int fidfd_tx_step(struct fidfd_xfer *xfer);
-int fidfd_tx_answer(struct fidfd_conn *conn, const struct fidfd_rec *rec,
-		    u32 len);
+void fidfd_tx_xmit(struct fidfd_peer *peer);
+void fidfd_tx_reap(struct fidfd_peer *peer);
+bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context);
+void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err);
+void fidfd_tx_close(struct fidfd_peer *peer, int err);
+void fidfd_tx_lost(struct fidfd_peer *peer, int err);
 
 #endif

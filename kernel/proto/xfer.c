@@ -2,7 +2,7 @@
 /* What both ends of an operation need: faults, keys and copied pieces. */
 #include <linux/slab.h>
 
-#include "conn/conn.h"
+#include "proto/xfer.h"
 
 /* A record's payload is not cut shorter than this to fill a frame up. */
 #define FIDFD_MIN_FRAGMENT 512
@@ -20,7 +20,7 @@ static void fidfd_fault_wait_done(struct fidfd_fault *fault, int err)
 		container_of(fault, struct fidfd_fault_wait, fault);
 
 	fault_wait->err = err;
-	fidfd_progress_schedule(fault_wait->xfer->conn->ep->xprt.progress,
+	fidfd_progress_schedule(fault_wait->xfer->peer->proto->conns.progress,
 				&fault_wait->work);
 }
 
@@ -38,14 +38,14 @@ static void fidfd_fault_wait_work(struct fidfd_work *work)
 void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer)
 {
 	struct fidfd_fault_wait *fault_wait = xfer->fault_wait;
-	struct fidfd_ep *ep;
+	struct fidfd_proto *proto;
 
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	if (likely(!fault_wait))
 		return;
-	ep = xfer->conn->ep;
-	fidfd_fault_cancel(fidfd_ep_mem(ep), &fault_wait->fault);
-	fidfd_progress_cancel(ep->xprt.progress, &fault_wait->work);
+	proto = xfer->peer->proto;
+	fidfd_fault_cancel(proto->mem, &fault_wait->fault);
+	fidfd_progress_cancel(proto->conns.progress, &fault_wait->work);
 	xfer->fault_wait = NULL;
 	kfree(fault_wait);
 }
@@ -60,7 +60,7 @@ bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 {
 	struct fidfd_fault_wait *fault_wait;
 
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	if (likely(!err))
 		return true;
 	if (err == -EAGAIN && xfer->fault_wait)
@@ -77,8 +77,8 @@ bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 	fidfd_work_init(&fault_wait->work, fidfd_fault_wait_work);
 	fault_wait->xfer = xfer;
 	xfer->fault_wait = fault_wait;
-	fidfd_fault_start(fidfd_ep_mem(xfer->conn->ep), &fault_wait->fault,
-			  ubuf, offset, len, write);
+	fidfd_fault_start(xfer->peer->proto->mem, &fault_wait->fault, ubuf,
+			  offset, len, write);
 	return false;
 }
 
@@ -89,7 +89,7 @@ static void fidfd_xfer_mr_done(struct fidfd_mr *mr)
 
 void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr)
 {
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	mr->owner = xfer;
 	mr->done = fidfd_xfer_mr_done;
 }
@@ -103,28 +103,29 @@ int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
 		      u64 end)
 {
-	struct fidfd_conn *conn = xfer->conn;
+	struct fidfd_peer *peer = xfer->peer;
 	struct fidfd_rec *rec;
 	int err = 0;
 	u32 len;
 
-	fidfd_ep_assert_locked(xfer->conn->ep);
+	fidfd_proto_assert_locked(xfer->peer->proto);
 	while (*pos < end) {
 		len = min_t(u64, end - *pos, FIDFD_MIN_FRAGMENT);
-		rec = fidfd_rec_reserve(conn, sizeof(*rec) + len);
+		rec = fidfd_rec_reserve(&peer->conn, sizeof(*rec) + len);
 		if (!rec)
 			return -EAGAIN;
 		len = min_t(u64, end - *pos,
-			    fidfd_path_room(conn->path) - sizeof(*rec));
+			    fidfd_path_room(peer->conn.path) - sizeof(*rec));
 		if (copy)
 			memcpy(rec + 1, copy + *pos, len);
 		else
-			err = fidfd_ubuf_read(fidfd_ep_mem(conn->ep), ubuf,
-					      *pos, rec + 1, len);
+			err = fidfd_ubuf_read(peer->proto->mem, ubuf, *pos,
+					      rec + 1, len);
 		if (!fidfd_xfer_accessed(xfer, err, ubuf, *pos, end - *pos,
 					 false))
 			break;
-		fidfd_rec_commit(conn, rec, type, 0, id, sizeof(*rec) + len);
+		fidfd_rec_commit(&peer->conn, rec, type, 0, id,
+				 sizeof(*rec) + len);
 		*pos += len;
 	}
 	return 0;

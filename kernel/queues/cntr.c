@@ -1,9 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Counters: two values in a shared page, and exact waits for them. */
+/*
+ * Counters: a value and an error count, mirrored in a shared page. Waiters and
+ * triggers are checked at every change, so neither misses a value that is held
+ * only for a moment.
+ */
 #include <linux/slab.h>
 
+#include "core/area.h"
 #include "queues/cntr.h"
+#include "queues/trigger.h"
 
+/**
+ * fidfd_to_cntr() - convert an object to its counter
+ * @obj: of FIDFD_KIND_CNTR
+ *
+ * Context: Any context.
+ * Return: the counter.
+ */
 struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj)
 {
 	return container_of(obj, struct fidfd_cntr, queue.obj);
@@ -28,7 +41,10 @@ static bool fidfd_cntr_reached(const struct fidfd_cntr *cntr)
 	return cntr->threshold && cntr->now.value >= cntr->threshold;
 }
 
-/* A dead counter ignores its threshold: the last values are news just once. */
+/*
+ * A dead counter ignores its threshold, so that its last values are readable
+ * exactly once.
+ */
 static bool fidfd_cntr_readable(const struct fidfd_cntr *cntr,
 				struct fidfd_cntr_value seen)
 {
@@ -57,7 +73,7 @@ static void fidfd_cntr_publish(u64 *shared, u64 value)
 	atomic64_set_release((atomic64_t *)shared, value);
 }
 
-/* Returns whether this is news to those who watch the fd. */
+/* Returns whether the fd's pollers are to be woken. */
 static bool fidfd_cntr_change(struct fidfd_cntr *cntr, u32 op, u64 operand)
 {
 	struct fidfd_cntr_value old = cntr->now, *now = &cntr->now;
@@ -92,13 +108,22 @@ static bool fidfd_cntr_change(struct fidfd_cntr *cntr, u32 op, u64 operand)
 	return now->value != old.value;
 }
 
-/* Returns whether triggers became due that nobody is firing. */
-static bool fidfd_cntr_announce(struct fidfd_cntr *cntr, bool edge)
+/* Returns whether triggers are due and no thread is firing them. */
+static bool fidfd_cntr_notify(struct fidfd_cntr *cntr, bool edge)
 {
 	fidfd_queue_notify(&cntr->queue, edge);
 	return cntr->triggers && fidfd_triggers_collect(cntr);
 }
 
+/**
+ * fidfd_cntr_count() - count one completed operation
+ * @cntr: the counter
+ * @error: it failed
+ *
+ * Triggers that become due are left to a worker.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_cntr_count(struct fidfd_cntr *cntr, bool error)
 {
 	u32 op = error ? FIDFD_CNTR_ADD_ERRORS : FIDFD_CNTR_ADD;
@@ -106,20 +131,32 @@ void fidfd_cntr_count(struct fidfd_cntr *cntr, bool error)
 
 	spin_lock(&cntr->queue.lock);
 	edge = fidfd_cntr_change(cntr, op, 1);
-	/* Pairs with fidfd_cntr_counted(): the page is ahead of a poll set. */
+	/*
+	 * Pairs with fidfd_cntr_counted(): the page is updated before a poll
+	 * set reports the count.
+	 */
 	smp_store_release(&cntr->counted, cntr->counted + 1);
-	if (fidfd_cntr_announce(cntr, edge))
+	if (fidfd_cntr_notify(cntr, edge))
 		fidfd_triggers_schedule(cntr);
 	spin_unlock(&cntr->queue.lock);
 }
 
-/* Returns whether triggers are due, which are the caller's to see to. */
+/**
+ * fidfd_cntr_apply() - change a counter
+ * @cntr: the counter
+ * @op: enum fidfd_cntr_op
+ * @operand: for @op
+ *
+ * Context: Process context. Takes only spinlocks.
+ * Return: true if triggers are due, and the caller must call
+ * fidfd_trigger_run() or fidfd_triggers_schedule().
+ */
 bool fidfd_cntr_apply(struct fidfd_cntr *cntr, u32 op, u64 operand)
 {
 	bool due;
 
 	spin_lock(&cntr->queue.lock);
-	due = fidfd_cntr_announce(cntr, fidfd_cntr_change(cntr, op, operand));
+	due = fidfd_cntr_notify(cntr, fidfd_cntr_change(cntr, op, operand));
 	spin_unlock(&cntr->queue.lock);
 	return due;
 }
@@ -134,7 +171,10 @@ static long fidfd_cntr_update(struct fidfd_obj *obj, void *arg)
 		return -EOPNOTSUPP;
 	if (!deferred && cmd->threshold)
 		return -EINVAL;
-	/* A threshold is part of waiting; a value can start the owner's work. */
+	/*
+	 * Anyone who may wait may set a threshold. Changing a value can trigger
+	 * the owner's operations, so only the owner may.
+	 */
 	if ((deferred || cmd->op != FIDFD_CNTR_THRESHOLD) &&
 	    !fidfd_is_owner(obj->domain))
 		return -EPERM;
@@ -148,7 +188,7 @@ static long fidfd_cntr_update(struct fidfd_obj *obj, void *arg)
 	return 0;
 }
 
-/* Marks @now as read, unless somebody has read since we saw @seen. */
+/* Marks @now as read. Returns false if another reader has changed @seen. */
 static bool fidfd_cntr_claim(struct fidfd_cntr *cntr,
 			     struct fidfd_cntr_value seen,
 			     struct fidfd_cntr_value now)
@@ -160,7 +200,10 @@ static bool fidfd_cntr_claim(struct fidfd_cntr *cntr,
 	if (ours) {
 		WRITE_ONCE(cntr->page->seen.value, now.value);
 		WRITE_ONCE(cntr->page->seen.errors, now.errors);
-		/* Set back to @seen meanwhile, it has just become readable. */
+		/*
+		 * The counter has changed since the copy. If it went back to
+		 * @seen, it has only now become readable.
+		 */
 		if (!fidfd_cntr_equal(cntr->now, now))
 			fidfd_queue_notify(&cntr->queue,
 					   !cntr->threshold ||
@@ -298,6 +341,14 @@ static const struct fidfd_queue_ops fidfd_cntr_ops = {
 	.mark_dead = fidfd_cntr_mark_dead,
 };
 
+/**
+ * fidfd_cntr_create() - handle FIDFD_CNTR_CREATE
+ * @domain: the parent
+ * @arg: unused
+ *
+ * Context: Process context. May sleep.
+ * Return: the new fd, or a negative errno.
+ */
 long fidfd_cntr_create(struct fidfd_obj *domain, void *arg)
 {
 	struct fidfd_queue *queue;

@@ -1,16 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Counters (cntr.c) and what waits for them (trigger.c). */
-#ifndef FIDFD_CNTR_H
-#define FIDFD_CNTR_H
+/* Counters (queues/cntr.c). queues/trigger.c shares the structure. */
+#ifndef FIDFD_QUEUES_CNTR_H
+#define FIDFD_QUEUES_CNTR_H
 
+#include <linux/rbtree.h>
 #include <linux/seqlock.h>
 
 #include "queues/skeleton.h"
 
 /**
  * struct fidfd_cntr - a counter
- * @queue: its head, whose lock guards all the rest
- * @seq: lets a set see @now, @threshold and @page agree, without that lock
+ * @queue: the common header, whose lock guards all the rest
+ * @seq: lets a set read @now, @threshold and @page without that lock
  * @now: its values
  * @threshold: the value at which the fd is readable, or 0 for any change
  * @counted: how many operations it has counted, for poll sets
@@ -21,7 +22,7 @@
  * @due: triggers to be fired, in order
  * @triggers: how many are armed or due
  * @next_seq: for the next trigger
- * @firing: somebody is working through @due
+ * @firing: a thread is firing a trigger from @due
  * @released: the fd is gone
  * @work: fires triggers; holds a reference while it is queued
  */
@@ -48,15 +49,9 @@ static inline unsigned long fidfd_cntr_counted(const struct fidfd_cntr *cntr)
 	return smp_load_acquire(&cntr->counted);
 }
 
+long fidfd_cntr_create(struct fidfd_obj *domain, void *arg);
+struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj);
+void fidfd_cntr_count(struct fidfd_cntr *cntr, bool error);
 bool fidfd_cntr_apply(struct fidfd_cntr *cntr, u32 op, u64 operand);
-
-void fidfd_triggers_init(struct fidfd_cntr *cntr);
-void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r);
-bool fidfd_triggers_collect(struct fidfd_cntr *cntr);
-void fidfd_triggers_schedule(struct fidfd_cntr *cntr);
-void fidfd_triggers_drop_all(struct fidfd_cntr *cntr);
-void fidfd_updates_abandon(struct fidfd_cntr *cntr);
-long fidfd_update_defer(struct fidfd_cntr *target,
-			const struct fidfd_cntr_update *cmd);
 
 #endif

@@ -1,25 +1,57 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Completion queues. The uapi header has the contract for the ring. */
+/*
+ * Completion queues: a ring that user space consumes, and a backlog for
+ * completions that find it full. The uapi header gives the ring's contract.
+ * User space writes the head, so each use of it is checked.
+ */
 #include <linux/log2.h>
 #include <linux/sched/task.h>
 #include <linux/slab.h>
 
-#include "queues/cq.h"
+#include "core/area.h"
 #include "diag/trace.h"
+#include "queues/cq.h"
+#include "queues/task_work.h"
 
 /* Indices start just short of wrapping, so that a mistake there shows early. */
 #define FIDFD_CQ_FIRST_INDEX ((u32)-8)
 /* Entries moved out of the backlog in one hold of the lock. */
 #define FIDFD_CQ_REFILL_BATCH 256
 
+/**
+ * fidfd_to_cq() - convert an object to its CQ
+ * @obj: of FIDFD_KIND_CQ
+ *
+ * Context: Any context.
+ * Return: the CQ.
+ */
 struct fidfd_cq *fidfd_to_cq(struct fidfd_obj *obj)
 {
 	return container_of(obj, struct fidfd_cq, queue.obj);
 }
 
+/**
+ * fidfd_cq_cpu() - get the CPU on which a CQ wants its work to run
+ * @cq: the CQ, or NULL
+ *
+ * Context: Any context.
+ * Return: one of the domain's CPUs, or -1 if none was asked for.
+ */
 int fidfd_cq_cpu(const struct fidfd_cq *cq)
 {
 	return cq ? cq->cpu : -1;
+}
+
+/**
+ * fidfd_cq_consumed() - get a number that changes as entries are consumed
+ * @cq: the CQ, or NULL
+ *
+ * Context: Any context.
+ * Return: the ring's head, or 0 for NULL. Only a hint: user space writes it.
+ */
+u32 fidfd_cq_consumed(const struct fidfd_cq *cq)
+{
+	return cq ? READ_ONCE(cq->user->head) : 0;
 }
 
 static size_t fidfd_cq_ring_size(const struct fidfd_cq *cq)
@@ -30,7 +62,10 @@ static size_t fidfd_cq_ring_size(const struct fidfd_cq *cq)
 /* Entries in the ring; more than it holds if the head is invalid. */
 static __always_inline u32 fidfd_cq_fill(struct fidfd_cq *cq)
 {
-	/* Pairs with a consumer's claim: its copy is made before we reuse. */
+	/*
+	 * Pairs with a consumer's store of the head: it has copied an entry
+	 * before we reuse the slot.
+	 */
 	u32 head = smp_load_acquire(&cq->user->head);
 	u32 fill = cq->tail - head;
 
@@ -41,9 +76,9 @@ static __always_inline u32 fidfd_cq_fill(struct fidfd_cq *cq)
 }
 
 /*
- * The same without the lock. It goes by the published tail, which only we can
- * write, so as never to promise an entry that a consumer cannot see yet. A
- * head looks invalid when we compare it with a stale tail, so then we retry.
+ * Like fidfd_cq_fill(), without the lock. It reads the published tail, which
+ * only the kernel can write, so it never counts an entry that a consumer cannot
+ * see yet. A valid head looks invalid beside a stale tail, hence the retry.
  */
 static __always_inline u32 fidfd_cq_peek(const struct fidfd_cq *cq, u32 *head)
 {
@@ -68,7 +103,9 @@ static bool fidfd_cq_backlogged(const struct fidfd_cq *cq)
 static __always_inline __poll_t fidfd_cq_pending(struct fidfd_queue *queue)
 {
 	const struct fidfd_cq *cq = container_of(queue, struct fidfd_cq, queue);
-	/* First, or entries on their way into the ring could be missed. */
+	/*
+	 * Read first, or entries moving from backlog to ring could be missed.
+	 */
 	bool backlogged = fidfd_cq_backlogged(cq);
 	u32 head, fill = fidfd_cq_peek(cq, &head);
 
@@ -84,7 +121,7 @@ static __always_inline __poll_t fidfd_cq_events(struct fidfd_cq *cq)
 	return fidfd_queue_mask(status, fidfd_cq_pending(&cq->queue));
 }
 
-/* After the backlog has begun or ended. */
+/* Call when the backlog has become empty or non-empty. */
 static void fidfd_cq_update_state(struct fidfd_cq *cq)
 {
 	bool backlogged = cq->backlog_len;
@@ -121,8 +158,8 @@ static void fidfd_cq_release(struct fidfd_cq *cq, struct fidfd_completion *comp)
 }
 
 /*
- * True if it stopped only to let go of the lock. Nobody needs waking, since
- * the backlog counted as readable already.
+ * Moves a batch from the backlog into the ring, and returns true if more would
+ * fit. It wakes nobody: the backlog already made the CQ readable.
  */
 static bool fidfd_cq_refill_some(struct fidfd_cq *cq)
 {
@@ -172,6 +209,17 @@ static noinline bool fidfd_cq_post_slow(struct fidfd_cq *cq,
 	return false;
 }
 
+/**
+ * fidfd_cq_post() - add a completion to the ring, or else to the backlog
+ * @cq: the CQ
+ * @comp: the completion
+ *
+ * Nobody is woken until fidfd_cq_flush(), which must follow a batch of posts.
+ *
+ * Context: Process context. Takes only spinlocks.
+ * Return: true if the entry is in the ring and @comp is the caller's again;
+ * false if the CQ keeps @comp until it calls ->release().
+ */
 bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp)
 {
 	bool in_ring = true;
@@ -187,6 +235,16 @@ bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp)
 	return in_ring;
 }
 
+/**
+ * fidfd_cq_try_post() - add a completion only if the ring has room
+ * @cq: the CQ
+ * @cqe: the entry
+ *
+ * As with fidfd_cq_post(), a fidfd_cq_flush() must follow.
+ *
+ * Context: Process context. Takes only spinlocks.
+ * Return: false if there is no room, and then nothing is kept.
+ */
 bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe)
 {
 	bool room;
@@ -203,8 +261,9 @@ bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe)
 }
 
 /*
- * A consumer may have taken the batch already, and asked io_uring for the next.
- * Asking needs the waitqueue's lock, so under it we see that the ring is empty.
+ * A consumer may have emptied the ring already, and armed an io_uring poll for
+ * the next entry; it must not be told that the CQ is readable. Arming takes the
+ * waitqueue's lock, so we check the ring under that lock.
  */
 static void fidfd_cq_wake(struct fidfd_cq *cq)
 {
@@ -222,6 +281,14 @@ static void fidfd_cq_wake(struct fidfd_cq *cq)
 		wake_up_all(pollers);
 }
 
+/**
+ * fidfd_cq_flush() - wake a CQ's waiters, pollers and sets after posting
+ * @cq: the CQ
+ *
+ * Costs one load if nothing was posted.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_cq_flush(struct fidfd_cq *cq)
 {
 	struct fidfd_queue *queue = &cq->queue;
@@ -242,6 +309,15 @@ void fidfd_cq_flush(struct fidfd_cq *cq)
 	}
 }
 
+/**
+ * fidfd_cq_purge() - drop one poster's completions from the backlog
+ * @cq: the CQ
+ * @owner: the poster
+ *
+ * Calls ->release() for each. Entries in the ring stay.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_cq_purge(struct fidfd_cq *cq, const void *owner)
 {
 	struct fidfd_completion *comp, *next;
@@ -263,7 +339,7 @@ static __poll_t fidfd_cq_poll(struct fidfd_obj *obj, struct file *file,
 		/* Pairs with fidfd_cq_flush(): it sees us, or we its entries. */
 		smp_mb();
 	}
-	fidfd_cq_assist(cq);
+	fidfd_cq_run_task_work(cq);
 	return fidfd_cq_events(cq);
 }
 
@@ -283,7 +359,7 @@ static u32 fidfd_cq_copy(struct fidfd_cq *cq, u32 head, u32 count,
 	return done / sizeof(*cqes);
 }
 
-/* Returns 0 if another consumer came first. */
+/* Returns the bytes read, a negative errno, or 0 if the caller is to retry. */
 static ssize_t fidfd_cq_try_take(struct fidfd_cq *cq, struct iov_iter *to)
 {
 	size_t room = iov_iter_count(to) / sizeof(struct fidfd_cqe);
@@ -312,17 +388,18 @@ static ssize_t fidfd_cq_take(struct fidfd_queue *queue, struct iov_iter *to)
 
 	if (iov_iter_count(to) < sizeof(struct fidfd_cqe))
 		return -EINVAL;
-	fidfd_cq_assist(cq);
+	fidfd_cq_run_task_work(cq);
 	while (!ret && tries--) {
 		fidfd_cq_refill(cq);
 		ret = fidfd_cq_try_take(cq, to);
 		cond_resched();
 	}
-	/* Gives posters their credit back at once. */
+	/* Refill now, so that posters get their backlogged requests back. */
 	fidfd_cq_refill(cq);
 	return ret ?: -EAGAIN;
 }
 
+/* Replaces an invalid head with the last valid one. */
 static void fidfd_cq_repair(struct fidfd_cq *cq)
 {
 	spin_lock(&cq->queue.lock);
@@ -340,7 +417,7 @@ static long fidfd_cq_enter(struct fidfd_obj *obj, void *arg)
 
 	if (unlikely(fidfd_cq_peek(cq, &head) > cq->entries))
 		fidfd_cq_repair(cq);
-	fidfd_cq_assist(cq);
+	fidfd_cq_run_task_work(cq);
 	fidfd_cq_refill(cq);
 	return 0;
 }
@@ -367,22 +444,23 @@ static long fidfd_cq_wait(struct fidfd_obj *obj, void *arg)
 		.check = fidfd_cq_check,
 		.threshold = clamp_t(u64, cmd->threshold, 1, cq->entries),
 		.cancellable = true,
-		.assists = cmd->threshold <= 1 && fidfd_is_owner(obj->domain),
+		.runs_task_work = cmd->threshold <= 1 &&
+				  fidfd_is_owner(obj->domain),
 	};
 
 	if (cmd->flags)
 		return -EOPNOTSUPP;
 	if (cmd->errors)
 		return -EINVAL;
-	if (waiter.assists)
-		fidfd_cq_assist(cq);
+	if (waiter.runs_task_work)
+		fidfd_cq_run_task_work(cq);
 	fidfd_cq_refill(cq);
 	return fidfd_queue_wait(&cq->queue, &waiter, cmd->timeout_ns);
 }
 
-static void fidfd_cq_waiter_assist(struct fidfd_queue *queue)
+static void fidfd_cq_waiter_run_task_work(struct fidfd_queue *queue)
 {
-	fidfd_cq_assist(fidfd_to_cq(&queue->obj));
+	fidfd_cq_run_task_work(fidfd_to_cq(&queue->obj));
 }
 
 static long fidfd_cq_signal(struct fidfd_obj *obj, void *arg)
@@ -417,7 +495,7 @@ static void fidfd_cq_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show(r, BACKLOG, READ_ONCE(cq->backlog_len));
 }
 
-/* With a backlog more is still to come, and its end sets the flag. */
+/* With a backlog, fidfd_cq_update_state() sets the flag once it is empty. */
 static void fidfd_cq_mark_dead(struct fidfd_queue *queue)
 {
 	struct fidfd_cq *cq = fidfd_to_cq(&queue->obj);
@@ -430,8 +508,10 @@ static void fidfd_cq_free(struct fidfd_obj *obj)
 {
 	struct fidfd_cq *cq = fidfd_to_cq(obj);
 
-	/* Each poster purges and dismisses before it gives up its use. */
-	WARN_ON_ONCE(cq->backlog_len || cq->assist);
+	/*
+	 * A poster purges, and cancels its task work, before it drops its use.
+	 */
+	WARN_ON_ONCE(cq->backlog_len || cq->task_work);
 	if (cq->reader)
 		put_task_struct(cq->reader);
 	fidfd_area_free(cq->ring, fidfd_cq_ring_size(cq));
@@ -460,7 +540,7 @@ static const struct fidfd_queue_ops fidfd_cq_ops = {
 	.pending = fidfd_cq_pending,
 	.take = fidfd_cq_take,
 	.mark_dead = fidfd_cq_mark_dead,
-	.assist = fidfd_cq_waiter_assist,
+	.run_task_work = fidfd_cq_waiter_run_task_work,
 };
 
 static int fidfd_cq_init(struct fidfd_cq *cq, const struct fidfd_cq_create *cmd)
@@ -470,7 +550,7 @@ static int fidfd_cq_init(struct fidfd_cq *cq, const struct fidfd_cq_create *cmd)
 		      cpumask_test_cpu(cmd->cpu, cq->queue.obj.domain->cpus);
 
 	INIT_LIST_HEAD(&cq->backlog);
-	mutex_init(&cq->assist_lock);
+	mutex_init(&cq->task_work_lock);
 	cq->cpu = affine ? cmd->cpu : -1;
 	cq->entries = cmd->entries;
 	cq->user = fidfd_area_alloc(sizeof(*cq->user));
@@ -490,6 +570,14 @@ static int fidfd_cq_init(struct fidfd_cq *cq, const struct fidfd_cq_create *cmd)
 	return 0;
 }
 
+/**
+ * fidfd_cq_create() - handle FIDFD_CQ_CREATE
+ * @domain: the parent
+ * @arg: a struct fidfd_cq_create
+ *
+ * Context: Process context. May sleep.
+ * Return: the new fd, or a negative errno.
+ */
 long fidfd_cq_create(struct fidfd_obj *domain, void *arg)
 {
 	const struct fidfd_cq_create *cmd = arg;

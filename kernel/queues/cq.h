@@ -1,13 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Completion queues: the ring (cq.c) and its reader's help (summon.c). */
-#ifndef FIDFD_CQ_H
-#define FIDFD_CQ_H
+/* Completion queues (queues/cq.c). queues/task_work.c shares the structure. */
+#ifndef FIDFD_QUEUES_CQ_H
+#define FIDFD_QUEUES_CQ_H
 
 #include "queues/skeleton.h"
 
+struct fidfd_task_work;
+
+/**
+ * struct fidfd_completion - a completion that can wait for room in the ring
+ * @cqe: the entry
+ * @node: in the CQ's backlog
+ * @owner: the poster, for fidfd_cq_purge()
+ * @release: called when it leaves the backlog, under the CQ's spinlock
+ */
+struct fidfd_completion {
+	struct fidfd_cqe cqe;
+	struct list_head node;
+	const void *owner;
+	void (*release)(struct fidfd_completion *comp);
+};
+
 /**
  * struct fidfd_cq - a completion queue
- * @queue: its head, whose lock guards the fields down to @backlogged
+ * @queue: the common header, whose lock guards the fields down to @backlogged
  * @ring: mapped read-only
  * @user: mapped writable, and never trusted
  * @entries: length of the ring
@@ -15,19 +31,19 @@
  * @tail: index of the next entry to be filled
  * @head: the last valid head seen
  * @error_end: the index after that of the newest error entry
- * @unflushed: something was posted that no fidfd_cq_flush() has announced
+ * @unflushed: something was posted since the last fidfd_cq_flush()
  * @backlog: completions that wait for room, oldest first
  * @backlog_len: their number
  * @backlogged: @backlog is not empty, and the ring's flags say so
- * @ring_flags: what the queue's state asks of the ring's flags. From here on,
- *	the lock of the queue's pollers guards the fields, and the ring's flags.
- * @spinning: @assist was left for a spinner, so FIDFD_RING_ENTER is set
- * @idle_reads: the user's count at the last summons
- * @assist: what the next of the owner's threads to come by will run
- * @summoned: somebody was called for it, and not just invited
- * @summoned_at: when, in jiffies
- * @reader: the thread that looked at the queue last, with a reference
- * @assist_lock: held while an assist runs
+ * @ring_flags: the ring's flags, apart from @need_enter. queue.pollers.lock
+ *	guards the fields from here to @reader, and the flags in the ring.
+ * @need_enter: @task_work waits for a polling reader, so FIDFD_RING_ENTER is set
+ * @idle_reads: user->idle_reads at the last attempt to wake the reader
+ * @task_work: run by the next thread of the owner's that reads the queue
+ * @reader_woken: @task_work was queued by fidfd_task_work_wake_reader()
+ * @reader_woken_at: when, in jiffies
+ * @reader: the thread of the owner's that read or polled last, with a reference
+ * @task_work_lock: held while task work runs
  */
 struct fidfd_cq {
 	struct fidfd_queue queue;
@@ -44,28 +60,23 @@ struct fidfd_cq {
 	bool backlogged;
 
 	u32 ring_flags;
-	bool spinning;
+	bool need_enter;
 	u32 idle_reads;
-	struct fidfd_assist *assist;
-	bool summoned;
-	unsigned long summoned_at;
+	struct fidfd_task_work *task_work;
+	bool reader_woken;
+	unsigned long reader_woken_at;
 	struct task_struct *reader;
-	struct mutex assist_lock; /* see above */
+	struct mutex task_work_lock; /* see above */
 };
 
-void fidfd_cq_set_flags(struct fidfd_cq *cq, u32 flags);
-void fidfd_cq_set_reader(struct fidfd_cq *cq);
-void fidfd_cq_answer(struct fidfd_cq *cq);
+long fidfd_cq_create(struct fidfd_obj *domain, void *arg);
+struct fidfd_cq *fidfd_to_cq(struct fidfd_obj *obj);
+int fidfd_cq_cpu(const struct fidfd_cq *cq);
+u32 fidfd_cq_consumed(const struct fidfd_cq *cq);
 
-/* Called by whoever looks at the queue, before looking. */
-static inline void fidfd_cq_assist(struct fidfd_cq *cq)
-{
-	if (!fidfd_is_owner(cq->queue.obj.domain))
-		return;
-	if (unlikely(READ_ONCE(cq->reader) != current))
-		fidfd_cq_set_reader(cq);
-	if (READ_ONCE(cq->assist))
-		fidfd_cq_answer(cq);
-}
+bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp);
+bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe);
+void fidfd_cq_flush(struct fidfd_cq *cq);
+void fidfd_cq_purge(struct fidfd_cq *cq, const void *owner);
 
 #endif

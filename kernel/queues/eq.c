@@ -1,14 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Event queues: lists of rare events of varying length. */
+/*
+ * Event queues: lists of rare events of varying length. A reader copies an
+ * event with no lock held and only then removes it, so a bad buffer loses no
+ * event, and a poster never waits for a reader's page fault.
+ */
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "core/area.h"
+#include "queues/eq.h"
 #include "queues/skeleton.h"
 
 /**
  * struct fidfd_eq - an event queue
- * @queue: its head, whose lock guards @entries, @count and @page
+ * @queue: the common header, whose lock guards @entries, @count and @page
  * @entries: unread events, oldest first
  * @count: their number
  * @limit: the number at which writing is refused
@@ -24,11 +30,25 @@ struct fidfd_eq {
 	struct fidfd_eq_page *page;
 };
 
+/**
+ * fidfd_to_eq() - convert an object to its EQ
+ * @obj: of FIDFD_KIND_EQ
+ *
+ * Context: Any context.
+ * Return: the EQ.
+ */
 struct fidfd_eq *fidfd_to_eq(struct fidfd_obj *obj)
 {
 	return container_of(obj, struct fidfd_eq, queue.obj);
 }
 
+/**
+ * fidfd_eq_entry_alloc() - allocate a zeroed event
+ * @len: bytes of data to leave room for
+ *
+ * Context: Process context. May sleep.
+ * Return: the entry, or NULL. kfree() frees one that was never posted.
+ */
 struct fidfd_eq_entry *fidfd_eq_entry_alloc(size_t len)
 {
 	return kzalloc(sizeof(struct fidfd_eq_entry) + len, GFP_KERNEL_ACCOUNT);
@@ -70,6 +90,16 @@ static void fidfd_eq_remove(struct fidfd_eq *eq, struct fidfd_eq_entry *entry)
 	fidfd_eq_entry_put(entry);
 }
 
+/**
+ * fidfd_eq_post() - append an event, and wake the EQ's readers
+ * @eq: the EQ
+ * @entry: the event, which the EQ owns from now on
+ * @owner: the poster, for fidfd_eq_purge()
+ *
+ * Cannot fail: the EQ's limit applies only to events that user space writes.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_eq_post(struct fidfd_eq *eq, struct fidfd_eq_entry *entry,
 		   const void *owner)
 {
@@ -79,6 +109,13 @@ void fidfd_eq_post(struct fidfd_eq *eq, struct fidfd_eq_entry *entry,
 	spin_unlock(&eq->queue.lock);
 }
 
+/**
+ * fidfd_eq_purge() - drop one poster's unread events
+ * @eq: the EQ
+ * @owner: the poster
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_eq_purge(struct fidfd_eq *eq, const void *owner)
 {
 	struct fidfd_eq_entry *entry, *next;
@@ -115,7 +152,7 @@ static bool fidfd_eq_claim(struct fidfd_eq *eq, struct fidfd_eq_entry *entry)
 	return queued;
 }
 
-/* Returns 0 if the event turned out to be somebody else's. */
+/* Returns 0 if another reader, or a purge, removed the event meanwhile. */
 static ssize_t fidfd_eq_deliver(struct fidfd_eq *eq,
 				struct fidfd_eq_entry *entry,
 				struct iov_iter *to, u32 flags)
@@ -309,6 +346,14 @@ static const struct fidfd_queue_ops fidfd_eq_ops = {
 	.mark_dead = fidfd_eq_mark_dead,
 };
 
+/**
+ * fidfd_eq_create() - handle FIDFD_EQ_CREATE
+ * @fabric: the parent
+ * @arg: a struct fidfd_eq_create
+ *
+ * Context: Process context. May sleep.
+ * Return: the new fd, or a negative errno.
+ */
 long fidfd_eq_create(struct fidfd_obj *fabric, void *arg)
 {
 	const struct fidfd_eq_create *cmd = arg;

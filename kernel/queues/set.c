@@ -1,30 +1,38 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Wait sets and poll sets: their fds, and who belongs to them. */
+/*
+ * Wait sets and poll sets: their fds, and adding and removing members.
+ * queues/ready.c tracks which members are ready.
+ */
+#include "core/area.h"
+#include "queues/ready.h"
 #include "queues/set.h"
 
-static struct fidfd_link *fidfd_link_find(struct fidfd_queue *member,
-					  const struct fidfd_set *set,
-					  unsigned int *others)
+/*
+ * Returns NULL if @queue is not in @set; *@others is then its number of sets.
+ */
+static struct fidfd_member *fidfd_member_find(struct fidfd_queue *queue,
+					      const struct fidfd_set *set,
+					      unsigned int *others)
 {
-	struct fidfd_link *link;
+	struct fidfd_member *member;
 
-	lockdep_assert_held(&member->lock);
+	lockdep_assert_held(&queue->lock);
 	*others = 0;
-	list_for_each_entry(link, &member->links, member_node) {
-		if (link->set == set)
-			return link;
+	list_for_each_entry(member, &queue->memberships, queue_node) {
+		if (member->set == set)
+			return member;
 		++*others;
 	}
 	return NULL;
 }
 
-static int fidfd_link_insert(struct fidfd_link *link)
+static int fidfd_member_insert(struct fidfd_member *member)
 {
-	struct fidfd_queue *member = link->member;
-	struct fidfd_set *set = link->set;
+	struct fidfd_queue *queue = member->queue;
+	struct fidfd_set *set = member->set;
 	unsigned int others;
 
-	if (fidfd_link_find(member, set, &others))
+	if (fidfd_member_find(queue, set, &others))
 		return -EEXIST;
 	if (others >= FIDFD_MAX_MEMBER_SETS ||
 	    set->count >= FIDFD_MAX_SET_MEMBERS)
@@ -35,122 +43,134 @@ static int fidfd_link_insert(struct fidfd_link *link)
 		return -EBADFD;
 
 	if (fidfd_is_pollset(set))
-		fidfd_obj_use_again(&member->obj);
+		fidfd_obj_use_again(&queue->obj);
 	else
-		WRITE_ONCE(member->waitsets, member->waitsets + 1);
-	list_add_tail(&link->member_node, &member->links);
-	list_add_tail(&link->set_node, &set->members);
+		WRITE_ONCE(queue->waitsets, queue->waitsets + 1);
+	list_add_tail(&member->queue_node, &queue->memberships);
+	list_add_tail(&member->set_node, &set->members);
 	set->count++;
-	fidfd_link_offer(link);
+	fidfd_member_update(member);
 	return 0;
 }
 
-static int fidfd_set_link(struct fidfd_set *set, struct fidfd_queue *member,
-			  const struct fidfd_set_member *cmd)
+static int fidfd_set_add_member(struct fidfd_set *set,
+				struct fidfd_queue *queue,
+				const struct fidfd_set_member *cmd)
 {
-	struct fidfd_link *link = kzalloc(sizeof(*link), GFP_KERNEL_ACCOUNT);
+	struct fidfd_member *member =
+		kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
 	int err;
 
-	if (!link)
+	if (!member)
 		return -ENOMEM;
-	link->set = set;
-	link->member = member;
-	link->context = cmd->context;
-	link->group = BIT(cmd->fd % FIDFD_SET_GROUPS);
-	link->counts = fidfd_is_pollset(set) &&
-		       member->obj.class->kind == FIDFD_KIND_CNTR;
-	INIT_LIST_HEAD(&link->ready_node);
-	refcount_set(&link->refs, 1);
+	member->set = set;
+	member->queue = queue;
+	member->context = cmd->context;
+	member->group = BIT(cmd->fd % FIDFD_SET_GROUPS);
+	member->counts = fidfd_is_pollset(set) &&
+			 queue->obj.class->kind == FIDFD_KIND_CNTR;
+	INIT_LIST_HEAD(&member->ready_node);
+	refcount_set(&member->refs, 1);
 
-	spin_lock(&member->lock);
+	spin_lock(&queue->lock);
 	spin_lock(&set->queue.lock);
-	err = fidfd_link_insert(link);
+	err = fidfd_member_insert(member);
 	spin_unlock(&set->queue.lock);
-	spin_unlock(&member->lock);
+	spin_unlock(&queue->lock);
 	if (err)
-		kfree(link);
+		kfree(member);
 	return err;
 }
 
-/* The caller keeps the memory of both, and holds no lock. */
-static int fidfd_set_unlink(struct fidfd_set *set, struct fidfd_queue *member)
+/* The caller has references to both, and holds no lock. */
+static int fidfd_set_del_member(struct fidfd_set *set,
+				struct fidfd_queue *queue)
 {
 	bool pollset = fidfd_is_pollset(set);
-	struct fidfd_link *link;
+	struct fidfd_member *member;
 	unsigned int others;
 
-	spin_lock(&member->lock);
-	link = fidfd_link_find(member, set, &others);
-	if (link) {
-		list_del(&link->member_node);
-		WRITE_ONCE(member->waitsets, member->waitsets - !pollset);
+	spin_lock(&queue->lock);
+	member = fidfd_member_find(queue, set, &others);
+	if (member) {
+		list_del(&member->queue_node);
+		WRITE_ONCE(queue->waitsets, queue->waitsets - !pollset);
 		spin_lock(&set->queue.lock);
-		list_del(&link->set_node);
-		list_del(&link->ready_node);
+		list_del(&member->set_node);
+		list_del(&member->ready_node);
 		set->count--;
 		spin_unlock(&set->queue.lock);
 	}
-	spin_unlock(&member->lock);
-	if (!link)
+	spin_unlock(&queue->lock);
+	if (!member)
 		return -ENOENT;
 
-	fidfd_link_put(link);
+	fidfd_member_put(member);
 	if (pollset)
-		fidfd_obj_unuse(&member->obj);
+		fidfd_obj_unuse(&queue->obj);
 	fidfd_obj_unuse(&set->queue.obj);
 	return 0;
 }
 
-/* Removes links until @queue, which is a set or a member, has none. */
+/* Ends every membership of @end, which is either a set or a queue in sets. */
 static void
-fidfd_queue_unlink_all(struct fidfd_queue *queue,
-		       struct fidfd_link *(*first)(struct fidfd_queue *queue))
+fidfd_members_del_all(struct fidfd_queue *end,
+		      struct fidfd_member *(*first)(struct fidfd_queue *queue))
 {
 	for (;;) {
-		struct fidfd_queue *member;
-		struct fidfd_link *link;
+		struct fidfd_queue *queue;
+		struct fidfd_member *member;
 		struct fidfd_set *set;
 
-		spin_lock(&queue->lock);
-		link = first(queue);
-		if (!link)
+		spin_lock(&end->lock);
+		member = first(end);
+		if (!member)
 			break;
-		/* The other end may be leaving too, but is not gone yet. */
-		set = link->set;
-		member = link->member;
+		/* The other end may be closing too, but is not freed yet. */
+		set = member->set;
+		queue = member->queue;
 		fidfd_obj_get(&set->queue.obj);
-		fidfd_obj_get(&member->obj);
-		spin_unlock(&queue->lock);
+		fidfd_obj_get(&queue->obj);
+		spin_unlock(&end->lock);
 
-		fidfd_set_unlink(set, member);
-		fidfd_obj_put(&member->obj);
+		fidfd_set_del_member(set, queue);
+		fidfd_obj_put(&queue->obj);
 		fidfd_obj_put(&set->queue.obj);
 		cond_resched();
 	}
-	spin_unlock(&queue->lock);
+	spin_unlock(&end->lock);
 }
 
-static struct fidfd_link *fidfd_member_first_link(struct fidfd_queue *member)
+static struct fidfd_member *
+fidfd_queue_first_membership(struct fidfd_queue *queue)
 {
-	return list_first_entry_or_null(&member->links, struct fidfd_link,
-					member_node);
+	return list_first_entry_or_null(&queue->memberships,
+					struct fidfd_member, queue_node);
 }
 
-void fidfd_sets_leave(struct fidfd_queue *member)
+/**
+ * fidfd_sets_leave() - remove a queue from every set that it is in
+ * @queue: the queue
+ *
+ * Context: May sleep. No lock of ours may be held.
+ */
+void fidfd_sets_leave(struct fidfd_queue *queue)
 {
-	fidfd_queue_unlink_all(member, fidfd_member_first_link);
+	fidfd_members_del_all(queue, fidfd_queue_first_membership);
 }
 
-static struct fidfd_link *fidfd_set_first_link(struct fidfd_queue *set)
+static struct fidfd_member *fidfd_set_first_member(struct fidfd_queue *set)
 {
 	return list_first_entry_or_null(&to_set(&set->obj)->members,
-					struct fidfd_link, set_node);
+					struct fidfd_member, set_node);
 }
 
-/* Nobody can look at a set without its fd, or take the members out. */
+/*
+ * Without the fd nobody can read the set or remove members, so remove them all.
+ */
 static void fidfd_set_release(struct fidfd_obj *obj)
 {
-	fidfd_queue_unlink_all(to_queue(obj), fidfd_set_first_link);
+	fidfd_members_del_all(to_queue(obj), fidfd_set_first_member);
 }
 
 static struct fidfd_obj *fidfd_set_candidate(struct fidfd_obj *set, int fd)
@@ -165,26 +185,26 @@ static struct fidfd_obj *fidfd_set_candidate(struct fidfd_obj *set, int fd)
 static long fidfd_set_add(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_set_member *cmd = arg;
-	struct fidfd_obj *member = fidfd_set_candidate(obj, cmd->fd);
+	struct fidfd_obj *queue = fidfd_set_candidate(obj, cmd->fd);
 	int err;
 
-	if (IS_ERR(member))
-		return PTR_ERR(member);
-	err = fidfd_set_link(to_set(obj), to_queue(member), cmd);
-	fidfd_obj_unuse(member);
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	err = fidfd_set_add_member(to_set(obj), to_queue(queue), cmd);
+	fidfd_obj_unuse(queue);
 	return err;
 }
 
 static long fidfd_set_del(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_set_member *cmd = arg;
-	struct fidfd_obj *member = fidfd_set_candidate(obj, cmd->fd);
+	struct fidfd_obj *queue = fidfd_set_candidate(obj, cmd->fd);
 	int err;
 
-	if (IS_ERR(member))
-		return PTR_ERR(member);
-	err = fidfd_set_unlink(to_set(obj), to_queue(member));
-	fidfd_obj_unuse(member);
+	if (IS_ERR(queue))
+		return PTR_ERR(queue);
+	err = fidfd_set_del_member(to_set(obj), to_queue(queue));
+	fidfd_obj_unuse(queue);
 	return err;
 }
 
@@ -302,11 +322,27 @@ static long fidfd_set_create(const struct fidfd_queue_ops *ops,
 	return fidfd_queue_publish(queue, set->page ? 0 : -ENOMEM);
 }
 
+/**
+ * fidfd_waitset_create() - handle FIDFD_WAITSET_CREATE
+ * @fabric: the parent
+ * @arg: unused
+ *
+ * Context: Process context. May sleep.
+ * Return: the new fd, or a negative errno.
+ */
 long fidfd_waitset_create(struct fidfd_obj *fabric, void *arg)
 {
 	return fidfd_set_create(&fidfd_waitset_ops, fabric);
 }
 
+/**
+ * fidfd_pollset_create() - handle FIDFD_POLLSET_CREATE
+ * @domain: the parent
+ * @arg: unused
+ *
+ * Context: Process context. May sleep.
+ * Return: the new fd, or a negative errno.
+ */
 long fidfd_pollset_create(struct fidfd_obj *domain, void *arg)
 {
 	return fidfd_set_create(&fidfd_pollset_ops, domain);

@@ -1,15 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * What EQs, CQs, counters and sets have in common: creation, readiness, poll(),
+ * blocking reads, FIDFD_WAIT and hang-up. Each kind adds its own part through
+ * struct fidfd_queue_ops.
+ */
 #include <linux/hrtimer.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 
 #include "diag/trace.h"
+#include "queues/ready.h"
+#include "queues/set.h"
 #include "queues/skeleton.h"
 
-/* A set's lock nests inside its members', so each kind is a class of lock. */
+/* A set's lock nests inside its members', so each kind has a lockdep class. */
 static struct lock_class_key fidfd_queue_keys[FIDFD_KIND_POLLSET + 1];
 
-/* Gives @size zeroed bytes that begin with a queue, for publishing. */
+/**
+ * fidfd_queue_alloc() - allocate a zeroed queue, and set up its header
+ * @size: of the whole structure, which begins with a struct fidfd_queue
+ * @ops: its kind
+ * @parent: its fabric or domain
+ *
+ * Context: Process context. May sleep.
+ * Return: the queue, which must go to fidfd_queue_publish(); or an ERR_PTR().
+ */
 struct fidfd_queue *fidfd_queue_alloc(size_t size,
 				      const struct fidfd_queue_ops *ops,
 				      struct fidfd_obj *parent)
@@ -30,11 +45,18 @@ struct fidfd_queue *fidfd_queue_alloc(size_t size,
 				   ops->class.name);
 	init_waitqueue_head(&queue->pollers);
 	INIT_LIST_HEAD(&queue->waiters);
-	INIT_LIST_HEAD(&queue->links);
+	INIT_LIST_HEAD(&queue->memberships);
 	return queue;
 }
 
-/* Returns the fd, unless building the queue ended in @err. */
+/**
+ * fidfd_queue_publish() - give a new queue its fd, or free it
+ * @queue: from fidfd_queue_alloc(); the caller must not touch it afterwards
+ * @err: 0, or the error with which building it failed
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: the new fd, or a negative errno.
+ */
 int fidfd_queue_publish(struct fidfd_queue *queue, int err)
 {
 	if (!err)
@@ -45,7 +67,13 @@ int fidfd_queue_publish(struct fidfd_queue *queue, int err)
 	return err;
 }
 
-/* Locking is as for ->pending(). */
+/**
+ * fidfd_queue_events() - find out what poll() would report
+ * @queue: the queue
+ *
+ * Context: For a set, its lock is held. Other queues need no lock.
+ * Return: FIDFD_READABLE, EPOLLERR, FIDFD_HUNG_UP or 0.
+ */
 __poll_t fidfd_queue_events(struct fidfd_queue *queue)
 {
 	int status = fidfd_queue_status(queue);
@@ -53,7 +81,9 @@ __poll_t fidfd_queue_events(struct fidfd_queue *queue)
 	return fidfd_queue_mask(status, fidfd_queue_ops(queue)->pending(queue));
 }
 
-/* The waiter takes the lock before it returns, so it outlives this. */
+/*
+ * The waiter takes the queue's lock before it returns, so it stays valid here.
+ */
 static void fidfd_waiter_finish(struct fidfd_waiter *waiter, int result)
 {
 	list_del_init(&waiter->node);
@@ -62,9 +92,10 @@ static void fidfd_waiter_finish(struct fidfd_waiter *waiter, int result)
 }
 
 /*
- * io_uring reports a key without polling, and an exclusive waiter keeps a
- * wake-up to itself. So only what is readable now gets a key, and trouble
- * wakes everybody to look for themselves.
+ * io_uring reports a wake-up's key without polling, and an exclusive poller
+ * stops a wake-up from reaching others. So a key is passed only if the queue is
+ * readable now. An error wakes everybody, without a key, to poll for
+ * themselves.
  */
 static void fidfd_queue_wake(struct fidfd_queue *queue, __poll_t events)
 {
@@ -76,9 +107,13 @@ static void fidfd_queue_wake(struct fidfd_queue *queue, __poll_t events)
 		wake_up_all(&queue->pollers);
 }
 
-/*
- * Tells everybody concerned that the queue has changed. Without @edge it is
- * no news to those who watch the fd.
+/**
+ * fidfd_queue_notify() - tell waiters, pollers and sets of a change
+ * @queue: the queue
+ * @edge: the change matters to the fd's pollers. Waiters are checked either
+ *	way.
+ *
+ * Context: The queue's lock is held. Takes the locks of its sets.
  */
 void fidfd_queue_notify(struct fidfd_queue *queue, bool edge)
 {
@@ -96,7 +131,7 @@ void fidfd_queue_notify(struct fidfd_queue *queue, bool edge)
 	/* Pairs with the barrier in fidfd_cq_poll(), which takes no lock. */
 	if (edge && wq_has_sleeper(&queue->pollers))
 		fidfd_queue_wake(queue, fidfd_queue_events(queue));
-	if (!list_empty(&queue->links))
+	if (!list_empty(&queue->memberships))
 		fidfd_sets_notify(queue, edge);
 }
 
@@ -110,22 +145,44 @@ static void fidfd_queue_end(struct fidfd_queue *queue, int status)
 		fidfd_queue_notify(queue, true);
 	}
 	spin_unlock(&queue->lock);
-	/* No later wake-up will reach the exclusive pollers passed over. */
+	/* Wake all exclusive pollers too, as no later wake-up will come. */
 	wake_up_all(&queue->pollers);
 }
 
+/**
+ * fidfd_queue_hangup() - a class's ->hangup(): end all waits with -ENODEV
+ * @obj: the queue
+ *
+ * What the queue holds can still be read.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_queue_hangup(struct fidfd_obj *obj)
 {
 	fidfd_queue_end(to_queue(obj), -ENODEV);
 }
 
+/**
+ * fidfd_queue_retire() - a class's ->retire(): leave all sets, end all waits
+ * @obj: the queue
+ *
+ * Context: May sleep. No lock of ours may be held.
+ */
 void fidfd_queue_retire(struct fidfd_obj *obj)
 {
 	fidfd_sets_leave(to_queue(obj));
 	fidfd_queue_end(to_queue(obj), -EBADFD);
 }
 
-/* A waiter's check for "the fd is readable". */
+/**
+ * fidfd_queue_check() - a waiter's ->check() for "the fd is readable"
+ * @queue: the queue
+ * @waiter: unused
+ *
+ * Context: The queue's lock is held.
+ * Return: 0 if it is, -EUCLEAN for a corrupt ring, the status of a dead queue,
+ * or -EAGAIN.
+ */
 int fidfd_queue_check(struct fidfd_queue *queue,
 		      const struct fidfd_waiter *waiter)
 {
@@ -138,20 +195,25 @@ int fidfd_queue_check(struct fidfd_queue *queue,
 	return queue->status ?: -EAGAIN;
 }
 
-/* Only a summons has no key; all else comes through the list of waiters. */
-static int fidfd_waiter_summon(struct wait_queue_entry *entry,
-			       unsigned int mode, int flags, void *key)
+/*
+ * A wake-up without a key asks for task work. One with a key is ignored, since
+ * fidfd_queue_notify() delivers results through the list of waiters.
+ */
+static int fidfd_waiter_wake(struct wait_queue_entry *entry, unsigned int mode,
+			     int flags, void *key)
 {
 	struct fidfd_waiter *waiter =
-		container_of(entry, struct fidfd_waiter, summons);
+		container_of(entry, struct fidfd_waiter, wq_entry);
 
 	if (key)
 		return 0;
-	WRITE_ONCE(waiter->summoned, true);
+	WRITE_ONCE(waiter->woken, true);
 	return wake_up_process(waiter->task);
 }
 
-/* Gives the result if there is one already; else lists the waiter. */
+/*
+ * Returns the result if there is one; else lists the waiter and gives -EAGAIN.
+ */
 static int fidfd_waiter_enter(struct fidfd_queue *queue,
 			      struct fidfd_waiter *waiter, s64 timeout_ns)
 {
@@ -174,16 +236,16 @@ static int fidfd_waiter_enter(struct fidfd_queue *queue,
 	return result;
 }
 
-/* Returns why it gave up, which matters only if there is no result. */
+/* Returns why it stopped sleeping, which matters only if there is no result. */
 static int fidfd_waiter_sleep(struct fidfd_queue *queue,
 			      struct fidfd_waiter *waiter, ktime_t *deadline)
 {
 	int err = 0;
 
 	do {
-		if (waiter->assists) {
-			WRITE_ONCE(waiter->summoned, false);
-			fidfd_queue_ops(queue)->assist(queue);
+		if (waiter->runs_task_work) {
+			WRITE_ONCE(waiter->woken, false);
+			fidfd_queue_ops(queue)->run_task_work(queue);
 		}
 		/*
 		 * Both flags are stored before wake_up_process() reads the
@@ -194,7 +256,7 @@ static int fidfd_waiter_sleep(struct fidfd_queue *queue,
 			break;
 		if (signal_pending(current))
 			err = deadline ? -EINTR : -ERESTARTNOHAND;
-		else if (READ_ONCE(waiter->summoned))
+		else if (READ_ONCE(waiter->woken))
 			__set_current_state(TASK_RUNNING);
 		else if (!schedule_hrtimeout_range(deadline,
 						   current->timer_slack_ns,
@@ -205,7 +267,17 @@ static int fidfd_waiter_sleep(struct fidfd_queue *queue,
 	return err;
 }
 
-/* An endless wait is restarted after a signal that runs no handler. */
+/**
+ * fidfd_queue_wait() - sleep until a waiter's condition holds
+ * @queue: the queue
+ * @waiter: the condition
+ * @timeout_ns: 0 not to sleep, negative for no limit
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: the result of ->check(), -ETIMEDOUT or -ECANCELED. On a signal,
+ * -EINTR; or with no limit -ERESTARTNOHAND, so that the wait restarts if no
+ * handler runs.
+ */
 int fidfd_queue_wait(struct fidfd_queue *queue, struct fidfd_waiter *waiter,
 		     s64 timeout_ns)
 {
@@ -219,15 +291,14 @@ int fidfd_queue_wait(struct fidfd_queue *queue, struct fidfd_waiter *waiter,
 		deadline += min(timeout_ns, KTIME_MAX - deadline);
 	}
 
-	if (waiter->assists) {
-		init_waitqueue_func_entry(&waiter->summons,
-					  fidfd_waiter_summon);
-		add_wait_queue(&queue->pollers, &waiter->summons);
+	if (waiter->runs_task_work) {
+		init_waitqueue_func_entry(&waiter->wq_entry, fidfd_waiter_wake);
+		add_wait_queue(&queue->pollers, &waiter->wq_entry);
 	}
 	err = fidfd_waiter_sleep(queue, waiter,
 				 timeout_ns > 0 ? &deadline : NULL);
-	if (waiter->assists)
-		remove_wait_queue(&queue->pollers, &waiter->summons);
+	if (waiter->runs_task_work)
+		remove_wait_queue(&queue->pollers, &waiter->wq_entry);
 
 	spin_lock(&queue->lock);
 	if (waiter->result == -EAGAIN)
@@ -238,7 +309,15 @@ int fidfd_queue_wait(struct fidfd_queue *queue, struct fidfd_waiter *waiter,
 	return err;
 }
 
-/* FIDFD_WAIT on a queue that has no thresholds. */
+/**
+ * fidfd_queue_wait_plain() - handle FIDFD_WAIT for a queue without thresholds
+ * @queue: the queue
+ * @waiter: the condition
+ * @cmd: the ioctl's argument
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: as fidfd_queue_wait(), or -EOPNOTSUPP or -EINVAL for a bad @cmd.
+ */
 int fidfd_queue_wait_plain(struct fidfd_queue *queue,
 			   struct fidfd_waiter *waiter,
 			   const struct fidfd_wait *cmd)
@@ -250,26 +329,42 @@ int fidfd_queue_wait_plain(struct fidfd_queue *queue,
 	return fidfd_queue_wait(queue, waiter, cmd->timeout_ns);
 }
 
-/* Ends each cancellable wait in progress or, if there is none, the next. */
+/**
+ * fidfd_queue_cancel_waits() - end cancellable waits with -ECANCELED
+ * @queue: the queue
+ *
+ * Ends all that are in progress or, if there is none, the next that would
+ * sleep.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
 void fidfd_queue_cancel_waits(struct fidfd_queue *queue)
 {
 	struct fidfd_waiter *waiter, *next;
-	bool heard = false;
+	bool cancelled = false;
 
 	spin_lock(&queue->lock);
 	list_for_each_entry_safe(waiter, next, &queue->waiters, node) {
 		if (waiter->cancellable) {
 			fidfd_waiter_finish(waiter, -ECANCELED);
-			heard = true;
+			cancelled = true;
 		}
 	}
-	queue->signalled = !heard;
+	queue->signalled = !cancelled;
 	spin_unlock(&queue->lock);
 }
 
-/*
- * A change is made either before we take the lock, and we see it, or after,
- * and its fidfd_queue_notify() finds us among the pollers.
+/**
+ * fidfd_queue_poll() - a class's ->poll()
+ * @obj: the queue
+ * @file: its file
+ * @pt: the poll table
+ *
+ * No wake-up is lost. A change is made either before we take the lock, and we
+ * see it, or after, and its fidfd_queue_notify() finds us among the pollers.
+ *
+ * Context: Takes the queue's lock.
+ * Return: as fidfd_queue_events().
  */
 __poll_t fidfd_queue_poll(struct fidfd_obj *obj, struct file *file,
 			  poll_table *pt)
@@ -288,11 +383,11 @@ static int fidfd_queue_wait_readable(struct fidfd_queue *queue)
 {
 	struct fidfd_waiter waiter = {
 		.check = fidfd_queue_check,
-		.assists = fidfd_queue_ops(queue)->assist &&
-			   fidfd_is_owner(queue->obj.domain),
+		.runs_task_work = fidfd_queue_ops(queue)->run_task_work &&
+				  fidfd_is_owner(queue->obj.domain),
 	};
 
-	/* A reader who keeps losing to others would never get to sleep. */
+	/* A reader that keeps losing races never sleeps, so check here. */
 	cond_resched();
 	if (signal_pending(current))
 		return -ERESTARTSYS;
@@ -301,6 +396,16 @@ static int fidfd_queue_wait_readable(struct fidfd_queue *queue)
 	return 0;
 }
 
+/**
+ * fidfd_queue_read() - a class's ->read(): call ->take(), waiting if need be
+ * @obj: the queue
+ * @to: the buffer
+ * @nonblock: return -EAGAIN instead of waiting
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: the bytes read, or a negative errno: -ENODEV once a hung-up queue is
+ * empty, and -EBADFD if it is retired.
+ */
 ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
 			 bool nonblock)
 {
@@ -322,6 +427,7 @@ ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
 	return ret;
 }
 
+/* Whether the waitqueue has an entry other than those of our own waiters. */
 static bool fidfd_queue_polled(struct fidfd_queue *queue)
 {
 	struct wait_queue_entry *entry;
@@ -329,7 +435,7 @@ static bool fidfd_queue_polled(struct fidfd_queue *queue)
 
 	spin_lock_irq(&queue->pollers.lock);
 	list_for_each_entry(entry, &queue->pollers.head, entry) {
-		polled = entry->func != fidfd_waiter_summon;
+		polled = entry->func != fidfd_waiter_wake;
 		if (polled)
 			break;
 	}
@@ -350,6 +456,13 @@ static void fidfd_waiter_show(const struct fidfd_waiter *waiter,
 	fidfd_nest_end(r, nest);
 }
 
+/**
+ * fidfd_queue_show() - report the waiters, pollers and status of a queue
+ * @obj: the queue
+ * @r: the report
+ *
+ * Context: Takes the queue's lock.
+ */
 void fidfd_queue_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_queue *queue = to_queue(obj);

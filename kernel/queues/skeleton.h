@@ -1,18 +1,20 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* What EQs, CQs, counters and sets have in common: readiness and waiting. */
-#ifndef FIDFD_SKELETON_H
-#define FIDFD_SKELETON_H
+/* The header and the operations that every queue has (queues/skeleton.c). */
+#ifndef FIDFD_QUEUES_SKELETON_H
+#define FIDFD_QUEUES_SKELETON_H
 
 #include <linux/mm.h>
 #include <linux/uio.h>
 #include <linux/wait.h>
 
-#include "queues/queues.h"
+#include "core/domain.h"
 
 #define FIDFD_READABLE (EPOLLIN | EPOLLRDNORM)
 #define FIDFD_HUNG_UP (EPOLLERR | EPOLLHUP)
 
-/* Races lost to a writer of the shared page, after which read() gives up. */
+/*
+ * read() gives up after losing this many races with writers of the shared page.
+ */
 #define FIDFD_READ_TRIES 128
 
 struct fidfd_queue;
@@ -23,25 +25,25 @@ struct fidfd_queue;
  * @pending: FIDFD_READABLE, EPOLLERR or 0. A set is asked under its lock. Any
  *	other queue is also asked with no lock, or with only a set's.
  * @take: read() that never blocks; -EAGAIN if there is nothing
- * @mark_dead: shows the end in the mapping, under the lock and before anybody
- *	is woken who might look only there
- * @assist: optional: does what a summons asks of the owner's calling thread
+ * @mark_dead: sets the dead flag in the shared page. Called under the lock and
+ *	before any wake-up, since a woken thread may read only that page.
+ * @run_task_work: optional: runs pending task work in the owner's thread
  */
 struct fidfd_queue_ops {
 	struct fidfd_class class;
 	__poll_t (*pending)(struct fidfd_queue *queue);
 	ssize_t (*take)(struct fidfd_queue *queue, struct iov_iter *to);
 	void (*mark_dead)(struct fidfd_queue *queue);
-	void (*assist)(struct fidfd_queue *queue);
+	void (*run_task_work)(struct fidfd_queue *queue);
 };
 
 /**
- * struct fidfd_queue - head of every queue
- * @obj: its head
+ * struct fidfd_queue - the common header of every queue
+ * @obj: the object's header
  * @lock: guards what follows @pollers, and the contents of the queue
  * @pollers: poll, select, epoll and io_uring
  * @waiters: threads asleep in read() or FIDFD_WAIT
- * @links: its places in sets
+ * @memberships: a struct fidfd_member for each set that it is in
  * @waitsets: how many of those are wait sets
  * @status: 0, -ENODEV after a hang-up, or -EBADFD once it is retired
  * @signalled: a FIDFD_SIGNAL has yet to be reported
@@ -51,7 +53,7 @@ struct fidfd_queue {
 	spinlock_t lock; /* see above */
 	wait_queue_head_t pollers;
 	struct list_head waiters;
-	struct list_head links;
+	struct list_head memberships;
 	unsigned int waitsets;
 	int status;
 	bool signalled;
@@ -65,12 +67,12 @@ struct fidfd_queue {
  * @threshold: for @check
  * @errors: for @check
  * @cancellable: fidfd_queue_cancel_waits() ends the wait
- * @assists: a summons wakes the thread, to call the queue's ->assist()
- * @summoned: one has; the caller sets none of the fields from here on
+ * @runs_task_work: the thread is also woken to call ->run_task_work()
+ * @woken: it has been woken for that. The caller sets no field from here on.
  * @result: -EAGAIN until the wait is over; written under the queue's lock
  * @task: the thread
  * @node: in the queue's waiters, until the wait is over
- * @summons: among the queue's pollers, if @assists
+ * @wq_entry: among the queue's pollers, if @runs_task_work
  */
 struct fidfd_waiter {
 	int (*check)(struct fidfd_queue *queue,
@@ -78,12 +80,12 @@ struct fidfd_waiter {
 	u64 threshold;
 	u64 errors;
 	bool cancellable;
-	bool assists;
-	bool summoned;
+	bool runs_task_work;
+	bool woken;
 	int result;
 	struct task_struct *task;
 	struct list_head node;
-	struct wait_queue_entry summons;
+	struct wait_queue_entry wq_entry;
 };
 
 static inline struct fidfd_queue *to_queue(struct fidfd_obj *obj)
@@ -103,7 +105,7 @@ static inline int fidfd_queue_status(const struct fidfd_queue *queue)
 	return smp_load_acquire(&queue->status);
 }
 
-/* What poll() gives, from the status and then the answer of ->pending(). */
+/* The result of poll(). Read @status first, and then call ->pending(). */
 static inline __poll_t fidfd_queue_mask(int status, __poll_t pending)
 {
 	if (likely(!status) || (pending && status == -ENODEV))
@@ -114,7 +116,7 @@ static inline __poll_t fidfd_queue_mask(int status, __poll_t pending)
 /* Whether a change must go through fidfd_queue_notify() to reach everybody. */
 static inline bool fidfd_queue_watched(const struct fidfd_queue *queue)
 {
-	return !list_empty(&queue->waiters) || !list_empty(&queue->links);
+	return !list_empty(&queue->waiters) || !list_empty(&queue->memberships);
 }
 
 struct fidfd_queue *fidfd_queue_alloc(size_t size,
@@ -141,10 +143,6 @@ ssize_t fidfd_queue_read(struct fidfd_obj *obj, struct iov_iter *to,
 void fidfd_queue_show(struct fidfd_obj *obj, struct fidfd_report *r);
 void fidfd_queue_hangup(struct fidfd_obj *obj);
 void fidfd_queue_retire(struct fidfd_obj *obj);
-
-/* set.c, for members */
-void fidfd_sets_notify(struct fidfd_queue *member, bool edge);
-void fidfd_sets_leave(struct fidfd_queue *member);
 
 static inline void fidfd_user_iter(struct iov_iter *iter, struct iovec *iov,
 				   u64 addr, size_t len)

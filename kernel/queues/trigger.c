@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Triggers and deferred work. A change to a counter only moves triggers to its
- * list of due ones, and a trigger that changes a counter leaves that one's list
- * to a work item. So a chain takes constant stack, and takes turns with others.
+ * Triggers, and the deferred work that is built on them.
+ *
+ * A change to a counter only moves triggers to its list of due ones. If firing
+ * one changes another counter, that counter's due triggers are left to a work
+ * item. So a chain of triggers uses constant stack, and shares the CPU.
  */
 #include <linux/slab.h>
 
-#include "queues/cntr.h"
+#include "core/stopwatch.h"
 #include "mm/memory.h"
+#include "queues/cntr.h"
+#include "queues/trigger.h"
 
 /* Triggers fired before the rest go to the back of the workqueue. */
 #define FIDFD_TRIGGER_BUDGET 64
@@ -63,6 +67,9 @@ static bool fidfd_context_less(struct rb_node *left,
 	return fidfd_context_cmp(&trigger->context, right) < 0;
 }
 
+/*
+ * Takes an armed trigger out of the counter's trees, and appends it to @list.
+ */
 static void fidfd_trigger_move(struct fidfd_cntr *cntr,
 			       struct fidfd_trigger *trigger,
 			       struct list_head *list)
@@ -74,7 +81,7 @@ static void fidfd_trigger_move(struct fidfd_cntr *cntr,
 	list_add_tail(&trigger->due, list);
 }
 
-/* From here on it cannot be disarmed. */
+/* After this the trigger cannot be disarmed. */
 static void fidfd_trigger_detach(struct fidfd_cntr *cntr,
 				 struct fidfd_trigger *trigger)
 {
@@ -82,6 +89,7 @@ static void fidfd_trigger_detach(struct fidfd_cntr *cntr,
 	cntr->triggers--;
 }
 
+/* The first armed trigger of one kind, if its threshold has been reached. */
 static struct rb_node *fidfd_triggers_first(struct fidfd_cntr *cntr,
 					    bool deferred)
 {
@@ -93,9 +101,14 @@ static struct rb_node *fidfd_triggers_first(struct fidfd_cntr *cntr,
 	return node && to_trigger(node)->threshold <= level ? node : NULL;
 }
 
-/*
- * Makes due what the values have reached, for they may fall again before it is
- * fired. Returns whether triggers are due that nobody is firing.
+/**
+ * fidfd_triggers_collect() - make due the triggers whose threshold is reached
+ * @cntr: the counter
+ *
+ * Called at every change, since the value may fall again before they are fired.
+ *
+ * Context: The counter's lock is held.
+ * Return: true if triggers are due and no thread is firing them.
  */
 bool fidfd_triggers_collect(struct fidfd_cntr *cntr)
 {
@@ -112,7 +125,13 @@ bool fidfd_triggers_collect(struct fidfd_cntr *cntr)
 	}
 }
 
-/* The caller has a reference, so the one dropped here is never the last. */
+/**
+ * fidfd_triggers_schedule() - have a worker fire a counter's due triggers
+ * @cntr: the counter. The caller has a reference, so the one that may be
+ *	dropped here is never the last.
+ *
+ * Context: Any context.
+ */
 void fidfd_triggers_schedule(struct fidfd_cntr *cntr)
 {
 	struct fidfd_obj *obj = &cntr->queue.obj;
@@ -122,6 +141,15 @@ void fidfd_triggers_schedule(struct fidfd_cntr *cntr)
 		refcount_dec(&obj->refs);
 }
 
+/**
+ * fidfd_trigger_run() - fire a counter's due triggers in this thread
+ * @cntr: the counter
+ *
+ * Returns at once if another thread is firing. What exceeds the budget is left
+ * to a worker.
+ *
+ * Context: May sleep. No lock of ours may be held.
+ */
 void fidfd_trigger_run(struct fidfd_cntr *cntr)
 {
 	int budget = FIDFD_TRIGGER_BUDGET;
@@ -162,6 +190,13 @@ static void fidfd_triggers_work(struct work_struct *work)
 	fidfd_obj_put(&cntr->queue.obj);
 }
 
+/**
+ * fidfd_triggers_show() - report the count and the lowest threshold
+ * @cntr: the counter
+ * @r: the report
+ *
+ * Context: The counter's lock is held.
+ */
 void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r)
 {
 	struct rb_node *node = rb_first_cached(&cntr->armed[false]);
@@ -175,6 +210,12 @@ void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r)
 		fidfd_show(r, NEXT_TRIGGER, to_trigger(node)->threshold);
 }
 
+/**
+ * fidfd_triggers_init() - set up the trigger state of a new, zeroed counter
+ * @cntr: the counter
+ *
+ * Context: Any context.
+ */
 void fidfd_triggers_init(struct fidfd_cntr *cntr)
 {
 	INIT_LIST_HEAD(&cntr->due);
@@ -191,6 +232,18 @@ static int fidfd_trigger_admit(const struct fidfd_trigger *trigger,
 	return cntr->queue.status;
 }
 
+/**
+ * fidfd_trigger_arm() - make a trigger wait for a counter
+ * @trigger: with the caller's fields set
+ * @cntr: the counter. The caller holds a use of it until the trigger has fired,
+ *	been dropped or been disarmed.
+ *
+ * Never calls back: if the threshold is reached already, a worker fires it.
+ *
+ * Context: Process context. Takes only spinlocks.
+ * Return: 0, -ENOSPC at the limit, -ENODEV after a hang-up, or -EBADF for a
+ * counter update if the fd of @cntr is closed.
+ */
 int fidfd_trigger_arm(struct fidfd_trigger *trigger, struct fidfd_cntr *cntr)
 {
 	int err;
@@ -213,6 +266,13 @@ int fidfd_trigger_arm(struct fidfd_trigger *trigger, struct fidfd_cntr *cntr)
 	return err;
 }
 
+/**
+ * fidfd_trigger_disarm() - withdraw a trigger, without any callback
+ * @trigger: a trigger that was armed
+ *
+ * Context: Process context. Takes only spinlocks.
+ * Return: false if it is too late, and a callback has come or is coming.
+ */
 bool fidfd_trigger_disarm(struct fidfd_trigger *trigger)
 {
 	struct fidfd_cntr *cntr = READ_ONCE(trigger->cntr);
@@ -233,40 +293,40 @@ bool fidfd_trigger_disarm(struct fidfd_trigger *trigger)
 }
 
 /**
- * struct fidfd_harvest - armed triggers that are being taken, to be dropped
+ * struct fidfd_drop_list - triggers collected to be dropped outside the lock
  * @ops: take only triggers with these, unless NULL
  * @context: take only deferred work with this, unless NULL
  * @taken: those taken so far
  */
-struct fidfd_harvest {
+struct fidfd_drop_list {
 	const struct fidfd_trigger_ops *ops;
 	const u64 *context;
 	struct list_head taken;
 };
 
-static void fidfd_harvest_context(struct fidfd_harvest *harvest,
-				  struct fidfd_cntr *cntr)
+static void fidfd_drop_list_take_context(struct fidfd_drop_list *drop,
+					 struct fidfd_cntr *cntr)
 {
 	struct fidfd_trigger *trigger;
 	struct rb_node *node;
 
 	spin_lock(&cntr->queue.lock);
-	while ((node = rb_find(harvest->context, &cntr->by_context,
+	while ((node = rb_find(drop->context, &cntr->by_context,
 			       fidfd_context_cmp))) {
 		trigger = rb_entry(node, struct fidfd_trigger, by_context);
-		fidfd_trigger_move(cntr, trigger, &harvest->taken);
+		fidfd_trigger_move(cntr, trigger, &drop->taken);
 		fidfd_trigger_detach(cntr, trigger);
 	}
 	spin_unlock(&cntr->queue.lock);
 }
 
-static void fidfd_harvest_take(struct fidfd_harvest *harvest,
-			       struct fidfd_cntr *cntr, bool deferred)
+static void fidfd_drop_list_take(struct fidfd_drop_list *drop,
+				 struct fidfd_cntr *cntr, bool deferred)
 {
 	struct rb_node *node;
 
-	if (harvest->context) {
-		fidfd_harvest_context(harvest, cntr);
+	if (drop->context) {
+		fidfd_drop_list_take_context(drop, cntr);
 		return;
 	}
 	spin_lock(&cntr->queue.lock);
@@ -275,90 +335,115 @@ static void fidfd_harvest_take(struct fidfd_harvest *harvest,
 		struct fidfd_trigger *trigger = to_trigger(node);
 
 		node = rb_next(node);
-		if (harvest->ops && trigger->ops != harvest->ops)
+		if (drop->ops && trigger->ops != drop->ops)
 			continue;
-		fidfd_trigger_move(cntr, trigger, &harvest->taken);
+		fidfd_trigger_move(cntr, trigger, &drop->taken);
 		fidfd_trigger_detach(cntr, trigger);
 	}
 	spin_unlock(&cntr->queue.lock);
 }
 
-static void fidfd_harvest_drop(struct fidfd_harvest *harvest)
+static void fidfd_drop_list_finish(struct fidfd_drop_list *drop)
 {
 	struct fidfd_trigger *trigger, *next;
 
-	list_for_each_entry_safe(trigger, next, &harvest->taken, due) {
+	list_for_each_entry_safe(trigger, next, &drop->taken, due) {
 		trigger->ops->drop(trigger);
 		cond_resched();
 	}
 }
 
+/**
+ * fidfd_triggers_drop_all() - drop every armed trigger of a hung-up counter
+ * @cntr: the counter
+ *
+ * Triggers that are due already still fire.
+ *
+ * Context: May sleep. The domain's lock may be held.
+ */
 void fidfd_triggers_drop_all(struct fidfd_cntr *cntr)
 {
-	struct fidfd_harvest harvest = {};
+	struct fidfd_drop_list drop = {};
 
-	INIT_LIST_HEAD(&harvest.taken);
-	fidfd_harvest_take(&harvest, cntr, false);
-	fidfd_harvest_take(&harvest, cntr, true);
-	fidfd_harvest_drop(&harvest);
+	INIT_LIST_HEAD(&drop.taken);
+	fidfd_drop_list_take(&drop, cntr, false);
+	fidfd_drop_list_take(&drop, cntr, true);
+	fidfd_drop_list_finish(&drop);
 }
 
-/*
- * An update keeps its counters alive, and unlike an operation it has no
- * endpoint whose closing would end it. So it goes with the fd it waits for.
+/**
+ * fidfd_updates_abandon() - drop the deferred updates that wait for a counter
+ * @cntr: a counter whose fd is gone
+ *
+ * An update holds uses of its counters and, unlike an operation, has no
+ * endpoint whose closing would end it. So it ends with the fd of the counter
+ * that it waits for, and no new one is accepted.
+ *
+ * Context: Process context. May sleep.
  */
 void fidfd_updates_abandon(struct fidfd_cntr *cntr)
 {
-	struct fidfd_harvest harvest = { .ops = &fidfd_update_ops };
+	struct fidfd_drop_list drop = { .ops = &fidfd_update_ops };
 
 	spin_lock(&cntr->queue.lock);
 	cntr->released = true;
 	spin_unlock(&cntr->queue.lock);
 
-	INIT_LIST_HEAD(&harvest.taken);
-	fidfd_harvest_take(&harvest, cntr, true);
-	fidfd_harvest_drop(&harvest);
+	INIT_LIST_HEAD(&drop.taken);
+	fidfd_drop_list_take(&drop, cntr, true);
+	fidfd_drop_list_finish(&drop);
 }
 
-static void fidfd_harvest_domain(struct fidfd_harvest *harvest,
-				 struct fidfd_domain *domain)
+static void fidfd_drop_list_take_domain(struct fidfd_drop_list *drop,
+					struct fidfd_domain *domain)
 {
 	struct fidfd_obj *obj;
 
 	mutex_lock(&domain->lock);
 	list_for_each_entry(obj, &domain->objects, node) {
 		if (obj->class->kind == FIDFD_KIND_CNTR)
-			fidfd_harvest_take(harvest, fidfd_to_cntr(obj), true);
+			fidfd_drop_list_take(drop, fidfd_to_cntr(obj), true);
 		cond_resched();
 	}
 	mutex_unlock(&domain->lock);
 }
 
+/**
+ * fidfd_work_cancel() - handle FIDFD_WORK_CANCEL
+ * @domain: the domain
+ * @arg: a struct fidfd_work_cancel
+ *
+ * Drops armed deferred work, of one counter or of all in the domain.
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: 0, -ENOENT if no work has the given context, or another negative
+ * errno.
+ */
 long fidfd_work_cancel(struct fidfd_obj *domain, void *arg)
 {
 	const struct fidfd_work_cancel *cmd = arg;
-	struct fidfd_harvest harvest = {};
+	struct fidfd_drop_list drop = {};
 	struct fidfd_obj *obj;
 
 	if ((cmd->flags & ~FIDFD_WORK_ALL) || cmd->reserved)
 		return -EOPNOTSUPP;
 	if (!(cmd->flags & FIDFD_WORK_ALL))
-		harvest.context = &cmd->context;
-	INIT_LIST_HEAD(&harvest.taken);
+		drop.context = &cmd->context;
+	INIT_LIST_HEAD(&drop.taken);
 
 	if (cmd->trigger_fd == -1) {
-		fidfd_harvest_domain(&harvest, to_domain(domain));
+		fidfd_drop_list_take_domain(&drop, to_domain(domain));
 	} else {
 		obj = fidfd_obj_from_fd(cmd->trigger_fd, BIT(FIDFD_KIND_CNTR),
 					domain);
 		if (IS_ERR(obj))
 			return PTR_ERR(obj);
-		fidfd_harvest_take(&harvest, fidfd_to_cntr(obj), true);
+		fidfd_drop_list_take(&drop, fidfd_to_cntr(obj), true);
 		fidfd_obj_unuse(obj);
 	}
-	if (harvest.context && list_empty(&harvest.taken))
+	if (drop.context && list_empty(&drop.taken))
 		return -ENOENT;
-	fidfd_harvest_drop(&harvest);
+	fidfd_drop_list_finish(&drop);
 	return 0;
 }
 
@@ -372,7 +457,9 @@ static void fidfd_update_drop(struct fidfd_trigger *trigger)
 	kfree(update);
 }
 
-/* The uses go first, so that whoever sees the result can close the counters. */
+/*
+ * Drops the uses first, so that whoever sees the result can close the counters.
+ */
 static void fidfd_update_fire(struct fidfd_trigger *trigger)
 {
 	struct fidfd_update *update =
@@ -393,7 +480,7 @@ static const struct fidfd_trigger_ops fidfd_update_ops = {
 	.drop = fidfd_update_drop,
 };
 
-/* Gives the update uses of its own. */
+/* The update takes its own uses of both counters. */
 static int fidfd_update_arm(struct fidfd_obj *source, struct fidfd_obj *target,
 			    const struct fidfd_cntr_update *cmd)
 {
@@ -423,6 +510,14 @@ static int fidfd_update_arm(struct fidfd_obj *source, struct fidfd_obj *target,
 	return err;
 }
 
+/**
+ * fidfd_update_defer() - handle a FIDFD_CNTR_UPDATE that waits for a counter
+ * @target: the counter to change
+ * @cmd: the change, and the counter and threshold to wait for
+ *
+ * Context: May sleep. No lock of ours may be held.
+ * Return: 0 or a negative errno.
+ */
 long fidfd_update_defer(struct fidfd_cntr *target,
 			const struct fidfd_cntr_update *cmd)
 {

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * The channel's part of the wire protocol: the hello and the frame header.
- * Documentation/protocol.rst has the rules.
+ * The transports' part of the wire protocol: the private data of connection
+ * requests, and the frame header. Documentation/protocol.rst has the rules.
  */
 #ifndef FIDFD_XPRT_WIRE_H
 #define FIDFD_XPRT_WIRE_H
@@ -28,23 +28,24 @@ enum fidfd_reject_reason {
 	FIDFD_REJECT_KEY,
 };
 
-/* Additions to version 1. A connection has those that both hellos name. */
+/* Additions to version 1. A connection has those that both sides name. */
 enum fidfd_wire_feature {
-	FIDFD_WIRE_EXT =
-		1 << 0, /* extended records, and more statuses and ids */
-	FIDFD_WIRE_LARGE = 1 << 1, /* operations above FIDFD_BASE_MSG_SIZE */
-	FIDFD_WIRE_FULL_CREDIT = 1
-				 << 2, /* with EXT: MSG starts with the most */
+	/* Extended records, and more statuses and ids. */
+	FIDFD_WIRE_EXT = 1 << 0,
+	/* Operations above FIDFD_BASE_MSG_SIZE. */
+	FIDFD_WIRE_LARGE = 1 << 1,
+	/* With FIDFD_WIRE_EXT: a MSG connection starts with the most credit. */
+	FIDFD_WIRE_FULL_CREDIT = 1 << 2,
 };
 
-#define FIDFD_BASE_MSG_SIZE (1U << 30)
+#define FIDFD_BASE_MSG_SIZE 0x40000000U /* 1 GiB */
 
 /* The private data of a connection request, and of its answer. */
 struct fidfd_private_data {
 	__le32 magic;
 	__u8 version_min;
 	__u8 version_max; /* an acceptance names one version in both */
-	__u8 code; /* a request's service, or an answer's verdict */
+	__u8 code; /* a request's service, or an answer's reject reason */
 	__u8 len; /* of data */
 	__le16 features; /* an acceptance keeps those that both sides have */
 	__be16 port; /* the sender's name; zero for the connection's own port */
@@ -61,7 +62,7 @@ struct fidfd_ud_private_data {
 	__u8 origin[16]; /* source GID; without a GRH, the LID, big-endian */
 };
 
-/* The one byte of its answer's data: what datagrams to that QP are like. */
+/* The one byte of data in a lookup's answer: the format that the QP takes. */
 enum fidfd_ud_format {
 	FIDFD_UD_BARE,
 	FIDFD_UD_PREFIXED,
@@ -92,7 +93,9 @@ struct fidfd_frame_hdr {
 	__le32 seq; /* frames sent before this one */
 };
 
-/* The immediate of a bare frame, in place of its header and its one record's. */
+/*
+ * A bare frame's immediate. It replaces the frame header and the record header.
+ */
 struct fidfd_bare_hdr {
 	__u8 credits;
 	__u8 flags;

@@ -10,6 +10,7 @@
 
 #include "flow.h"
 
+#include "../../kernel/conn/wire.h"
 #include "../../kernel/proto/records.h"
 #include "../../kernel/xprt/wire.h"
 

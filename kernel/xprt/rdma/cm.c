@@ -1,19 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Setting a channel up and tearing it down. The cm's handler only records what
- * it is told and kicks a job, so that cm calls may be made under the engine.
+ * Setting an RC path up through rdma_cm, and tearing it down. The cm's handler
+ * only records each event and schedules a work item. It never takes the
+ * progress lock, so cm calls, which may wait for the handler, can be made under
+ * it.
  */
 #include <linux/log2.h>
-#include <linux/moduleparam.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "core/addr.h"
-#include "xprt/rdma/path.h"
+#include "xprt/rdma/cm.h"
+#include "xprt/rdma/frames.h"
+#include "xprt/rdma/listener.h"
+#include "xprt/rdma/mr.h"
+#include "xprt/rdma/private_data.h"
+#include "xprt/rdma/qp.h"
+#include "xprt/rdma/tclass.h"
 
 #define FIDFD_MAX_READS 16
-#define FIDFD_CALL_GRACE (2 * HZ)
+#define FIDFD_CONNECT_GRACE (2 * HZ)
 #define FIDFD_RETRY_COUNT 6 /* rxe takes 7 to mean for ever */
 
 enum {
@@ -25,39 +32,20 @@ enum {
 	FIDFD_CM_DESTROYED = BIT(5),
 };
 
-static unsigned int peer_timeout = 10;
-
-static int fidfd_set_timeout(const char *val, const struct kernel_param *kp)
-{
-	return param_set_uint_minmax(val, kp, 1, 3600);
-}
-
-static const struct kernel_param_ops fidfd_timeout_ops = {
-	.set = fidfd_set_timeout,
-	.get = param_get_uint,
-};
-module_param_cb(peer_timeout, &fidfd_timeout_ops, &peer_timeout, 0644);
-MODULE_PARM_DESC(
-	peer_timeout,
-	"Seconds within which a vanished peer is reported (1-3600, default 10)");
-
-unsigned long fidfd_tick(void)
-{
-	return READ_ONCE(peer_timeout) * HZ / FIDFD_TIMEOUT_TICKS;
-}
-
-/* 4.096 us << n for each try: all of them take about half the time-out. */
+/*
+ * One try takes 4.096 us << n. Choose n so that all take half of peer_timeout.
+ */
 static u8 fidfd_ack_timeout(void)
 {
-	return ilog2(READ_ONCE(peer_timeout) * (USEC_PER_SEC / 64));
+	return ilog2(fidfd_peer_timeout() * (USEC_PER_SEC / 64));
 }
 
 /* Returns the FIDFD_CM_* bit for an event, or a negative errno. */
-static int fidfd_cm_classify(struct fidfd_path *path,
+static int fidfd_cm_classify(struct fidfd_rdma_path *rp,
 			     const struct rdma_cm_event *event)
 {
-	/* Only the answer to a connect has a hello that is news. */
-	bool answer = path->awaits_answer;
+	/* Only the answer to our connect brings private data that is new. */
+	bool answer = rp->cm.awaits_answer;
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
@@ -65,15 +53,15 @@ static int fidfd_cm_classify(struct fidfd_path *path,
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		return FIDFD_CM_ROUTE;
 	case RDMA_CM_EVENT_ESTABLISHED:
-		path->awaits_answer = false;
+		rp->cm.awaits_answer = false;
 		if (!answer)
 			return FIDFD_CM_ESTABLISHED;
-		return fidfd_private_data_parse(&path->pdata, &event->param.conn) ?:
+		return fidfd_private_data_parse(&rp->path.pdata, &event->param.conn) ?:
 			       FIDFD_CM_ESTABLISHED;
 	case RDMA_CM_EVENT_REJECTED:
-		path->awaits_answer = false;
+		rp->cm.awaits_answer = false;
 		return answer ? fidfd_private_data_rejection(
-					&path->pdata, &event->param.conn) :
+					&rp->path.pdata, &event->param.conn) :
 				-ECONNRESET;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -90,370 +78,451 @@ static int fidfd_cm_classify(struct fidfd_path *path,
 	}
 }
 
-/* Records an FIDFD_CM_* bit or a negative errno; true for the latter. */
-static bool fidfd_cm_record(struct fidfd_path *path, int what)
+/* Records an FIDFD_CM_* bit or a negative errno. Returns true for an errno. */
+static bool fidfd_cm_record(struct fidfd_rdma_path *rp, int what)
 {
-	lockdep_assert_held(&path->cm_lock);
+	lockdep_assert_held(&rp->cm.lock);
 	if (what < 0)
-		path->cm_error = path->cm_error ?: what;
-	path->cm_events |= what < 0 ? FIDFD_CM_FAILED : what;
-	if (path->xprt)
-		fidfd_progress_schedule(path->xprt->progress, &path->cm_work);
+		rp->cm.error = rp->cm.error ?: what;
+	rp->cm.events |= what < 0 ? FIDFD_CM_FAILED : what;
+	if (rp->path.xprt)
+		fidfd_progress_schedule(rp->path.xprt->progress, &rp->cm.work);
 	return what < 0;
 }
 
 static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 {
-	struct fidfd_path *path = id->context;
+	struct fidfd_rdma_path *rp = id->context;
 	int destroy = 0;
 
-	spin_lock(&path->cm_lock);
-	if (fidfd_cm_record(path, fidfd_cm_classify(path, event)) &&
-	    !path->xprt && !path->claimed) {
-		/* A request that nobody has taken must not hold up a removal. */
-		path->id = NULL;
+	spin_lock(&rp->cm.lock);
+	if (fidfd_cm_record(rp, fidfd_cm_classify(rp, event)) &&
+	    !rp->path.xprt && !rp->cm.claimed) {
+		/*
+		 * No user has taken this request, so none would destroy its id
+		 * for a device that is going. Let the cm destroy it.
+		 */
+		rp->cm.id = NULL;
 		destroy = -ECONNRESET;
 	}
-	spin_unlock(&path->cm_lock);
+	spin_unlock(&rp->cm.lock);
 	return destroy;
 }
 
 /*
- * Only a call that is stuck is interrupted: siw destroys its listener when a
- * connection closes before it has been accepted.
+ * Waits for the connect work. rdma_connect() is interrupted only if it is stuck
+ * for FIDFD_CONNECT_GRACE, because siw destroys its listener when a connection
+ * closes before it has been accepted.
  */
-static void fidfd_cm_end_call(struct fidfd_path *path)
+static void fidfd_cm_cancel_connect(struct fidfd_rdma_path *rp)
 {
 	long grace;
 
-	spin_lock(&path->cm_lock);
-	path->cm_events |= FIDFD_CM_ABANDONED;
-	grace = path->caller ? path->called_at + FIDFD_CALL_GRACE - jiffies : 0;
-	spin_unlock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
+	rp->cm.events |= FIDFD_CM_ABANDONED;
+	grace = rp->cm.connect_task ?
+			rp->cm.connect_since + FIDFD_CONNECT_GRACE - jiffies :
+			0;
+	spin_unlock(&rp->cm.lock);
 	if (grace > 0)
-		wait_var_event_timeout(&path->caller, !READ_ONCE(path->caller),
-				       grace);
+		wait_var_event_timeout(&rp->cm.connect_task,
+				       !READ_ONCE(rp->cm.connect_task), grace);
 
-	spin_lock(&path->cm_lock);
-	if (path->caller)
-		send_sig(SIGKILL, path->caller, true);
-	spin_unlock(&path->cm_lock);
-	cancel_work_sync(&path->call);
+	spin_lock(&rp->cm.lock);
+	if (rp->cm.connect_task)
+		send_sig(SIGKILL, rp->cm.connect_task, true);
+	spin_unlock(&rp->cm.lock);
+	cancel_work_sync(&rp->cm.connect_work);
 }
 
+/*
+ * Runs on a workqueue, without the progress lock, since all of this may block.
+ */
 static void fidfd_cm_teardown(struct work_struct *work)
 {
-	struct fidfd_path *path =
-		container_of(work, struct fidfd_path, teardown);
+	struct fidfd_rdma_path *rp =
+		container_of(work, struct fidfd_rdma_path, cm.teardown);
 
-	fidfd_cm_end_call(path);
-	if (path->id) {
+	fidfd_cm_cancel_connect(rp);
+	if (rp->cm.id) {
 		/* On iWARP, an orderly close would wait for the peer. */
-		if (path->qp && !path->iwarp)
-			rdma_disconnect(path->id);
+		if (rp->qp && !rp->iwarp)
+			rdma_disconnect(rp->cm.id);
 		/* iWARP's cm holds the QP, so the id goes first. */
-		rdma_destroy_id(path->id);
+		rdma_destroy_id(rp->cm.id);
 	}
-	fidfd_path_destroy_qp(path);
+	fidfd_qp_destroy(rp);
 
-	/* The job takes this lock before it frees the channel. */
-	spin_lock(&path->cm_lock);
-	fidfd_cm_record(path, FIDFD_CM_DESTROYED);
-	spin_unlock(&path->cm_lock);
+	/* fidfd_cm_work() takes this lock before it frees the path. */
+	spin_lock(&rp->cm.lock);
+	fidfd_cm_record(rp, FIDFD_CM_DESTROYED);
+	spin_unlock(&rp->cm.lock);
 }
 
-void fidfd_path_fail(struct fidfd_path *path, int err)
+static struct fidfd_user *fidfd_cm_user(const struct fidfd_rdma_path *rp)
 {
-	lockdep_assert_held(&path->xprt->progress->lock);
-	if (path->state == FIDFD_PATH_DOWN)
-		return;
-	path->state = FIDFD_PATH_DOWN;
-	path->error = err;
-	if (path->open) {
-		list_add(&path->open->node, &path->spare);
-		path->open = NULL;
-	}
-	queue_work(fidfd_cm_wq, &path->teardown);
+	return rp->path.xprt->progress->domain->obj.fabric->user;
 }
 
-static struct fidfd_user *fidfd_path_user(const struct fidfd_path *path)
+static void fidfd_cm_free_path(struct fidfd_rdma_path *rp)
 {
-	return path->xprt->progress->domain->obj.fabric->user;
+	struct fidfd_xprt *xprt = rp->path.xprt;
+
+	fidfd_progress_cancel(xprt->progress, &rp->poll_work);
+	fidfd_progress_cancel(xprt->progress, &rp->cm.work);
+	fidfd_mrs_destroy(rp);
+	fidfd_frames_destroy(rp);
+	fidfd_teardown_finish(&rp->remains);
+	if (rp->cm.charged)
+		fidfd_user_uncharge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
+	xprt->upcalls->down(&rp->path);
+	kfree(rp);
 }
 
-static void fidfd_path_bury(struct fidfd_path *path)
+static int fidfd_cm_make_qp(struct fidfd_rdma_path *rp)
 {
-	struct fidfd_xprt *xprt = path->xprt;
-
-	fidfd_progress_cancel(xprt->progress, &path->poll_work);
-	fidfd_progress_cancel(xprt->progress, &path->cm_work);
-	fidfd_mrs_destroy(path);
-	fidfd_path_free_frames(path);
-	fidfd_teardown_finish(&path->remains);
-	if (path->charged)
-		fidfd_user_uncharge(fidfd_path_user(path), FIDFD_RES_CHANNELS);
-	xprt->ops->down(path);
-	kfree(path);
-}
-
-static int fidfd_cm_make_qp(struct fidfd_path *path)
-{
-	int err = fidfd_user_charge(fidfd_path_user(path), FIDFD_RES_CHANNELS);
+	int err = fidfd_user_charge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
 
 	if (err)
 		return err;
-	path->charged = true;
-	rdma_set_ack_timeout(path->id, fidfd_ack_timeout());
-	return fidfd_path_create_qp(path);
+	rp->cm.charged = true;
+	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout());
+	return fidfd_qp_create(rp);
 }
 
 /* Fills in what connecting and accepting have in common. */
-static void fidfd_cm_describe(const struct fidfd_path *path,
+static void fidfd_cm_describe(const struct fidfd_rdma_path *rp,
 			      struct fidfd_private_data *pdata,
 			      struct rdma_conn_param *param)
 {
-	const struct ib_device_attr *attr =
-		&path->xprt->attachment.ibdev->attrs;
-	kuid_t uid = path->xprt->progress->domain->uid;
+	const struct ib_device_attr *attr = &fidfd_rdma_dev(rp)->attrs;
+	kuid_t uid = rp->path.xprt->progress->domain->uid;
 
 	pdata->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
 	*param = (struct rdma_conn_param){
 		.private_data = pdata,
 		.private_data_len = FIDFD_PRIVATE_DATA_HEAD + pdata->len,
 		.initiator_depth =
-			min_t(int, path->reads, attr->max_qp_init_rd_atom),
+			min_t(int, rp->cm.reads, attr->max_qp_init_rd_atom),
 		.responder_resources =
-			min_t(int, path->peer_reads, attr->max_qp_rd_atom),
+			min_t(int, rp->cm.peer_reads, attr->max_qp_rd_atom),
 		.retry_count = FIDFD_RETRY_COUNT,
-		/* With credit, a buffer is never missing; be lenient anyway. */
+		/* Credit ensures that a buffer is posted; retry anyway. */
 		.rnr_retry_count = FIDFD_RETRY_COUNT,
 	};
 }
 
-/* Not under the engine: siw waits here until TCP connects, or for a signal. */
-static void fidfd_cm_call(struct work_struct *work)
+/*
+ * Runs without the progress lock: siw waits in rdma_connect() until TCP has
+ * connected, or for a signal.
+ */
+static void fidfd_cm_connect_work(struct work_struct *work)
 {
-	struct fidfd_path *path = container_of(work, struct fidfd_path, call);
-	struct fidfd_private_data pdata = path->pdata;
+	struct fidfd_rdma_path *rp =
+		container_of(work, struct fidfd_rdma_path, cm.connect_work);
+	struct fidfd_private_data pdata = rp->path.pdata;
 	struct rdma_conn_param param;
 	bool abandoned;
 	int err;
 
 	fidfd_private_data_stamp(&pdata, FIDFD_WIRE_VERSION_MIN,
 				 FIDFD_WIRE_VERSION);
-	fidfd_cm_describe(path, &pdata, &param);
+	fidfd_cm_describe(rp, &pdata, &param);
 
 	allow_kernel_signal(SIGKILL);
-	spin_lock(&path->cm_lock);
-	memset(&path->pdata, 0, sizeof(path->pdata));
-	path->awaits_answer = true;
-	path->caller = current;
-	path->called_at = jiffies;
-	abandoned = path->cm_events & FIDFD_CM_ABANDONED;
-	spin_unlock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
+	memset(&rp->path.pdata, 0, sizeof(rp->path.pdata));
+	rp->cm.awaits_answer = true;
+	rp->cm.connect_task = current;
+	rp->cm.connect_since = jiffies;
+	abandoned = rp->cm.events & FIDFD_CM_ABANDONED;
+	spin_unlock(&rp->cm.lock);
 
-	err = abandoned ? 0 : rdma_connect(path->id, &param);
+	err = abandoned ? 0 : rdma_connect(rp->cm.id, &param);
 
-	spin_lock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
 	/* The barrier is the one that wake_up_var() asks for. */
-	smp_store_mb(path->caller, NULL);
-	wake_up_var(&path->caller);
+	smp_store_mb(rp->cm.connect_task, NULL);
+	wake_up_var(&rp->cm.connect_task);
 	if (err)
-		fidfd_cm_record(path,
-				err == -ECONNREFUSED ? err : -EHOSTUNREACH);
-	spin_unlock(&path->cm_lock);
+		fidfd_cm_record(rp, err == -ECONNREFUSED ? err : -EHOSTUNREACH);
+	spin_unlock(&rp->cm.lock);
 	disallow_signal(SIGKILL);
 }
 
-static int fidfd_cm_advance(struct fidfd_path *path, unsigned int events)
+/* Takes the next step of connecting or accepting, if its event has come. */
+static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 {
-	struct fidfd_xprt *xprt = path->xprt;
+	struct fidfd_xprt *xprt = rp->path.xprt;
 	int err = 0;
 
-	if (path->state == FIDFD_PATH_RESOLVING_ADDR &&
-	    (events & FIDFD_CM_ADDR)) {
-		path->state = FIDFD_PATH_RESOLVING_ROUTE;
-		fidfd_addr_from_sockaddr(&path->local,
-					 &path->id->route.addr.src_addr);
+	if (rp->path.state == FIDFD_PATH_UP ||
+	    rp->path.state == FIDFD_PATH_DOWN || !(events & rp->cm.awaited))
+		return 0;
+
+	if (rp->cm.awaited == FIDFD_CM_ADDR) {
+		rp->cm.awaited = FIDFD_CM_ROUTE;
+		fidfd_addr_from_sockaddr(&rp->path.local,
+					 &rp->cm.id->route.addr.src_addr);
 		if (xprt->tos >= 0)
-			rdma_set_service_type(path->id, xprt->tos);
-		if (rdma_resolve_route(path->id,
+			rdma_set_service_type(rp->cm.id, xprt->tos);
+		if (rdma_resolve_route(rp->cm.id,
 				       jiffies_to_msecs(4 * fidfd_tick())))
 			err = -EHOSTUNREACH;
-	} else if (path->state == FIDFD_PATH_RESOLVING_ROUTE &&
-		   (events & FIDFD_CM_ROUTE)) {
-		path->state = FIDFD_PATH_CONNECTING;
-		err = fidfd_cm_make_qp(path);
+	} else if (rp->cm.awaited == FIDFD_CM_ROUTE) {
+		rp->cm.awaited = FIDFD_CM_ESTABLISHED;
+		err = fidfd_cm_make_qp(rp);
 		if (!err)
-			queue_work(fidfd_connect_wq, &path->call);
-	} else if ((path->state == FIDFD_PATH_CONNECTING ||
-		    path->state == FIDFD_PATH_ACCEPTING) &&
-		   (events & FIDFD_CM_ESTABLISHED)) {
-		path->state = FIDFD_PATH_UP;
-		path->established = true;
-		path->silent_ticks = 0;
-		err = xprt->ops->up(path);
-		fidfd_progress_schedule(xprt->progress, &path->poll_work);
+			queue_work(fidfd_connect_wq, &rp->cm.connect_work);
+	} else {
+		/* iWARP's cm may have changed the source port in connecting. */
+		if (rp->path.state == FIDFD_PATH_CONNECTING)
+			fidfd_addr_from_sockaddr(
+				&rp->path.local,
+				&rp->cm.id->route.addr.src_addr);
+		rp->path.state = FIDFD_PATH_UP;
+		rp->path.established = true;
+		rp->path.silent_ticks = 0;
+		err = xprt->upcalls->up(&rp->path);
+		fidfd_progress_schedule(xprt->progress, &rp->poll_work);
 	}
 	return err;
 }
 
 static void fidfd_cm_work(struct fidfd_work *work)
 {
-	struct fidfd_path *path =
-		container_of(work, struct fidfd_path, cm_work);
+	struct fidfd_rdma_path *rp =
+		container_of(work, struct fidfd_rdma_path, cm.work);
 	unsigned int events;
 	int err, cm_error;
 
-	spin_lock(&path->cm_lock);
-	events = path->cm_events;
-	cm_error = path->cm_error;
-	spin_unlock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
+	events = rp->cm.events;
+	cm_error = rp->cm.error;
+	spin_unlock(&rp->cm.lock);
 
 	if (events & FIDFD_CM_DESTROYED) {
-		fidfd_path_bury(path);
+		fidfd_cm_free_path(rp);
 		return;
 	}
-	err = fidfd_cm_advance(path, events);
+	err = fidfd_cm_advance(rp, events);
 	if (err) {
-		fidfd_path_fail(path, err);
+		fidfd_rdma_fail(rp, err);
 	} else if (events & FIDFD_CM_FAILED) {
-		/* What arrived before the end is delivered, by the poll job. */
-		path->error = path->error ?: cm_error;
-		if (path->state == FIDFD_PATH_UP)
-			fidfd_progress_schedule(path->xprt->progress,
-						&path->poll_work);
+		/*
+		 * If it is up, the poll work first delivers what has arrived.
+		 */
+		rp->path.error = rp->path.error ?: cm_error;
+		if (rp->path.state == FIDFD_PATH_UP)
+			fidfd_progress_schedule(rp->path.xprt->progress,
+						&rp->poll_work);
 		else
-			fidfd_path_fail(path, cm_error);
+			fidfd_rdma_fail(rp, cm_error);
 	}
 }
 
-bool fidfd_path_answered(struct fidfd_path *path)
+/**
+ * fidfd_rdma_answered() - check whether the peer has accepted
+ * @path: the path
+ *
+ * Context: Process context. Takes the cm lock.
+ * Return: true once the cm has reported it, even if ->up() is yet to be called.
+ */
+bool fidfd_rdma_answered(struct fidfd_path *path)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	bool answered;
 
-	spin_lock(&path->cm_lock);
-	answered = path->cm_events & FIDFD_CM_ESTABLISHED;
-	spin_unlock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
+	answered = rp->cm.events & FIDFD_CM_ESTABLISHED;
+	spin_unlock(&rp->cm.lock);
 	return answered;
 }
 
-static struct fidfd_path *fidfd_path_alloc(void)
+static struct fidfd_rdma_path *
+fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 {
-	struct fidfd_path *path = kzalloc(sizeof(*path), GFP_KERNEL_ACCOUNT);
+	struct fidfd_rdma_path *rp = kzalloc(sizeof(*rp), GFP_KERNEL_ACCOUNT);
 
-	if (!path)
+	if (!rp)
 		return NULL;
-	fidfd_work_init(&path->poll_work, fidfd_path_poll_work);
-	fidfd_work_init(&path->cm_work, fidfd_cm_work);
-	INIT_WORK(&path->call, fidfd_cm_call);
-	INIT_WORK(&path->teardown, fidfd_cm_teardown);
-	spin_lock_init(&path->cm_lock);
-	INIT_LIST_HEAD(&path->sending);
-	INIT_LIST_HEAD(&path->spare);
-	INIT_LIST_HEAD(&path->receiving);
-	INIT_LIST_HEAD(&path->busy_mrs);
-	INIT_LIST_HEAD(&path->idle_mrs);
-	path->reads = FIDFD_MAX_READS;
-	path->peer_reads = FIDFD_MAX_READS;
-	path->patience = FIDFD_TIMEOUT_TICKS - 1;
-	return path;
+	rp->path.ops = ops;
+	fidfd_work_init(&rp->poll_work, fidfd_qp_poll_work);
+	fidfd_work_init(&rp->cm.work, fidfd_cm_work);
+	INIT_WORK(&rp->cm.connect_work, fidfd_cm_connect_work);
+	INIT_WORK(&rp->cm.teardown, fidfd_cm_teardown);
+	spin_lock_init(&rp->cm.lock);
+	INIT_LIST_HEAD(&rp->tx.sending);
+	INIT_LIST_HEAD(&rp->tx.free);
+	INIT_LIST_HEAD(&rp->rx.posted);
+	INIT_LIST_HEAD(&rp->busy_mrs);
+	INIT_LIST_HEAD(&rp->idle_mrs);
+	rp->cm.reads = FIDFD_MAX_READS;
+	rp->cm.peer_reads = FIDFD_MAX_READS;
+	rp->path.connect_ticks = FIDFD_TIMEOUT_TICKS - 1;
+	return rp;
 }
 
-/* @from may be all zero, to leave the source to the route. */
-struct fidfd_path *fidfd_path_connect(struct fidfd_xprt *xprt,
+/**
+ * fidfd_rdma_connect() - start a path to a peer
+ * @xprt: the transport context
+ * @from: our address, whose port is ignored; all zero to let the route choose
+ * @to: the peer's name
+ * @pdata: our private data; the magic, versions and uid are filled in here
+ *
+ * Context: Needs the progress lock.
+ * Return: the path, which ends in ->down() whatever goes wrong; or NULL for
+ *	want of memory.
+ */
+struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 				      const struct fidfd_addr *from,
 				      const struct fidfd_addr *to,
 				      const struct fidfd_private_data *pdata)
 {
 	struct net *net = xprt->progress->domain->obj.fabric->net;
 	struct sockaddr_storage src, dst;
-	struct fidfd_path *path;
+	struct fidfd_rdma_path *rp;
 	struct rdma_cm_id *id;
 
 	lockdep_assert_held(&xprt->progress->lock);
-	path = fidfd_path_alloc();
-	if (!path)
+	rp = fidfd_cm_alloc_path(xprt->ops);
+	if (!rp)
 		return NULL;
-	id = rdma_create_id(net, fidfd_cm_event, path, RDMA_PS_TCP, IB_QPT_RC);
+	id = rdma_create_id(net, fidfd_cm_event, rp, RDMA_PS_TCP, IB_QPT_RC);
 	if (IS_ERR(id)) {
-		kfree(path);
+		kfree(rp);
 		return NULL;
 	}
-	path->xprt = xprt;
-	path->id = id;
-	path->pdata = *pdata;
-	path->peer = *to;
-	path->state = FIDFD_PATH_RESOLVING_ADDR;
+	rp->path.xprt = xprt;
+	rp->cm.id = id;
+	rp->path.pdata = *pdata;
+	rp->path.peer = *to;
+	rp->path.state = FIDFD_PATH_CONNECTING;
+	rp->cm.awaited = FIDFD_CM_ADDR;
 
-	/* The channel has a port of its own, so that it can outlive the name. */
-	path->local = *from;
-	path->local.port = 0;
-	fidfd_addr_to_sockaddr(&path->local, &src);
+	/* The path gets its own port, so that it can outlive the listener. */
+	rp->path.local = *from;
+	rp->path.local.port = 0;
+	fidfd_addr_to_sockaddr(&rp->path.local, &src);
 	fidfd_addr_to_sockaddr(to, &dst);
-	if (fidfd_addr_is_vague(to) ||
+	if (fidfd_addr_is_any_or_loopback(to) ||
 	    rdma_resolve_addr(id,
 			      fidfd_addr_is_any(from) ? NULL :
 							(struct sockaddr *)&src,
 			      (struct sockaddr *)&dst,
 			      jiffies_to_msecs(4 * fidfd_tick())))
-		fidfd_path_fail(path, -EHOSTUNREACH);
-	return path;
+		fidfd_rdma_fail(rp, -EHOSTUNREACH);
+	return &rp->path;
 }
 
-/* From a listener's handler. Returns NULL, with @reason, to refuse. */
-struct fidfd_path *fidfd_path_request(struct rdma_cm_id *id,
-				      const struct rdma_conn_param *param,
-				      enum fidfd_service service,
-				      enum fidfd_reject_reason *reason)
+/* Makes a path for a request, or returns NULL with the @reason to refuse it. */
+static struct fidfd_rdma_path *
+fidfd_cm_new_request(const struct fidfd_listener *listener,
+		     struct rdma_cm_id *id, const struct rdma_conn_param *param,
+		     enum fidfd_reject_reason *reason)
 {
 	struct fidfd_private_data pdata;
-	struct fidfd_path *path;
+	struct fidfd_rdma_path *rp;
 	int err;
 
 	err = fidfd_private_data_parse(&pdata, param);
 	*reason = err == -EPROTONOSUPPORT ? FIDFD_REJECT_VERSION :
 					    FIDFD_REJECT_SERVICE;
-	if (err || pdata.code != service || !param->responder_resources ||
-	    !param->initiator_depth)
+	if (err || pdata.code != listener->service ||
+	    !param->responder_resources || !param->initiator_depth)
 		return NULL;
 	*reason = FIDFD_REJECT_BUSY;
-	path = fidfd_path_alloc();
-	if (!path)
+	rp = fidfd_cm_alloc_path(listener->ops);
+	if (!rp)
 		return NULL;
 
-	path->id = id;
-	path->pdata = pdata;
+	rp->cm.id = id;
+	rp->path.pdata = pdata;
 	/* The cm has already turned these to our point of view. */
-	path->reads = min(path->reads, param->initiator_depth);
-	path->peer_reads = min(path->peer_reads, param->responder_resources);
-	path->device = id->device->index;
-	fidfd_addr_from_sockaddr(&path->local, &id->route.addr.src_addr);
-	fidfd_addr_from_sockaddr(&path->peer, &id->route.addr.dst_addr);
-	path->peer.port = pdata.port ?: path->peer.port;
-	id->context = path;
+	rp->cm.reads = min(rp->cm.reads, param->initiator_depth);
+	rp->cm.peer_reads = min(rp->cm.peer_reads, param->responder_resources);
+	rp->path.device = id->device->index;
+	fidfd_addr_from_sockaddr(&rp->path.local, &id->route.addr.src_addr);
+	fidfd_addr_from_sockaddr(&rp->path.peer, &id->route.addr.dst_addr);
+	rp->path.peer.port = pdata.port ?: rp->path.peer.port;
+	id->context = rp;
 	id->event_handler = fidfd_cm_event;
-	return path;
+	return rp;
+}
+
+static int fidfd_cm_request(struct fidfd_listener *listener,
+			    struct rdma_cm_id *id,
+			    const struct rdma_conn_param *param)
+{
+	enum fidfd_reject_reason reason;
+	struct fidfd_rdma_path *rp;
+
+	rp = fidfd_cm_new_request(listener, id, param, &reason);
+	if (rp)
+		reason = listener->request(listener, &rp->path);
+	if (reason == FIDFD_REJECT_NONE)
+		return 0;
+	fidfd_cm_refuse(id, reason, NULL, 0);
+	kfree(rp);
+	return -ECONNREFUSED;
+}
+
+static int fidfd_cm_listener_event(struct rdma_cm_id *id,
+				   struct rdma_cm_event *event)
+{
+	return fidfd_listener_event(id, event, fidfd_cm_request);
+}
+
+/**
+ * fidfd_rdma_bind() - reserve an address for RC connections
+ * @listener: the listener
+ * @net: the caller's network namespace
+ * @addr: the address; port 0 picks a free port
+ * @domain: if not NULL, @addr must be on its device
+ *
+ * Context: May sleep; needs no progress lock.
+ * Return: as for fidfd_cm_bind().
+ */
+int fidfd_rdma_bind(struct fidfd_listener *listener, struct net *net,
+		    const struct fidfd_addr *addr, struct fidfd_domain *domain)
+{
+	static const struct fidfd_listener_type type = {
+		.handler = fidfd_cm_listener_event,
+		.ps = RDMA_PS_TCP,
+		.qp_type = IB_QPT_RC,
+	};
+
+	return fidfd_cm_bind(listener, &type, net, addr, domain);
 }
 
 /* Takes a request's id away from the handler; NULL if it was withdrawn. */
-static struct rdma_cm_id *fidfd_path_claim(struct fidfd_path *path,
-					   struct fidfd_xprt *xprt)
+static struct rdma_cm_id *fidfd_cm_claim(struct fidfd_rdma_path *rp,
+					 struct fidfd_xprt *xprt)
 {
 	struct rdma_cm_id *id;
 
-	spin_lock(&path->cm_lock);
-	path->claimed = true;
-	path->xprt = xprt;
-	id = path->id;
-	spin_unlock(&path->cm_lock);
+	spin_lock(&rp->cm.lock);
+	rp->cm.claimed = true;
+	rp->path.xprt = xprt;
+	id = rp->cm.id;
+	spin_unlock(&rp->cm.lock);
 	return id;
 }
 
-void fidfd_path_reject(struct fidfd_path *path, enum fidfd_reject_reason reason,
+/**
+ * fidfd_rdma_reject() - refuse a request and free it
+ * @path: a request that a listener's user has kept
+ * @reason: the reject reason for the peer
+ * @data: the user's data for the peer
+ * @len: bytes of @data, at most FIDFD_MAX_CM_DATA
+ *
+ * Context: May sleep; needs no progress lock.
+ */
+void fidfd_rdma_reject(struct fidfd_path *path, enum fidfd_reject_reason reason,
 		       const void *data, u8 len)
 {
-	struct rdma_cm_id *id = fidfd_path_claim(path, NULL);
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct rdma_cm_id *id = fidfd_cm_claim(rp, NULL);
 
 	if (id) {
 		rdma_lock_handler(id);
@@ -461,29 +530,43 @@ void fidfd_path_reject(struct fidfd_path *path, enum fidfd_reject_reason reason,
 		rdma_unlock_handler(id);
 		rdma_destroy_id(id);
 	}
-	kfree(path);
+	kfree(rp);
 }
 
-void fidfd_path_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
+/**
+ * fidfd_rdma_accept() - accept a request
+ * @path: a request that a listener's user has kept
+ * @xprt: the open transport context that it joins
+ * @answer: our private data; the magic, version, code and uid are filled in
+ *	here, and features that the peer lacks are cleared
+ *
+ * The path ends in ->down(), whatever goes wrong. If no QP can be created, the
+ * peer is refused with FIDFD_REJECT_BUSY.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 		       const struct fidfd_private_data *answer)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	u8 version = min_t(u8, path->pdata.version_max, FIDFD_WIRE_VERSION);
-	struct rdma_cm_id *id = fidfd_path_claim(path, xprt);
+	struct rdma_cm_id *id = fidfd_cm_claim(rp, xprt);
 	struct fidfd_private_data pdata = *answer;
 	struct rdma_conn_param param;
 	int err;
 
 	path->state = FIDFD_PATH_ACCEPTING;
+	rp->cm.awaited = FIDFD_CM_ESTABLISHED;
 	if (!id) {
-		fidfd_path_fail(path, path->cm_error);
+		fidfd_rdma_fail(rp, rp->cm.error);
 		return;
 	}
 	fidfd_private_data_stamp(&pdata, version, version);
 	pdata.code = FIDFD_REJECT_NONE;
 	pdata.features &= path->pdata.features;
 
-	fidfd_cm_describe(path, &pdata, &param);
-	err = fidfd_cm_make_qp(path);
+	fidfd_cm_describe(rp, &pdata, &param);
+	err = fidfd_cm_make_qp(rp);
 	rdma_lock_handler(id);
 	if (err)
 		fidfd_cm_refuse(id, FIDFD_REJECT_BUSY, NULL, 0);
@@ -491,5 +574,5 @@ void fidfd_path_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 		err = -ECONNRESET;
 	rdma_unlock_handler(id);
 	if (err)
-		fidfd_path_fail(path, err);
+		fidfd_rdma_fail(rp, err);
 }

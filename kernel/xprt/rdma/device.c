@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-#include <linux/cpu.h>
+/*
+ * The RDMA devices that we can use, followed as they come and go. Whoever uses
+ * a device holds an attachment. Removal evicts every attachment, and waits
+ * until all have detached. This file implements xprt/device.h.
+ */
+#include <linux/cgroup_rdma.h>
 #include <linux/log2.h>
 #include <linux/moduleparam.h>
 #include <linux/ratelimit.h>
@@ -8,12 +13,15 @@
 #include <rdma/rdma_cm.h>
 
 #include "core/addr.h"
-#include "xprt/rdma/path.h"
+#include "mm/memory.h"
 #include "xprt/rdma/device.h"
+#include "xprt/rdma/dma.h"
+#include "xprt/rdma/path.h"
+#include "xprt/rdma/quarantine.h"
 
-struct fidfd_listener_state {
+struct fidfd_port_state {
 	struct ratelimit_state queries;
-	int mtu; /* as last heard; 0 before that */
+	int mtu; /* from the last query; 0 before the first */
 };
 
 struct fidfd_device {
@@ -21,7 +29,7 @@ struct fidfd_device {
 	struct ib_device *ibdev;
 	struct list_head attachments;
 	bool going;
-	struct fidfd_listener_state ports[];
+	struct fidfd_port_state ports[];
 };
 
 /* Guards the list of devices, each device, and each attachment's links. */
@@ -36,7 +44,6 @@ static int fidfd_attach_locked(struct fidfd_attachment *att,
 	if (!device || device->going)
 		return -ENODEV;
 	att->device = device;
-	att->ibdev = device->ibdev;
 	list_add_tail(&att->node, &device->attachments);
 	return 0;
 }
@@ -71,11 +78,28 @@ static int fidfd_attach_lowest(struct fidfd_attachment *att, struct net *net,
 	return err;
 }
 
+/**
+ * fidfd_attach() - take hold of a device
+ * @att: a detached attachment, with evict set
+ * @net: the caller's network namespace
+ * @index: the device's index
+ *
+ * Context: Process context.
+ * Return: 0, or -ENODEV if @net has no such device or it is going.
+ */
 int fidfd_attach(struct fidfd_attachment *att, struct net *net, u32 index)
 {
 	return fidfd_attach_lowest(att, net, index, index);
 }
 
+/**
+ * fidfd_attach_beside() - take hold of another attachment's device
+ * @att: a detached attachment, with evict set
+ * @other: the other attachment
+ *
+ * Context: Process context.
+ * Return: 0, or -ENODEV if @other is detached or the device is going.
+ */
 int fidfd_attach_beside(struct fidfd_attachment *att,
 			const struct fidfd_attachment *other)
 {
@@ -87,6 +111,14 @@ int fidfd_attach_beside(struct fidfd_attachment *att,
 	return err;
 }
 
+/**
+ * fidfd_detach() - let go of a device
+ * @att: the attachment
+ *
+ * @att->evict() is not running once this returns. Detaching twice is harmless.
+ *
+ * Context: Process context.
+ */
 void fidfd_detach(struct fidfd_attachment *att)
 {
 	spin_lock(&fidfd_devices_lock);
@@ -99,7 +131,81 @@ void fidfd_detach(struct fidfd_attachment *att)
 	spin_unlock(&fidfd_devices_lock);
 }
 
-/* A query lets go by itself in a moment. */
+/**
+ * fidfd_attachment_ibdev() - get an attachment's RDMA device
+ * @att: the attachment
+ *
+ * Context: Any context, while attached.
+ * Return: the device.
+ */
+struct ib_device *fidfd_attachment_ibdev(const struct fidfd_attachment *att)
+{
+	return att->device->ibdev;
+}
+
+/**
+ * fidfd_device_mem_attr() - tell a domain's memory how to map for its device
+ * @att: the attachment
+ * @attr: gets dma_ops and dma_dev
+ *
+ * Context: Any context, while attached.
+ */
+void fidfd_device_mem_attr(const struct fidfd_attachment *att,
+			   struct fidfd_mem_attr *attr)
+{
+	attr->dma_ops = &fidfd_rdma_dma_ops;
+	attr->dma_dev = att->device->ibdev;
+}
+
+#ifdef CONFIG_CGROUP_RDMA
+/* A domain counts like a verbs context, and an endpoint like a verbs object. */
+static enum rdmacg_resource_type fidfd_rdmacg_type(const struct fidfd_obj *obj)
+{
+	return obj == &obj->domain->obj ? RDMACG_RESOURCE_HCA_HANDLE :
+					  RDMACG_RESOURCE_HCA_OBJECT;
+}
+#endif
+
+/**
+ * fidfd_device_charge() - charge an object to the caller's RDMA cgroup
+ * @att: the attachment of the object's domain
+ * @obj: a domain or an endpoint
+ *
+ * Context: May sleep. While attached.
+ * Return: 0, -ENOSPC at the cgroup's limit, or -ENOMEM.
+ */
+int fidfd_device_charge(struct fidfd_attachment *att, struct fidfd_obj *obj)
+{
+	int err = 0;
+
+#ifdef CONFIG_CGROUP_RDMA
+	err = rdmacg_try_charge(&obj->rdmacg, &att->device->ibdev->cg_device,
+				fidfd_rdmacg_type(obj));
+#endif
+	return err == -EAGAIN ? -ENOSPC : err;
+}
+
+/**
+ * fidfd_device_uncharge() - undo fidfd_device_charge()
+ * @att: the attachment of the object's domain
+ * @obj: the object
+ *
+ * Does nothing if @obj is not charged. A charged object must be uncharged
+ * before detaching, because the cgroup forgets a device that has gone.
+ *
+ * Context: May sleep.
+ */
+void fidfd_device_uncharge(struct fidfd_attachment *att, struct fidfd_obj *obj)
+{
+#ifdef CONFIG_CGROUP_RDMA
+	if (obj->rdmacg)
+		rdmacg_uncharge(obj->rdmacg, &att->device->ibdev->cg_device,
+				fidfd_rdmacg_type(obj));
+#endif
+	obj->rdmacg = NULL;
+}
+
+/* A query detaches soon in any case. */
 static void fidfd_query_evict(struct fidfd_attachment *att)
 {
 }
@@ -131,19 +237,28 @@ static int fidfd_attach_by_addr(struct fidfd_attachment *att, struct net *net,
 	return err;
 }
 
-/*
+/**
+ * fidfd_device_mtu() - get a port's active MTU
+ * @att: the attachment
+ * @port: a port that the device has
+ *
  * A query can take the RTNL lock, call firmware and write to the kernel's log.
- * So users who ask too often get the last answer.
+ * So queries are rate limited, and callers beyond the limit get the last
+ * answer.
+ *
+ * Context: May sleep. While attached.
+ * Return: the MTU in bytes, -ENETDOWN if the port has none, or -ENODEV if the
+ *	query fails.
  */
 int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port)
 {
-	struct fidfd_listener_state *state = &att->device->ports[port];
+	struct fidfd_port_state *state = &att->device->ports[port];
 	int mtu = READ_ONCE(state->mtu);
 	struct ib_port_attr attr;
 
 	if (mtu && !__ratelimit(&state->queries))
 		return mtu;
-	if (ib_query_port(att->ibdev, port, &attr))
+	if (ib_query_port(att->device->ibdev, port, &attr))
 		return -ENODEV;
 	mtu = ib_mtu_enum_to_int(attr.active_mtu);
 	if (mtu < 0)
@@ -156,7 +271,7 @@ static int fidfd_device_describe(const struct fidfd_attachment *att, u32 port,
 				 struct fidfd_device_find *cmd)
 {
 	int mtu = fidfd_device_mtu(att, port);
-	struct ib_device *ibdev = att->ibdev;
+	struct ib_device *ibdev = att->device->ibdev;
 
 	if (mtu == -ENODEV)
 		return mtu;
@@ -175,6 +290,15 @@ static int fidfd_device_describe(const struct fidfd_attachment *att, u32 port,
 	return 0;
 }
 
+/**
+ * fidfd_device_find() - describe a device, for FIDFD_DEVICE_FIND
+ * @net: the caller's network namespace
+ * @cmd: names an address, or else the lowest index to consider; gets the
+ *	results
+ *
+ * Context: Process context; may sleep.
+ * Return: 0, -ENODEV if there is none, or another negative errno.
+ */
 int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd)
 {
 	struct fidfd_attachment att = { .evict = fidfd_query_evict };
@@ -190,8 +314,8 @@ int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd)
 	if (err)
 		return err;
 
-	err = fidfd_device_describe(&att, port ?: rdma_start_port(att.ibdev),
-				    cmd);
+	err = fidfd_device_describe(
+		&att, port ?: rdma_start_port(att.device->ibdev), cmd);
 	fidfd_detach(&att);
 	return err;
 }
@@ -202,7 +326,16 @@ module_param(key_pages, uint, 0644);
 MODULE_PARM_DESC(key_pages, "Most pages in a registration, to mimic a device");
 #endif
 
-/* The largest that divides ours: irdma has none between 4 KiB and 2 MiB. */
+/**
+ * fidfd_device_page_size() - choose the page size of fast registrations
+ * @ibdev: the device
+ *
+ * It can be below PAGE_SIZE: irdma has no size between 4 KiB and 2 MiB.
+ *
+ * Context: Any context.
+ * Return: the largest size that the device supports and that divides PAGE_SIZE,
+ *	or 0 if there is none.
+ */
 u32 fidfd_device_page_size(const struct ib_device *ibdev)
 {
 	u32 sizes = ibdev->attrs.page_size_cap & (2 * PAGE_SIZE - 1);
@@ -210,6 +343,13 @@ u32 fidfd_device_page_size(const struct ib_device *ibdev)
 	return sizes ? rounddown_pow_of_two(sizes) : 0;
 }
 
+/**
+ * fidfd_device_mr_size() - get the size limit of a fast registration
+ * @ibdev: the device
+ *
+ * Context: Any context.
+ * Return: the bytes that one may cover, at most FIDFD_MAX_CHUNK.
+ */
 u32 fidfd_device_mr_size(const struct ib_device *ibdev)
 {
 	u64 pages = min(ibdev->attrs.max_fast_reg_page_list_len,
@@ -217,37 +357,6 @@ u32 fidfd_device_mr_size(const struct ib_device *ibdev)
 
 	return min_t(u64, pages * fidfd_device_page_size(ibdev),
 		     FIDFD_MAX_CHUNK);
-}
-
-static long fidfd_run_softirqs(void *unused)
-{
-	local_bh_disable();
-	local_bh_enable();
-	return 0;
-}
-
-/*
- * In Linux 6.1, rxe calls the handler from a tasklet that is part of the CQ,
- * and frees the CQ without waiting for it. So let every CPU run what it has
- * pending; twice, since a tasklet that is running elsewhere is put back.
- */
-static void fidfd_flush_tasklets(void)
-{
-	int round, cpu;
-
-	cpus_read_lock();
-	for (round = 0; round < 2; round++)
-		for_each_online_cpu(cpu)
-			work_on_cpu(cpu, fidfd_run_softirqs, NULL);
-	cpus_read_unlock();
-}
-
-int fidfd_device_destroy_cq(struct ib_cq *cq)
-{
-	if (cq->device->ops.driver_id == RDMA_DRIVER_RXE)
-		fidfd_flush_tasklets();
-	/* ib_destroy_cq() would only warn of a failure. */
-	return ib_destroy_cq_user(cq, NULL);
 }
 
 /* Documentation/devices.rst gives the reasons. */
@@ -324,13 +433,25 @@ static struct ib_client fidfd_client = {
 	.remove = fidfd_device_remove,
 };
 
+/**
+ * fidfd_device_init() - start following RDMA devices
+ *
+ * Context: Module load.
+ * Return: 0 or a negative errno.
+ */
 int fidfd_device_init(void)
 {
 	return ib_register_client(&fidfd_client);
 }
 
+/**
+ * fidfd_device_exit() - evict every attachment, and stop following devices
+ *
+ * Context: Module unload. Waits until all have detached.
+ */
 void fidfd_device_exit(void)
 {
 	ib_unregister_client(&fidfd_client);
 	fidfd_quarantine_exit();
+	fidfd_dma_exit();
 }

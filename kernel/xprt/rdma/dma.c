@@ -1,17 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* DMA mappings of kernel buffers and of pinned pages. */
+/*
+ * DMA mappings of kernel buffers, and of pinned pages for mm/. All DMA mapping
+ * goes through here. Software devices forgive every mistake, so a debug build
+ * checks pairing, direction and ownership itself.
+ */
 #include <linux/dma-mapping.h>
 #include <linux/moduleparam.h>
 #include <linux/slab.h>
 
+#include "mm/dma.h"
+#include "mm/memory.h"
 #include "xprt/rdma/dma.h"
-#include "mm/internal.h"
 
 static bool dma_needs_sync;
 
 #ifdef FIDFD_DEBUG
 module_param(dma_needs_sync, bool, 0644);
-MODULE_PARM_DESC(dma_needs_sync, "Map pieces as for a device that needs syncs");
+MODULE_PARM_DESC(dma_needs_sync, "Map chunks as for a device that needs syncs");
 #define FIDFD_DMA_CHECKS true
 #else
 #define FIDFD_DMA_CHECKS false
@@ -33,6 +38,11 @@ static void fidfd_dma_count(atomic_t *count, int change)
 		WARN_ON_ONCE(atomic_add_return(change, count) < 0);
 }
 
+/**
+ * fidfd_dma_exit() - in a debug build, warn if a mapping has leaked
+ *
+ * Context: Module unload, once no device is attached.
+ */
 void fidfd_dma_exit(void)
 {
 	fidfd_dma_check(!atomic_read(&fidfd_dma_mappings));
@@ -47,6 +57,17 @@ static __always_inline void fidfd_dma_move(struct fidfd_dma *dma,
 		dma->state = to;
 }
 
+/**
+ * fidfd_dma_map() - map a kernel buffer, which the CPU then owns
+ * @ibdev: the device
+ * @dma: gets the mapping
+ * @buf: the buffer, in the linear map
+ * @len: its length
+ * @dir: DMA_TO_DEVICE or DMA_FROM_DEVICE
+ *
+ * Context: Any context.
+ * Return: 0 or -ENOMEM.
+ */
 int fidfd_dma_map(struct ib_device *ibdev, struct fidfd_dma *dma, void *buf,
 		  u32 len, enum dma_data_direction dir)
 {
@@ -65,6 +86,16 @@ int fidfd_dma_map(struct ib_device *ibdev, struct fidfd_dma *dma, void *buf,
 	return 0;
 }
 
+/**
+ * fidfd_dma_unmap() - unmap a kernel buffer
+ * @ibdev: the device
+ * @dma: the mapping
+ *
+ * The CPU must own it. Once its QP is gone, take a posted buffer back with
+ * fidfd_dma_to_cpu() and a length of 0.
+ *
+ * Context: Any context.
+ */
 void fidfd_dma_unmap(struct ib_device *ibdev, struct fidfd_dma *dma)
 {
 	fidfd_dma_move(dma, FIDFD_DMA_CPU, FIDFD_DMA_UNMAPPED);
@@ -72,6 +103,15 @@ void fidfd_dma_unmap(struct ib_device *ibdev, struct fidfd_dma *dma)
 	ib_dma_unmap_single(ibdev, dma->addr, dma->len, dma->dir);
 }
 
+/**
+ * fidfd_dma_to_device() - hand a buffer to the device
+ * @ibdev: the device
+ * @dma: the mapping
+ * @len: the bytes at its start that the device may use
+ * @dir: the direction that it was mapped with
+ *
+ * Context: Any context.
+ */
 void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
 			 u32 len, enum dma_data_direction dir)
 {
@@ -81,6 +121,15 @@ void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
 		ib_dma_sync_single_for_device(ibdev, dma->addr, len, dir);
 }
 
+/**
+ * fidfd_dma_to_cpu() - take a buffer back from the device
+ * @ibdev: the device
+ * @dma: the mapping
+ * @len: the bytes at its start that the CPU will read
+ * @dir: the direction that it was mapped with
+ *
+ * Context: Any context.
+ */
 void fidfd_dma_to_cpu(struct ib_device *ibdev, struct fidfd_dma *dma, u32 len,
 		      enum dma_data_direction dir)
 {
@@ -109,7 +158,9 @@ static u32 fidfd_dma_max_segment(struct ib_device *ibdev)
 		     dma_max_mapping_size(ibdev->dma_device));
 }
 
-/* A flat list, with physical neighbours joined; *@nents gets its length. */
+/*
+ * Builds an unchained list, with adjacent pages merged; *@nents is its length.
+ */
 static struct scatterlist *fidfd_sg_from_pages(struct ib_device *ibdev,
 					       struct page **pages, u32 offset,
 					       u32 len, u32 *nents)
@@ -177,12 +228,29 @@ static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
 	return false;
 }
 
+static void fidfd_dma_unmap_pages(void *ibdev, struct fidfd_dma_pages *dma)
+{
+	fidfd_dma_check(!atomic_read(&dma->lent));
+	if (dma->nents)
+		fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
+			       DMA_ATTR_SKIP_CPU_SYNC);
+	dma->nents = 0;
+}
+
+static void fidfd_dma_free_list(struct fidfd_dma_pages *dma)
+{
+	fidfd_dma_check(!dma->nents);
+	kvfree(dma->sg);
+	dma->sg = NULL;
+}
+
 /*
- * A list can only be synced as a whole, and syncing bytes beside a piece would
- * overwrite what the process or another piece put there. So a mapping is kept
- * only where it needs no sync; elsewhere each piece maps exactly its own bytes.
+ * A list can only be synced as a whole, and syncing the bytes beside a chunk
+ * would overwrite what the process or another chunk put there. So a mapping is
+ * kept only if it needs no sync. Otherwise each chunk maps exactly its own
+ * bytes.
  */
-void fidfd_dma_keep_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
+static void fidfd_dma_keep_pages(void *ibdev, struct fidfd_dma_pages *dma)
 {
 	struct scatterlist *sg;
 
@@ -199,22 +267,6 @@ void fidfd_dma_keep_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
 		fidfd_dma_unmap_pages(ibdev, dma);
 		fidfd_dma_free_list(dma);
 	}
-}
-
-void fidfd_dma_unmap_pages(struct ib_device *ibdev, struct fidfd_dma_pages *dma)
-{
-	fidfd_dma_check(!atomic_read(&dma->lent));
-	if (dma->nents)
-		fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
-			       DMA_ATTR_SKIP_CPU_SYNC);
-	dma->nents = 0;
-}
-
-void fidfd_dma_free_list(struct fidfd_dma_pages *dma)
-{
-	fidfd_dma_check(!dma->nents);
-	kvfree(dma->sg);
-	dma->sg = NULL;
 }
 
 static enum dma_data_direction fidfd_chunk_dir(const struct fidfd_chunk *chunk)
@@ -236,7 +288,7 @@ static int fidfd_chunk_map(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
 	return chunk->nents ? 0 : -ENOMEM;
 }
 
-/* Cuts a piece's list out of the kept mapping. */
+/* Cuts a chunk's list out of the kept mapping. */
 static int fidfd_chunk_cut(struct fidfd_dma_pages *dma, u32 offset,
 			   struct fidfd_chunk *chunk)
 {
@@ -265,8 +317,8 @@ static int fidfd_chunk_cut(struct fidfd_dma_pages *dma, u32 offset,
 	return 0;
 }
 
-int fidfd_dma_lend(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
-		   u32 offset, struct fidfd_chunk *chunk)
+static int fidfd_dma_lend(void *ibdev, struct fidfd_dma_pages *dma, u32 offset,
+			  struct fidfd_chunk *chunk)
 {
 	int err;
 
@@ -281,8 +333,8 @@ int fidfd_dma_lend(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
 	return err;
 }
 
-void fidfd_dma_recall(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
-		      struct fidfd_chunk *chunk)
+static void fidfd_dma_recall(void *ibdev, struct fidfd_dma_pages *dma,
+			     struct fidfd_chunk *chunk)
 {
 	fidfd_dma_check(chunk->sg);
 	fidfd_dma_count(&dma->lent, -1);
@@ -292,3 +344,11 @@ void fidfd_dma_recall(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
 	kvfree(chunk->sg);
 	chunk->sg = NULL;
 }
+
+const struct fidfd_dma_ops fidfd_rdma_dma_ops = {
+	.keep_pages = fidfd_dma_keep_pages,
+	.unmap_pages = fidfd_dma_unmap_pages,
+	.free_list = fidfd_dma_free_list,
+	.lend = fidfd_dma_lend,
+	.recall = fidfd_dma_recall,
+};

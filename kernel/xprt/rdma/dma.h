@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/*
- * All DMA mapping goes through here. Software devices forgive every mistake, so
- * a debug build checks pairing, direction and ownership itself.
- */
+/* DMA mappings for an RDMA device. */
 #ifndef FIDFD_XPRT_RDMA_DMA_H
 #define FIDFD_XPRT_RDMA_DMA_H
 
 #include <rdma/ib_verbs.h>
+
+#include "mm/dma.h"
 
 /**
  * struct fidfd_dma - a mapped kernel buffer, which starts as the CPU's
@@ -25,13 +24,16 @@ struct fidfd_dma {
 int fidfd_dma_map(struct ib_device *ibdev, struct fidfd_dma *dma, void *buf,
 		  u32 len, enum dma_data_direction dir);
 
-/* The CPU must own it: once the QP is gone, take it back with a length of 0. */
 void fidfd_dma_unmap(struct ib_device *ibdev, struct fidfd_dma *dma);
 
-/* Hand over the first @len bytes; @dir says how the caller will use them. */
 void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
 			 u32 len, enum dma_data_direction dir);
 void fidfd_dma_to_cpu(struct ib_device *ibdev, struct fidfd_dma *dma, u32 len,
 		      enum dma_data_direction dir);
+
+void fidfd_dma_exit(void);
+
+/* Maps pinned pages for mm/. The device is a struct ib_device. */
+extern const struct fidfd_dma_ops fidfd_rdma_dma_ops;
 
 #endif

@@ -1,24 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A connected channel: its frames, buffer credit and probes. */
+/*
+ * Sending and receiving an RC path's frames. Each frame uses one credit, which
+ * stands for a buffer that the peer has posted, and returns credit in its
+ * header. The number of buffers follows the load. Keepalive probes are here
+ * too.
+ */
 #include <linux/slab.h>
 
-#include "xprt/rdma/path.h"
+#include "xprt/rdma/frames.h"
 
 #define FIDFD_SIGNAL_EVERY (FIDFD_PATH_FRAMES / 2)
 #define FIDFD_PROBE_TICKS 3
 #define FIDFD_SHRINK_TICKS 2
 
-/* Behind this many unfinished sends, a frame stays open and fills up. */
+/* With this many signalled sends in flight, a frame stays open and fills up. */
 #define FIDFD_COALESCE_BEHIND 2
-/* Behind this many moving pieces, it gathers as many records that may wait. */
+/*
+ * With this many READs and WRITEs in flight, a frame that holds only corked
+ * records stays open until it has this many records.
+ */
 #define FIDFD_GATHER 4
 
-static struct ib_device *fidfd_path_dev(const struct fidfd_path *path)
-{
-	return path->xprt->attachment.ibdev;
-}
-
-static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_path *path,
+static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_rdma_path *rp,
 					     enum dma_data_direction dir)
 {
 	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
@@ -30,10 +33,10 @@ static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_path *path,
 	frame->hdr = kmalloc(FIDFD_FRAME_SIZE, gfp);
 	if (!frame->hdr)
 		goto err_free;
-	if (fidfd_dma_map(fidfd_path_dev(path), &frame->dma, frame->hdr,
+	if (fidfd_dma_map(fidfd_rdma_dev(rp), &frame->dma, frame->hdr,
 			  FIDFD_FRAME_SIZE, dir))
 		goto err_free;
-	path->xprt->buffers++;
+	fidfd_rdma_of(rp)->buffers++;
 	return frame;
 
 err_free:
@@ -52,45 +55,54 @@ static int fidfd_frame_destroy(struct ib_device *ibdev, void *object)
 	return 0;
 }
 
-static void fidfd_frame_free(struct fidfd_path *path, struct fidfd_frame *frame)
+static void fidfd_frame_free(struct fidfd_rdma_path *rp,
+			     struct fidfd_frame *frame)
 {
-	path->xprt->buffers--;
-	fidfd_frame_destroy(fidfd_path_dev(path), frame);
+	fidfd_rdma_of(rp)->buffers--;
+	fidfd_frame_destroy(fidfd_rdma_dev(rp), frame);
 }
 
-static void fidfd_path_free_spare(struct fidfd_path *path)
+static void fidfd_frames_free_unused(struct fidfd_rdma_path *rp)
 {
 	struct fidfd_frame *frame, *next;
 
-	list_for_each_entry_safe(frame, next, &path->spare, node)
-		fidfd_frame_free(path, frame);
-	INIT_LIST_HEAD(&path->spare);
+	list_for_each_entry_safe(frame, next, &rp->tx.free, node)
+		fidfd_frame_free(rp, frame);
+	INIT_LIST_HEAD(&rp->tx.free);
 }
 
-/* After fidfd_path_destroy_qp(). A frame that was posted outlives the QP. */
-void fidfd_path_free_frames(struct fidfd_path *path)
+/**
+ * fidfd_frames_destroy() - free all of a path's frame buffers
+ * @rp: the path
+ *
+ * If the QP could not be destroyed, the buffers that were posted to it join it
+ * in @rp->remains.
+ *
+ * Context: Needs the progress lock. After fidfd_qp_destroy().
+ */
+void fidfd_frames_destroy(struct fidfd_rdma_path *rp)
 {
 	struct fidfd_frame *frame, *next;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	list_splice_init(&path->sending, &path->receiving);
-	list_for_each_entry_safe(frame, next, &path->receiving, node) {
-		fidfd_dma_to_cpu(fidfd_path_dev(path), &frame->dma, 0,
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	list_splice_init(&rp->tx.sending, &rp->rx.posted);
+	list_for_each_entry_safe(frame, next, &rp->rx.posted, node) {
+		fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma, 0,
 				 frame->dma.dir);
-		path->xprt->buffers--;
-		fidfd_teardown_add(&path->remains, fidfd_frame_destroy, frame);
+		fidfd_rdma_of(rp)->buffers--;
+		fidfd_teardown_add(&rp->remains, fidfd_frame_destroy, frame);
 	}
-	INIT_LIST_HEAD(&path->receiving);
-	fidfd_path_free_spare(path);
+	INIT_LIST_HEAD(&rp->rx.posted);
+	fidfd_frames_free_unused(rp);
 }
 
-static int fidfd_path_post_recv(struct fidfd_path *path,
-				struct fidfd_frame *frame)
+static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
+				 struct fidfd_frame *frame)
 {
 	struct ib_sge sge = {
 		.addr = frame->dma.addr,
 		.length = FIDFD_FRAME_SIZE,
-		.lkey = path->xprt->pd->local_dma_lkey,
+		.lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey,
 	};
 	struct ib_recv_wr wr = {
 		.wr_id = FIDFD_RECV_WR_ID,
@@ -98,77 +110,55 @@ static int fidfd_path_post_recv(struct fidfd_path *path,
 		.num_sge = 1,
 	};
 
-	fidfd_dma_to_device(fidfd_path_dev(path), &frame->dma, FIDFD_FRAME_SIZE,
+	fidfd_dma_to_device(fidfd_rdma_dev(rp), &frame->dma, FIDFD_FRAME_SIZE,
 			    DMA_FROM_DEVICE);
-	list_add_tail(&frame->node, &path->receiving);
-	path->owed++;
-	return ib_post_recv(path->qp, &wr, NULL) ? -ECONNRESET : 0;
+	list_add_tail(&frame->node, &rp->rx.posted);
+	rp->rx.owed++;
+	return ib_post_recv(rp->qp, &wr, NULL) ? -ECONNRESET : 0;
 }
 
-/* Running out of memory only ends the growth. */
-static int fidfd_path_grow(struct fidfd_path *path, u32 buffers)
+/*
+ * Posts new receive buffers, up to @buffers in all. Lack of memory is no error.
+ */
+static int fidfd_frames_grow(struct fidfd_rdma_path *rp, u32 buffers)
 {
 	struct fidfd_frame *frame;
 	int err = 0;
 
-	while (!err && path->buffers < buffers) {
-		frame = fidfd_frame_alloc(path, DMA_FROM_DEVICE);
+	while (!err && rp->rx.buffers < buffers) {
+		frame = fidfd_frame_alloc(rp, DMA_FROM_DEVICE);
 		if (!frame)
 			break;
-		path->buffers++;
-		err = fidfd_path_post_recv(path, frame);
+		rp->rx.buffers++;
+		err = fidfd_frame_post_recv(rp, frame);
 	}
 	return err;
 }
 
-/* Numbers the requests and posts them; a failure fails the channel. */
-int fidfd_path_post(struct fidfd_path *path, struct ib_send_wr *wr)
-{
-	struct ib_send_wr *each;
-	int err;
-
-	lockdep_assert_held(&path->xprt->progress->lock);
-	if (path->state != FIDFD_PATH_UP)
-		return -ECONNRESET;
-	for (each = wr; each; each = each->next)
-		each->wr_id = FIDFD_SEND_WR_ID | path->wrs_posted++;
-
-	/* A driver that raises a softirq then runs it here, not in a thread. */
-	local_bh_disable();
-	err = ib_post_send(path->qp, wr, NULL);
-	local_bh_enable();
-	if (unlikely(err)) {
-		/* The QP has failed, and its CQ holds what came before. */
-		path->error = path->error ?: -ECONNRESET;
-		fidfd_progress_schedule(path->xprt->progress, &path->poll_work);
-	}
-	return err;
-}
-
-/* Without headers, a payload of one MTU takes one packet. */
-static void fidfd_path_strip(struct fidfd_path *path, struct ib_send_wr *wr,
-			     u16 flags)
+/* Sends the frame bare, so that a payload of one MTU takes one packet. */
+static void fidfd_frame_strip(struct fidfd_rdma_path *rp, struct ib_send_wr *wr,
+			      u16 flags)
 {
 	struct fidfd_bare_hdr hdr = {
-		.credits = path->owed,
+		.credits = rp->rx.owed,
 		.flags = flags,
-		.seq = path->frames_sent,
-		.record_flags = path->bare.flags,
+		.seq = rp->path.frames_sent,
+		.record_flags = rp->path.open.bare.flags,
 	};
 
 	wr->opcode = IB_WR_SEND_WITH_IMM;
 	memcpy(&wr->ex.imm_data, &hdr, sizeof(hdr));
-	wr->sg_list->addr += path->bare.offset;
-	wr->sg_list->length = path->bare.len;
+	wr->sg_list->addr += rp->path.open.bare.offset;
+	wr->sg_list->length = rp->path.open.bare.len;
 }
 
-static void fidfd_path_send(struct fidfd_path *path, u16 flags)
+static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 {
-	struct fidfd_frame *frame = path->open;
+	struct fidfd_frame *frame = rp->tx.open;
 	struct ib_sge sge = {
 		.addr = frame->dma.addr,
-		.length = path->open_len,
-		.lkey = path->xprt->pd->local_dma_lkey,
+		.length = rp->path.open.len,
+		.lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey,
 	};
 	struct ib_send_wr wr = {
 		.sg_list = &sge,
@@ -176,210 +166,309 @@ static void fidfd_path_send(struct fidfd_path *path, u16 flags)
 		.opcode = IB_WR_SEND,
 	};
 
-	if (--path->credits <= 1 && path->open_len > sizeof(*frame->hdr))
+	if (--rp->tx.credits <= 1 && rp->path.open.len > sizeof(*frame->hdr))
 		flags |= FIDFD_FRAME_HUNGRY;
-	if (path->bare.frame_len == path->open_len)
-		fidfd_path_strip(path, &wr, flags);
-	frame->hdr->credits = cpu_to_le16(path->owed);
+	if (rp->path.open.bare.frame_len == rp->path.open.len)
+		fidfd_frame_strip(rp, &wr, flags);
+	frame->hdr->credits = cpu_to_le16(rp->rx.owed);
 	frame->hdr->flags = cpu_to_le16(flags);
-	frame->hdr->seq = cpu_to_le32(path->frames_sent++);
-	path->owed = 0;
-	path->pinged = false;
+	frame->hdr->seq = cpu_to_le32(rp->path.frames_sent++);
+	rp->rx.owed = 0;
+	rp->rx.pinged = false;
 
-	if (frame->signalled || ++path->unsignalled == FIDFD_SIGNAL_EVERY) {
-		frame->signalled = true;
+	frame->signalled = rp->path.open.signalled ||
+			   ++rp->tx.unsignalled == FIDFD_SIGNAL_EVERY;
+	if (frame->signalled) {
 		wr.send_flags = IB_SEND_SIGNALED;
-		path->unsignalled = 0;
-		path->signalled++;
+		rp->tx.unsignalled = 0;
+		rp->tx.signalled++;
 	}
-	frame->wr = path->wrs_posted;
-	list_add_tail(&frame->node, &path->sending);
-	path->open = NULL;
-	fidfd_dma_to_device(fidfd_path_dev(path), &frame->dma, path->open_len,
+	frame->wr = rp->tx.wrs_posted;
+	list_add_tail(&frame->node, &rp->tx.sending);
+	rp->path.open.buf = NULL;
+	fidfd_dma_to_device(fidfd_rdma_dev(rp), &frame->dma, rp->path.open.len,
 			    DMA_TO_DEVICE);
-	fidfd_path_post(path, &wr);
+	fidfd_rdma_post(rp, &wr);
 }
 
 /* Opens a frame if that leaves @reserve credits. */
-static bool fidfd_path_begin(struct fidfd_path *path, u32 reserve)
+static bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 {
 	struct fidfd_frame *frame;
 
-	if (path->state != FIDFD_PATH_UP || path->error ||
-	    path->credits <= reserve ||
-	    path->frames_sent - path->frames_done >= FIDFD_PATH_FRAMES)
+	if (rp->path.state != FIDFD_PATH_UP || rp->path.error ||
+	    rp->tx.credits <= reserve ||
+	    rp->path.frames_sent - rp->path.frames_done >= FIDFD_PATH_FRAMES)
 		return false;
 
-	frame = list_first_entry_or_null(&path->spare, struct fidfd_frame,
+	frame = list_first_entry_or_null(&rp->tx.free, struct fidfd_frame,
 					 node);
 	if (frame)
 		list_del(&frame->node);
 	else
-		frame = fidfd_frame_alloc(path, DMA_TO_DEVICE);
+		frame = fidfd_frame_alloc(rp, DMA_TO_DEVICE);
 	if (!frame) {
-		/* A completion is sure to bring a buffer back. */
-		if (!list_empty(&path->sending))
-			fidfd_path_probe(path);
+		/*
+		 * The probe's completion will free a buffer that is in flight.
+		 */
+		if (!list_empty(&rp->tx.sending))
+			fidfd_rdma_probe(&rp->path);
 		else
-			fidfd_path_fail(path, -ENOMEM);
+			fidfd_rdma_fail(rp, -ENOMEM);
 		return false;
 	}
-	frame->signalled = false;
-	path->open = frame;
-	path->open_len = sizeof(*frame->hdr);
-	path->corked_len = path->open_len;
-	path->corked = 0;
-	path->bare.frame_len = 0;
+	rp->tx.open = frame;
+	rp->path.open.buf = frame->hdr;
+	rp->path.open.signalled = false;
+	rp->path.open.len = sizeof(*frame->hdr);
+	rp->path.open.corked_len = rp->path.open.len;
+	rp->path.open.corked = 0;
+	rp->path.open.bare.frame_len = 0;
 	return true;
 }
 
-void *fidfd_path_open_frame(struct fidfd_path *path)
+/**
+ * fidfd_rdma_get_frame() - send the open frame, if any, and open another
+ * @path: the path
+ *
+ * Context: Needs the progress lock.
+ * Return: where the new frame's payload begins, or NULL until a later
+ *	->writable().
+ */
+void *fidfd_rdma_get_frame(struct fidfd_path *path)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+
 	lockdep_assert_held(&path->xprt->progress->lock);
-	if (path->open)
-		fidfd_path_send(path, 0);
-	/* The last credit is for returning credit, which cannot then deadlock. */
-	return fidfd_path_begin(path, 1) ? path->open->hdr + 1 : NULL;
-}
-
-/* Returning a single credit would only earn us another to return. */
-static bool fidfd_path_credit_due(const struct fidfd_path *path)
-{
-	return path->owed >= max(2U, path->buffers / 2) || path->pinged;
-}
-
-/* Either way a completion is to come, and another flush with it. */
-static bool fidfd_path_holds_back(const struct fidfd_path *path)
-{
-	return path->signalled >= FIDFD_COALESCE_BEHIND ||
-	       (path->moves >= FIDFD_GATHER && path->corked < FIDFD_GATHER &&
-		path->corked_len == path->open_len);
-}
-
-void fidfd_path_flush(struct fidfd_path *path)
-{
-	lockdep_assert_held(&path->xprt->progress->lock);
-	if (fidfd_path_credit_due(path)) {
-		if (path->open || fidfd_path_begin(path, 0))
-			fidfd_path_send(path, 0);
-	} else if (!path->open) {
-		return;
-	} else if (path->open_len == sizeof(struct fidfd_frame_hdr)) {
-		list_add(&path->open->node, &path->spare);
-		path->open = NULL;
-	} else if (!fidfd_path_holds_back(path)) {
-		fidfd_path_send(path, 0);
-	}
+	if (path->open.buf)
+		fidfd_frame_send(rp, 0);
+	/*
+	 * Keep the last credit for returning credit, or both sides could stall.
+	 */
+	return fidfd_frame_open(rp, 1) ? rp->tx.open->hdr + 1 : NULL;
 }
 
 /*
- * A WRITE of nothing earns a completion for the frames before it. Except on
- * iWARP, it also shows that the peer's device answers. A READ of nothing is
- * unsafe: rxe fails the QP if one is repeated, and siw if it is busy sending.
+ * Never for one credit: the frame that returned it would make the peer owe one.
  */
-void fidfd_path_probe(struct fidfd_path *path)
+static bool fidfd_frames_credit_due(const struct fidfd_rdma_path *rp)
 {
+	return rp->rx.owed >= max(2U, rp->rx.buffers / 2) || rp->rx.pinged;
+}
+
+/*
+ * True if the open frame may stay open for more records. In both cases a
+ * completion is due, and its ->writable() leads to another flush.
+ */
+static bool fidfd_frame_may_wait(const struct fidfd_rdma_path *rp)
+{
+	return rp->tx.signalled >= FIDFD_COALESCE_BEHIND ||
+	       (rp->transfers >= FIDFD_GATHER &&
+		rp->path.open.corked < FIDFD_GATHER &&
+		rp->path.open.corked_len == rp->path.open.len);
+}
+
+/**
+ * fidfd_rdma_flush() - send the open frame, and credit if it is due
+ * @path: the path
+ *
+ * Must follow every commit. While the device is busy with earlier work, the
+ * frame may stay open until the flush after the next completion.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_flush(struct fidfd_path *path)
+{
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+
+	lockdep_assert_held(&path->xprt->progress->lock);
+	if (fidfd_frames_credit_due(rp)) {
+		if (path->open.buf || fidfd_frame_open(rp, 0))
+			fidfd_frame_send(rp, 0);
+	} else if (!path->open.buf) {
+		return;
+	} else if (path->open.len == sizeof(struct fidfd_frame_hdr)) {
+		list_add(&rp->tx.open->node, &rp->tx.free);
+		path->open.buf = NULL;
+	} else if (!fidfd_frame_may_wait(rp)) {
+		fidfd_frame_send(rp, 0);
+	}
+}
+
+/**
+ * fidfd_rdma_drained() - check whether a path has finished sending
+ * @path: the path
+ *
+ * Context: Needs the progress lock.
+ * Return: true if no frame is open, and no signalled frame is in flight.
+ */
+bool fidfd_rdma_drained(const struct fidfd_path *path)
+{
+	const struct fidfd_rdma_path *rp = to_rdma_path(path);
+
+	return !path->open.buf && !rp->tx.signalled;
+}
+
+/**
+ * fidfd_rdma_probe() - post a signalled RDMA WRITE of no bytes
+ * @path: the path
+ *
+ * Its completion also completes the unsignalled frames before it. Except on
+ * iWARP, it shows that the peer's device answers. Nothing is posted while a
+ * probe is outstanding, or while the accepting side of an iWARP connection may
+ * not send yet.
+ *
+ * A READ of no bytes would be unsafe: rxe fails the QP if one is repeated, and
+ * siw if it is busy sending.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_probe(struct fidfd_path *path)
+{
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	struct ib_sge none = {};
 	struct ib_rdma_wr wr = {
 		.wr.opcode = IB_WR_RDMA_WRITE,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.wr.sg_list = &none,
 		/* iWARP reserves the STag zero. */
-		.rkey = path->iwarp,
+		.rkey = rp->iwarp,
 	};
 
 	lockdep_assert_held(&path->xprt->progress->lock);
-	if (path->state != FIDFD_PATH_UP || path->probing ||
-	    (!path->credits && !path->frames_sent))
+	if (path->state != FIDFD_PATH_UP || rp->tx.probing ||
+	    (!rp->tx.credits && !path->frames_sent))
 		return;
-	path->probing = true;
-	path->probe_wr = path->wrs_posted;
-	fidfd_path_post(path, &wr.wr);
+	rp->tx.probing = true;
+	rp->tx.probe_wr = rp->tx.wrs_posted;
+	fidfd_rdma_post(rp, &wr.wr);
 }
 
-/* Without the credit to ask, a frame from the peer is due anyway. */
-static void fidfd_path_ask_for_life(struct fidfd_path *path)
+/*
+ * On iWARP nothing answers a WRITE, so ask for a frame. If we lack the credit
+ * to ask, the peer owes us a frame anyway.
+ */
+static void fidfd_frames_keepalive(struct fidfd_rdma_path *rp)
 {
-	if (!path->iwarp)
-		fidfd_path_probe(path);
-	else if (path->open || fidfd_path_begin(path, 1))
-		fidfd_path_send(path, FIDFD_FRAME_PING);
+	if (!rp->iwarp)
+		fidfd_rdma_probe(&rp->path);
+	else if (rp->path.open.buf || fidfd_frame_open(rp, 1))
+		fidfd_frame_send(rp, FIDFD_FRAME_PING);
 }
 
-/* A posted buffer cannot be taken back, so the peer uses up what it needs not. */
-static void fidfd_path_shrink(struct fidfd_path *path)
+/*
+ * Frees an idle path's buffers. A posted receive cannot be taken back, so each
+ * side spends its surplus credit on empty frames, whose buffers the other
+ * frees.
+ */
+static void fidfd_frames_shrink(struct fidfd_rdma_path *rp)
 {
-	if (path->open)
+	if (rp->path.open.buf)
 		return;
-	while (fidfd_path_begin(path, FIDFD_MIN_BUFFERS))
-		fidfd_path_send(path, FIDFD_FRAME_SHRINK);
-	if (path->owed && path->buffers > FIDFD_MIN_BUFFERS &&
-	    fidfd_path_begin(path, 0))
-		fidfd_path_send(path, 0);
-	if (!list_empty(&path->sending))
-		fidfd_path_probe(path);
-	fidfd_path_free_spare(path);
+	while (fidfd_frame_open(rp, FIDFD_MIN_BUFFERS))
+		fidfd_frame_send(rp, FIDFD_FRAME_SHRINK);
+	if (rp->rx.owed && rp->rx.buffers > FIDFD_MIN_BUFFERS &&
+	    fidfd_frame_open(rp, 0))
+		fidfd_frame_send(rp, 0);
+	if (!list_empty(&rp->tx.sending))
+		fidfd_rdma_probe(&rp->path);
+	fidfd_frames_free_unused(rp);
 }
 
-void fidfd_path_tick(struct fidfd_path *path)
+/**
+ * fidfd_rdma_tick() - advance a path's timers by one tick
+ * @path: the path
+ *
+ * Fails a path that takes too long to connect, or whose peer stays silent.
+ * Probes the peer from 30% of peer_timeout on. Frees the buffers of an idle
+ * path.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_tick(struct fidfd_path *path)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+
 	lockdep_assert_held(&path->xprt->progress->lock);
 	path->silent_ticks++;
 	if (path->state != FIDFD_PATH_UP) {
-		if (path->silent_ticks >= path->patience)
-			fidfd_path_fail(path, -ETIMEDOUT);
+		if (path->silent_ticks >= path->connect_ticks)
+			fidfd_rdma_fail(rp, -ETIMEDOUT);
 		return;
 	}
 
-	/* A tick is left for the teardown and the report. */
+	/* Fail a tick early, so that the report comes within peer_timeout. */
 	if (path->silent_ticks >= FIDFD_TIMEOUT_TICKS - 1)
-		fidfd_path_fail(path, -ETIMEDOUT);
+		fidfd_rdma_fail(rp, -ETIMEDOUT);
 	else if (path->silent_ticks >= FIDFD_PROBE_TICKS)
-		fidfd_path_ask_for_life(path);
+		fidfd_frames_keepalive(rp);
 
 	if (path->idle_ticks < FIDFD_SHRINK_TICKS)
 		path->idle_ticks++;
 	else
-		fidfd_path_shrink(path);
+		fidfd_frames_shrink(rp);
 }
 
-static int fidfd_path_take_credit(struct fidfd_path *path, u16 credits,
-				  u16 flags)
+static int fidfd_frame_take_credit(struct fidfd_rdma_path *rp, u16 credits,
+				   u16 flags)
 {
-	if ((flags & ~FIDFD_FRAME_FLAGS) || path->owed >= path->buffers)
+	if ((flags & ~FIDFD_FRAME_FLAGS) || rp->rx.owed >= rp->rx.buffers)
 		return -EPROTO;
-	path->credits += credits;
-	return path->credits > FIDFD_MAX_BUFFERS ? -EPROTO : 0;
+	rp->tx.credits += credits;
+	return rp->tx.credits > FIDFD_MAX_BUFFERS ? -EPROTO : 0;
 }
 
-int fidfd_path_parse(struct fidfd_path *path, const struct fidfd_frame_hdr *hdr,
-		     u32 len)
+/**
+ * fidfd_frame_parse() - check a frame's header, take its credit, and deliver it
+ * @rp: the path
+ * @hdr: the frame, as it came from the wire
+ * @len: its length, including the header
+ *
+ * Context: Needs the progress lock.
+ * Return: 0, -EPROTO for a bad header, or the error of ->frame().
+ */
+int fidfd_frame_parse(struct fidfd_rdma_path *rp,
+		      const struct fidfd_frame_hdr *hdr, u32 len)
 {
 	if (len < sizeof(*hdr) || len > FIDFD_FRAME_SIZE ||
-	    le32_to_cpu(hdr->seq) != path->frames_received++ ||
-	    fidfd_path_take_credit(path, le16_to_cpu(hdr->credits),
-				   le16_to_cpu(hdr->flags)))
+	    le32_to_cpu(hdr->seq) != rp->rx.seq++ ||
+	    fidfd_frame_take_credit(rp, le16_to_cpu(hdr->credits),
+				    le16_to_cpu(hdr->flags)))
 		return -EPROTO;
 
 	if (len == sizeof(*hdr))
 		return 0;
-	path->idle_ticks = 0;
-	return path->xprt->ops->frame(path, hdr + 1, len - sizeof(*hdr));
+	rp->path.idle_ticks = 0;
+	return rp->path.xprt->upcalls->frame(&rp->path, hdr + 1,
+					     len - sizeof(*hdr));
 }
 
-static int fidfd_path_parse_bare(struct fidfd_path *path,
-				 struct fidfd_bare_hdr hdr, const void *body,
-				 u32 len)
+static int fidfd_frame_parse_bare(struct fidfd_rdma_path *rp,
+				  struct fidfd_bare_hdr hdr, const void *body,
+				  u32 len)
 {
-	if (len > FIDFD_FRAME_SIZE || hdr.seq != (u8)path->frames_received++ ||
-	    fidfd_path_take_credit(path, hdr.credits, hdr.flags))
+	if (len > FIDFD_FRAME_SIZE || hdr.seq != (u8)rp->rx.seq++ ||
+	    fidfd_frame_take_credit(rp, hdr.credits, hdr.flags))
 		return -EPROTO;
 
-	path->idle_ticks = 0;
-	return path->xprt->ops->bare(path, hdr.record_flags, body, len);
+	rp->path.idle_ticks = 0;
+	return rp->path.xprt->upcalls->bare(&rp->path, hdr.record_flags, body,
+					    len);
 }
 
-int fidfd_path_received(struct fidfd_path *path, const struct ib_wc *wc)
+/**
+ * fidfd_frame_received() - handle a successful receive completion
+ * @rp: the path
+ * @wc: the completion
+ *
+ * Delivers the frame in the oldest posted buffer, and then posts the buffer
+ * again or frees it. Doubles the number of buffers if the peer is short of
+ * credit.
+ *
+ * Context: Needs the progress lock.
+ * Return: 0, or the negative errno with which the caller must fail the path.
+ */
+int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc)
 {
 	struct fidfd_frame *frame;
 	struct fidfd_bare_hdr bare;
@@ -387,10 +476,10 @@ int fidfd_path_received(struct fidfd_path *path, const struct ib_wc *wc)
 	u16 flags;
 	int err;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	frame = list_first_entry(&path->receiving, struct fidfd_frame, node);
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	frame = list_first_entry(&rp->rx.posted, struct fidfd_frame, node);
 	list_del(&frame->node);
-	fidfd_dma_to_cpu(fidfd_path_dev(path), &frame->dma,
+	fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma,
 			 min_t(u32, len, FIDFD_FRAME_SIZE), DMA_FROM_DEVICE);
 
 	/* A WRITE with an immediate takes a buffer, but leaves it as it was. */
@@ -399,68 +488,82 @@ int fidfd_path_received(struct fidfd_path *path, const struct ib_wc *wc)
 		flags = 0;
 	} else if (wc->wc_flags & IB_WC_WITH_IMM) {
 		memcpy(&bare, &wc->ex.imm_data, sizeof(bare));
-		err = fidfd_path_parse_bare(path, bare, frame->hdr, len);
+		err = fidfd_frame_parse_bare(rp, bare, frame->hdr, len);
 		flags = bare.flags;
 	} else {
-		err = fidfd_path_parse(path, frame->hdr, len);
+		err = fidfd_frame_parse(rp, frame->hdr, len);
 		flags = le16_to_cpu(frame->hdr->flags);
 	}
 
-	if (err || path->state != FIDFD_PATH_UP ||
+	if (err || rp->path.state != FIDFD_PATH_UP ||
 	    ((flags & FIDFD_FRAME_SHRINK) &&
-	     path->buffers > FIDFD_MIN_BUFFERS)) {
-		fidfd_frame_free(path, frame);
-		path->buffers--;
+	     rp->rx.buffers > FIDFD_MIN_BUFFERS)) {
+		fidfd_frame_free(rp, frame);
+		rp->rx.buffers--;
 		return err;
 	}
 
 	if (unlikely(flags & FIDFD_FRAME_PING))
-		path->pinged = true;
-	err = fidfd_path_post_recv(path, frame);
+		rp->rx.pinged = true;
+	err = fidfd_frame_post_recv(rp, frame);
 	if (!err && (flags & FIDFD_FRAME_HUNGRY))
-		err = fidfd_path_grow(path, min_t(u32, 2 * path->buffers,
+		err = fidfd_frames_grow(rp, min_t(u32, 2 * rp->rx.buffers,
 						  FIDFD_MAX_BUFFERS));
-	/* A QP that refuses a post has failed; the frames behind still count. */
-	path->error = path->error ?: err;
+	/*
+	 * If a post failed, deliver the frames in the CQ before failing the
+	 * path.
+	 */
+	rp->path.error = rp->path.error ?: err;
 	return 0;
 }
 
-/*
- * The frames before @wr are done too. A READ before it need not be: siw
- * completes later requests while the answer is still on its way.
+/**
+ * fidfd_frames_sent() - handle a successful send queue completion
+ * @rp: the path
+ * @wr: the number of the work request that has completed
+ *
+ * Every frame up to @wr is complete too. An earlier READ need not be: siw
+ * completes later work requests while its response is still on the way.
+ *
+ * Context: Needs the progress lock.
  */
-void fidfd_path_sent(struct fidfd_path *path, u32 wr)
+void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
 {
 	struct fidfd_frame *frame, *next;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	if (wr == path->probe_wr)
-		path->probing = false;
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	if (wr == rp->tx.probe_wr)
+		rp->tx.probing = false;
 
-	list_for_each_entry_safe(frame, next, &path->sending, node) {
+	list_for_each_entry_safe(frame, next, &rp->tx.sending, node) {
 		if (fidfd_seq_before(wr, frame->wr))
 			break;
-		fidfd_dma_to_cpu(fidfd_path_dev(path), &frame->dma, 0,
+		fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma, 0,
 				 DMA_TO_DEVICE);
-		list_move(&frame->node, &path->spare);
-		path->signalled -= frame->signalled;
-		path->frames_done++;
+		list_move(&frame->node, &rp->tx.free);
+		rp->tx.signalled -= frame->signalled;
+		rp->path.frames_done++;
 	}
-	if (!list_empty(&path->busy_mrs))
-		fidfd_mrs_complete(path, wr);
 }
 
-/*
+/**
+ * fidfd_frames_start() - post a new QP's first buffers, and set its credit
+ * @rp: the path
+ *
  * On iWARP the side that accepts must not send first. So it starts without
- * credit, and the other side owes it that, which is due at once.
+ * credit, and the connecting side owes it the initial credit, which is due at
+ * once.
+ *
+ * Context: Needs the progress lock.
+ * Return: 0, -ENOMEM, or -ECONNRESET if a post fails.
  */
-int fidfd_path_first_buffers(struct fidfd_path *path)
+int fidfd_frames_start(struct fidfd_rdma_path *rp)
 {
-	bool accepts = path->state == FIDFD_PATH_ACCEPTING;
-	int err = fidfd_path_grow(path, FIDFD_MIN_BUFFERS);
+	bool accepts = rp->path.state == FIDFD_PATH_ACCEPTING;
+	int err = fidfd_frames_grow(rp, FIDFD_MIN_BUFFERS);
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	path->credits = path->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
-	path->owed = path->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
-	return !err && path->buffers < FIDFD_MIN_BUFFERS ? -ENOMEM : err;
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	rp->tx.credits = rp->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
+	rp->rx.owed = rp->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
+	return !err && rp->rx.buffers < FIDFD_MIN_BUFFERS ? -ENOMEM : err;
 }

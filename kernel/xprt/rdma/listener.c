@@ -1,68 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Reserving an address, and listening on it. */
+/*
+ * Reserving an address with rdma_cm, and listening on it. The RC and UD
+ * transports both use this, each with its own handler for requests.
+ */
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 
-#include "core/fault_inject.h"
 #include "core/addr.h"
-#include "xprt/rdma/path.h"
+#include "core/fault_inject.h"
+#include "xprt/rdma/listener.h"
 
-static int fidfd_listener_request(struct fidfd_listener *port,
-				  struct rdma_cm_id *id,
-				  const struct rdma_conn_param *param)
+/**
+ * fidfd_listener_event() - handle an event of a listener's cm id
+ * @id: the listener's id, or the new id of a request
+ * @event: the event
+ * @request: the transport's handler for requests
+ *
+ * What @request allocates is charged to the listener's memory cgroup.
+ *
+ * Context: The cm's handler.
+ * Return: what the handler must return. Only @request returns non-zero, which
+ *	makes the cm destroy @id.
+ */
+int fidfd_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event,
+			 fidfd_request_fn request)
 {
-	enum fidfd_reject_reason reason;
-	struct fidfd_path *path;
-
-	if (port->lookup) {
-		port->lookup(port, id, param);
-		return -EALREADY;
-	}
-	path = fidfd_path_request(id, param, port->service, &reason);
-	if (path)
-		reason = port->request(port, path);
-	if (reason == FIDFD_REJECT_NONE)
-		return 0;
-	fidfd_cm_refuse(id, reason, NULL, 0);
-	kfree(path);
-	return -ECONNREFUSED;
-}
-
-/* A non-zero return has the cm destroy @id, and is only for answered requests. */
-static int fidfd_listener_event(struct rdma_cm_id *id,
-				struct rdma_cm_event *event)
-{
-	struct fidfd_listener *port = id->context;
+	struct fidfd_listener *listener = id->context;
 	struct mem_cgroup *old_memcg;
 	unsigned int nth;
 	int ret;
 
-	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && port->lost)
-		port->lost(port);
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && listener->lost)
+		listener->lost(listener);
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
 
-	old_memcg = set_active_memcg(port->memcg);
+	old_memcg = set_active_memcg(listener->memcg);
 	nth = fidfd_fault_inject_begin();
-	ret = fidfd_listener_request(port, id, &event->param.conn);
+	ret = request(listener, id, &event->param.conn);
 	fidfd_fault_inject_end(nth);
 	set_active_memcg(old_memcg);
 	return ret;
 }
 
-static int fidfd_listener_bind(struct rdma_cm_id *id,
-			       const struct fidfd_addr *addr,
-			       struct ib_device *ibdev)
+static int fidfd_listener_bind_id(struct rdma_cm_id *id,
+				  const struct fidfd_addr *addr,
+				  const struct fidfd_domain *domain)
 {
 	struct sockaddr_storage sa;
 	int err;
 
-	/* Only a listener of no particular device can have a wildcard. */
-	if (fidfd_addr_is_vague(addr) && (ibdev || !fidfd_addr_is_any(addr)))
+	/* A loopback address is refused, and so is a wildcard with a domain. */
+	if (fidfd_addr_is_any_or_loopback(addr) &&
+	    (domain || !fidfd_addr_is_any(addr)))
 		return -EADDRNOTAVAIL;
 	fidfd_addr_to_sockaddr(addr, &sa);
 	err = rdma_bind_addr(id, (struct sockaddr *)&sa);
-	if (err == -ENODEV || (!err && ibdev && id->device != ibdev))
+	if (err == -ENODEV ||
+	    (!err && domain &&
+	     (!id->device || id->device->index != domain->device)))
 		return -EADDRNOTAVAIL;
 	if (!err && id->qp_type == IB_QPT_UD &&
 	    !rdma_cap_ib_cm(id->device, id->port_num))
@@ -70,85 +66,126 @@ static int fidfd_listener_bind(struct rdma_cm_id *id,
 	return err;
 }
 
-static struct rdma_cm_id *fidfd_listener_reserve(struct fidfd_listener *port,
-						 struct net *net,
-						 const struct fidfd_addr *addr,
-						 struct ib_device *ibdev)
+static struct rdma_cm_id *
+fidfd_listener_reserve(struct fidfd_listener *listener,
+		       const struct fidfd_listener_type *type, struct net *net,
+		       const struct fidfd_addr *addr,
+		       const struct fidfd_domain *domain)
 {
 	struct fidfd_addr host = *addr;
 	struct rdma_cm_id *id;
 	int err;
 
-	id = rdma_create_id(net, fidfd_listener_event, port,
-			    port->lookup ? RDMA_PS_UDP : RDMA_PS_TCP,
-			    port->lookup ? IB_QPT_UD : IB_QPT_RC);
+	id = rdma_create_id(net, type->handler, listener, type->ps,
+			    type->qp_type);
 	if (IS_ERR(id))
 		return id;
-	err = fidfd_listener_bind(id, addr, ibdev);
+	err = fidfd_listener_bind_id(id, addr, domain);
 	if (!err)
 		return id;
 
-	/* rdma_cm blames the address for a port that clashes with a wildcard. */
+	/*
+	 * If the port clashes with a wildcard listener, rdma_cm reports a bad
+	 * address. Tell the two cases apart by binding without the port.
+	 */
 	host.port = 0;
 	if (err == -EADDRNOTAVAIL && addr->port &&
-	    !fidfd_listener_bind(id, &host, ibdev))
+	    !fidfd_listener_bind_id(id, &host, domain))
 		err = -EADDRINUSE;
 	rdma_destroy_id(id);
 	return ERR_PTR(err);
 }
 
-/* With @ibdev, the address must be on that device. */
-int fidfd_listener_open(struct fidfd_listener *port, struct net *net,
-			const struct fidfd_addr *addr, struct ib_device *ibdev)
+/**
+ * fidfd_cm_bind() - reserve an address, in place of the listener's old one
+ * @listener: the listener
+ * @type: the kind of cm id
+ * @net: the caller's network namespace
+ * @addr: the address; port 0 picks a free port
+ * @domain: if not NULL, @addr must be on its device
+ *
+ * A failure keeps the old address, unless that had to be released because it
+ * had the same port.
+ *
+ * Context: May sleep; needs no progress lock.
+ * Return: 0, -EBADFD if it listens already, -EADDRINUSE, -EADDRNOTAVAIL,
+ *	-EOPNOTSUPP for a reserved field or a port without UD, or another errno
+ *	of rdma_cm.
+ */
+int fidfd_cm_bind(struct fidfd_listener *listener,
+		  const struct fidfd_listener_type *type, struct net *net,
+		  const struct fidfd_addr *addr,
+		  const struct fidfd_domain *domain)
 {
 	struct rdma_cm_id *id;
 
-	if (port->listening)
+	if (listener->listening)
 		return -EBADFD;
 	if (addr->reserved)
 		return -EOPNOTSUPP;
-	if (port->id && !memcmp(addr, &port->addr, sizeof(*addr)))
+	if (listener->bound && !memcmp(addr, &listener->addr, sizeof(*addr)))
 		return 0;
 
-	id = fidfd_listener_reserve(port, net, addr, ibdev);
+	id = fidfd_listener_reserve(listener, type, net, addr, domain);
 	/* The old name may have the very port that the new one wants. */
-	if (id == ERR_PTR(-EADDRINUSE) && addr->port == port->addr.port) {
-		fidfd_listener_close(port);
-		id = fidfd_listener_reserve(port, net, addr, ibdev);
+	if (id == ERR_PTR(-EADDRINUSE) && addr->port == listener->addr.port) {
+		fidfd_cm_unbind(listener);
+		id = fidfd_listener_reserve(listener, type, net, addr, domain);
 	}
 	if (IS_ERR(id))
 		return PTR_ERR(id);
 
-	fidfd_listener_close(port);
-	port->id = id;
-	fidfd_addr_from_sockaddr(&port->addr, &id->route.addr.src_addr);
+	fidfd_cm_unbind(listener);
+	listener->bound = id;
+	fidfd_addr_from_sockaddr(&listener->addr, &id->route.addr.src_addr);
 	return 0;
 }
 
-int fidfd_listener_listen(struct fidfd_listener *port, int tos)
+/**
+ * fidfd_cm_listen() - let peers connect
+ * @listener: the listener
+ * @tos: the IP traffic class, or -1 for the default
+ *
+ * The caller's memory cgroup pays for their requests. Does nothing if it
+ * listens already.
+ *
+ * Context: May sleep; needs no progress lock.
+ * Return: 0, -EDESTADDRREQ if it has no address, or an errno of rdma_listen().
+ */
+int fidfd_cm_listen(struct fidfd_listener *listener, int tos)
 {
 	int err;
 
-	if (!port->id)
+	if (!listener->bound)
 		return -EDESTADDRREQ;
-	if (port->listening)
+	if (listener->listening)
 		return 0;
 	if (tos >= 0)
-		rdma_set_service_type(port->id, tos);
-	if (!port->memcg)
-		port->memcg = get_mem_cgroup_from_mm(current->mm);
-	/* iWARP's cm allocates its backlog at once, and charges nobody. */
-	err = rdma_listen(port->id, 0);
-	port->listening = !err;
+		rdma_set_service_type(listener->bound, tos);
+	if (!listener->memcg)
+		listener->memcg = get_mem_cgroup_from_mm(current->mm);
+	/*
+	 * Take the default backlog: iWARP's cm allocates it at once, uncharged.
+	 */
+	err = rdma_listen(listener->bound, 0);
+	listener->listening = !err;
 	return err;
 }
 
-void fidfd_listener_close(struct fidfd_listener *port)
+/**
+ * fidfd_cm_unbind() - stop listening, and release the address if there is one
+ * @listener: the listener
+ *
+ * No upcall is running once this returns.
+ *
+ * Context: May sleep; needs no progress lock.
+ */
+void fidfd_cm_unbind(struct fidfd_listener *listener)
 {
-	if (port->id)
-		rdma_destroy_id(port->id);
-	mem_cgroup_put(port->memcg);
-	port->memcg = NULL;
-	port->id = NULL;
-	port->listening = false;
+	if (listener->bound)
+		rdma_destroy_id(listener->bound);
+	mem_cgroup_put(listener->memcg);
+	listener->memcg = NULL;
+	listener->bound = NULL;
+	listener->listening = false;
 }

@@ -1,247 +1,306 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Fast registrations. Every piece gets one, at both ends, so that a transfer is
- * one work request with one SGE on any device.
+ * Fast registrations. Every chunk gets an MR, at both ends, so that a transfer
+ * is one work request with one SGE on any device. The transport context caches
+ * the MRs that no path uses.
  */
 #include <linux/slab.h>
 
-#include "xprt/rdma/path.h"
+#include "xprt/rdma/mr.h"
 
-/* Valid registrations that are worth keeping for a buffer's next use. */
+/* The cache grows to this many MRs before a valid one is mapped anew. */
 #define FIDFD_KEPT_MRS 16
 
-int fidfd_xprt_open(struct fidfd_xprt *xprt)
+/**
+ * struct fidfd_rdma_mr - a fast registration, and the chunk that it covers
+ * @mr: the public part. In the cache, @mr.chunk is no longer pinned, and only
+ *	records what @ibmr was mapped for.
+ * @node: in the context's cache, or in a list of the path
+ * @ibmr: the registration
+ * @valid: @ibmr must be invalidated before it is registered again
+ * @reused: it was already valid for this very chunk
+ * @exposed: it has remote rights, so it must be invalidated before unpinning
+ * @busy: it waits for the completion of @wr
+ * @transferring: that work request is a READ or a WRITE
+ * @wr: the number of a work request on the send queue
+ */
+struct fidfd_rdma_mr {
+	struct fidfd_mr mr;
+	struct list_head node;
+	struct ib_mr *ibmr;
+	bool valid;
+	bool reused;
+	bool exposed;
+	bool busy;
+	bool transferring;
+	u32 wr;
+};
+
+static struct fidfd_rdma_mr *to_rdma_mr(struct fidfd_mr *mr)
 {
-	struct fidfd_domain *domain = xprt->progress->domain;
-	struct ib_device *ibdev;
-	struct ib_pd *pd;
-	int err;
-
-	err = fidfd_attach_beside(&xprt->attachment, &domain->attachment);
-	if (err)
-		return err;
-	ibdev = xprt->attachment.ibdev;
-	pd = ib_alloc_pd(ibdev, 0);
-	if (IS_ERR(pd)) {
-		fidfd_detach(&xprt->attachment);
-		return -ENOMEM;
-	}
-	xprt->pd = pd;
-	INIT_LIST_HEAD(&xprt->spare_mrs);
-	xprt->mr_page_size = fidfd_device_page_size(ibdev);
-	xprt->mr_size = fidfd_device_mr_size(ibdev);
-	return 0;
-}
-
-/* The registration goes first: until then the PD's other QPs can use it. */
-static int fidfd_mr_destroy(struct ib_device *ibdev, void *object)
-{
-	struct fidfd_mr *mr = object;
-	int err = fidfd_destroy_mr(mr->ibmr);
-
-	if (err)
-		return err;
-	if (mr->chunk.pin)
-		fidfd_chunk_release(&mr->chunk);
-	kfree(mr);
-	return 0;
-}
-
-static void fidfd_mr_teardown(struct fidfd_xprt *xprt, struct fidfd_mr *mr,
-			      struct fidfd_teardown *td)
-{
-	list_del(&mr->node);
-	xprt->mrs--;
-	if (!fidfd_teardown_add(td, fidfd_mr_destroy, mr) && mr->chunk.pin)
-		fidfd_chunk_abandon(&mr->chunk);
-}
-
-/* For a key that no QP has a request for. */
-static void fidfd_mr_free(struct fidfd_xprt *xprt, struct fidfd_mr *mr)
-{
-	struct fidfd_teardown td;
-
-	fidfd_teardown_init(&td, xprt->attachment.ibdev);
-	fidfd_mr_teardown(xprt, mr, &td);
-	fidfd_teardown_finish(&td);
-}
-
-void fidfd_xprt_trim(struct fidfd_xprt *xprt)
-{
-	struct fidfd_mr *mr, *next;
-
-	lockdep_assert_held(&xprt->progress->lock);
-	list_for_each_entry_safe(mr, next, &xprt->spare_mrs, node)
-		fidfd_mr_free(xprt, mr);
-}
-
-void fidfd_xprt_close(struct fidfd_xprt *xprt)
-{
-	fidfd_xprt_trim(xprt);
-	fidfd_teardown_pd(xprt->pd);
-	xprt->pd = NULL;
-	fidfd_detach(&xprt->attachment);
-}
-
-static struct fidfd_mr *fidfd_mr_alloc(struct fidfd_xprt *xprt)
-{
-	struct fidfd_mr *mr = kzalloc(sizeof(*mr), GFP_KERNEL_ACCOUNT);
-
-	if (!mr)
-		return NULL;
-	mr->ibmr = ib_alloc_mr(xprt->pd, IB_MR_TYPE_MEM_REG,
-			       xprt->mr_size / xprt->mr_page_size);
-	if (IS_ERR(mr->ibmr)) {
-		kfree(mr);
-		return NULL;
-	}
-	list_add_tail(&mr->node, &xprt->spare_mrs);
-	xprt->mrs++;
-	return mr;
-}
-
-/* The spare key that would be missed least, or a new one; left in the list. */
-static struct fidfd_mr *fidfd_mr_spare(struct fidfd_xprt *xprt)
-{
-	struct fidfd_mr *mr;
-
-	if (list_empty(&xprt->spare_mrs))
-		return xprt->mrs < FIDFD_MAX_KEYS ? fidfd_mr_alloc(xprt) : NULL;
-	mr = list_last_entry(&xprt->spare_mrs, struct fidfd_mr, node);
-	if (mr->valid && mr->chunk.mapping && xprt->mrs < FIDFD_KEPT_MRS)
-		return fidfd_mr_alloc(xprt) ?: mr;
-	return mr;
+	return container_of(mr, struct fidfd_rdma_mr, mr);
 }
 
 /*
- * A key without remote rights stays valid, and serves again if the same piece
- * comes back. Other keys must be mapped anew: cxgb4 spoils the list of pages
- * when it posts a registration.
+ * Deregister before unpinning: until then, the PD's other QPs can use the MR.
  */
-static struct fidfd_mr *fidfd_mr_kept(struct fidfd_xprt *xprt,
-				      const struct fidfd_chunk *chunk)
+static int fidfd_mr_destroy(struct ib_device *ibdev, void *object)
+{
+	struct fidfd_rdma_mr *rmr = object;
+	int err = fidfd_destroy_mr(rmr->ibmr);
+
+	if (err)
+		return err;
+	if (rmr->mr.chunk.pin)
+		fidfd_chunk_release(&rmr->mr.chunk);
+	kfree(rmr);
+	return 0;
+}
+
+static void fidfd_mr_teardown(struct fidfd_rdma *rdma,
+			      struct fidfd_rdma_mr *rmr,
+			      struct fidfd_teardown *td)
+{
+	list_del(&rmr->node);
+	rdma->mrs--;
+	if (!fidfd_teardown_add(td, fidfd_mr_destroy, rmr) && rmr->mr.chunk.pin)
+		fidfd_chunk_abandon(&rmr->mr.chunk);
+}
+
+/* For an MR that no work request on any QP refers to. */
+static void fidfd_mr_free(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr)
+{
+	struct fidfd_teardown td;
+
+	fidfd_teardown_init(&td, rdma->pd.ibdev);
+	fidfd_mr_teardown(rdma, rmr, &td);
+	fidfd_teardown_finish(&td);
+}
+
+/**
+ * fidfd_rdma_trim() - free a transport context's cached MRs
+ * @xprt: the transport context
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_trim(struct fidfd_xprt *xprt)
+{
+	struct fidfd_rdma *rdma = to_rdma(xprt);
+	struct fidfd_rdma_mr *rmr, *next;
+
+	lockdep_assert_held(&rdma->xprt.progress->lock);
+	list_for_each_entry_safe(rmr, next, &rdma->mr_cache, node)
+		fidfd_mr_free(rdma, rmr);
+}
+
+static struct fidfd_rdma_mr *fidfd_mr_alloc(struct fidfd_rdma *rdma)
+{
+	struct fidfd_rdma_mr *rmr = kzalloc(sizeof(*rmr), GFP_KERNEL_ACCOUNT);
+
+	if (!rmr)
+		return NULL;
+	rmr->ibmr = ib_alloc_mr(rdma->pd.ibpd, IB_MR_TYPE_MEM_REG,
+				rdma->mr_size / rdma->mr_page_size);
+	if (IS_ERR(rmr->ibmr)) {
+		kfree(rmr);
+		return NULL;
+	}
+	list_add_tail(&rmr->node, &rdma->mr_cache);
+	rdma->mrs++;
+	return rmr;
+}
+
+/* Returns the least useful cached MR, or a new one. It stays in the cache. */
+static struct fidfd_rdma_mr *fidfd_mr_victim(struct fidfd_rdma *rdma)
+{
+	struct fidfd_rdma_mr *rmr;
+
+	if (list_empty(&rdma->mr_cache))
+		return rdma->mrs < FIDFD_MAX_KEYS ? fidfd_mr_alloc(rdma) : NULL;
+	rmr = list_last_entry(&rdma->mr_cache, struct fidfd_rdma_mr, node);
+	if (rmr->valid && rmr->mr.chunk.mapping && rdma->mrs < FIDFD_KEPT_MRS)
+		return fidfd_mr_alloc(rdma) ?: rmr;
+	return rmr;
+}
+
+/*
+ * An MR without remote rights stays valid, and is reused if the same chunk
+ * comes back. Any other MR must be mapped anew, because cxgb4 overwrites its
+ * page list when it posts a registration.
+ */
+static struct fidfd_rdma_mr *fidfd_mr_lookup(struct fidfd_rdma *rdma,
+					     const struct fidfd_chunk *chunk)
 {
 	unsigned int left = FIDFD_KEPT_MRS;
-	struct fidfd_mr *mr;
+	struct fidfd_rdma_mr *rmr;
 
 	if (!chunk->mapping || (chunk->flags & FIDFD_PIN_OFFERED))
 		return NULL;
-	list_for_each_entry(mr, &xprt->spare_mrs, node) {
-		const struct fidfd_chunk *old = &mr->chunk;
+	list_for_each_entry(rmr, &rdma->mr_cache, node) {
+		const struct fidfd_chunk *old = &rmr->mr.chunk;
 
-		if (!mr->valid || !left--)
+		if (!rmr->valid || !left--)
 			break;
 		if (old->mapping == chunk->mapping &&
 		    old->addr == chunk->addr && old->len == chunk->len &&
 		    old->flags == chunk->flags)
-			return mr;
+			return rmr;
 	}
 	return NULL;
 }
 
-static bool fidfd_mr_map(struct fidfd_xprt *xprt, struct fidfd_mr *mr,
+static bool fidfd_mr_map(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr,
 			 const struct fidfd_chunk *chunk)
 {
-	mr->chunk.mapping = 0;
-	if (ib_map_mr_sg(mr->ibmr, chunk->sg, chunk->nents, NULL,
-			 xprt->mr_page_size) != chunk->nents ||
-	    mr->ibmr->length != chunk->len)
+	rmr->mr.chunk.mapping = 0;
+	if (ib_map_mr_sg(rmr->ibmr, chunk->sg, chunk->nents, NULL,
+			 rdma->mr_page_size) != chunk->nents ||
+	    rmr->ibmr->length != chunk->len)
 		return false;
-	/* The peer is to learn no address of ours, only the offset in a page. */
-	mr->ibmr->iova &= xprt->mr_page_size - 1;
+	/* Hide our DMA addresses: the peer learns only the offset in a page. */
+	rmr->ibmr->iova &= rdma->mr_page_size - 1;
 	return true;
 }
 
-struct fidfd_mr *fidfd_mr_get(struct fidfd_path *path,
-			      const struct fidfd_ubuf *ubuf, u64 offset,
-			      u32 len, unsigned int flags, u32 max_mrs)
+/**
+ * fidfd_rdma_mr_get() - pin a chunk, and map an MR for it
+ * @path: the path
+ * @ubuf: the owner's memory
+ * @offset: where in @ubuf the chunk begins
+ * @len: the most bytes to pin
+ * @flags: FIDFD_PIN_*
+ * @max_mrs: fail if the path has this many MRs in use
+ *
+ * Nothing is posted until the MR is exported or transferred.
+ *
+ * Context: Needs the progress lock.
+ * Return: the MR, whose chunk may be shorter than @len. Otherwise an ERR_PTR:
+ *	an error of fidfd_chunk_pin(), or -ENOBUFS if no MR is to be had.
+ */
+struct fidfd_mr *fidfd_rdma_mr_get(struct fidfd_path *path,
+				   const struct fidfd_ubuf *ubuf, u64 offset,
+				   u32 len, unsigned int flags, u32 max_mrs)
 {
-	struct fidfd_xprt *xprt = path->xprt;
-	struct fidfd_mem *mem = xprt->progress->domain->mem;
-	struct fidfd_mr *mr, *kept;
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma *rdma = fidfd_rdma_of(rp);
+	struct fidfd_mem *mem = rdma->xprt.progress->domain->mem;
+	struct fidfd_rdma_mr *rmr, *kept;
 	struct fidfd_chunk chunk;
 	int err;
 
 	lockdep_assert_held(&path->xprt->progress->lock);
 	if (path->mrs >= max_mrs)
 		return ERR_PTR(-ENOBUFS);
-	err = fidfd_chunk_pin(mem, ubuf, offset, len, PFN_DOWN(xprt->mr_size),
+	err = fidfd_chunk_pin(mem, ubuf, offset, len, PFN_DOWN(rdma->mr_size),
 			      flags, &chunk);
 	if (err)
 		return ERR_PTR(err);
-	kept = fidfd_mr_kept(xprt, &chunk);
-	mr = kept ?: fidfd_mr_spare(xprt);
-	if (!mr || (!kept && !fidfd_mr_map(xprt, mr, &chunk))) {
+	kept = fidfd_mr_lookup(rdma, &chunk);
+	rmr = kept ?: fidfd_mr_victim(rdma);
+	if (!rmr || (!kept && !fidfd_mr_map(rdma, rmr, &chunk))) {
 		fidfd_chunk_release(&chunk);
 		return ERR_PTR(-ENOBUFS);
 	}
 
-	mr->chunk = chunk;
-	mr->reused = kept;
-	list_move(&mr->node, &path->idle_mrs);
+	rmr->mr.chunk = chunk;
+	rmr->reused = kept;
+	list_move(&rmr->node, &rp->idle_mrs);
 	path->mrs++;
-	return mr;
+	return &rmr->mr;
 }
 
 /*
- * After a lost packet rxe runs every request behind it again, and a repeated
- * registration fails the QP. An invalidation waits there for all before it, so
- * a registration that follows one is never behind anything.
+ * On rxe, invalidate even an MR that is not valid. After a lost packet rxe
+ * repeats every later work request, and a repeated registration fails the QP.
+ * But its invalidation waits for all earlier requests, so a registration that
+ * follows one is never repeated.
  */
-static bool fidfd_mr_needs_invalidating(const struct fidfd_mr *mr)
+static bool fidfd_mr_needs_invalidating(const struct fidfd_rdma_mr *rmr)
 {
-	return mr->valid || mr->ibmr->device->ops.driver_id == RDMA_DRIVER_RXE;
+	return rmr->valid ||
+	       rmr->ibmr->device->ops.driver_id == RDMA_DRIVER_RXE;
 }
 
-/* Registers the key, and posts @then behind it. */
-static void fidfd_mr_register(struct fidfd_path *path, struct fidfd_mr *mr,
-			      int access, struct ib_send_wr *then)
+/* Registers the MR under a new rkey, and posts @then, if any, behind it. */
+static void fidfd_mr_register(struct fidfd_rdma_path *rp,
+			      struct fidfd_rdma_mr *rmr, int access,
+			      struct ib_send_wr *then)
 {
 	struct ib_reg_wr reg = {
 		.wr.opcode = IB_WR_REG_MR,
 		.wr.next = then,
-		.mr = mr->ibmr,
+		.mr = rmr->ibmr,
 		.access = access,
 	};
 	struct ib_send_wr inv = {
 		.opcode = IB_WR_LOCAL_INV,
-		.ex.invalidate_rkey = mr->ibmr->rkey,
+		.ex.invalidate_rkey = rmr->ibmr->rkey,
 		.next = &reg.wr,
 	};
 
-	ib_update_fast_reg_key(mr->ibmr, ib_inc_rkey(mr->ibmr->rkey));
-	reg.key = mr->ibmr->rkey;
+	ib_update_fast_reg_key(rmr->ibmr, ib_inc_rkey(rmr->ibmr->rkey));
+	reg.key = rmr->ibmr->rkey;
 	if (then)
-		then->sg_list->lkey = mr->ibmr->lkey;
-	fidfd_path_post(path, fidfd_mr_needs_invalidating(mr) ? &inv : &reg.wr);
-	mr->valid = true;
-	mr->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
+		then->sg_list->lkey = rmr->ibmr->lkey;
+	fidfd_rdma_post(rp, fidfd_mr_needs_invalidating(rmr) ? &inv : &reg.wr);
+	rmr->valid = true;
+	rmr->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
 }
 
-/* Waits for the request that was posted last. */
-static void fidfd_mr_wait(struct fidfd_path *path, struct fidfd_mr *mr)
+/* Makes the MR busy until the work request that was posted last completes. */
+static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 {
-	mr->busy = true;
-	mr->wr = path->wrs_posted - 1;
-	list_move_tail(&mr->node, &path->busy_mrs);
+	rmr->busy = true;
+	rmr->wr = rp->tx.wrs_posted - 1;
+	list_move_tail(&rmr->node, &rp->busy_mrs);
 }
 
-void fidfd_mr_offer(struct fidfd_path *path, struct fidfd_mr *mr, bool writable)
+/**
+ * fidfd_rdma_mr_export() - give the peer access to a chunk
+ * @path: the path
+ * @mr: an MR from fidfd_rdma_mr_get()
+ * @writable: the peer may write the chunk; otherwise it may read it
+ *
+ * Sets @mr->addr and @mr->rkey. The registration precedes any later frame on
+ * the send queue, so they can be sent to the peer at once.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_mr_export(struct fidfd_path *path, struct fidfd_mr *mr,
+			  bool writable)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *rmr = to_rdma_mr(mr);
 	int access = writable ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
 				IB_ACCESS_REMOTE_READ;
 
 	lockdep_assert_held(&path->xprt->progress->lock);
-	fidfd_mr_register(path, mr, access, NULL);
+	fidfd_mr_register(rp, rmr, access, NULL);
+	mr->addr = rmr->ibmr->iova;
+	mr->rkey = rmr->ibmr->rkey;
 }
 
-void fidfd_mr_move(struct fidfd_path *path, struct fidfd_mr *mr, bool write,
-		   u64 remote_addr, u32 rkey)
+/**
+ * fidfd_rdma_mr_transfer() - move a chunk to or from the peer's memory
+ * @path: the path
+ * @mr: an MR from fidfd_rdma_mr_get()
+ * @write: RDMA WRITE; otherwise RDMA READ
+ * @remote_addr: the address that the peer exported
+ * @rkey: and its rkey
+ *
+ * @mr->done() follows when the transfer is complete, unless the path fails.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_mr_transfer(struct fidfd_path *path, struct fidfd_mr *mr,
+			    bool write, u64 remote_addr, u32 rkey)
 {
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *rmr = to_rdma_mr(mr);
 	struct ib_sge sge = {
-		.addr = mr->ibmr->iova,
+		.addr = rmr->ibmr->iova,
 		.length = mr->chunk.len,
-		.lkey = mr->ibmr->lkey,
+		.lkey = rmr->ibmr->lkey,
 	};
 	struct ib_rdma_wr wr = {
 		.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
@@ -254,86 +313,111 @@ void fidfd_mr_move(struct fidfd_path *path, struct fidfd_mr *mr, bool write,
 	int access = write ? 0 : IB_ACCESS_LOCAL_WRITE;
 
 	lockdep_assert_held(&path->xprt->progress->lock);
-	/* On iWARP the answer to a READ is a write by the peer. */
-	if (!write && path->iwarp)
+	/* On iWARP a READ's response needs the right to write remotely. */
+	if (!write && rp->iwarp)
 		access |= IB_ACCESS_REMOTE_WRITE;
-	if (mr->reused)
-		fidfd_path_post(path, &wr.wr);
+	if (rmr->reused)
+		fidfd_rdma_post(rp, &wr.wr);
 	else
-		fidfd_mr_register(path, mr, access, &wr.wr);
-	fidfd_mr_wait(path, mr);
-	mr->moving = true;
-	path->moves++;
+		fidfd_mr_register(rp, rmr, access, &wr.wr);
+	fidfd_mr_wait(rp, rmr);
+	rmr->transferring = true;
+	rp->transfers++;
 }
 
-bool fidfd_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
+/**
+ * fidfd_rdma_mr_put() - unpin a chunk, and return its MR to the cache
+ * @path: the path
+ * @mr: an MR from fidfd_rdma_mr_get()
+ *
+ * An MR with remote rights is invalidated first, which takes a completion.
+ *
+ * Context: Needs the progress lock.
+ * Return: true if the MR is released. If false, try again after @mr->done(); a
+ *	failed path instead frees its MRs before ->down().
+ */
+bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 {
-	struct fidfd_xprt *xprt = path->xprt;
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *rmr = to_rdma_mr(mr);
+	struct fidfd_rdma *rdma = fidfd_rdma_of(rp);
 
 	lockdep_assert_held(&path->xprt->progress->lock);
-	/* The keys of a failed channel go when its QP has. */
-	if (mr->busy || path->state != FIDFD_PATH_UP || path->error)
+	/* A failed path's MRs are freed after its QP is destroyed. */
+	if (rmr->busy || path->state != FIDFD_PATH_UP || path->error)
 		return false;
 
-	if (mr->exposed) {
+	if (rmr->exposed) {
 		struct ib_send_wr inv = {
 			.opcode = IB_WR_LOCAL_INV,
 			.send_flags = IB_SEND_SIGNALED,
-			.ex.invalidate_rkey = mr->ibmr->rkey,
+			.ex.invalidate_rkey = rmr->ibmr->rkey,
 		};
 
-		mr->exposed = false;
-		mr->valid = false;
-		fidfd_path_post(path, &inv);
-		fidfd_mr_wait(path, mr);
+		rmr->exposed = false;
+		rmr->valid = false;
+		fidfd_rdma_post(rp, &inv);
+		fidfd_mr_wait(rp, rmr);
 		return false;
 	}
 
-	/* Without remote rights, only our own requests could use the key. */
+	/* It has no remote rights, so it may stay valid while unpinned. */
 	fidfd_chunk_release(&mr->chunk);
-	if (mr->valid)
-		list_move(&mr->node, &xprt->spare_mrs);
+	if (rmr->valid)
+		list_move(&rmr->node, &rdma->mr_cache);
 	else
-		list_move_tail(&mr->node, &xprt->spare_mrs);
+		list_move_tail(&rmr->node, &rdma->mr_cache);
 	path->mrs--;
 	return true;
 }
 
-/* The request at @wr has completed. */
-void fidfd_mrs_complete(struct fidfd_path *path, u32 wr)
+/**
+ * fidfd_mrs_complete() - call ->done() of the MR that waits for a completion
+ * @rp: the path
+ * @wr: the number of the work request that has completed
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
 {
-	struct fidfd_mr *mr;
+	struct fidfd_rdma_mr *rmr;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	list_for_each_entry(mr, &path->busy_mrs, node) {
-		if (fidfd_seq_before(wr, mr->wr))
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	list_for_each_entry(rmr, &rp->busy_mrs, node) {
+		if (fidfd_seq_before(wr, rmr->wr))
 			return;
-		if (mr->wr == wr) {
-			path->moves -= mr->moving;
-			mr->moving = false;
-			mr->busy = false;
-			list_move(&mr->node, &path->idle_mrs);
-			mr->done(mr);
+		if (rmr->wr == wr) {
+			rp->transfers -= rmr->transferring;
+			rmr->transferring = false;
+			rmr->busy = false;
+			list_move(&rmr->node, &rp->idle_mrs);
+			rmr->mr.done(&rmr->mr);
 			return;
 		}
 	}
 }
 
-/*
- * After fidfd_path_destroy_qp(). Nobody knows whether these are registered, so
- * they cannot serve again. A QP that is still there may yet register them.
+/**
+ * fidfd_mrs_destroy() - free the MRs that a failed path still has
+ * @rp: the path
+ *
+ * They cannot be cached, since it is unknown whether they are registered. If
+ * the QP could not be destroyed, it may yet register them, so they join it in
+ * @rp->remains.
+ *
+ * Context: Needs the progress lock. After fidfd_qp_destroy().
  */
-void fidfd_mrs_destroy(struct fidfd_path *path)
+void fidfd_mrs_destroy(struct fidfd_rdma_path *rp)
 {
-	struct fidfd_mr *mr, *next;
+	struct fidfd_rdma_mr *rmr, *next;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	list_splice_init(&path->busy_mrs, &path->idle_mrs);
-	list_for_each_entry_safe(mr, next, &path->idle_mrs, node) {
-		if (fidfd_teardown_blocked(&path->remains))
-			fidfd_mr_teardown(path->xprt, mr, &path->remains);
+	lockdep_assert_held(&rp->path.xprt->progress->lock);
+	list_splice_init(&rp->busy_mrs, &rp->idle_mrs);
+	list_for_each_entry_safe(rmr, next, &rp->idle_mrs, node) {
+		if (fidfd_teardown_blocked(&rp->remains))
+			fidfd_mr_teardown(fidfd_rdma_of(rp), rmr, &rp->remains);
 		else
-			fidfd_mr_free(path->xprt, mr);
+			fidfd_mr_free(fidfd_rdma_of(rp), rmr);
 	}
-	path->mrs = 0;
+	rp->path.mrs = 0;
 }

@@ -1,9 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The private data of connection requests, and of their answers. */
+/*
+ * Building and checking the private data of rdma_cm requests and their answers,
+ * for RC connections and UD lookups alike.
+ */
 #include <rdma/ib_cm.h>
 
-#include "xprt/rdma/path.h"
+#include "xprt/rdma/private_data.h"
 
+/**
+ * fidfd_private_data_stamp() - set the magic and the range of versions
+ * @pdata: private data that is to be sent
+ * @min: the lowest wire version
+ * @max: the highest
+ *
+ * Context: Any context.
+ */
 void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max)
 {
 	pdata->magic = cpu_to_le32(FIDFD_WIRE_MAGIC);
@@ -11,7 +22,15 @@ void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max)
 	pdata->version_max = max;
 }
 
-/* Leaves @pdata zero unless the private data is one. */
+/**
+ * fidfd_private_data_parse() - copy and check a peer's private data
+ * @pdata: gets the copy, padded with zeros
+ * @param: the parameters of a cm event
+ *
+ * Context: Any context.
+ * Return: 0; -EPROTONOSUPPORT if it shares no version with us; or -EPROTO if it
+ *	is malformed, and then @pdata is zero.
+ */
 int fidfd_private_data_parse(struct fidfd_private_data *pdata,
 			     const struct rdma_conn_param *param)
 {
@@ -33,7 +52,15 @@ int fidfd_private_data_parse(struct fidfd_private_data *pdata,
 	return 0;
 }
 
-/* Parses a rejection, and returns the errno that it stands for. */
+/**
+ * fidfd_private_data_rejection() - parse the private data of a rejection
+ * @pdata: gets the copy, as from fidfd_private_data_parse()
+ * @param: the parameters of the cm event
+ *
+ * Context: Any context.
+ * Return: the negative errno for its reject reason; -ECONNREFUSED if it has
+ *	none.
+ */
 int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
 				 const struct rdma_conn_param *param)
 {
@@ -54,6 +81,15 @@ int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
 	}
 }
 
+/**
+ * fidfd_cm_refuse() - reject a request, with our private data
+ * @id: the request's cm id
+ * @reason: the reject reason
+ * @data: the user's data
+ * @len: bytes of @data, at most FIDFD_MAX_CM_DATA
+ *
+ * Context: The cm's handler, or under rdma_lock_handler().
+ */
 void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_reject_reason reason,
 		     const void *data, u8 len)
 {

@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Keeps what a device has failed to destroy, and tries again every second. */
+/*
+ * The quarantine: it keeps what a device has failed to destroy, and tries again
+ * every second. quarantine.h explains why.
+ */
+#include <linux/cpu.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 
-#include "core/fidfd.h"
 #include "core/fault_inject.h"
+#include "core/workqueue.h"
 #include "xprt/rdma/quarantine.h"
 
 #define FIDFD_RETRY_PERIOD HZ
@@ -13,9 +17,9 @@
  * struct fidfd_deferred - an object that is yet to be destroyed
  * @node: in a teardown, and then in one of the lists below
  * @ibdev: its device
- * @destroy: how
- * @object: what
- * @follows: it must outlive the entry before it
+ * @destroy: the function that destroys it
+ * @object: that function's argument
+ * @follows: it may be destroyed only after the entry before it
  * @holds_module: false only if the module was being unloaded already
  */
 struct fidfd_deferred {
@@ -102,6 +106,16 @@ static bool fidfd_quarantine_settle(struct ib_device *ibdev, bool give_up)
 	return !left || give_up;
 }
 
+/**
+ * fidfd_quarantine_drain() - empty the quarantine of a device that is going
+ * @ibdev: the device
+ * @timeout: how long to keep trying, in jiffies
+ *
+ * What remains after @timeout is never freed, and keeps the module loaded. If
+ * the module is already being unloaded, this waits without a limit.
+ *
+ * Context: May sleep. The device has no attachment left.
+ */
 void fidfd_quarantine_drain(struct ib_device *ibdev, unsigned long timeout)
 {
 	unsigned long deadline = jiffies + timeout;
@@ -110,6 +124,11 @@ void fidfd_quarantine_drain(struct ib_device *ibdev, unsigned long timeout)
 		schedule_timeout_idle(FIDFD_RETRY_PERIOD);
 }
 
+/**
+ * fidfd_quarantine_exit() - stop the retry work
+ *
+ * Context: Module unload, after every device is drained.
+ */
 void fidfd_quarantine_exit(void)
 {
 	cancel_delayed_work_sync(&fidfd_retry_work);
@@ -129,6 +148,18 @@ static void fidfd_teardown_defer(struct fidfd_teardown *td,
 	list_add_tail(&entry->node, &td->pending);
 }
 
+/**
+ * fidfd_teardown_add() - destroy an object, or defer that
+ * @td: the teardown
+ * @destroy: the function that destroys it
+ * @object: its argument
+ *
+ * It is deferred if @destroy fails, or if an earlier object of @td was
+ * deferred.
+ *
+ * Context: Process context; may sleep.
+ * Return: true if the object is destroyed, false if it is deferred.
+ */
 bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
 			void *object)
 {
@@ -145,6 +176,14 @@ bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
 	return false;
 }
 
+/**
+ * fidfd_teardown_finish() - put a teardown's deferred objects in quarantine
+ * @td: the teardown
+ *
+ * The caller must not touch those objects again.
+ *
+ * Context: Process context.
+ */
 void fidfd_teardown_finish(struct fidfd_teardown *td)
 {
 	if (!fidfd_teardown_blocked(td))
@@ -157,15 +196,56 @@ void fidfd_teardown_finish(struct fidfd_teardown *td)
 
 static int fidfd_destroy_qp(struct ib_device *ibdev, void *qp)
 {
-	return fidfd_fault_inject_destroy(FIDFD_INJECT_QP) ?: ib_destroy_qp(qp);
+	return fidfd_fault_inject_destroy(FIDFD_FAULT_INJECT_QP) ?:
+		       ib_destroy_qp(qp);
+}
+
+static long fidfd_run_softirqs(void *unused)
+{
+	local_bh_disable();
+	local_bh_enable();
+	return 0;
+}
+
+/*
+ * In Linux 6.1, rxe calls the handler from a tasklet that is part of the CQ,
+ * and frees the CQ without waiting for it. So let every CPU run what it has
+ * pending; twice, since a tasklet that is running elsewhere is put back.
+ */
+static void fidfd_flush_tasklets(void)
+{
+	int round, cpu;
+
+	cpus_read_lock();
+	for (round = 0; round < 2; round++)
+		for_each_online_cpu(cpu)
+			work_on_cpu(cpu, fidfd_run_softirqs, NULL);
+	cpus_read_unlock();
 }
 
 static int fidfd_destroy_cq(struct ib_device *ibdev, void *cq)
 {
-	return fidfd_fault_inject_destroy(FIDFD_INJECT_CQ) ?:
-		       fidfd_device_destroy_cq(cq);
+	int err = fidfd_fault_inject_destroy(FIDFD_FAULT_INJECT_CQ);
+
+	if (err)
+		return err;
+	if (ibdev->ops.driver_id == RDMA_DRIVER_RXE)
+		fidfd_flush_tasklets();
+	/* ib_destroy_cq() would only warn of a failure. */
+	return ib_destroy_cq_user(cq, NULL);
 }
 
+/**
+ * fidfd_teardown_qp() - destroy a QP, and then its own CQ
+ * @td: the teardown
+ * @qp: the QP, or NULL
+ * @cq: its CQ, or NULL
+ *
+ * The CQ's handler must use fidfd_cq_context(), and no longer finds its context
+ * once this returns. Afterwards, add the memory that the QP can reach to @td.
+ *
+ * Context: Process context; may sleep.
+ */
 void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
 		       struct ib_cq *cq)
 {
@@ -173,7 +253,7 @@ void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
 	struct fidfd_teardown alone;
 
 	fidfd_teardown_init(&alone, td->ibdev);
-	/* Without its QP a CQ reaches nothing of ours, and holds nothing up. */
+	/* Once the QP is gone, a CQ that lingers need not block @td. */
 	if (!qp || fidfd_teardown_add(td, fidfd_destroy_qp, qp))
 		td = &alone;
 	else
@@ -186,9 +266,17 @@ void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
 	fidfd_teardown_finish(&alone);
 }
 
+/**
+ * fidfd_destroy_mr() - deregister an MR, for use in a fidfd_destroy_fn
+ * @mr: the registration
+ *
+ * Context: Process context; may sleep.
+ * Return: 0, or a negative errno if the MR still exists.
+ */
 int fidfd_destroy_mr(struct ib_mr *mr)
 {
-	return fidfd_fault_inject_destroy(FIDFD_INJECT_MR) ?: ib_dereg_mr(mr);
+	return fidfd_fault_inject_destroy(FIDFD_FAULT_INJECT_MR) ?:
+		       ib_dereg_mr(mr);
 }
 
 static int fidfd_destroy_pd(struct ib_device *ibdev, void *object)
@@ -198,10 +286,18 @@ static int fidfd_destroy_pd(struct ib_device *ibdev, void *object)
 	/* Its QPs or registrations are in quarantine; ib_core does not check. */
 	if (atomic_read(&pd->usecnt))
 		return -EBUSY;
-	return fidfd_fault_inject_destroy(FIDFD_INJECT_PD) ?:
+	return fidfd_fault_inject_destroy(FIDFD_FAULT_INJECT_PD) ?:
 		       ib_dealloc_pd_user(pd, NULL);
 }
 
+/**
+ * fidfd_teardown_pd() - free a PD, or put it in quarantine
+ * @pd: the PD
+ *
+ * It waits in quarantine for any of its QPs and MRs that are there.
+ *
+ * Context: Process context; may sleep.
+ */
 void fidfd_teardown_pd(struct ib_pd *pd)
 {
 	struct fidfd_teardown td;

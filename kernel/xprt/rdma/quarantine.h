@@ -34,18 +34,11 @@ static inline bool fidfd_teardown_blocked(const struct fidfd_teardown *td)
 	return !list_empty(&td->pending);
 }
 
-/* Destroys @object now if it can, and returns true; or else defers that. */
 bool fidfd_teardown_add(struct fidfd_teardown *td, fidfd_destroy_fn destroy,
 			void *object);
 
-/* Puts what was deferred in quarantine. The caller must not touch it again. */
 void fidfd_teardown_finish(struct fidfd_teardown *td);
 
-/*
- * Destroys a QP and then its own CQ; either may be NULL. The CQ's handler must
- * use fidfd_cq_context(), and no longer finds its context once this returns.
- * What the QP may reach is to be added to @td afterwards.
- */
 void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
 		       struct ib_cq *cq);
 
@@ -55,16 +48,10 @@ static inline void *fidfd_cq_context(const struct ib_cq *cq)
 	return READ_ONCE(cq->cq_context);
 }
 
-/* The PD waits in quarantine for any of its objects that are there. */
 void fidfd_teardown_pd(struct ib_pd *pd);
 
-/* For use in a fidfd_destroy_fn. */
 int fidfd_destroy_mr(struct ib_mr *mr);
 
-/*
- * For a device that is going, and has no attachment left. Keeps trying for
- * @timeout jiffies; what remains then is never freed, nor is the module.
- */
 void fidfd_quarantine_drain(struct ib_device *ibdev, unsigned long timeout);
 void fidfd_quarantine_exit(void);
 

@@ -1,31 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * From a peer's address and port to a path, by the cm's service lookup. The
- * cm's handler takes each step itself, and needs nothing of the endpoint.
+ * From a peer's name to a destination, by rdma_cm's service ID resolution. The
+ * cm's handler takes each step itself, without the progress lock.
  */
 #include <linux/slab.h>
 #include <rdma/ib_sa.h>
 
 #include "core/addr.h"
+#include "xprt/rdma/private_data.h"
+#include "xprt/ud/lookup.h"
 #include "xprt/ud/ud.h"
 
 /**
- * struct fidfd_lookup - one question and its answer
- * @xprt: whose it is
- * @id: destroyed by @teardown
- * @teardown: frees it
- * @self: the QP that asks
- * @port: and its name's port
- * @lock: guards the next three, against the cm's handler
- * @work: NULL once nobody wants the answer
- * @err: -EINPROGRESS until there is one. With 0, the rest is valid and fixed.
- * @ah_attr: holds its source GID
+ * struct fidfd_lookup - one lookup and its answer
+ * @ud: the context that asks
+ * @id: its cm id, destroyed by @teardown
+ * @teardown: frees the lookup
+ * @self: our QP, as it was when the lookup began
+ * @port: the port of our name
+ * @lock: guards the next three against the cm's handler
+ * @work: scheduled with the answer; NULL once the lookup has ended
+ * @err: -EINPROGRESS until the answer. With 0, the rest is valid and fixed.
+ * @ah_attr: the route to the peer; holds a reference to its source GID
  * @peer: the QP that was found
- * @prefixed: as in a path
+ * @prefixed: as in struct fidfd_dest
  * @mtu: likewise
  */
 struct fidfd_lookup {
-	struct fidfd_xprt *xprt;
+	struct fidfd_ud *ud;
 	struct rdma_cm_id *id;
 	struct work_struct teardown;
 	struct fidfd_ud_id self;
@@ -44,7 +46,9 @@ static int fidfd_lookup_step_ms(void)
 	return jiffies_to_msecs(4 * fidfd_tick());
 }
 
-/* The question also tells the peer how to know our datagrams. */
+/*
+ * Sends the request, which also tells the peer how to recognize our datagrams.
+ */
 static int fidfd_lookup_ask(struct fidfd_lookup *lookup, struct rdma_cm_id *id)
 {
 	struct sa_path_rec *rec = id->route.path_rec;
@@ -73,8 +77,8 @@ static int fidfd_lookup_ask(struct fidfd_lookup *lookup, struct rdma_cm_id *id)
 	return rdma_connect_locked(id, &param);
 }
 
-static int fidfd_lookup_verdict(struct fidfd_lookup *lookup,
-				const struct rdma_cm_event *event)
+static int fidfd_lookup_answered(struct fidfd_lookup *lookup,
+				 const struct rdma_cm_event *event)
 {
 	const struct rdma_ud_param *found = &event->param.ud;
 	struct fidfd_private_data pdata;
@@ -118,7 +122,7 @@ static int fidfd_lookup_step(struct fidfd_lookup *lookup, struct rdma_cm_id *id,
 		return err ? -EHOSTUNREACH : -EINPROGRESS;
 	case RDMA_CM_EVENT_ESTABLISHED:
 	case RDMA_CM_EVENT_UNREACHABLE:
-		return fidfd_lookup_verdict(lookup, event);
+		return fidfd_lookup_answered(lookup, event);
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
 		return -EHOSTUNREACH;
@@ -143,7 +147,8 @@ static int fidfd_lookup_event(struct rdma_cm_id *id,
 			rdma_copy_ah_attr(&lookup->ah_attr,
 					  &event->param.ud.ah_attr);
 		lookup->err = err;
-		fidfd_progress_schedule(lookup->xprt->progress, lookup->work);
+		fidfd_progress_schedule(lookup->ud->dx.xprt.progress,
+					lookup->work);
 	}
 	spin_unlock(&lookup->lock);
 	return 0;
@@ -158,6 +163,14 @@ static void fidfd_lookup_teardown(struct work_struct *work)
 	kfree(lookup);
 }
 
+/**
+ * fidfd_lookup_end() - abandon or finish a lookup, and free it
+ * @lookup: the lookup
+ *
+ * Allowed at any stage. The work item is not scheduled once this has returned.
+ *
+ * Context: Needs the progress lock.
+ */
 void fidfd_lookup_end(struct fidfd_lookup *lookup)
 {
 	spin_lock(&lookup->lock);
@@ -167,16 +180,27 @@ void fidfd_lookup_end(struct fidfd_lookup *lookup)
 	queue_work(fidfd_cm_wq, &lookup->teardown);
 }
 
-struct fidfd_lookup *fidfd_lookup_start(struct fidfd_ud *ud,
+/**
+ * fidfd_lookup_start() - start looking for a peer's QP
+ * @xprt: the transport context
+ * @to: the peer's name
+ * @work: scheduled when there is an answer, good or bad
+ *
+ * Context: Needs the progress lock.
+ * Return: the lookup, for fidfd_lookup_end(); or ERR_PTR(-ENOMEM); or
+ *	ERR_PTR(-EHOSTUNREACH), also while our QP is stopped.
+ */
+struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 					const struct fidfd_addr *to,
 					struct fidfd_work *work)
 {
-	struct net *net = ud->xprt->progress->domain->obj.fabric->net;
+	struct fidfd_ud *ud = to_ud(xprt);
+	struct net *net = xprt->progress->domain->obj.fabric->net;
 	struct fidfd_addr from = ud->name;
 	struct sockaddr_storage src, dst;
 	struct fidfd_lookup *lookup;
 
-	if (!ud->qp || fidfd_addr_is_vague(to))
+	if (!ud->qp || fidfd_addr_is_any_or_loopback(to))
 		return ERR_PTR(-EHOSTUNREACH);
 	lookup = kzalloc(sizeof(*lookup), GFP_KERNEL_ACCOUNT);
 	if (!lookup)
@@ -189,16 +213,16 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_ud *ud,
 	}
 	INIT_WORK(&lookup->teardown, fidfd_lookup_teardown);
 	spin_lock_init(&lookup->lock);
-	lookup->xprt = ud->xprt;
-	/* Only a holder of the engine changes it. */
+	lookup->ud = ud;
+	/* It changes only under the progress lock, which we hold. */
 	lookup->self = ud->senders.self;
 	lookup->port = from.port;
 	lookup->work = work;
 	lookup->err = -EINPROGRESS;
-	if (ud->xprt->tos >= 0)
-		rdma_set_service_type(lookup->id, ud->xprt->tos);
+	if (xprt->tos >= 0)
+		rdma_set_service_type(lookup->id, xprt->tos);
 
-	/* The name's own port is the listener's. */
+	/* The listener has the port of our name, so use any other. */
 	from.port = 0;
 	fidfd_addr_to_sockaddr(&from, &src);
 	fidfd_addr_to_sockaddr(to, &dst);
@@ -211,9 +235,17 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_ud *ud,
 	return lookup;
 }
 
+/**
+ * fidfd_lookup_result() - make a destination from a lookup's answer
+ * @lookup: the lookup
+ *
+ * Context: Needs the progress lock.
+ * Return: a destination with one reference, or an ERR_PTR: -EINPROGRESS while
+ *	there is no answer.
+ */
 struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *lookup)
 {
-	struct ib_pd *pd = lookup->xprt->pd;
+	struct ib_pd *pd = lookup->ud->pd.ibpd;
 	struct fidfd_dest *dest;
 	int err;
 
@@ -243,6 +275,12 @@ struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *lookup)
 	return dest;
 }
 
+/**
+ * fidfd_dest_put() - drop a reference to a destination
+ * @dest: the destination
+ *
+ * Context: Needs the progress lock; may sleep.
+ */
 void fidfd_dest_put(struct fidfd_dest *dest)
 {
 	if (--dest->refs)

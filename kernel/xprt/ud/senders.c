@@ -1,17 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Answering lookups, and remembering who asked. A datagram may be all payload,
- * so that is the only way to learn its sender's port.
+ * The peers that have looked a UD QP up. A datagram may be all payload, so its
+ * sender's name can only be learnt from the sender's earlier lookup. The table
+ * is bounded, and forgets the peer that has been silent longest.
  */
 #include <linux/slab.h>
 
 #include "core/addr.h"
-#include "xprt/ud/ud.h"
+#include "limits.h"
+#include "xprt/rdma/private_data.h"
+#include "xprt/ud/senders.h"
 
 struct fidfd_sender {
 	struct rb_node node;
 	struct list_head lru_node;
-	struct list_head news_node;
+	struct list_head unreported_node;
 	struct fidfd_origin origin;
 	u32 qkey;
 	struct fidfd_addr name;
@@ -48,12 +51,14 @@ static void fidfd_sender_free(struct fidfd_senders *senders,
 {
 	rb_erase(&sender->node, &senders->tree);
 	list_del(&sender->lru_node);
-	list_del(&sender->news_node);
+	list_del(&sender->unreported_node);
 	senders->count--;
 	kfree(sender);
 }
 
-/* Takes @new, and returns what it is to be told. */
+/*
+ * Adds @new, replacing any entry of its origin. Returns the QP to answer with.
+ */
 static struct fidfd_ud_id fidfd_senders_add(struct fidfd_senders *senders,
 					    struct fidfd_sender *new)
 {
@@ -70,7 +75,7 @@ static struct fidfd_ud_id fidfd_senders_add(struct fidfd_senders *senders,
 		fidfd_sender_free(senders, old);
 	rb_add(&new->node, &senders->tree, fidfd_sender_less);
 	list_add_tail(&new->lru_node, &senders->lru);
-	list_add_tail(&new->news_node, &senders->news);
+	list_add_tail(&new->unreported_node, &senders->unreported);
 	senders->count++;
 	spin_unlock(&senders->lock);
 	return self;
@@ -91,7 +96,10 @@ fidfd_sender_create(struct rdma_cm_id *id,
 	sender->name.port = pdata->port;
 	sender->qkey = le32_to_cpu(claim->qkey);
 	sender->origin.qpn = le32_to_cpu(claim->qpn);
-	/* On RoCE the cm knows, so no host can speak for another's QP. */
+	/*
+	 * On RoCE, trust the cm's address and not the claim, so that no host
+	 * can pose as another's QP.
+	 */
 	memcpy(&sender->origin.port,
 	       rdma_protocol_roce(id->device, id->port_num) ? sender->name.ip :
 							      claim->origin,
@@ -99,10 +107,21 @@ fidfd_sender_create(struct rdma_cm_id *id,
 	return sender;
 }
 
-static enum fidfd_reject_reason
-fidfd_ud_admit(struct fidfd_ud *ud, struct rdma_cm_id *id,
-	       const struct rdma_conn_param *request,
-	       struct fidfd_private_data *pdata, struct fidfd_ud_id *self)
+/**
+ * fidfd_senders_admit() - check a peer's lookup, and record the peer
+ * @senders: the table
+ * @id: the lookup's cm id
+ * @request: its parameters
+ * @pdata: gets its private data
+ * @self: gets the QP to answer with
+ *
+ * Context: The listener's handler; may sleep.
+ * Return: FIDFD_REJECT_NONE, or the reason to refuse the lookup.
+ */
+enum fidfd_reject_reason
+fidfd_senders_admit(struct fidfd_senders *senders, struct rdma_cm_id *id,
+		    const struct rdma_conn_param *request,
+		    struct fidfd_private_data *pdata, struct fidfd_ud_id *self)
 {
 	int err = fidfd_private_data_parse(pdata, request);
 	struct fidfd_sender *sender;
@@ -115,42 +134,18 @@ fidfd_ud_admit(struct fidfd_ud *ud, struct rdma_cm_id *id,
 	sender = fidfd_sender_create(id, pdata);
 	if (!sender)
 		return FIDFD_REJECT_BUSY;
-	*self = fidfd_senders_add(&ud->senders, sender);
+	*self = fidfd_senders_add(senders, sender);
 	return self->qpn ? FIDFD_REJECT_NONE : FIDFD_REJECT_REFUSED;
 }
 
-/* The name is known before the answer leaves, and so before any datagram. */
-void fidfd_ud_answer(struct fidfd_ud *ud, struct rdma_cm_id *id,
-		     const struct rdma_conn_param *request)
-{
-	struct fidfd_private_data pdata, answer = {
-		.code = FIDFD_REJECT_NONE,
-		.len = 1,
-		.data[0] = ud->prefixed ? FIDFD_UD_PREFIXED : FIDFD_UD_BARE,
-	};
-	struct rdma_conn_param param = {
-		.private_data = &answer,
-		.private_data_len = FIDFD_PRIVATE_DATA_HEAD + answer.len,
-	};
-	enum fidfd_reject_reason reason;
-	struct fidfd_ud_id self;
-	u8 version;
-
-	reason = fidfd_ud_admit(ud, id, request, &pdata, &self);
-	if (reason != FIDFD_REJECT_NONE) {
-		fidfd_cm_refuse(id, reason, NULL, 0);
-		return;
-	}
-	ud->ops->news(ud);
-
-	version = min_t(u8, pdata.version_max, FIDFD_WIRE_VERSION);
-	fidfd_private_data_stamp(&answer, version, version);
-	param.qp_num = self.qpn;
-	param.qkey = self.qkey;
-	/* If the answer is lost, the peer's cm asks again. */
-	rdma_accept(id, &param);
-}
-
+/**
+ * fidfd_senders_name() - find the name of a datagram's sender
+ * @senders: the table
+ * @origin: the sender, from the datagram's headers
+ * @name: gets the name; left as it is if the sender is unknown
+ *
+ * Context: Process context. Takes the table's lock.
+ */
 void fidfd_senders_name(struct fidfd_senders *senders,
 			const struct fidfd_origin *origin,
 			struct fidfd_addr *name)
@@ -166,16 +161,25 @@ void fidfd_senders_name(struct fidfd_senders *senders,
 	spin_unlock(&senders->lock);
 }
 
-bool fidfd_senders_news(struct fidfd_senders *senders, struct fidfd_addr *name,
+/**
+ * fidfd_senders_next() - report the next peer that has looked us up
+ * @senders: the table
+ * @name: gets the peer's name
+ * @id: gets the QP that it claims to have
+ *
+ * Context: Process context. Takes the table's lock.
+ * Return: false if every lookup has been reported.
+ */
+bool fidfd_senders_next(struct fidfd_senders *senders, struct fidfd_addr *name,
 			struct fidfd_ud_id *id)
 {
 	struct fidfd_sender *sender;
 
 	spin_lock(&senders->lock);
-	sender = list_first_entry_or_null(&senders->news, struct fidfd_sender,
-					  news_node);
+	sender = list_first_entry_or_null(&senders->unreported,
+					  struct fidfd_sender, unreported_node);
 	if (sender) {
-		list_del_init(&sender->news_node);
+		list_del_init(&sender->unreported_node);
 		*name = sender->name;
 		id->qpn = sender->origin.qpn;
 		id->qkey = sender->qkey;
@@ -184,22 +188,41 @@ bool fidfd_senders_news(struct fidfd_senders *senders, struct fidfd_addr *name,
 	return sender;
 }
 
-void fidfd_senders_tell(struct fidfd_senders *senders, struct fidfd_ud_id self)
+/**
+ * fidfd_senders_set_self() - set the QP that lookups are answered with
+ * @senders: the table
+ * @self: our QP; zero to refuse lookups
+ *
+ * Context: Needs the progress lock, under which @senders->self may be read.
+ */
+void fidfd_senders_set_self(struct fidfd_senders *senders,
+			    struct fidfd_ud_id self)
 {
 	spin_lock(&senders->lock);
 	senders->self = self;
 	spin_unlock(&senders->lock);
 }
 
+/**
+ * fidfd_senders_init() - initialize a table
+ * @senders: a zeroed table
+ *
+ * Context: Any context.
+ */
 void fidfd_senders_init(struct fidfd_senders *senders)
 {
 	spin_lock_init(&senders->lock);
 	senders->tree = RB_ROOT;
 	INIT_LIST_HEAD(&senders->lru);
-	INIT_LIST_HEAD(&senders->news);
+	INIT_LIST_HEAD(&senders->unreported);
 }
 
-/* Once the listener is closed. */
+/**
+ * fidfd_senders_destroy() - free a table's entries
+ * @senders: the table
+ *
+ * Context: Once the listener is unbound.
+ */
 void fidfd_senders_destroy(struct fidfd_senders *senders)
 {
 	struct fidfd_sender *sender, *next;

@@ -1,20 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A UD QP. Only kernel buffers are posted to it, in both directions. */
-#include <linux/dma-mapping.h>
+/*
+ * The UD transport: its operations tables, and a context's one QP. Only kernel
+ * buffers are posted, in both directions. lookup.c finds a peer's QP, and
+ * senders.c remembers the peers that have looked ours up. The device, the PD
+ * and the listener come from rdma/.
+ */
 #include <linux/random.h>
 #include <linux/slab.h>
 
 #include "core/addr.h"
+#include "xprt/rdma/listener.h"
+#include "xprt/rdma/private_data.h"
+#include "xprt/rdma/quarantine.h"
+#include "xprt/ud/buffer.h"
+#include "xprt/ud/lookup.h"
 #include "xprt/ud/ud.h"
 
 #define FIDFD_UD_SENDS 64
 #define FIDFD_UD_RECEIVES 256
 #define FIDFD_UD_POLL_BATCH 8
 
-/* Whatever our own MTU is: a datagram that does not fit would fail the QP. */
-#define FIDFD_UD_BUFFER (sizeof(union rdma_network_hdr) + FIDFD_MAX_DATAGRAM)
-
-/* Every send buffer has room for it, in place of the network header. */
+/*
+ * Every send buffer begins with room for a prefix, whether or not it is sent.
+ */
 #define FIDFD_UD_PREFIX sizeof(struct fidfd_ud_prefix)
 static_assert(FIDFD_UD_PREFIX == FIDFD_TAG_PREFIX);
 
@@ -23,72 +31,24 @@ enum {
 	FIDFD_UD_RECV_WR
 };
 
-struct fidfd_ud_buf {
-	struct list_head node;
-	void *data;
-	struct fidfd_dma dma;
-	struct fidfd_dest *dest;
-	void *owner;
-};
-
-/* kmalloc() would round a buffer up to twice its size. */
-static struct kmem_cache *fidfd_ud_cache;
-
-int fidfd_ud_cache_init(void)
+static bool fidfd_ud_running(const struct fidfd_ud *ud)
 {
-	fidfd_ud_cache = kmem_cache_create_usercopy(
-		"fidfd_datagram", FIDFD_UD_BUFFER, dma_get_cache_alignment(),
-		SLAB_HWCACHE_ALIGN | SLAB_ACCOUNT, 0, FIDFD_UD_BUFFER, NULL);
-	return fidfd_ud_cache ? 0 : -ENOMEM;
-}
-
-void fidfd_ud_cache_exit(void)
-{
-	kmem_cache_destroy(fidfd_ud_cache);
-}
-
-static struct ib_device *fidfd_ud_dev(const struct fidfd_ud *ud)
-{
-	return ud->xprt->attachment.ibdev;
+	return ud->dx.state == FIDFD_DATAGRAMS_RUNNING;
 }
 
 static struct fidfd_user *fidfd_ud_user(const struct fidfd_ud *ud)
 {
-	return ud->xprt->progress->domain->obj.fabric->user;
+	return ud->dx.xprt.progress->domain->obj.fabric->user;
 }
 
 static struct fidfd_ud_buf *fidfd_ud_buf_alloc(struct fidfd_ud *ud,
 					       enum dma_data_direction dir)
 {
-	struct fidfd_ud_buf *buf = kzalloc(sizeof(*buf), GFP_KERNEL_ACCOUNT);
+	struct fidfd_ud_buf *buf = fidfd_ud_buf_create(ud->pd.ibdev, dir);
 
-	if (!buf)
-		return NULL;
-	/* Zeroed, since a device may leave part of the network header alone. */
-	buf->data = kmem_cache_zalloc(fidfd_ud_cache, GFP_KERNEL);
-	if (!buf->data)
-		goto err_free;
-	if (fidfd_dma_map(fidfd_ud_dev(ud), &buf->dma, buf->data,
-			  FIDFD_UD_BUFFER, dir))
-		goto err_free_data;
-	ud->buffer_bytes += FIDFD_UD_BUFFER;
+	if (buf)
+		ud->buffer_bytes += FIDFD_UD_BUFFER;
 	return buf;
-
-err_free_data:
-	kmem_cache_free(fidfd_ud_cache, buf->data);
-err_free:
-	kfree(buf);
-	return NULL;
-}
-
-static int fidfd_ud_buf_destroy(struct ib_device *ibdev, void *object)
-{
-	struct fidfd_ud_buf *buf = object;
-
-	fidfd_dma_unmap(ibdev, &buf->dma);
-	kmem_cache_free(fidfd_ud_cache, buf->data);
-	kfree(buf);
-	return 0;
 }
 
 static void fidfd_ud_buf_free(struct fidfd_ud *ud, struct fidfd_ud_buf *buf,
@@ -109,7 +69,7 @@ static void fidfd_ud_post_recv(struct fidfd_ud *ud, struct fidfd_ud_buf *buf)
 	struct ib_sge sge = {
 		.addr = buf->dma.addr,
 		.length = FIDFD_UD_BUFFER,
-		.lkey = ud->xprt->pd->local_dma_lkey,
+		.lkey = ud->pd.ibpd->local_dma_lkey,
 	};
 	struct ib_recv_wr wr = {
 		.wr_id = FIDFD_UD_RECV_WR,
@@ -117,19 +77,20 @@ static void fidfd_ud_post_recv(struct fidfd_ud *ud, struct fidfd_ud_buf *buf)
 		.num_sge = 1,
 	};
 
-	fidfd_dma_to_device(fidfd_ud_dev(ud), &buf->dma, FIDFD_UD_BUFFER,
+	fidfd_dma_to_device(ud->pd.ibdev, &buf->dma, FIDFD_UD_BUFFER,
 			    DMA_FROM_DEVICE);
 	list_add_tail(&buf->node, &ud->receiving);
 	if (ib_post_recv(ud->qp, &wr, NULL))
-		ud->failed = true;
+		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
 }
 
-void *fidfd_ud_reserve(struct fidfd_ud *ud)
+static void *fidfd_ud_reserve(struct fidfd_xprt *xprt)
 {
-	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->spare);
+	struct fidfd_ud *ud = to_ud(xprt);
+	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->free);
 
-	lockdep_assert_held(&ud->xprt->progress->lock);
-	if (unlikely(!ud->qp || ud->failed))
+	lockdep_assert_held(&xprt->progress->lock);
+	if (unlikely(!fidfd_ud_running(ud)))
 		return ERR_PTR(-EAGAIN);
 	if (likely(buf))
 		return buf->data + FIDFD_UD_PREFIX;
@@ -139,22 +100,23 @@ void *fidfd_ud_reserve(struct fidfd_ud *ud)
 	if (!buf)
 		return ERR_PTR(ud->send_buffers ? -EAGAIN : -ENOMEM);
 	ud->send_buffers++;
-	list_add(&buf->node, &ud->spare);
+	list_add(&buf->node, &ud->free);
 	return buf->data + FIDFD_UD_PREFIX;
 }
 
-int fidfd_ud_send(struct fidfd_ud *ud, struct fidfd_dest *dest,
-		  const struct fidfd_datagram *dg, void *owner)
+static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *dest,
+			 const struct fidfd_datagram *dg, void *owner)
 {
-	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->spare);
+	struct fidfd_ud *ud = to_ud(xprt);
+	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->free);
 	u32 skip = dest->prefixed ? 0 : FIDFD_UD_PREFIX;
 	struct fidfd_ud_prefix *prefix = buf->data;
 	struct ib_sge sge = {
 		.addr = buf->dma.addr + skip,
 		.length = FIDFD_UD_PREFIX + dg->len - skip,
-		.lkey = ud->xprt->pd->local_dma_lkey,
+		.lkey = ud->pd.ibpd->local_dma_lkey,
 	};
-	/* UD has no empty request that could flush out unsignalled ones. */
+	/* Signal every send: UD has no probe to complete unsignalled ones. */
 	struct ib_ud_wr wr = {
 		.wr.wr_id = FIDFD_UD_SEND_WR,
 		.wr.sg_list = &sge,
@@ -168,7 +130,7 @@ int fidfd_ud_send(struct fidfd_ud *ud, struct fidfd_dest *dest,
 	};
 	int err;
 
-	lockdep_assert_held(&ud->xprt->progress->lock);
+	lockdep_assert_held(&xprt->progress->lock);
 	/* The device would drop it, and report success. */
 	if (sge.length > dest->mtu)
 		return -EMSGSIZE;
@@ -179,16 +141,16 @@ int fidfd_ud_send(struct fidfd_ud *ud, struct fidfd_dest *dest,
 		.flags = cpu_to_le64(dg->tagged ? FIDFD_UD_TAGGED : 0),
 		.tag = cpu_to_le64(dg->tagged ? dg->tag : 0),
 	};
-	fidfd_dma_to_device(fidfd_ud_dev(ud), &buf->dma, skip + sge.length,
+	fidfd_dma_to_device(ud->pd.ibdev, &buf->dma, skip + sge.length,
 			    DMA_TO_DEVICE);
-	/* A driver that raises a softirq then runs it here, not in a thread. */
+	/* If the driver raises a softirq, it runs here and not in ksoftirqd. */
 	local_bh_disable();
 	err = ib_post_send(ud->qp, &wr.wr, NULL);
 	local_bh_enable();
 	if (unlikely(err)) {
-		fidfd_dma_to_cpu(fidfd_ud_dev(ud), &buf->dma, 0, DMA_TO_DEVICE);
-		ud->failed = true;
-		fidfd_progress_schedule(ud->xprt->progress, &ud->poll_work);
+		fidfd_dma_to_cpu(ud->pd.ibdev, &buf->dma, 0, DMA_TO_DEVICE);
+		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
+		fidfd_progress_schedule(ud->dx.xprt.progress, &ud->poll_work);
 		return -EIO;
 	}
 
@@ -203,11 +165,11 @@ static void fidfd_ud_sent(struct fidfd_ud *ud, int err)
 {
 	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->sending);
 
-	fidfd_dma_to_cpu(fidfd_ud_dev(ud), &buf->dma, 0, DMA_TO_DEVICE);
-	list_move(&buf->node, &ud->spare);
+	fidfd_dma_to_cpu(ud->pd.ibdev, &buf->dma, 0, DMA_TO_DEVICE);
+	list_move(&buf->node, &ud->free);
 	fidfd_dest_put(buf->dest);
 	if (buf->owner)
-		ud->ops->sent(buf->owner, err);
+		ud->dx.upcalls->sent(buf->owner, err);
 }
 
 static union ib_gid fidfd_ud_source_port(const struct fidfd_ud *ud,
@@ -217,7 +179,7 @@ static union ib_gid fidfd_ud_source_port(const struct fidfd_ud *ud,
 	union ib_gid gid;
 	bool v4;
 
-	if (!rdma_protocol_roce(fidfd_ud_dev(ud), ud->port_num))
+	if (!rdma_protocol_roce(ud->pd.ibdev, ud->port_num))
 		return wc->wc_flags & IB_WC_GRH ? hdr->ibgrh.sgid :
 						  fidfd_lid_as_gid(wc->slid);
 
@@ -232,7 +194,7 @@ static union ib_gid fidfd_ud_source_port(const struct fidfd_ud *ud,
 	return gid;
 }
 
-/* False if the datagram is none of ours. */
+/* Moves the prefix into @dg. Returns false if the prefix is malformed. */
 static bool fidfd_ud_strip_prefix(struct fidfd_datagram *dg)
 {
 	const struct fidfd_ud_prefix *prefix = dg->payload;
@@ -260,14 +222,14 @@ static void fidfd_ud_received(struct fidfd_ud *ud, const struct ib_wc *wc)
 	};
 
 	list_del(&buf->node);
-	fidfd_dma_to_cpu(fidfd_ud_dev(ud), &buf->dma, len, DMA_FROM_DEVICE);
+	fidfd_dma_to_cpu(ud->pd.ibdev, &buf->dma, len, DMA_FROM_DEVICE);
 	if (len >= sizeof(*hdr) &&
-	    (!ud->prefixed || fidfd_ud_strip_prefix(&dg))) {
+	    (!ud->dx.tagged || fidfd_ud_strip_prefix(&dg))) {
 		if (dg.has_data)
 			dg.data = be32_to_cpu(wc->ex.imm_data);
 		origin.port = fidfd_ud_source_port(ud, wc, hdr);
 		fidfd_senders_name(&ud->senders, &origin, &dg.from);
-		ud->ops->received(ud, &dg);
+		ud->dx.upcalls->received(&ud->dx.xprt, &dg);
 	}
 	fidfd_ud_post_recv(ud, buf);
 }
@@ -279,9 +241,10 @@ static void fidfd_ud_complete(struct fidfd_ud *ud, const struct ib_wc *wc)
 
 	if (wc->wr_id == FIDFD_UD_SEND_WR)
 		fidfd_ud_sent(ud, good ? 0 : -EIO);
-	else if (good && !ud->failed)
+	else if (good && fidfd_ud_running(ud))
 		fidfd_ud_received(ud, wc);
-	ud->failed |= !good;
+	if (unlikely(!good))
+		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
 }
 
 static void fidfd_ud_poll_work(struct fidfd_work *work)
@@ -295,10 +258,10 @@ static void fidfd_ud_poll_work(struct fidfd_work *work)
 	for (i = 0; i < n; i++)
 		fidfd_ud_complete(ud, &wcs[i]);
 	if (n < 0)
-		ud->failed = true;
+		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
 	else if (n == ARRAY_SIZE(wcs) || ib_req_notify_cq(ud->cq, notify) > 0)
-		fidfd_progress_schedule(ud->xprt->progress, work);
-	ud->ops->writable(ud);
+		fidfd_progress_schedule(ud->dx.xprt.progress, work);
+	ud->dx.upcalls->writable(&ud->dx.xprt);
 }
 
 static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
@@ -308,7 +271,7 @@ static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
 	rcu_read_lock();
 	ud = fidfd_cq_context(cq);
 	if (likely(ud))
-		__fidfd_progress_schedule(ud->xprt->progress, &ud->poll_work,
+		__fidfd_progress_schedule(ud->dx.xprt.progress, &ud->poll_work,
 					  true);
 	rcu_read_unlock();
 }
@@ -320,10 +283,10 @@ static void fidfd_ud_async_event(struct ib_event *event, void *context)
 
 static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 {
-	struct ib_device *ibdev = fidfd_ud_dev(ud);
+	struct ib_device *ibdev = ud->pd.ibdev;
 	const struct ib_cq_init_attr cq_attr = {
 		.cqe = FIDFD_UD_SENDS + FIDFD_UD_RECEIVES,
-		.comp_vector = fidfd_xprt_vector(ud->xprt),
+		.comp_vector = fidfd_pd_vector(&ud->pd),
 	};
 	struct ib_qp_init_attr attr = {
 		.qp_type = IB_QPT_UD,
@@ -343,7 +306,7 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 	if (IS_ERR(attr.send_cq))
 		return -ENOMEM;
 	attr.recv_cq = attr.send_cq;
-	qp = ib_create_qp(ud->xprt->pd, &attr);
+	qp = ib_create_qp(ud->pd.ibpd, &attr);
 	if (IS_ERR(qp)) {
 		fidfd_teardown_init(&td, ibdev);
 		fidfd_teardown_qp(&td, NULL, attr.send_cq);
@@ -352,6 +315,7 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 	}
 	ud->cq = attr.send_cq;
 	ud->qp = qp;
+	ud->dx.state = FIDFD_DATAGRAMS_RUNNING;
 	return 0;
 }
 
@@ -378,100 +342,255 @@ static int fidfd_ud_start_qp(struct fidfd_ud *ud, u32 qkey)
 		return -EIO;
 
 	ib_req_notify_cq(ud->cq, IB_CQ_NEXT_COMP);
-	for (i = 0; i < FIDFD_UD_RECEIVES && !ud->failed; i++) {
+	for (i = 0; i < FIDFD_UD_RECEIVES && fidfd_ud_running(ud); i++) {
 		buf = fidfd_ud_buf_alloc(ud, DMA_FROM_DEVICE);
 		if (!buf)
 			return -ENOMEM;
 		fidfd_ud_post_recv(ud, buf);
 	}
-	return ud->failed ? -EIO : 0;
+	return fidfd_ud_running(ud) ? 0 : -EIO;
 }
 
-int fidfd_ud_open(struct fidfd_ud *ud)
+/* The device may use the buffers until the QP is destroyed, so they go last. */
+static void fidfd_ud_stop(struct fidfd_xprt *xprt, int err)
 {
-	/*
-	 * A key of its own keeps out what was meant for an earlier QP of this
-	 * number. Zero means none to the cm, and the top bit "the sender's".
-	 */
-	struct fidfd_ud_id self = { .qkey = get_random_u32() >> 1 ?: 1 };
-	int err;
-
-	lockdep_assert_held(&ud->xprt->progress->lock);
-	err = fidfd_user_charge(fidfd_ud_user(ud), FIDFD_RES_CHANNELS);
-	if (err)
-		return err;
-	err = fidfd_ud_create_qp(ud);
-	if (err) {
-		fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_CHANNELS);
-		return err;
-	}
-	err = fidfd_ud_start_qp(ud, self.qkey);
-	if (err) {
-		fidfd_ud_close(ud, err);
-		return err;
-	}
-	self.qpn = ud->qp->qp_num;
-	fidfd_senders_tell(&ud->senders, self);
-	return 0;
-}
-
-/* Destroying the QP is our drain, so the buffers go only after it. */
-void fidfd_ud_close(struct fidfd_ud *ud, int err)
-{
+	struct fidfd_ud *ud = to_ud(xprt);
 	struct fidfd_teardown td;
 	struct fidfd_ud_buf *buf;
 
-	lockdep_assert_held(&ud->xprt->progress->lock);
+	lockdep_assert_held(&xprt->progress->lock);
 	if (!ud->qp)
 		return;
-	fidfd_senders_tell(&ud->senders, (struct fidfd_ud_id){});
-	fidfd_teardown_init(&td, fidfd_ud_dev(ud));
+	fidfd_senders_set_self(&ud->senders, (struct fidfd_ud_id){});
+	fidfd_teardown_init(&td, ud->pd.ibdev);
 	fidfd_teardown_qp(&td, ud->qp, ud->cq);
-	fidfd_progress_cancel(ud->xprt->progress, &ud->poll_work);
-	fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_CHANNELS);
+	fidfd_progress_cancel(ud->dx.xprt.progress, &ud->poll_work);
+	fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_PATHS);
 	ud->qp = NULL;
-	ud->failed = false;
+	ud->dx.state = FIDFD_DATAGRAMS_STOPPED;
 
 	while (!list_empty(&ud->sending))
 		fidfd_ud_sent(ud, err);
-	while ((buf = fidfd_ud_oldest(&ud->spare)))
+	while ((buf = fidfd_ud_oldest(&ud->free)))
 		fidfd_ud_buf_free(ud, buf, &td);
 	ud->send_buffers = 0;
 	while ((buf = fidfd_ud_oldest(&ud->receiving))) {
-		fidfd_dma_to_cpu(fidfd_ud_dev(ud), &buf->dma, 0,
-				 DMA_FROM_DEVICE);
+		fidfd_dma_to_cpu(ud->pd.ibdev, &buf->dma, 0, DMA_FROM_DEVICE);
 		fidfd_ud_buf_free(ud, buf, &td);
 	}
 	fidfd_teardown_finish(&td);
 }
 
-int fidfd_ud_place(struct fidfd_ud *ud, const struct fidfd_listener *port)
+static int fidfd_ud_start(struct fidfd_xprt *xprt)
 {
-	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
-	int mask, mtu;
+	struct fidfd_ud *ud = to_ud(xprt);
+	/*
+	 * A random Q_Key keeps out datagrams for an earlier QP of this number.
+	 * To the cm zero means none, and the top bit means "use the sender's".
+	 */
+	struct fidfd_ud_id self = { .qkey = get_random_u32() >> 1 ?: 1 };
+	int err;
 
-	if (rdma_init_qp_attr(port->id, &attr, &mask))
-		return -EADDRNOTAVAIL;
-	mtu = fidfd_device_mtu(&ud->xprt->attachment, attr.port_num);
-	if (mtu < 0)
-		return mtu;
-	ud->name = port->addr;
-	ud->port_num = attr.port_num;
-	ud->pkey_index = attr.pkey_index;
-	ud->max_payload = min(mtu, FIDFD_MAX_DATAGRAM) -
-			  (ud->prefixed ? FIDFD_UD_PREFIX : 0);
+	lockdep_assert_held(&xprt->progress->lock);
+	err = fidfd_user_charge(fidfd_ud_user(ud), FIDFD_RES_PATHS);
+	if (err)
+		return err;
+	err = fidfd_ud_create_qp(ud);
+	if (err) {
+		fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_PATHS);
+		return err;
+	}
+	err = fidfd_ud_start_qp(ud, self.qkey);
+	if (err) {
+		fidfd_ud_stop(xprt, err);
+		return err;
+	}
+	self.qpn = ud->qp->qp_num;
+	fidfd_senders_set_self(&ud->senders, self);
 	return 0;
 }
 
-void fidfd_ud_init(struct fidfd_ud *ud, struct fidfd_xprt *xprt,
-		   const struct fidfd_ud_ops *ops, bool prefixed)
+/* Takes the name, port and partition from the listener, which may close later. */
+static int fidfd_ud_place(struct fidfd_ud *ud)
 {
-	ud->xprt = xprt;
-	ud->ops = ops;
-	ud->prefixed = prefixed;
+	const struct fidfd_listener *listener = ud->dx.listener;
+	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
+	int mask, mtu;
+
+	if (rdma_init_qp_attr(listener->bound, &attr, &mask))
+		return -EADDRNOTAVAIL;
+	mtu = fidfd_device_mtu(&ud->pd.attachment, attr.port_num);
+	if (mtu < 0)
+		return mtu;
+	ud->name = listener->addr;
+	ud->port_num = attr.port_num;
+	ud->pkey_index = attr.pkey_index;
+	ud->dx.max_payload = min(mtu, FIDFD_MAX_DATAGRAM) -
+			     (ud->dx.tagged ? FIDFD_UD_PREFIX : 0);
+	return 0;
+}
+
+static int fidfd_ud_open(struct fidfd_xprt *xprt)
+{
+	struct fidfd_ud *ud = to_ud(xprt);
+	int err = fidfd_pd_open(&ud->pd, xprt);
+
+	if (err)
+		return err;
+	err = fidfd_ud_place(ud);
+	if (err)
+		fidfd_pd_close(&ud->pd);
+	return err;
+}
+
+static void fidfd_ud_close(struct fidfd_xprt *xprt)
+{
+	fidfd_pd_close(&to_ud(xprt)->pd);
+}
+
+/* Datagrams are always copied, so there are no MRs. */
+static void fidfd_ud_trim(struct fidfd_xprt *xprt)
+{
+}
+
+static u64 fidfd_ud_buffer_bytes(const struct fidfd_xprt *xprt)
+{
+	return to_ud(xprt)->buffer_bytes;
+}
+
+static bool fidfd_ud_drained(const struct fidfd_xprt *xprt)
+{
+	return list_empty(&to_ud(xprt)->sending);
+}
+
+static u64 fidfd_ud_id_pack(struct fidfd_ud_id id)
+{
+	return (u64)id.qpn << 32 | id.qkey;
+}
+
+static u64 fidfd_ud_dest_id(const struct fidfd_dest *dest)
+{
+	return fidfd_ud_id_pack(dest->peer);
+}
+
+static bool fidfd_ud_next_caller(struct fidfd_xprt *xprt,
+				 struct fidfd_addr *name, u64 *id)
+{
+	struct fidfd_ud_id claimed;
+
+	if (!fidfd_senders_next(&to_ud(xprt)->senders, name, &claimed))
+		return false;
+	*id = fidfd_ud_id_pack(claimed);
+	return true;
+}
+
+/*
+ * Answers a peer's lookup. The peer is recorded before the answer leaves, so
+ * its name is known before any of its datagrams arrives. The cm id is of no
+ * further use, and the error makes the cm destroy it.
+ */
+static int fidfd_ud_answer(struct fidfd_listener *listener,
+			   struct rdma_cm_id *id,
+			   const struct rdma_conn_param *request)
+{
+	struct fidfd_ud *ud = to_ud(listener->xprt);
+	struct fidfd_private_data pdata, answer = {
+		.code = FIDFD_REJECT_NONE,
+		.len = 1,
+		.data[0] = ud->dx.tagged ? FIDFD_UD_PREFIXED : FIDFD_UD_BARE,
+	};
+	struct rdma_conn_param param = {
+		.private_data = &answer,
+		.private_data_len = FIDFD_PRIVATE_DATA_HEAD + answer.len,
+	};
+	enum fidfd_reject_reason reason;
+	struct fidfd_ud_id self;
+	u8 version;
+
+	reason = fidfd_senders_admit(&ud->senders, id, request, &pdata, &self);
+	if (reason != FIDFD_REJECT_NONE) {
+		fidfd_cm_refuse(id, reason, NULL, 0);
+		return -EALREADY;
+	}
+	ud->dx.upcalls->looked_up(&ud->dx.xprt);
+
+	version = min_t(u8, pdata.version_max, FIDFD_WIRE_VERSION);
+	fidfd_private_data_stamp(&answer, version, version);
+	param.qp_num = self.qpn;
+	param.qkey = self.qkey;
+	/* If the answer is lost, the peer's cm asks again. */
+	rdma_accept(id, &param);
+	return -EALREADY;
+}
+
+static int fidfd_ud_listener_event(struct rdma_cm_id *id,
+				   struct rdma_cm_event *event)
+{
+	return fidfd_listener_event(id, event, fidfd_ud_answer);
+}
+
+static int fidfd_ud_bind(struct fidfd_listener *listener, struct net *net,
+			 const struct fidfd_addr *addr,
+			 struct fidfd_domain *domain)
+{
+	static const struct fidfd_listener_type type = {
+		.handler = fidfd_ud_listener_event,
+		.ps = RDMA_PS_UDP,
+		.qp_type = IB_QPT_UD,
+	};
+
+	return fidfd_cm_bind(listener, &type, net, addr, domain);
+}
+
+static struct fidfd_xprt *fidfd_ud_create(void)
+{
+	struct fidfd_ud *ud = kzalloc(sizeof(*ud), GFP_KERNEL_ACCOUNT);
+
+	if (!ud)
+		return NULL;
+	ud->dx.xprt.ops = &fidfd_ud_xprt;
 	fidfd_work_init(&ud->poll_work, fidfd_ud_poll_work);
 	INIT_LIST_HEAD(&ud->receiving);
 	INIT_LIST_HEAD(&ud->sending);
-	INIT_LIST_HEAD(&ud->spare);
+	INIT_LIST_HEAD(&ud->free);
 	fidfd_senders_init(&ud->senders);
+	return &ud->dx.xprt;
 }
+
+static void fidfd_ud_destroy(struct fidfd_xprt *xprt)
+{
+	struct fidfd_ud *ud = to_ud(xprt);
+
+	fidfd_senders_destroy(&ud->senders);
+	kfree(ud);
+}
+
+static const struct fidfd_datagram_ops fidfd_ud_datagram_ops = {
+	.start = fidfd_ud_start,
+	.stop = fidfd_ud_stop,
+	.reserve = fidfd_ud_reserve,
+	.send = fidfd_ud_send,
+	.drained = fidfd_ud_drained,
+
+	.lookup_start = fidfd_lookup_start,
+	.lookup_result = fidfd_lookup_result,
+	.lookup_end = fidfd_lookup_end,
+	.dest_put = fidfd_dest_put,
+	.next_caller = fidfd_ud_next_caller,
+	.dest_id = fidfd_ud_dest_id,
+};
+
+const struct fidfd_xprt_ops fidfd_ud_xprt = {
+	.create = fidfd_ud_create,
+	.destroy = fidfd_ud_destroy,
+	.open = fidfd_ud_open,
+	.close = fidfd_ud_close,
+	.trim = fidfd_ud_trim,
+	.buffer_bytes = fidfd_ud_buffer_bytes,
+
+	.bind = fidfd_ud_bind,
+	.listen = fidfd_cm_listen,
+	.unbind = fidfd_cm_unbind,
+
+	.datagram = &fidfd_ud_datagram_ops,
+};

@@ -1,66 +1,29 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Fabrics, domains and users: what every part of the module may rely on.
- * Documentation/locking.rst draws the order of all locks.
+ * Fabrics and domains, as every layer sees them. Their fds are in ep/fabric.c
+ * and ep/domain.c. Documentation/locking.rst gives the order of all locks.
  */
-#ifndef FIDFD_CORE_FIDFD_H
-#define FIDFD_CORE_FIDFD_H
+#ifndef FIDFD_CORE_DOMAIN_H
+#define FIDFD_CORE_DOMAIN_H
 
 #include <linux/cpumask.h>
 #include <linux/sched.h>
-#include <linux/workqueue.h>
 #include <linux/xarray.h>
 
 #include "core/object.h"
-#include "xprt/rdma/device.h"
+#include "core/user.h"
+#include "core/workqueue.h"
 
+struct fidfd_attachment;
 struct fidfd_mem;
-
-/* For short work that may sleep but never waits for user space or a peer. */
-extern struct workqueue_struct *fidfd_wq;
-
-/* For destroying cm ids and QPs, which waits for the RDMA stack alone. */
-extern struct workqueue_struct *fidfd_cm_wq;
-
-/* For sending connection requests, which may block until a teardown ends them. */
-extern struct workqueue_struct *fidfd_connect_wq;
-
-/* For retiring objects, which waits for work on the others. */
-extern struct workqueue_struct *fidfd_close_wq;
-
-enum fidfd_resource {
-	FIDFD_RES_OBJECTS,
-	FIDFD_RES_CHANNELS,
-	FIDFD_RES_LINGERING,
-	FIDFD_RES_COUNT,
-};
-
-/**
- * struct fidfd_user - what one uid holds, across its processes
- * @node: in the table of users, under that table's lock
- * @refs: one for each fabric
- * @uid: the user
- * @used: for each enum fidfd_resource
- */
-struct fidfd_user {
-	struct hlist_node node;
-	refcount_t refs;
-	kuid_t uid;
-	atomic_t used[FIDFD_RES_COUNT];
-};
-
-struct fidfd_user *fidfd_user_get(kuid_t uid);
-void fidfd_user_put(struct fidfd_user *user);
-u32 fidfd_user_limit(enum fidfd_resource res);
-int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res);
-void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res);
+struct fidfd_progress_ops;
 
 /**
  * struct fidfd_fabric - an open /dev/fidfd
- * @obj: its head
+ * @obj: the common header
  * @net: the opener's network namespace
  * @user: the opener
- * @pid: its process
+ * @pid: the opener's process
  */
 struct fidfd_fabric {
 	struct fidfd_obj obj;
@@ -72,7 +35,7 @@ struct fidfd_fabric {
 #define FIDFD_TRAFFIC_COUNTS 11
 
 /**
- * struct fidfd_totals - a domain's traffic, which closing an endpoint keeps
+ * struct fidfd_totals - a domain's traffic counts, closed endpoints included
  * @lock: guards the rest; no other lock is taken under it
  * @endpoints: those that have not been freed
  * @past: the sums over those that have
@@ -84,8 +47,22 @@ struct fidfd_totals {
 };
 
 /**
+ * struct fidfd_domain_ops - accounting for the objects of a domain
+ * @charge: charges an endpoint to the caller's RDMA cgroup
+ * @uncharge: undoes that; does nothing for an object that is not charged
+ *
+ * Both are called with the domain's lock held.
+ */
+struct fidfd_domain_ops {
+	int (*charge)(struct fidfd_obj *obj);
+	void (*uncharge)(struct fidfd_obj *obj);
+};
+
+/**
  * struct fidfd_domain - one address space's use of one device
- * @obj: its head
+ * @obj: the common header
+ * @ops: accounting for its objects
+ * @progress_ops: given to each of its progress contexts
  * @mm: the owner, held by mmgrab()
  * @uid: the owner's effective uid
  * @pid: the owner's process
@@ -95,13 +72,14 @@ struct fidfd_totals {
  * @objects: its endpoints, CQs, counters and poll sets
  * @dead: it has lost its device or its address space
  * @attachment: its hold on the device, given up once @dead
- * @shutdown_work: shuts it down when the device or the address space goes
  * @avs: its address vectors, by handle
  * @device: index of its device
  * @totals: of its endpoints
  */
 struct fidfd_domain {
 	struct fidfd_obj obj;
+	const struct fidfd_domain_ops *ops;
+	const struct fidfd_progress_ops *progress_ops;
 	struct mm_struct *mm;
 	kuid_t uid;
 	struct pid *pid;
@@ -110,8 +88,7 @@ struct fidfd_domain {
 	struct mutex lock; /* see above */
 	struct list_head objects;
 	bool dead;
-	struct fidfd_attachment attachment;
-	struct work_struct shutdown_work;
+	struct fidfd_attachment *attachment;
 	struct xarray avs;
 	u32 device;
 	struct fidfd_totals totals;
@@ -129,8 +106,8 @@ static inline bool fidfd_is_owner(const struct fidfd_domain *domain)
 }
 
 /*
- * A region or an address vector keeps its domain busy, like any dependent, and
- * is closed at the latest when the domain's fd goes.
+ * A region or an address vector is a handle, not an fd. It takes a use of its
+ * domain like any dependent, and is closed at the latest with the domain's fd.
  */
 static inline bool __must_check fidfd_handle_use(struct fidfd_domain *domain)
 {
@@ -151,13 +128,21 @@ static inline bool fidfd_domain_queue(const struct fidfd_domain *domain,
 	return queue_work_on(fidfd_domain_cpu(domain), fidfd_wq, work);
 }
 
-/* An object's place in its domain's list, and in the RDMA cgroup. */
-int fidfd_domain_enlist(struct fidfd_obj *obj);
-void fidfd_domain_delist(struct fidfd_obj *obj);
+/*
+ * An object belongs to the owner of its domain, or else to its fabric's opener.
+ */
+static inline struct pid *fidfd_owner_pid(const struct fidfd_obj *obj)
+{
+	return obj->domain ? obj->domain->pid : obj->fabric->pid;
+}
 
-long fidfd_domain_create(struct fidfd_obj *fabric, void *arg);
-int fidfd_fabric_open(struct inode *inode, struct file *file);
-/* Returns once no object is left, and so no work that could queue more. */
-void fidfd_fabrics_await(void);
+static inline kuid_t fidfd_owner_uid(const struct fidfd_obj *obj)
+{
+	return obj->domain ? obj->domain->uid : obj->fabric->user->uid;
+}
+
+int fidfd_domain_choose_cpus(struct fidfd_domain *domain);
+int fidfd_domain_add_obj(struct fidfd_obj *obj);
+void fidfd_domain_del_obj(struct fidfd_obj *obj);
 
 #endif

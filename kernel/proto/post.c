@@ -1,14 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* From an operation in user space to a request; and cancelling one. */
+#include <linux/indirect_call_wrapper.h>
 #include <linux/nospec.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
-#include "ep/av.h"
-#include "proto/dgram.h"
-#include "proto/recv.h"
-#include "proto/tx.h"
 #include "diag/trace.h"
+#include "proto/admit.h"
+#include "proto/autocork.h"
+#include "proto/av_table.h"
+#include "proto/defer.h"
+#include "proto/post.h"
+#include "proto/recv.h"
+#include "proto/rx.h"
+#include "proto/tx.h"
 
 #define FIDFD_WAIT_FLAGS (FIDFD_OP_TRIGGER | FIDFD_OP_DEFERRED)
 #define FIDFD_LEVEL_FLAGS                                        \
@@ -90,10 +95,10 @@ static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
 	return 0;
 }
 
-static int fidfd_post_recv(struct fidfd_ep *ep, const struct fidfd_op *op,
+static int fidfd_post_recv(struct fidfd_proto *proto, const struct fidfd_op *op,
 			   struct fidfd_deferral *d)
 {
-	struct fidfd_rx *rx = ep->own_rx;
+	struct fidfd_rx *rx = proto->own_rx;
 	u32 peek = op->flags & FIDFD_PEEK_FLAGS;
 	struct fidfd_recv *recv = NULL;
 	struct fidfd_ubuf buf;
@@ -109,10 +114,10 @@ static int fidfd_post_recv(struct fidfd_ep *ep, const struct fidfd_op *op,
 	if (err)
 		return err;
 
-	fidfd_progress_lock(ep->xprt.progress);
+	fidfd_progress_lock(proto->conns.progress);
 	fidfd_rx_read_ring(rx);
-	if (ep->closed || rx->error == -ENODEV)
-		err = ep->closed ? -EBADFD : -ENODEV;
+	if (fidfd_proto_is_closed(proto) || rx->error == -ENODEV)
+		err = fidfd_proto_is_closed(proto) ? -EBADFD : -ENODEV;
 	else if (rx->stalled || atomic_read(&rx->used) >= rx->depth)
 		err = -EAGAIN;
 	else
@@ -129,11 +134,12 @@ static int fidfd_post_recv(struct fidfd_ep *ep, const struct fidfd_op *op,
 		if (err)
 			fidfd_req_drop(&recv->req);
 	}
-	fidfd_progress_unlock(ep->xprt.progress);
+	fidfd_progress_unlock(proto->conns.progress);
 	return err;
 }
 
-static void fidfd_header_from_op(struct fidfd_header *hdr, struct fidfd_ep *ep,
+static void fidfd_header_from_op(struct fidfd_header *hdr,
+				 struct fidfd_proto *proto,
 				 const struct fidfd_op *op, u64 size)
 {
 	u32 order = op->opcode == FIDFD_OP_SEND ? FIDFD_EP_ORDER_SEND :
@@ -149,7 +155,7 @@ static void fidfd_header_from_op(struct fidfd_header *hdr, struct fidfd_ep *ep,
 		hdr->flags |= FIDFD_REC_F_TAGGED;
 	if (op->flags & FIDFD_OP_DATA)
 		hdr->flags |= FIDFD_REC_F_DATA;
-	if ((ep->flags & order) || (op->flags & FIDFD_OP_FENCE))
+	if ((proto->flags & order) || (op->flags & FIDFD_OP_FENCE))
 		hdr->flags |= FIDFD_REC_F_ORDERED;
 }
 
@@ -222,9 +228,9 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 		return err;
 	if (tx->buf.len > FIDFD_BASE_MSG_SIZE &&
 	    (tx->buf.len > FIDFD_MAX_MSG_SIZE ||
-	     !(tx->req.ep->flags & FIDFD_EP_LARGE)))
+	     !(tx->req.proto->flags & FIDFD_EP_LARGE)))
 		return -EMSGSIZE;
-	fidfd_header_from_op(&tx->hdr, tx->req.ep, op, tx->buf.len);
+	fidfd_header_from_op(&tx->hdr, tx->req.proto, op, tx->buf.len);
 	tx->req.flags = op->flags;
 	tx->req.role = info->role;
 	cqe->context = op->context;
@@ -244,58 +250,61 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 }
 
 /*
- * The connection that a transmit to @peer goes to. *@uid is the user that the
+ * The connection that a transmit to @index goes to. *@uid is the user that the
  * entry in the address vector is tied to, or FIDFD_UID_NONE.
  */
-static struct fidfd_conn *fidfd_ep_conn(struct fidfd_ep *ep, u64 peer, u32 *uid)
+static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
+					     u64 index, u32 *uid)
 {
 	struct fidfd_av_peer found;
-	struct fidfd_conn *conn;
-	struct fidfd_av *av;
+	struct fidfd_peer *peer;
+	struct fidfd_av_view *av;
 
 	*uid = FIDFD_UID_NONE;
-	if (unlikely(ep->state != FIDFD_EP_READY))
-		return ERR_PTR(ep->error);
-	if (ep->type == FIDFD_EP_MSG)
-		return ep->conn;
-	if (ep->type != FIDFD_EP_RDM && ep->type != FIDFD_EP_TX_CONTEXT &&
-	    !ep->dgram)
+	if (unlikely(proto->state != FIDFD_EP_READY))
+		return ERR_PTR(fidfd_ep_state_errno(proto->state));
+	if (proto->connected)
+		return fidfd_proto_only_peer(proto);
+	if (!proto->tx.enabled)
 		return ERR_PTR(-EBADFD);
 
-	av = fidfd_ep_av(ep);
+	av = fidfd_proto_av(proto);
 	if (!av)
 		return ERR_PTR(-EDESTADDRREQ);
-	if (fidfd_av_resolve(av, peer, &found))
+	if (fidfd_av_resolve(av, index, &found))
 		return ERR_PTR(-ENOENT);
-	conn = fidfd_peers_get(ep, &found.addr, found.context);
-	if (!conn)
+	peer = fidfd_peer_get(proto, &found.addr, found.context);
+	if (!peer)
 		return ERR_PTR(-ENOMEM);
-	if (ep->dgram)
-		return conn;
+	/* Nobody vouches for the user at the other end of a datagram. */
+	if (proto->conns.routes)
+		return peer;
 
 	/* The address was inserted after the peer had connected. */
-	if (unlikely(found.uid == FIDFD_UID_NONE) && fidfd_conn_is_open(conn)) {
-		fidfd_av_claim(av, &conn->addr, conn->uid);
-		found.uid = conn->uid;
+	if (unlikely(found.uid == FIDFD_UID_NONE) &&
+	    fidfd_conn_is_open(&peer->conn)) {
+		fidfd_av_table_claim(av->table, &peer->conn.addr,
+				     peer->conn.uid);
+		found.uid = peer->conn.uid;
 	}
 	*uid = found.uid;
-	return conn;
+	return peer;
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
-static void fidfd_post_done(struct fidfd_conn *conn, u32 flags, u64 size)
+static void fidfd_post_done(struct fidfd_peer *peer, u32 flags, u64 size)
 {
-	struct fidfd_progress *progress = conn->ep->xprt.progress;
+	struct fidfd_progress *progress = peer->proto->conns.progress;
 
-	fidfd_progress_warm(progress);
-	if (unlikely(!conn->path)) {
-		fidfd_conn_schedule(conn);
+	fidfd_progress_mark_active(progress);
+	if (unlikely(!peer->conn.path)) {
+		fidfd_conn_schedule(&peer->conn);
 		if (!(flags & FIDFD_OP_MORE))
 			fidfd_progress_flush_now(progress);
 	} else if (flags & FIDFD_OP_MORE) {
-		fidfd_conn_xmit(conn, true);
+		fidfd_peer_xmit(peer, true);
 	} else {
-		fidfd_autocork_xmit(conn, size);
+		fidfd_autocork_xmit(peer, size);
 	}
 }
 
@@ -310,85 +319,87 @@ static bool fidfd_op_is_plain_inject(const struct fidfd_op *op)
 }
 
 /* True if the message is on its way; else the long way finds out why not. */
-static bool fidfd_post_inject(struct fidfd_ep *ep, const struct fidfd_op *op)
+static bool fidfd_post_inject(struct fidfd_proto *proto,
+			      const struct fidfd_op *op)
 {
 	struct fidfd_header hdr;
-	struct fidfd_conn *conn;
+	struct fidfd_peer *peer;
 	bool sent = false;
 	u32 uid;
 
-	fidfd_header_from_op(&hdr, ep, op, op->buf.len);
-	fidfd_progress_lock(ep->xprt.progress);
-	conn = fidfd_ep_conn(ep, op->peer, &uid);
-	if (!IS_ERR(conn) && uid == conn->uid) {
+	fidfd_header_from_op(&hdr, proto, op, op->buf.len);
+	fidfd_progress_lock(proto->conns.progress);
+	peer = fidfd_post_resolve(proto, op->peer, &uid);
+	if (!IS_ERR(peer) && uid == peer->conn.uid) {
 		const void __user *data = u64_to_user_ptr(op->buf.addr);
 
-		sent = ep->dgram ? fidfd_dgram_inject(conn, &hdr, data) :
-				   fidfd_tx_inject(conn, &hdr, data);
-		fidfd_post_done(conn, sent ? op->flags : FIDFD_OP_MORE,
+		sent = INDIRECT_CALL_1(proto->ops->inject, fidfd_tx_inject,
+				       peer, &hdr, data);
+		fidfd_post_done(peer, sent ? op->flags : FIDFD_OP_MORE,
 				hdr.size);
 	}
-	fidfd_progress_unlock(ep->xprt.progress);
+	fidfd_progress_unlock(proto->conns.progress);
 	return sent;
 }
 
 static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 			   struct fidfd_deferral *d)
 {
-	struct fidfd_ep *ep = tx->req.ep;
-	struct fidfd_conn *conn;
+	struct fidfd_proto *proto = tx->req.proto;
+	struct fidfd_peer *peer;
 	int err;
 
-	conn = fidfd_ep_conn(ep, op->peer, &tx->uid);
-	if (IS_ERR(conn))
-		return PTR_ERR(conn);
-	err = ep->dgram ? fidfd_dgram_check(tx) : 0;
-	err = err ?: fidfd_admit_check(conn, tx, d);
+	peer = fidfd_post_resolve(proto, op->peer, &tx->uid);
+	if (IS_ERR(peer))
+		return PTR_ERR(peer);
+	err = proto->ops->check ? proto->ops->check(tx) : 0;
+	err = err ?: fidfd_admit_check(peer, tx, d);
 	if (!err && d)
-		err = fidfd_deferral_arm(d, &tx->req, &conn->addr, conn->ctx);
+		err = fidfd_deferral_arm(d, &tx->req, &peer->conn.addr,
+					 peer->conn.ctx);
 	if (err)
 		return err;
 	fidfd_tx_admit(tx);
 	if (!d) {
-		fidfd_tx_enqueue(conn, tx);
-		fidfd_post_done(conn, op->flags, tx->hdr.size);
+		fidfd_tx_enqueue(peer, tx);
+		fidfd_post_done(peer, op->flags, tx->hdr.size);
 	}
 	return 0;
 }
 
-static int fidfd_post_tx(struct fidfd_ep *ep, const struct fidfd_op *op,
+static int fidfd_post_tx(struct fidfd_proto *proto, const struct fidfd_op *op,
 			 const struct fidfd_op_extra *extra,
 			 struct fidfd_deferral *d)
 {
-	struct fidfd_tx *tx = fidfd_tx_alloc(ep);
+	struct fidfd_tx *tx = fidfd_tx_alloc(proto);
 	int err;
 
 	if (!tx)
 		return -ENOMEM;
 	err = fidfd_tx_build(tx, op, extra);
 	if (!err) {
-		fidfd_progress_lock(ep->xprt.progress);
+		fidfd_progress_lock(proto->conns.progress);
 		err = fidfd_tx_submit(tx, op, d);
 		/* No more will follow a post that is refused. */
 		if (err)
-			fidfd_progress_flush_now(ep->xprt.progress);
-		fidfd_progress_unlock(ep->xprt.progress);
+			fidfd_progress_flush_now(proto->conns.progress);
+		fidfd_progress_unlock(proto->conns.progress);
 	}
 	if (err)
 		fidfd_tx_free(tx);
 	return err;
 }
 
-static int fidfd_post_with(struct fidfd_ep *ep, const struct fidfd_op *op,
+static int fidfd_post_with(struct fidfd_proto *proto, const struct fidfd_op *op,
 			   const struct fidfd_op_extra *extra,
 			   struct fidfd_deferral *d)
 {
 	if (op->opcode == FIDFD_OP_RECV)
-		return fidfd_post_recv(ep, op, d);
-	return fidfd_post_tx(ep, op, extra, d);
+		return fidfd_post_recv(proto, op, d);
+	return fidfd_post_tx(proto, op, extra, d);
 }
 
-static noinline_for_stack int fidfd_post_extra(struct fidfd_ep *ep,
+static noinline_for_stack int fidfd_post_extra(struct fidfd_proto *proto,
 					       const struct fidfd_op *op)
 {
 	struct fidfd_op_extra extra;
@@ -401,15 +412,15 @@ static noinline_for_stack int fidfd_post_extra(struct fidfd_ep *ep,
 	if (memchr_inv(extra.reserved, 0, sizeof(extra.reserved)))
 		return -EOPNOTSUPP;
 	if (!(op->flags & FIDFD_WAIT_FLAGS))
-		return fidfd_post_with(ep, op, &extra, NULL);
+		return fidfd_post_with(proto, op, &extra, NULL);
 	if ((op->flags & FIDFD_WAIT_FLAGS) == FIDFD_WAIT_FLAGS)
 		return -EINVAL;
 
-	d = fidfd_deferral_create(ep, op, &extra);
+	d = fidfd_deferral_create(proto, op, &extra);
 	if (IS_ERR(d))
 		return PTR_ERR(d);
 	cntr = fidfd_deferral_hold(d);
-	err = fidfd_post_with(ep, op, &extra, d);
+	err = fidfd_post_with(proto, op, &extra, d);
 	if (err)
 		fidfd_deferral_destroy(d);
 	else
@@ -418,7 +429,7 @@ static noinline_for_stack int fidfd_post_extra(struct fidfd_ep *ep,
 	return err;
 }
 
-static int fidfd_post_op(struct fidfd_ep *ep, struct fidfd_op *op)
+static int fidfd_post_op(struct fidfd_proto *proto, struct fidfd_op *op)
 {
 	u8 opcode = op->opcode;
 
@@ -429,79 +440,67 @@ static int fidfd_post_op(struct fidfd_ep *ep, struct fidfd_op *op)
 	if (op->flags & ~fidfd_opcodes[opcode].flags)
 		return -EOPNOTSUPP;
 
-	if (fidfd_op_is_plain_inject(op) && fidfd_post_inject(ep, op))
+	if (fidfd_op_is_plain_inject(op) && fidfd_post_inject(proto, op))
 		return 0;
 	if (opcode > FIDFD_OP_RECV || (op->flags & FIDFD_WAIT_FLAGS))
-		return fidfd_post_extra(ep, op);
-	return fidfd_post_with(ep, op, NULL, NULL);
+		return fidfd_post_extra(proto, op);
+	return fidfd_post_with(proto, op, NULL, NULL);
 }
 
-static long fidfd_ep_enter(struct fidfd_ep *ep)
+static void fidfd_post_flush(struct fidfd_proto *proto)
 {
-	fidfd_progress_lock(ep->xprt.progress);
-	if (ep->own_rx)
-		fidfd_rx_read_ring(ep->own_rx);
-	fidfd_progress_flush_now(ep->xprt.progress);
-	fidfd_progress_unlock(ep->xprt.progress);
-	return 0;
+	fidfd_progress_lock(proto->conns.progress);
+	if (proto->own_rx)
+		fidfd_rx_read_ring(proto->own_rx);
+	fidfd_progress_flush_now(proto->conns.progress);
+	fidfd_progress_unlock(proto->conns.progress);
 }
 
-long fidfd_ep_post(struct fidfd_obj *obj, void *arg)
+long fidfd_post_batch(struct fidfd_proto *proto, const struct fidfd_post *cmd)
 {
-	const struct fidfd_post *cmd = arg;
 	const struct fidfd_op __user *ops = u64_to_user_ptr(cmd->ops);
 	u32 count = min_t(u32, cmd->count, FIDFD_MAX_BATCH);
-	struct fidfd_ep *ep = to_ep(obj);
 	struct fidfd_op op;
 	int err = 0;
 	u32 done;
 
-	if (!fidfd_ep_enabled(ep))
-		return -EBADFD;
 	for (done = 0; done < count; done++) {
 		err = -EFAULT;
 		if (copy_from_user(&op, &ops[done], sizeof(op)))
 			break;
 		if (done + 1 < count)
 			op.flags |= FIDFD_OP_MORE;
-		trace_fidfd_post(ep->obj.id, &op);
-		err = fidfd_post_op(ep, &op);
+		trace_fidfd_post(proto->obj->id, &op);
+		err = fidfd_post_op(proto, &op);
 		if (err)
 			break;
 	}
 	/* Flush a batch that did not end in a transmit. */
 	if (!count ||
 	    (done && count > 1 && (err || op.opcode == FIDFD_OP_RECV)))
-		fidfd_ep_enter(ep);
+		fidfd_post_flush(proto);
 	return done ? (long)done : err;
 }
 
-static bool fidfd_ep_cancel_tx(struct fidfd_ep *ep, u64 context)
+static bool fidfd_post_cancel_tx(struct fidfd_proto *proto, u64 context)
 {
-	struct fidfd_conn *conn;
+	struct fidfd_peer *peer;
 
-	list_for_each_entry(conn, &ep->conns, node)
-		if (fidfd_tx_cancel(conn, context))
+	list_for_each_entry(peer, &proto->conns.all, conn.node)
+		if (fidfd_tx_cancel(peer, context))
 			return true;
 	return false;
 }
 
-long fidfd_ep_cancel(struct fidfd_obj *obj, void *arg)
+int fidfd_post_cancel(struct fidfd_proto *proto, u64 context)
 {
-	const struct fidfd_cancel *cmd = arg;
-	struct fidfd_ep *ep = to_ep(obj);
 	bool found;
 
-	if (cmd->flags)
-		return -EOPNOTSUPP;
-	if (!fidfd_ep_enabled(ep))
-		return -EBADFD;
-
-	fidfd_progress_lock(ep->xprt.progress);
-	found = (ep->rx && fidfd_rx_cancel(ep->rx, cmd->context)) ||
-		fidfd_deferrals_cancel(ep, cmd->context) ||
-		fidfd_ep_cancel_tx(ep, cmd->context);
-	fidfd_ep_flush(ep);
-	fidfd_progress_unlock(ep->xprt.progress);
+	fidfd_progress_lock(proto->conns.progress);
+	found = (proto->rx && fidfd_rx_cancel(proto->rx, context)) ||
+		fidfd_deferrals_cancel(proto, context) ||
+		fidfd_post_cancel_tx(proto, context);
+	fidfd_proto_flush(proto);
+	fidfd_progress_unlock(proto->conns.progress);
 	return found ? 0 : -ENOENT;
 }

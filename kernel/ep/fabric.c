@@ -1,19 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The fabric's fd, which is an open /dev/fidfd. Its ioctls describe the module
+ * and the devices, and create the objects that belong to no domain.
+ */
 #include <linux/cred.h>
 #include <linux/nsproxy.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 #include <net/net_namespace.h>
 
-#include "ep/endpoints.h"
-#include "core/fidfd.h"
+#include "core/id.h"
+#include "ep/domain.h"
+#include "ep/fabric.h"
+#include "ep/pep.h"
 #include "mm/memory.h"
 #include "queues/queues.h"
+#include "queues/set.h"
+#include "xprt/device.h"
 #include "xprt/wire.h"
 
-/* Objects outlive their fds, and each keeps its fabric. */
+/*
+ * Fabrics not yet freed. An object may outlive its fd, and holds a reference to
+ * its fabric, so at zero no object is left.
+ */
 static atomic_t fidfd_fabrics;
 
+/**
+ * fidfd_fabrics_await() - wait until every object has been freed
+ *
+ * No work item can queue another after that, so the module can be unloaded.
+ *
+ * Context: Process context. May sleep.
+ */
 void fidfd_fabrics_await(void)
 {
 	wait_var_event(&fidfd_fabrics, !atomic_read(&fidfd_fabrics));
@@ -66,7 +84,7 @@ static void fidfd_fabric_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	const atomic_t *used = obj->fabric->user->used;
 
 	fidfd_show(r, USER_OBJECTS, atomic_read(&used[FIDFD_RES_OBJECTS]));
-	fidfd_show(r, USER_CHANNELS, atomic_read(&used[FIDFD_RES_CHANNELS]));
+	fidfd_show(r, USER_CHANNELS, atomic_read(&used[FIDFD_RES_PATHS]));
 }
 
 static void fidfd_fabric_free(struct fidfd_obj *obj)
@@ -88,6 +106,14 @@ static const struct fidfd_class fidfd_fabric_class = {
 	.free = fidfd_fabric_free,
 };
 
+/**
+ * fidfd_fabric_open() - create a fabric for an open of /dev/fidfd
+ * @inode: the device node
+ * @file: the new file, which is switched to fidfd_fops
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, -ENOSPC at the user's limit of objects, or -ENOMEM.
+ */
 int fidfd_fabric_open(struct inode *inode, struct file *file)
 {
 	struct fidfd_fabric *fabric;
@@ -107,7 +133,9 @@ int fidfd_fabric_open(struct inode *inode, struct file *file)
 	atomic_inc(&fidfd_fabrics);
 	fabric->net = get_net(current->nsproxy->net_ns);
 	fabric->pid = get_task_pid(current, PIDTYPE_TGID);
-	fidfd_id_list(&fabric->obj);
+	fidfd_id_publish(&fabric->obj);
+	/* Both tables have one owner, so the module reference carries over. */
+	file->f_op = &fidfd_fops;
 	file->private_data = &fabric->obj;
 	return stream_open(inode, file);
 

@@ -8,13 +8,13 @@
  * and sends RESUME just before it reports the failure. So whatever the program
  * posts after it could have seen the failure is carried out.
  */
-#include "proto/rx_op.h"
+#include "proto/order_tx.h"
 #include "proto/tx.h"
 
 /* The queued transmit that comes next after @tx, or NULL. */
 static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
 {
-	struct list_head *queue = &tx->xfer.conn->queue;
+	struct list_head *queue = &tx->xfer.peer->tx.queue;
 	struct list_head *next = fidfd_tx_in_queue(tx) ? tx->node.next :
 							 queue->next;
 
@@ -29,7 +29,7 @@ void fidfd_order_hand_down(struct fidfd_tx *tx)
 {
 	struct fidfd_tx *next = fidfd_order_next(tx);
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	if (next) {
 		next->abort_ordered =
 			max(next->abort_ordered, tx->abort_ordered);
@@ -44,13 +44,13 @@ void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
 {
 	u64 mark = 0;
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	/* What was posted after the first failure is not to blame for it. */
 	if (fidfd_tx_is_aborted(tx))
 		mark = tx->req.flags & FIDFD_OP_FENCE ? tx->abort_fenced :
 							tx->abort_ordered;
 	else if (err && !tx->refused)
-		mark = tx->xfer.conn->tx_seq;
+		mark = tx->xfer.peer->tx.seq;
 
 	tx->abort_fenced = max(tx->abort_fenced, mark);
 	if (tx->hdr.type != FIDFD_REC_SEND)
@@ -65,91 +65,40 @@ void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
  */
 int fidfd_order_tx_abort(struct fidfd_tx *tx)
 {
-	struct fidfd_conn *conn = tx->xfer.conn;
+	struct fidfd_peer *peer = tx->xfer.peer;
 	struct fidfd_header hdr = tx->hdr;
 	struct fidfd_rec *rec;
 
-	fidfd_ep_assert_locked(tx->req.ep);
+	fidfd_proto_assert_locked(tx->req.proto);
 	if (hdr.type != FIDFD_REC_SEND)
 		return 0;
-	if (!fidfd_conn_is_open(conn) || !conn->tx_count)
+	if (!fidfd_conn_is_open(&peer->conn) || !peer->tx.credit)
 		return -EAGAIN;
-	if (!fidfd_conn_has_ext(conn) || fidfd_tx_check_peer(tx))
+	if (!fidfd_conn_has_ext(&peer->conn) || fidfd_tx_check_peer(tx))
 		return 0;
 
 	hdr.flags |= FIDFD_REC_F_EXT;
 	hdr.ext = FIDFD_EXT_ABORTED;
-	rec = fidfd_rec_reserve(conn, fidfd_header_len(&hdr));
+	rec = fidfd_rec_reserve(&peer->conn, fidfd_header_len(&hdr));
 	if (!rec)
 		return -EAGAIN;
 	fidfd_header_encode(rec, &hdr, NULL, NULL);
-	fidfd_rec_commit(conn, rec, hdr.type, hdr.flags, 0,
+	fidfd_rec_commit(&peer->conn, rec, hdr.type, hdr.flags, 0,
 			 fidfd_header_len(&hdr));
-	conn->tx_count--;
+	peer->tx.credit--;
 	return 0;
 }
 
 /* The peer has closed. Its successor is to hear nothing of what was aborted. */
-void fidfd_order_peer_gone(struct fidfd_conn *conn)
+void fidfd_order_peer_closed(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx, *next;
 
-	fidfd_ep_assert_locked(conn->ep);
-	list_for_each_entry_safe(tx, next, &conn->queue, node) {
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.queue, node) {
 		if (fidfd_tx_is_aborted(tx))
 			fidfd_tx_finish(tx, -ECANCELED);
 		else
 			fidfd_order_hand_down(tx);
 	}
-}
-
-/* @rxop is a peer's RMA or atomic that has failed, and is about to finish. */
-void fidfd_order_rx_failed(struct fidfd_rx_op *rxop)
-{
-	struct fidfd_conn *conn = rxop->xfer.conn;
-
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
-	/* A small operation that the target cannot carry out fails alone. */
-	if (rxop->refused || rxop->answered_early ||
-	    (!rxop->peer_err && rxop->hdr.size <= FIDFD_EAGER_MAX))
-		return;
-	conn->abort_before = conn->rx_seq;
-	if (!rxop->owes_answer)
-		return;
-	rxop->torn = fidfd_conn_has_ext(conn);
-	/* A peer that sends no RESUME is stopped for good if it is closing. */
-	conn->aborts += rxop->torn || conn->close_received;
-}
-
-/* @rxop has passed the gate. */
-void fidfd_order_rx_check(struct fidfd_rx_op *rxop)
-{
-	struct fidfd_conn *conn = rxop->xfer.conn;
-
-	fidfd_ep_assert_locked(rxop->xfer.conn->ep);
-	if (rxop->xfer.err || !(rxop->hdr.flags & FIDFD_REC_F_ORDERED) ||
-	    (!conn->aborts && rxop->seq >= conn->abort_before))
-		return;
-	rxop->refused = true;
-	rxop->xfer.err = -ECONNABORTED;
-	rxop->peer_err = -ECONNABORTED;
-}
-
-int fidfd_order_resumed(struct fidfd_conn *conn)
-{
-	fidfd_ep_assert_locked(conn->ep);
-	if (!conn->aborts)
-		return -EPROTO;
-	conn->aborts--;
-	conn->abort_before = conn->rx_seq;
-	return 0;
-}
-
-/* No RESUME will come for a channel that has gone. */
-void fidfd_order_lost(struct fidfd_conn *conn)
-{
-	fidfd_ep_assert_locked(conn->ep);
-	if (conn->aborts)
-		conn->abort_before = conn->rx_seq;
-	conn->aborts = 0;
 }

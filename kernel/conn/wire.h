@@ -1,0 +1,68 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The connection's part of the wire protocol: the head of a record, the steps of
+ * a close, and the private data of RDM endpoints. proto/records.h has the other
+ * records, and Documentation/protocol.rst the rules.
+ */
+#ifndef FIDFD_CONN_WIRE_H
+#define FIDFD_CONN_WIRE_H
+
+#include <linux/types.h>
+
+#define FIDFD_RECORD_ALIGN 8
+#define FIDFD_CREDIT_COUNT 16384 /* most unspent credit: operations */
+#define FIDFD_CREDIT_BYTES 1048576 /* and their payload */
+
+enum fidfd_record_type {
+	/* From an operation's initiator */
+	FIDFD_REC_SEND = 1,
+	FIDFD_REC_WRITE,
+	FIDFD_REC_READ,
+	FIDFD_REC_ATOMIC,
+	FIDFD_REC_FETCH,
+	FIDFD_REC_MORE,
+	FIDFD_REC_RTS,
+	FIDFD_REC_DATA,
+	FIDFD_REC_FAIL,
+	/* From its target */
+	FIDFD_REC_CTS,
+	FIDFD_REC_RESULT,
+	FIDFD_REC_DONE,
+	/* About the connection */
+	FIDFD_REC_CREDIT,
+	FIDFD_REC_CLOSE,
+	FIDFD_REC_RESUME, /* answers FIDFD_DONE_TORN */
+};
+
+/* Begins every record in a frame. */
+struct fidfd_rec {
+	__u8 type;
+	__u8 flags;
+	__le16 len; /* of the whole record; the next one is aligned */
+	__le32 id; /* the initiator's name for the operation */
+};
+
+/* In the flags of a CLOSE */
+enum fidfd_close_step {
+	FIDFD_CLOSE_SOON, /* start nothing more; I am finishing what I owe */
+	FIDFD_CLOSE_RETIRE, /* I have nothing outstanding: may the path go? */
+	FIDFD_CLOSE_STAY, /* no, I have work for it */
+	FIDFD_CLOSE_BYE, /* my last record: disconnect */
+	FIDFD_CLOSE_KILLED, /* the same, from an endpoint that nobody closed */
+	FIDFD_CLOSE_OPEN, /* the connecting side is not closing */
+};
+
+#define FIDFD_CTX_TX 0x8000 /* a transmit context, which nobody addresses */
+
+/* The data in an RDM endpoint's request, and in the answer. */
+struct fidfd_rdm_private_data {
+	__le64 incarnation;
+	__le64 token; /* proof of the authorization key, or zero */
+	__le32 count; /* the first credit */
+	__le32 bytes;
+	__le16 from_ctx; /* contexts of scalable endpoints; else zero */
+	__le16 to_ctx;
+	__le32 reserved;
+};
+
+#endif

@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* Limits for each user (core/user.c). */
+#ifndef FIDFD_CORE_USER_H
+#define FIDFD_CORE_USER_H
+
+#include <linux/refcount.h>
+#include <linux/types.h>
+#include <linux/uidgid.h>
+
+enum fidfd_resource {
+	FIDFD_RES_OBJECTS,
+	FIDFD_RES_PATHS,
+	FIDFD_RES_LINGERING,
+	FIDFD_RES_COUNT,
+};
+
+/**
+ * struct fidfd_user - what one uid holds, across its processes
+ * @node: in the table of users, under that table's lock
+ * @refs: one for each fabric
+ * @uid: the user
+ * @used: for each enum fidfd_resource
+ */
+struct fidfd_user {
+	struct hlist_node node;
+	refcount_t refs;
+	kuid_t uid;
+	atomic_t used[FIDFD_RES_COUNT];
+};
+
+struct fidfd_user *fidfd_user_get(kuid_t uid);
+void fidfd_user_put(struct fidfd_user *user);
+u32 fidfd_user_limit(enum fidfd_resource res);
+int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res);
+void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res);
+
+#endif

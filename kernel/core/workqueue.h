@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The module's workqueues. Work on one may wait for work on another, which is
+ * why there are four.
+ */
+#ifndef FIDFD_CORE_WORKQUEUE_H
+#define FIDFD_CORE_WORKQUEUE_H
+
+#include <linux/workqueue.h>
+
+/* For short work that may sleep but never waits for user space or a peer. */
+extern struct workqueue_struct *fidfd_wq;
+
+/* For destroying cm ids and QPs, which waits only for the RDMA stack. */
+extern struct workqueue_struct *fidfd_cm_wq;
+
+/* For sending connection requests, which may block until a teardown ends them. */
+extern struct workqueue_struct *fidfd_connect_wq;
+
+/* For retiring objects, which waits for work on the others. */
+extern struct workqueue_struct *fidfd_close_wq;
+
+int fidfd_workqueues_init(void);
+void fidfd_workqueues_exit(void);
+
+#endif

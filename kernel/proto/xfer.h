@@ -1,0 +1,70 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* What transmits and incoming operations have in common while they move data. */
+#ifndef FIDFD_PROTO_XFER_H
+#define FIDFD_PROTO_XFER_H
+
+#include "proto/peer.h"
+
+struct fidfd_fault_wait;
+
+/**
+ * struct fidfd_xfer - an operation's turn at its connection
+ * @peer: the connection
+ * @node: in its @runnable or @local list
+ * @local: which of the two
+ * @step: does what can be done now. -EAGAIN if it needs room in a frame, and
+ *	keeps its turn; else 0, and it may have freed the task.
+ * @fault_wait: its wait for the fault worker
+ * @err: the operation's first error, a negative errno
+ */
+struct fidfd_xfer {
+	struct fidfd_peer *peer;
+	struct list_head node;
+	bool local;
+	int (*step)(struct fidfd_xfer *xfer);
+	struct fidfd_fault_wait *fault_wait;
+	int err;
+};
+
+/* From within the connection's own parsing or pumping, which goes on to it. */
+static inline void fidfd_xfer_ready(struct fidfd_xfer *xfer)
+{
+	struct fidfd_peer *peer = xfer->peer;
+
+	if (list_empty(&xfer->node))
+		list_add_tail(&xfer->node,
+			      xfer->local ? &peer->local : &peer->runnable);
+}
+
+static inline void fidfd_xfer_wake(struct fidfd_xfer *xfer)
+{
+	fidfd_xfer_ready(xfer);
+	fidfd_conn_schedule(&xfer->peer->conn);
+}
+
+static inline void fidfd_xfer_fail(struct fidfd_xfer *xfer, int err)
+{
+	xfer->err = xfer->err ?: err;
+}
+
+bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
+			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
+			 bool write);
+void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer);
+void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr);
+int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
+		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
+		      u64 end);
+
+/* A piece on its way through frames, or a whole payload. */
+struct fidfd_bounce {
+	void *data;
+	u32 len;
+	u32 filled;
+};
+
+int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len);
+int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len);
+void fidfd_bounce_free(struct fidfd_bounce *bounce);
+
+#endif

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* An RC path's frames, buffer credit and probes. */
+#ifndef FIDFD_XPRT_RDMA_FRAMES_H
+#define FIDFD_XPRT_RDMA_FRAMES_H
+
+#include "xprt/rdma/path.h"
+
+void fidfd_frames_destroy(struct fidfd_rdma_path *rp);
+void *fidfd_rdma_get_frame(struct fidfd_path *path);
+void fidfd_rdma_flush(struct fidfd_path *path);
+bool fidfd_rdma_drained(const struct fidfd_path *path);
+void fidfd_rdma_probe(struct fidfd_path *path);
+void fidfd_rdma_tick(struct fidfd_path *path);
+int fidfd_frame_parse(struct fidfd_rdma_path *rp,
+		      const struct fidfd_frame_hdr *hdr, u32 len);
+int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc);
+void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr);
+int fidfd_frames_start(struct fidfd_rdma_path *rp);
+
+#endif

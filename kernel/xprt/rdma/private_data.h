@@ -1,0 +1,18 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/* The private data of rdma_cm requests and answers, for RC and UD alike. */
+#ifndef FIDFD_XPRT_RDMA_PRIVATE_DATA_H
+#define FIDFD_XPRT_RDMA_PRIVATE_DATA_H
+
+#include <rdma/rdma_cm.h>
+
+#include "xprt/wire.h"
+
+void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max);
+int fidfd_private_data_parse(struct fidfd_private_data *pdata,
+			     const struct rdma_conn_param *param);
+int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
+				 const struct rdma_conn_param *param);
+void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_reject_reason reason,
+		     const void *data, u8 len);
+
+#endif

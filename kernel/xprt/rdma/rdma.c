@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The RC transport: its operations table and its transport context. Calls go
+ * from cm.c to qp.c, from both to frames.c and mr.c, and from all to path.c.
+ */
+#include <linux/slab.h>
+
+#include "xprt/rdma/cm.h"
+#include "xprt/rdma/device.h"
+#include "xprt/rdma/frames.h"
+#include "xprt/rdma/listener.h"
+#include "xprt/rdma/mr.h"
+
+static struct fidfd_xprt *fidfd_rdma_create(void)
+{
+	struct fidfd_rdma *rdma = kzalloc(sizeof(*rdma), GFP_KERNEL_ACCOUNT);
+
+	if (!rdma)
+		return NULL;
+	rdma->xprt.ops = &fidfd_rdma_xprt;
+	INIT_LIST_HEAD(&rdma->mr_cache);
+	return &rdma->xprt;
+}
+
+static void fidfd_rdma_destroy(struct fidfd_xprt *xprt)
+{
+	kfree(to_rdma(xprt));
+}
+
+static int fidfd_rdma_open(struct fidfd_xprt *xprt)
+{
+	struct fidfd_rdma *rdma = to_rdma(xprt);
+	int err = fidfd_pd_open(&rdma->pd, xprt);
+
+	if (err)
+		return err;
+	rdma->mr_page_size = fidfd_device_page_size(rdma->pd.ibdev);
+	rdma->mr_size = fidfd_device_mr_size(rdma->pd.ibdev);
+	return 0;
+}
+
+static void fidfd_rdma_close(struct fidfd_xprt *xprt)
+{
+	fidfd_rdma_trim(xprt);
+	fidfd_pd_close(&to_rdma(xprt)->pd);
+}
+
+static u64 fidfd_rdma_buffer_bytes(const struct fidfd_xprt *xprt)
+{
+	return (u64)to_rdma(xprt)->buffers * FIDFD_FRAME_SIZE;
+}
+
+static void fidfd_rdma_disconnect(struct fidfd_path *path, int err)
+{
+	fidfd_rdma_fail(to_rdma_path(path), err);
+}
+
+const struct fidfd_xprt_ops fidfd_rdma_xprt = {
+	.create = fidfd_rdma_create,
+	.destroy = fidfd_rdma_destroy,
+	.open = fidfd_rdma_open,
+	.close = fidfd_rdma_close,
+	.trim = fidfd_rdma_trim,
+	.buffer_bytes = fidfd_rdma_buffer_bytes,
+
+	.bind = fidfd_rdma_bind,
+	.listen = fidfd_cm_listen,
+	.unbind = fidfd_cm_unbind,
+
+	.connect = fidfd_rdma_connect,
+	.accept = fidfd_rdma_accept,
+	.reject = fidfd_rdma_reject,
+	.answered = fidfd_rdma_answered,
+	.disconnect = fidfd_rdma_disconnect,
+	.probe = fidfd_rdma_probe,
+	.tick = fidfd_rdma_tick,
+
+	.get_frame = fidfd_rdma_get_frame,
+	.flush = fidfd_rdma_flush,
+	.drained = fidfd_rdma_drained,
+
+	.mr_get = fidfd_rdma_mr_get,
+	.mr_export = fidfd_rdma_mr_export,
+	.mr_transfer = fidfd_rdma_mr_transfer,
+	.mr_put = fidfd_rdma_mr_put,
+};

@@ -1,0 +1,354 @@
+/* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
+/*
+ * The seam between connections and the ways to reach a peer. A transport
+ * supplies a struct fidfd_xprt_ops, and embeds the structs of this file in its
+ * own. The layers above see nothing else of it.
+ *
+ * A reliable transport makes paths. A path carries frames in order, and moves
+ * chunks of pinned memory beside them. A datagram transport supplies the table
+ * of datagram.h instead of the path operations.
+ *
+ * Everything here needs the progress lock, unless it says otherwise.
+ */
+#ifndef FIDFD_XPRT_XPRT_H
+#define FIDFD_XPRT_XPRT_H
+
+#include "core/progress.h"
+#include "mm/memory.h"
+#include "xprt/wire.h"
+
+/* MRs that one path may have in use at a time. */
+#define FIDFD_PATH_MRS 40
+
+/* Time is counted in ticks, so that a stall of this node blames no peer. */
+#define FIDFD_TIMEOUT_TICKS 10
+
+struct fidfd_datagram_ops;
+struct fidfd_listener;
+struct fidfd_mr;
+struct fidfd_path;
+struct fidfd_xprt;
+
+/**
+ * struct fidfd_path_upcalls - how a path calls its user, under the progress lock
+ * @up: it is connected, and path->pdata is the peer's. Non-zero fails it.
+ * @frame: a frame's payload has arrived. Non-zero fails the path.
+ * @bare: likewise for a bare frame; see fidfd_path_may_bare()
+ * @writable: after arrivals or completions: there may be room to send
+ * @down: it has failed with path->error, and the device no longer uses its MRs.
+ *	The path is freed on return.
+ */
+struct fidfd_path_upcalls {
+	int (*up)(struct fidfd_path *path);
+	int (*frame)(struct fidfd_path *path, const void *payload, u32 len);
+	int (*bare)(struct fidfd_path *path, u8 flags, const void *body,
+		    u32 len);
+	void (*writable)(struct fidfd_path *path);
+	void (*down)(struct fidfd_path *path);
+};
+
+/**
+ * struct fidfd_xprt_ops - what a transport supplies
+ * @create: allocates a transport context with only its ops set, or returns
+ *	NULL. No lock.
+ * @destroy: frees one that is not open. No lock.
+ * @open: takes hold of the device of xprt->progress->domain
+ * @close: lets go of it, once every path is down
+ * @trim: frees the MRs that are cached and idle, if the transport has any
+ * @buffer_bytes: the memory of its send and receive buffers
+ * @bind: reserves @addr for a listener, in place of any name that it had. With
+ *	a @domain, the address must be on that domain's device. No lock.
+ * @listen: lets peers connect; @tos is their traffic class, or -1. No lock.
+ * @unbind: frees the name. No upcall is running once it returns. No lock.
+ * @connect: starts a path, or returns NULL for want of memory. @from may be all
+ *	zero. The path ends in ->down(), whatever goes wrong.
+ * @accept: takes a listener's request, which then ends in ->down() as well
+ * @reject: refuses a request and frees it. No lock.
+ * @answered: true once the peer has accepted, even before ->up() is called
+ * @disconnect: fails the path. ->down() follows, never from within this call.
+ * @probe: checks now that the peer is still there
+ * @tick: once for each fidfd_tick(): probes a silent peer, frees idle buffers
+ * @get_frame: sends the open frame and opens another. Returns where its payload
+ *	begins, or NULL until a later ->writable().
+ * @flush: sends the open frame. Must follow every commit.
+ * @drained: true if no frame is open, and none that is signalled is in flight
+ * @mr_get: pins what it can of a range; @flags are FIDFD_PIN_*. Fails like
+ *	fidfd_chunk_pin(), or with -ENOBUFS if the path has @max_mrs in use.
+ * @mr_export: lets the peer read or write the chunk, and sets mr->addr and
+ *	mr->rkey
+ * @mr_transfer: instead, moves the chunk to or from one that the peer exported
+ * @mr_put: releases an MR. False if the device still uses it: try again after
+ *	mr->done().
+ * @datagram: set by a datagram transport, in place of @connect to @mr_put
+ */
+struct fidfd_xprt_ops {
+	struct fidfd_xprt *(*create)(void);
+	void (*destroy)(struct fidfd_xprt *xprt);
+	int (*open)(struct fidfd_xprt *xprt);
+	void (*close)(struct fidfd_xprt *xprt);
+	void (*trim)(struct fidfd_xprt *xprt);
+	u64 (*buffer_bytes)(const struct fidfd_xprt *xprt);
+
+	int (*bind)(struct fidfd_listener *listener, struct net *net,
+		    const struct fidfd_addr *addr, struct fidfd_domain *domain);
+	int (*listen)(struct fidfd_listener *listener, int tos);
+	void (*unbind)(struct fidfd_listener *listener);
+
+	struct fidfd_path *(*connect)(struct fidfd_xprt *xprt,
+				      const struct fidfd_addr *from,
+				      const struct fidfd_addr *to,
+				      const struct fidfd_private_data *pdata);
+	void (*accept)(struct fidfd_path *path, struct fidfd_xprt *xprt,
+		       const struct fidfd_private_data *pdata);
+	void (*reject)(struct fidfd_path *path, enum fidfd_reject_reason reason,
+		       const void *data, u8 len);
+	bool (*answered)(struct fidfd_path *path);
+	void (*disconnect)(struct fidfd_path *path, int err);
+	void (*probe)(struct fidfd_path *path);
+	void (*tick)(struct fidfd_path *path);
+
+	void *(*get_frame)(struct fidfd_path *path);
+	void (*flush)(struct fidfd_path *path);
+	bool (*drained)(const struct fidfd_path *path);
+
+	struct fidfd_mr *(*mr_get)(struct fidfd_path *path,
+				   const struct fidfd_ubuf *ubuf, u64 offset,
+				   u32 len, unsigned int flags, u32 max_mrs);
+	void (*mr_export)(struct fidfd_path *path, struct fidfd_mr *mr,
+			  bool writable);
+	void (*mr_transfer)(struct fidfd_path *path, struct fidfd_mr *mr,
+			    bool write, u64 remote_addr, u32 rkey);
+	bool (*mr_put)(struct fidfd_path *path, struct fidfd_mr *mr);
+
+	const struct fidfd_datagram_ops *datagram;
+};
+
+extern const struct fidfd_xprt_ops fidfd_rdma_xprt;
+extern const struct fidfd_xprt_ops fidfd_ud_xprt;
+
+/**
+ * struct fidfd_xprt - a transport context: what one endpoint's paths share
+ * @ops: its transport
+ * @upcalls: its paths' user. The user sets this and the next five before ->open().
+ * @owner: the user's
+ * @progress: its lock and its work
+ * @evict: the device is going, so close the context soon. Called once, under a
+ *	spinlock and without the progress lock.
+ * @tos: IP traffic class, or -1 for the site's default
+ * @cpu: where completions should arrive, unless @progress asks for a CPU
+ * @is_open: between ->open() and ->close(); the transport sets it
+ */
+struct fidfd_xprt {
+	const struct fidfd_xprt_ops *ops;
+	const struct fidfd_path_upcalls *upcalls;
+	void *owner;
+	struct fidfd_progress *progress;
+	void (*evict)(struct fidfd_xprt *xprt);
+	int tos;
+	u32 cpu;
+	bool is_open;
+};
+
+/**
+ * struct fidfd_listener - a reserved address, which may listen
+ * @ops: its transport. The user sets this and the next four before ->bind().
+ * @service: what it listens for
+ * @request: a peer wants a path, whose @pdata shares a version with us. Returns
+ *	FIDFD_REJECT_NONE to keep the request until ->accept() or ->reject().
+ *	Has no progress lock, and may take only spinlocks.
+ * @lost: optional: the device is going, so unbind soon. Locking as for @request.
+ * @xprt: for a datagram transport, the context that peers look up
+ * @bound: the transport's state, or NULL while it has no name
+ * @listening: peers can connect
+ * @memcg: while it listens, pays for their requests
+ * @addr: its name
+ */
+struct fidfd_listener {
+	const struct fidfd_xprt_ops *ops;
+	enum fidfd_service service;
+	enum fidfd_reject_reason (*request)(struct fidfd_listener *listener,
+					    struct fidfd_path *path);
+	void (*lost)(struct fidfd_listener *listener);
+	struct fidfd_xprt *xprt;
+	void *bound;
+	bool listening;
+	struct mem_cgroup *memcg;
+	struct fidfd_addr addr;
+};
+
+enum fidfd_path_state {
+	FIDFD_PATH_REQUESTED,
+	FIDFD_PATH_CONNECTING,
+	FIDFD_PATH_ACCEPTING,
+	FIDFD_PATH_UP,
+	FIDFD_PATH_DOWN,
+};
+
+/**
+ * struct fidfd_open_frame - the frame that a path's user is filling
+ * @buf: its start, where the transport's header goes; NULL if none is open
+ * @len: bytes in it, the header included
+ * @signalled: ->writable() is to follow when it is complete
+ * @corked_len: of its bytes, those that may wait for more
+ * @corked: and how many records they hold
+ * @bare: what to send of it, if @len is still @bare.frame_len
+ * @bare.frame_len: see @bare
+ * @bare.offset: where the bare frame's body begins
+ * @bare.len: the body's length
+ * @bare.flags: the flags of its one record
+ */
+struct fidfd_open_frame {
+	void *buf;
+	u32 len;
+	bool signalled;
+	u32 corked_len;
+	u32 corked;
+	struct {
+		u32 frame_len;
+		u32 offset;
+		u32 len;
+		u8 flags;
+	} bare;
+};
+
+/**
+ * struct fidfd_path - one reliable way to one peer
+ * @ops: its transport
+ * @xprt: NULL while it is a request that nobody has taken
+ * @owner: the user's
+ * @state: how far it has come
+ * @error: why it is down, a negative errno
+ * @established: it is or was up
+ * @local_acks: a frame's completion does not show that the peer has it (iWARP)
+ * @can_bare: it can send bare frames
+ * @open: the frame being filled
+ * @frames_sent: also the number that @open will have
+ * @frames_done: of those, known to be complete
+ * @mrs: MRs that it has in use
+ * @silent_ticks: since the last sign of the peer, or since connecting began
+ * @idle_ticks: since the last frame with a payload
+ * @connect_ticks: that connecting may take; the user may change it
+ * @pdata: our private data until it is sent, then the peer's if there was any
+ * @device: index of the device that a request arrived on
+ * @local: our address; from ->up() on, with the port that a connect came from
+ * @peer: the peer's name
+ * @node: the user's, while it is a request
+ */
+struct fidfd_path {
+	const struct fidfd_xprt_ops *ops;
+	struct fidfd_xprt *xprt;
+	void *owner;
+	enum fidfd_path_state state;
+	int error;
+	bool established;
+	bool local_acks;
+	bool can_bare;
+	struct fidfd_open_frame open;
+	u32 frames_sent;
+	u32 frames_done;
+	u32 mrs;
+	u32 silent_ticks;
+	u32 idle_ticks;
+	u32 connect_ticks;
+	struct fidfd_private_data pdata;
+	u32 device;
+	struct fidfd_addr local;
+	struct fidfd_addr peer;
+	struct list_head node;
+};
+
+/**
+ * struct fidfd_mr - a pinned chunk that a path can export or transfer
+ * @chunk: the pages
+ * @addr: once it is exported, the peer's address for it
+ * @rkey: and the rkey for it
+ * @done: the user's: the device has finished with it
+ * @owner: the user's
+ */
+struct fidfd_mr {
+	struct fidfd_chunk chunk;
+	u64 addr;
+	u32 rkey;
+	void (*done)(struct fidfd_mr *mr);
+	void *owner;
+};
+
+unsigned long fidfd_tick(void);
+unsigned int fidfd_peer_timeout(void);
+
+int fidfd_xprt_init(void);
+void fidfd_xprt_exit(void);
+
+/* Sequence numbers wrap. */
+static inline bool fidfd_seq_before(u32 a, u32 b)
+{
+	return (s32)(a - b) < 0;
+}
+
+/* Filling a frame is inline, so that indirect calls cost per frame only. */
+
+/* The bytes left in the open frame. */
+static inline u32 fidfd_path_room(const struct fidfd_path *path)
+{
+	return FIDFD_FRAME_SIZE - path->open.len;
+}
+
+/*
+ * Returns room for at least @len bytes, and fidfd_path_room() in all; or NULL
+ * until a later ->writable(). Nothing is taken until fidfd_path_commit().
+ */
+static inline void *fidfd_path_reserve(struct fidfd_path *path, u32 len)
+{
+	if (path->open.buf && len <= fidfd_path_room(path))
+		return path->open.buf + path->open.len;
+	return path->ops->get_frame(path);
+}
+
+/* Adds @len reserved bytes to the open frame. */
+static inline void fidfd_path_commit(struct fidfd_path *path, u32 len)
+{
+	path->open.len += len;
+	path->idle_ticks = 0;
+}
+
+/* The @len bytes just committed may wait while the device has other work. */
+static inline void fidfd_path_cork(struct fidfd_path *path, u32 len)
+{
+	path->open.corked_len += len;
+	path->open.corked++;
+}
+
+/*
+ * If the @len bytes just committed at @rec stay alone in their frame, it may go
+ * bare: without the frame's header and the record's first @head bytes, for
+ * which @flags stand in.
+ */
+static inline void fidfd_path_may_bare(struct fidfd_path *path, const void *rec,
+				       u32 len, u32 head, u8 flags)
+{
+	const u32 first = sizeof(struct fidfd_frame_hdr);
+
+	/* To some devices, a buffer of no bytes means one of 2 GiB. */
+	if (rec != path->open.buf + first || !path->can_bare || len == head)
+		return;
+	path->open.bare.frame_len = path->open.len;
+	path->open.bare.offset = first + head;
+	path->open.bare.len = len - head;
+	path->open.bare.flags = flags;
+}
+
+/* Asks for ->writable() when the open frame is complete; returns its number. */
+static inline u32 fidfd_path_signal(struct fidfd_path *path)
+{
+	path->open.signalled = true;
+	return path->frames_sent;
+}
+
+/* True once the frame with the number from fidfd_path_signal() is complete. */
+static inline bool fidfd_path_frame_done(const struct fidfd_path *path,
+					 u32 frame)
+{
+	return fidfd_seq_before(frame, path->frames_done);
+}
+
+#endif
