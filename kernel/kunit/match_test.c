@@ -215,7 +215,7 @@ static void matching_in_order_builds_no_index(struct kunit *test)
 {
 	struct bed *bed = new_bed(test, 1);
 	struct fidfd_posted *posted = test_alloc(test, 100 * sizeof(*posted));
-	struct fidfd_label label = { bed->sources, 0, true };
+	struct fidfd_label label = { .source = bed->sources, .tagged = true };
 	u32 i;
 
 	for (i = 0; i < 100; i++) {

@@ -104,14 +104,14 @@ class Tree:
                 yield source.at(m.start(), f"{m[2]}() has no kernel-doc")
 
     def cycles(self) -> list[list[str]]:
-        """Groups of files that all reach each other. x.h counts as x.c."""
-        reach: dict[str, set[str]] = {s.name[:-2]: set() for s in self.sources}
+        """Groups of files that all reach each other."""
+        reach: dict[str, set[str]] = {s.name: set() for s in self.sources}
         for source in self.sources:
             for m, home in self.uses(source):
                 # A call is indented, and a declaration is not.
                 row = source.code.rfind("\n", 0, m.start()) + 1
                 if source.code[row] == "\t":
-                    reach[source.name[:-2]].add(home[:-2])
+                    reach[source.name].add(home)
         for via in reach:
             for targets in reach.values():
                 if via in targets:

@@ -81,5 +81,5 @@ expect unknown_folder 1 '.*is in no layer'
 
 expect no_cycles 0 '' --cycles
 body 'event()'
-expect cycle_of_three 0 '3 files: core/low diag/events ep/high' --cycles
+expect cycle_of_three 0 '3 files: core/low.c diag/events.c ep/high.c' --cycles
 echo "1..$count"
