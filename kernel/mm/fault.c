@@ -15,7 +15,7 @@
 #include <linux/uaccess.h>
 
 #include "mm/fault.h"
-#include "mm/mem.h"
+#include "mm/owner.h"
 #include "mm/ubuf.h"
 
 #define FIDFD_FAULT_BATCH 32

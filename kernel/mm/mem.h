@@ -95,9 +95,4 @@ struct fidfd_mem {
 	bool regions_closed;
 };
 
-void fidfd_mem_put(struct fidfd_mem *mem);
-bool fidfd_mm_borrow(struct fidfd_mem *mem);
-void fidfd_mm_return(struct fidfd_mem *mem);
-void fidfd_mm_check_owner(struct fidfd_mem *mem);
-
 #endif

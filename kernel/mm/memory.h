@@ -20,7 +20,7 @@ struct fidfd_pin;
 struct fidfd_region;
 struct mem_cgroup;
 
-/* mem.c: the owner's address space, limits and cgroup */
+/* mem.c and owner.c: the owner's address space, limits and cgroup */
 
 /**
  * struct fidfd_mem_attr - how a domain's memory is set up

@@ -12,7 +12,7 @@
 
 #include "compat.h"
 #include "mm/cache.h"
-#include "mm/mem.h"
+#include "mm/owner.h"
 #include "mm/pin.h"
 #include "mm/reclaim.h"
 #include "mm/region.h"

@@ -10,18 +10,6 @@
 #include "queues/cntr.h"
 #include "queues/trigger.h"
 
-/**
- * fidfd_to_cntr() - convert an object to its counter
- * @obj: of FIDFD_KIND_CNTR
- *
- * Context: Any context.
- * Return: the counter.
- */
-struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj)
-{
-	return container_of(obj, struct fidfd_cntr, queue.obj);
-}
-
 static bool fidfd_cntr_equal(struct fidfd_cntr_value a,
 			     struct fidfd_cntr_value b)
 {

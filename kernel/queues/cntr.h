@@ -50,7 +50,11 @@ static inline unsigned long fidfd_cntr_counted(const struct fidfd_cntr *cntr)
 }
 
 long fidfd_cntr_create(struct fidfd_obj *domain, void *arg);
-struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj);
+static inline struct fidfd_cntr *fidfd_to_cntr(struct fidfd_obj *obj)
+{
+	return container_of(obj, struct fidfd_cntr, queue.obj);
+}
+
 void fidfd_cntr_count(struct fidfd_cntr *cntr, bool error);
 bool fidfd_cntr_apply(struct fidfd_cntr *cntr, u32 op, u64 operand);
 
