@@ -241,7 +241,7 @@ static void fidfd_peer_lost(struct fidfd_conn *conn, int err)
 	struct fidfd_peer *peer = to_peer(conn);
 
 	if (peer->proto->own_rx && peer->proto->rx)
-		fidfd_rx_fail_source(peer->proto->rx, &peer->source, err);
+		fidfd_rx_fail_source(peer->proto->own_rx, &peer->source, err);
 }
 
 static u16 fidfd_peer_features(struct fidfd_conns *conns)

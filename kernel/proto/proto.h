@@ -215,7 +215,7 @@ static inline bool fidfd_proto_is_closed(const struct fidfd_proto *proto)
 
 static inline bool fidfd_proto_shares_rx(const struct fidfd_proto *proto)
 {
-	return proto->rx && !proto->own_rx;
+	return proto->rx && proto->rx != proto->own_rx;
 }
 
 /* Needs no lock. NULL if none is bound. */
