@@ -301,7 +301,7 @@ static void check_crossing(struct node *target, struct node *origin,
 		CHECK(!memcmp(local[n], remote[n], 3 * len));
 }
 
-TEST_F(cache, small_limit_shortens_pieces)
+TEST_F(cache, small_limit_shortens_chunks)
 {
 	check_crossing(TARGET, ORIGIN, 256 * KiB);
 	ASSERT_GT(node_stat(ORIGIN, "zero-copy-bytes"), 0);

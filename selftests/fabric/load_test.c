@@ -321,7 +321,7 @@ static char *tiled_gigabyte(void)
 	return buf;
 }
 
-/* The end is ordinary memory, and a misplaced piece would shift the tile. */
+/* The end is ordinary memory, and a misplaced chunk would shift the tile. */
 static void gigabyte(struct __test_metadata *_metadata,
 		     struct __fixture_variant_metadata *variant)
 {

@@ -19,7 +19,7 @@
 #define MAX_PEERS 4
 #define MAX_OPS 512
 #define MAX_RECEIVES (2 * MAX_OPS)
-#define MAX_MESSAGE (2 * MiB + 4 * KiB) /* more than one piece */
+#define MAX_MESSAGE (2 * MiB + 4 * KiB) /* more than one chunk */
 #define LAST_WRITE (6 * MiB) /* under way when its sender leaves */
 #define REGION_SIZE GiB
 #define READABLE (256 * KiB) /* a region begins with a fixed pattern */

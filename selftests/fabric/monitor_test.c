@@ -229,7 +229,7 @@ TEST_F(monitor, fork_leaves_each_process_its_own)
 	child_reap(&child);
 }
 
-/* Long enough for several pieces, so that most of it is still to come. */
+/* Long enough for several chunks, so that most of it is still to come. */
 #define LONG_WRITE (6 * MiB)
 #define SHORT_WRITES 4
 #define RACE_LEN (LONG_WRITE + SHORT_WRITES * LEN)

@@ -10,7 +10,7 @@ static const size_t both_paths[] = { SMALL, LARGE };
 
 typedef void transfer_fn(struct node *from, struct node *to, size_t len);
 
-/* Inject, one frame, the largest copied message, one piece and two pieces. */
+/* Inject, one frame, the largest copied message, one chunk and two chunks. */
 static const size_t boundaries[] = { 1,	       64,	 4 * KiB, 8 * KiB,
 				     16 * KiB, 64 * KiB, 2 * MiB };
 

@@ -11,8 +11,8 @@
 	(FI_ORDER_SAW | FI_ORDER_SAR | FI_ORDER_WAW | FI_ORDER_WAR | \
 	 FI_ORDER_RAW | FI_ORDER_RAR)
 
-#define PIECE (2 * MiB) /* what a transfer moves at a time */
-#define HOLED (3 * PIECE) /* a buffer whose second piece faults */
+#define CHUNK (2 * MiB) /* what a transfer moves at a time */
+#define HOLED (3 * CHUNK) /* a buffer whose second chunk faults */
 #define ENDLESS (512 * MiB) /* a transfer that no test waits for */
 #define BULK_KEY (KEY + 1)
 
@@ -72,7 +72,7 @@ static void *holed_alloc(void)
 {
 	char *buf = pattern_alloc(HOLED, 1);
 
-	CHECK(!mprotect(buf + PIECE, PIECE, PROT_NONE));
+	CHECK(!mprotect(buf + CHUNK, CHUNK, PROT_NONE));
 	return buf;
 }
 

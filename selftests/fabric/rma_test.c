@@ -536,7 +536,7 @@ TEST_F(rma, killed_target_ends_every_operation)
 	ASSERT_GT(failed, 0);
 	expect_no_completion(ORIGIN->tx_cq);
 
-	/* No piece is left in use: dropping the pages empties the cache. */
+	/* No chunk is left in use: dropping the pages empties the cache. */
 	buffer_free(local, len);
 	WAIT_UNTIL(!pinned_bytes(0));
 }

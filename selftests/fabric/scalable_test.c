@@ -210,29 +210,29 @@ TEST_F(scalable, closing_a_context_frees_its_queues_and_spares_the_others)
 	TRACED(pass_message(a, 1, b, 0, SMALL));
 }
 
-struct lane {
+struct stream {
 	struct scalable *from, *to;
 	int index;
 };
 
-static int run_lane(void *arg)
+static int run_stream(void *arg)
 {
-	struct lane *lane = arg;
+	struct stream *stream = arg;
 
 	for (unsigned long i = 0; i < scaled(100); i++)
-		pass_message(lane->from, lane->index, lane->to, lane->index,
-			     i % 20 ? SMALL : LARGE);
+		pass_message(stream->from, stream->index, stream->to,
+			     stream->index, i % 20 ? SMALL : LARGE);
 	return 0;
 }
 
 TEST_F(scalable, threads_use_a_context_each)
 {
 	struct blocked threads[CONTEXTS];
-	struct lane lanes[CONTEXTS];
+	struct stream streams[CONTEXTS];
 
 	for (int i = 0; i < CONTEXTS; i++) {
-		lanes[i] = (struct lane){ &self->a, &self->b, i };
-		blocked_start(&threads[i], run_lane, &lanes[i], true);
+		streams[i] = (struct stream){ &self->a, &self->b, i };
+		blocked_start(&threads[i], run_stream, &streams[i], true);
 	}
 	for (int i = 0; i < CONTEXTS; i++) {
 		blocked_result(&threads[i]);

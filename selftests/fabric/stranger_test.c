@@ -7,8 +7,8 @@
 
 #include "pair.h"
 
-/* The fixed part of a hello, as Documentation/protocol.rst gives it. */
-struct hello {
+/* The fixed part of the private data, as Documentation/protocol.rst gives it. */
+struct pdata {
 	char magic[4];
 	uint8_t version_min, version_max, code, len;
 	uint8_t rest[8];
@@ -80,7 +80,7 @@ static void expect_working(struct node *server, struct node *client)
 
 TEST_F(stranger, listener_refuses_without_troubling_its_owner)
 {
-	static const struct hello bad[] = {
+	static const struct pdata bad[] = {
 		{},
 		{ "HTTP", 1, 1, .code = SERVICE_MSG },
 		{ "fidf", 1, 1, SERVICE_MSG, .len = 255 },
@@ -88,7 +88,7 @@ TEST_F(stranger, listener_refuses_without_troubling_its_owner)
 		{ "fidf", 200, 201, .code = SERVICE_MSG },
 	};
 	union name name = node_listen(&self->a);
-	const struct hello *answer;
+	const struct pdata *answer;
 	struct rdma_cm_event *event;
 
 	for (int i = 0; i < ARRAY_SIZE(bad); i++) {
@@ -129,8 +129,8 @@ static void accept_with(struct rdma_cm_id *id, const void *data, size_t len)
 
 TEST_F(stranger, connect_says_what_was_wrong_with_the_listener)
 {
-	const struct hello accepted = { "fidf", 200, 200, .code = 0 };
-	const struct hello refused = { "fidf", 200, 201,
+	const struct pdata accepted = { "fidf", 200, 200, .code = 0 };
+	const struct pdata refused = { "fidf", 200, 201,
 				       .code = VERDICT_VERSION };
 	struct node *b = &self->b;
 
@@ -158,13 +158,13 @@ TEST_F(stranger, rdm_endpoint_is_no_listener)
 }
 
 /* The client also offers newer versions, of which the listener picks its own. */
-TEST_F(stranger, nonsense_after_a_good_hello_ends_that_connection)
+TEST_F(stranger, nonsense_after_good_private_data_ends_that_connection)
 {
-	const struct hello hello = { "fidf", 1, 200, .code = SERVICE_MSG };
+	const struct pdata pdata = { "fidf", 1, 200, .code = SERVICE_MSG };
 	char *frame = pattern_alloc(KiB, random_seed());
 	struct node *a = &self->a;
 	union name name = node_listen(a);
-	struct rdma_cm_id *id = knock(&name, &hello, sizeof(hello));
+	struct rdma_cm_id *id = knock(&name, &pdata, sizeof(pdata));
 	struct ibv_mr *mr = rdma_reg_msgs(id, frame, KiB);
 
 	node_accept(a);

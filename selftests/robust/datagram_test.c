@@ -78,7 +78,7 @@ static struct fidfd_private_data open_sender(uint16_t port)
 {
 	struct ibv_qp_init_attr attr = { .cap = { 1, 1, 1, 1 },
 					 .qp_type = IBV_QPT_UD };
-	struct fidfd_private_data pdata = rogue_hello(false, 0);
+	struct fidfd_private_data pdata = rogue_pdata(false, 0);
 	struct fidfd_ud_private_data claim = { .qkey = RDMA_UDP_QKEY };
 
 	events = rdma_create_event_channel();

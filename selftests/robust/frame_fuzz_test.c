@@ -20,7 +20,7 @@ enum {
 	PARTS
 };
 
-static struct rogue rogue = { .heard = script_heard };
+static struct rogue rogue = { .received = script_heard };
 static struct fidfd_addr rogue_name;
 static struct flow victim;
 static uint8_t *memory;
@@ -144,10 +144,10 @@ static void spoil(struct frame *frame)
 	}
 }
 
-/* Now and then the hello is spoilt too. False if that was refused. */
+/* Now and then the private data is spoilt too. False if that was refused. */
 static bool connect_rogue(bool rdm)
 {
-	struct fidfd_private_data pdata = rogue_hello(rdm, 0);
+	struct fidfd_private_data pdata = rogue_pdata(rdm, 0);
 
 	if (!one_in(3))
 		pdata.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;

@@ -9,7 +9,7 @@
 #include "guest.h"
 #include "rogue.h"
 
-#define PIECE (64 * KiB)
+#define CHUNK (64 * KiB)
 
 static struct flow duo[2];
 
@@ -137,23 +137,23 @@ TEST_F(guest, another_user_cannot_reach_a_region)
 	duo[1].may_fail = true;
 	for (enum flow_op op = FLOW_WRITE; op <= FLOW_READ; op++) {
 		duo[1].error = 0;
-		flow_start(&duo[1], op, PIECE);
+		flow_start(&duo[1], op, CHUNK);
 		flows_settle(duo, 2);
 		EXPECT_EQ(EACCES, duo[1].error);
 	}
 	EXPECT_TRUE(all_bytes_are(duo[0].memory, FLOW_MAX_LEN, 0));
 }
 
-static struct fidfd_rec_rts last_offer;
+static struct fidfd_rec_rts last_rts;
 
-static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
+static void note_rts(struct rogue *rogue, const struct fidfd_rec *rec)
 {
 	if (rec->type != FIDFD_REC_SEND || !(rec->flags & FIDFD_REC_F_RTS))
 		return;
-	last_offer.rec = *rec;
-	memcpy(&last_offer.rts,
-	       (const void *)rec + rec->len - sizeof(last_offer.rts),
-	       sizeof(last_offer.rts));
+	last_rts.rec = *rec;
+	memcpy(&last_rts.rts,
+	       (const void *)rec + rec->len - sizeof(last_rts.rts),
+	       sizeof(last_rts.rts));
 }
 
 enum misuse {
@@ -164,26 +164,26 @@ enum misuse {
 
 static void misuse_key(struct rogue *rogue, enum misuse misuse)
 {
-	const struct fidfd_wire_rts *rts = &last_offer.rts;
+	const struct fidfd_wire_rts *rts = &last_rts.rts;
 	struct frame frame;
 	struct flow flow;
 
 	flow_open(&flow, test_env("ADDR"), false, 1);
 	flow_listen(&flow);
 	rogue_connect(rogue, &flow);
-	last_offer.rts.len = 0;
-	flow_start(&flow, FLOW_SEND, PIECE);
+	last_rts.rts.len = 0;
+	flow_start(&flow, FLOW_SEND, CHUNK);
 	while (!rts->len)
 		CHECK(rogue_poll(rogue, patience_ms()));
-	CHECK_EQ(PIECE, rts->len);
+	CHECK_EQ(CHUNK, rts->len);
 	CHECK(rts->addr < getpagesize());
-	CHECK_EQ(0, rogue_rdma(rogue, IBV_WR_RDMA_READ, rts, PIECE));
-	CHECK(pattern_matches(rogue->memory->addr, PIECE, PIECE));
-	memset(rogue->memory->addr, 0, PIECE);
+	CHECK_EQ(0, rogue_rdma(rogue, IBV_WR_RDMA_READ, rts, CHUNK));
+	CHECK(pattern_matches(rogue->memory->addr, CHUNK, CHUNK));
+	memset(rogue->memory->addr, 0, CHUNK);
 
 	if (misuse == READ_AFTERWARDS) {
 		CHECK(rogue_begin(rogue, &frame, patience_ms()));
-		frame_add(&frame, FIDFD_REC_DONE, 0, last_offer.rec.id,
+		frame_add(&frame, FIDFD_REC_DONE, 0, last_rts.rec.id,
 			  sizeof(struct fidfd_rec));
 		rogue_send(rogue, &frame);
 		flows_settle(&flow, 1);
@@ -192,15 +192,15 @@ static void misuse_key(struct rogue *rogue, enum misuse misuse)
 	if (misuse == WRITE_TO_IT)
 		rogue_rdma(rogue, IBV_WR_RDMA_WRITE, rts, 8);
 	CHECK(rogue->status || rogue_rdma(rogue, IBV_WR_RDMA_READ, rts,
-					  PIECE + (misuse == READ_BEYOND)));
-	CHECK(pattern_matches(flow.tx[0].buf, PIECE, PIECE));
+					  CHUNK + (misuse == READ_BEYOND)));
+	CHECK(pattern_matches(flow.tx[0].buf, CHUNK, CHUNK));
 	rogue_disconnect(rogue);
 	flow_close(&flow);
 }
 
 TEST(a_key_covers_one_piece_one_way_until_its_operation_ends)
 {
-	struct rogue rogue = { .heard = note_offer };
+	struct rogue rogue = { .received = note_rts };
 
 	TRACED(misuse_key(&rogue, READ_BEYOND));
 	TRACED(misuse_key(&rogue, WRITE_TO_IT));

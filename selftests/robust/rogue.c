@@ -13,7 +13,7 @@
 #define POISON_IN_USE 0x5a5a5a5a5a5a5a5a
 #define POISON_FREE 0x6b6b6b6b6b6b6b6b
 
-struct fidfd_private_data rogue_hello(bool rdm, uint16_t port)
+struct fidfd_private_data rogue_pdata(bool rdm, uint16_t port)
 {
 	static uint64_t incarnations;
 	const struct fidfd_rdm_private_data part = {
@@ -187,7 +187,7 @@ bool rogue_answered(struct rogue *rogue)
 
 void rogue_connect(struct rogue *rogue, struct flow *flow)
 {
-	struct fidfd_private_data pdata = rogue_hello(false, 0);
+	struct fidfd_private_data pdata = rogue_pdata(false, 0);
 
 	rogue_call(rogue, &flow->name, &pdata);
 	FLOWS_UNTIL(flow, 1, flow->linked);
@@ -233,8 +233,8 @@ static void rogue_record(struct rogue *rogue, const struct fidfd_rec *rec)
 		rogue->count += credit->count;
 		rogue->bytes += credit->bytes;
 	}
-	if (rogue->heard)
-		rogue->heard(rogue, rec);
+	if (rogue->received)
+		rogue->received(rogue, rec);
 }
 
 static void rogue_frame(struct rogue *rogue, const struct frame *frame,

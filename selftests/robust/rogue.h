@@ -35,7 +35,7 @@ struct frame {
  * @cq: for both directions
  * @buffers: frames to receive in, then frames to send from
  * @memory: ROGUE_MEMORY bytes that it may offer
- * @heard: gets each record of the module's, unless it is NULL
+ * @received: gets each record of the module's, unless it is NULL
  * @up: connected
  * @status: the first failure of a work request
  * @sending: work requests that have not completed
@@ -55,7 +55,7 @@ struct rogue {
 	struct ibv_cq *cq;
 	struct ibv_mr *buffers;
 	struct ibv_mr *memory;
-	void (*heard)(struct rogue *rogue, const struct fidfd_rec *rec);
+	void (*received)(struct rogue *rogue, const struct fidfd_rec *rec);
 	bool up;
 	enum ibv_wc_status status;
 	uint32_t sending;
@@ -69,8 +69,8 @@ struct rogue {
 	uint32_t bytes;
 };
 
-/* A good hello. For RDM it comes from the name with @port. */
-struct fidfd_private_data rogue_hello(bool rdm, uint16_t port);
+/* Good private data. For RDM it comes from the name with @port. */
+struct fidfd_private_data rogue_pdata(bool rdm, uint16_t port);
 
 /* A name of ours that takes no calls, should an RDM endpoint call back. */
 struct fidfd_addr rogue_reserve_name(void);

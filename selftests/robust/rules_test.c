@@ -153,7 +153,7 @@ static void opening_a_connected_endpoint(struct frame *frame)
 	add_bare(frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_OPEN);
 }
 
-/* The rogue's hello has no features. */
+/* The rogue's private data has no features. */
 static void extension_that_was_not_agreed(struct frame *frame)
 {
 	add_message(frame, ASKING | FIDFD_REC_F_EXT, MiB,
@@ -264,7 +264,7 @@ TEST(a_lone_message_goes_bare_and_keeps_its_length)
 	flow_open(&flow, test_env("ADDR"), false, 1);
 	flow_listen(&flow);
 	rogue_connect(&rogue, &flow);
-	rogue.heard = note_size;
+	rogue.received = note_size;
 	flow_start(&flow, FLOW_SEND, 4 * KiB - 1);
 	while (!heard_size)
 		ASSERT_TRUE(rogue_poll(&rogue, patience_ms()));

@@ -12,7 +12,7 @@
  * struct op - an operation that has an id, the rogue's or the module's
  * @type: of its record; zero while the id is free
  * @eager: its payload came with it
- * @whole: its payload must be offered in one piece
+ * @whole: its payload must be offered in one chunk
  * @size: as in its record
  * @payload: what a grant may ask for
  * @asked: a grant waits for its offer
@@ -131,7 +131,7 @@ static void add_bytes(struct frame *frame, uint8_t type, uint8_t flags,
 	*left -= len;
 }
 
-static struct fidfd_wire_rts some_offer(struct rogue *rogue, uint32_t len)
+static struct fidfd_wire_rts some_rts(struct rogue *rogue, uint32_t len)
 {
 	return (struct fidfd_wire_rts){
 		.addr = PTR(rogue->memory->addr) +
@@ -228,7 +228,7 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 	} else if (!ext && op->size && op->rec.type < FIDFD_REC_ATOMIC &&
 		   one_in(2)) {
 		struct fidfd_wire_rts rts =
-			some_offer(rogue, 1 + below(op->size));
+			some_rts(rogue, 1 + below(op->size));
 
 		*flags |= FIDFD_REC_F_RTS;
 		if (op->rec.type == FIDFD_REC_READ &&
@@ -252,7 +252,7 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 	pattern_fill(mempcpy(rec + 1, &head[1], len - HEAD), with, dice);
 }
 
-static void add_offer(struct rogue *rogue, struct frame *frame, uint32_t id)
+static void add_rts(struct rogue *rogue, struct frame *frame, uint32_t id)
 {
 	struct op *op = &script.ours[id];
 	bool copy = op->copy || one_in(3);
@@ -263,7 +263,7 @@ static void add_offer(struct rogue *rogue, struct frame *frame, uint32_t id)
 		len = 1 + below(len);
 	rec = frame_add(frame, FIDFD_REC_RTS, copy ? FIDFD_REC_F_COPY : 0, id,
 			sizeof(*rec));
-	rec->rts = some_offer(rogue, len);
+	rec->rts = some_rts(rogue, len);
 	op->asked = 0;
 	op->left = copy && op->type != FIDFD_REC_READ ? len : 0;
 }
@@ -278,7 +278,7 @@ static bool act_as_initiator(struct rogue *rogue, struct frame *frame,
 	if (one_in(100))
 		frame_add(frame, FIDFD_REC_FAIL, below(10), id, HEAD);
 	else if (op->asked)
-		add_offer(rogue, frame, id);
+		add_rts(rogue, frame, id);
 	else if (op->left)
 		add_bytes(frame, FIDFD_REC_DATA, 0, id, &op->left);
 	else
@@ -286,7 +286,7 @@ static bool act_as_initiator(struct rogue *rogue, struct frame *frame,
 	return true;
 }
 
-static void add_grant(struct frame *frame, uint32_t id)
+static void add_cts(struct frame *frame, uint32_t id)
 {
 	struct op *op = &script.theirs[id];
 	struct fidfd_rec_cts *rec;
@@ -316,7 +316,7 @@ static bool act_as_target(struct frame *frame, uint32_t id)
 		   (op->left && one_in(2))) {
 		add_bytes(frame, FIDFD_REC_RESULT, 0, id, &op->left);
 	} else if (!op->eager && !op->left && !one_in(3)) {
-		add_grant(frame, id);
+		add_cts(frame, id);
 	} else {
 		add_bytes(frame, FIDFD_REC_DONE, 0, id, &op->left);
 		op->type = 0;

@@ -90,7 +90,7 @@ static void request(struct rdma_event_channel *answers, bool rdm, uint16_t port)
 {
 	static struct rdma_event_channel *events;
 	static uint32_t qp_num = 0x800000;
-	struct fidfd_private_data pdata = rogue_hello(rdm, 0);
+	struct fidfd_private_data pdata = rogue_pdata(rdm, 0);
 	struct rdma_conn_param param = {
 		.private_data = &pdata,
 		.private_data_len = sizeof(pdata),

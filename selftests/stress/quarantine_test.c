@@ -4,7 +4,7 @@
 #include "robust/rogue.h"
 #include "robust/system.h"
 
-#define PIECE (64 * KiB)
+#define CHUNK (64 * KiB)
 
 /* The bits of destroy_fails */
 enum {
@@ -61,7 +61,7 @@ static void recover(long long uses)
 
 static bool offered;
 
-static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
+static void note_rts(struct rogue *rogue, const struct fidfd_rec *rec)
 {
 	offered |= rec->type == FIDFD_REC_SEND && rec->flags & FIDFD_REC_F_RTS;
 }
@@ -69,17 +69,17 @@ static void note_offer(struct rogue *rogue, const struct fidfd_rec *rec)
 /* The peer holds a key when the connection fails, and all is then closed. */
 static void fail_with_a_piece_offered(unsigned int kinds)
 {
-	struct rogue rogue = { .heard = note_offer };
+	struct rogue rogue = { .received = note_rts };
 	struct flow flow;
 
 	flow_open(&flow, test_env("ADDR"), false, 1);
 	flow_listen(&flow);
 	rogue_connect(&rogue, &flow);
 	peer_pins = pinned_bytes(0);
-	flow_start(&flow, FLOW_SEND, PIECE);
+	flow_start(&flow, FLOW_SEND, CHUNK);
 	while (!offered)
 		CHECK(rogue_poll(&rogue, patience_ms()));
-	CHECK_EQ(PIECE, module_pins());
+	CHECK_EQ(CHUNK, module_pins());
 
 	swap_parameter("destroy_fails", kinds);
 	rogue_disconnect(&rogue);
@@ -91,7 +91,7 @@ static void check_pages_are_kept(long long uses, unsigned int kinds)
 	fail_with_a_piece_offered(kinds);
 	/* Long enough for a retry. */
 	sleep_ms(1500);
-	CHECK_EQ(PIECE, module_pins());
+	CHECK_EQ(CHUNK, module_pins());
 	CHECK(device_has("pd"));
 	CHECK(module_uses() > uses);
 	recover(uses);
@@ -113,7 +113,7 @@ TEST_F(quarantine, pages_wait_for_each_in_turn)
 	ASSERT_TRUE(device_has("cq"));
 	swap_parameter("destroy_fails", MR);
 	WAIT_UNTIL(!device_has("cq"));
-	ASSERT_EQ(PIECE, module_pins());
+	ASSERT_EQ(CHUNK, module_pins());
 	recover(self->uses);
 }
 
