@@ -6,8 +6,8 @@
 #define PEERS 100
 
 /* A failed assertion ends a case at once, so none holds the lock for long. */
-static void locked(struct fidfd_peer *peer,
-		   void (*call)(struct fidfd_peer *peer))
+static void call_locked(struct fidfd_peer *peer,
+			void (*call)(struct fidfd_peer *peer))
 {
 	mutex_lock(&peer->proto->conns.progress->lock);
 	call(peer);
@@ -24,7 +24,7 @@ static int take_credit(struct fidfd_peer *peer, u32 count, u32 bytes)
 	return err;
 }
 
-/* Connections whose credit records go into one frame that is never sent. */
+/* Peers whose CREDIT records go into one frame that is never sent. */
 static struct fidfd_peer *new_peers(struct kunit *test, int count)
 {
 	struct fidfd_peer *peers = test_alloc(test, count * sizeof(*peers));
@@ -41,7 +41,7 @@ static struct fidfd_peer *new_peers(struct kunit *test, int count)
 		peers[count].conn.path = path;
 		peers[count].conn.features = FIDFD_WIRE_EXT;
 		INIT_LIST_HEAD(&peers[count].rx.pulls);
-		locked(&peers[count], fidfd_credit_open);
+		call_locked(&peers[count], fidfd_credit_open);
 	}
 	return peers;
 }
@@ -63,7 +63,7 @@ static void release_all(struct fidfd_peer *peer)
 static void top_up(struct fidfd_peer *peer)
 {
 	peer->conn.path->open.len = 0;
-	locked(peer, fidfd_credit_return);
+	call_locked(peer, fidfd_credit_return);
 }
 
 static void peers_never_get_more_than_the_pool(struct kunit *test)
@@ -82,8 +82,8 @@ static void peers_never_get_more_than_the_pool(struct kunit *test)
 		if (!test_below(test, 200))
 			release_all(peer);
 		if (!test_below(test, 20)) {
-			locked(peer, fidfd_credit_close);
-			locked(peer, fidfd_credit_open);
+			call_locked(peer, fidfd_credit_close);
+			call_locked(peer, fidfd_credit_open);
 		}
 		top_up(peer);
 		KUNIT_ASSERT_LE(test, peer->rx.op_share.granted,
@@ -151,9 +151,9 @@ static void one_of_a_thousand_peers_gets_most(struct kunit *test)
 	flood(peers, 0);
 	KUNIT_EXPECT_GE(test, peers->rx.op_share.held, 500000);
 
-	/* Another, whose channel is new, still gets a window. */
-	locked(&peers[1], fidfd_credit_close);
-	locked(&peers[1], fidfd_credit_open);
+	/* Another, whose path is new, still gets a window. */
+	call_locked(&peers[1], fidfd_credit_close);
+	call_locked(&peers[1], fidfd_credit_open);
 	KUNIT_EXPECT_EQ(test, 128, peers[1].rx.op_share.granted);
 	KUNIT_EXPECT_GE(test, peers[1].rx.byte_share.granted, SZ_8K);
 }
@@ -175,7 +175,8 @@ static void many_peers_together_cannot_flood_an_endpoint(struct kunit *test)
 	KUNIT_EXPECT_EQ(test, 1, peer->rx.op_share.granted);
 }
 
-static void a_released_peer_cannot_run_out_of_ids(struct kunit *test)
+/* Release 0.1.0 has no FIDFD_WIRE_EXT, and half as many ids. */
+static void a_peer_without_ext_cannot_run_out_of_ids(struct kunit *test)
 {
 	struct fidfd_peer *peer = new_peers(test, 1);
 
@@ -196,8 +197,8 @@ static void reconnecting_earns_nothing_behind_a_full_cq(struct kunit *test)
 	struct fidfd_peer *peer = new_peers(test, 1);
 
 	atomic_set(&peer->proto->unpaid, FIDFD_MAX_UNPAID);
-	locked(peer, fidfd_credit_close);
-	locked(peer, fidfd_credit_open);
+	call_locked(peer, fidfd_credit_close);
+	call_locked(peer, fidfd_credit_open);
 	KUNIT_EXPECT_EQ(test, 0, peer->rx.op_share.granted);
 	KUNIT_EXPECT_TRUE(test, peer->proto->withheld);
 
@@ -222,7 +223,7 @@ static struct kunit_case credit_cases[] = {
 	KUNIT_CASE(peers_never_get_more_than_the_pool),
 	KUNIT_CASE(a_peer_that_has_run_out_gets_back_what_is_freed),
 	KUNIT_CASE(one_of_a_thousand_peers_gets_most),
-	KUNIT_CASE(a_released_peer_cannot_run_out_of_ids),
+	KUNIT_CASE(a_peer_without_ext_cannot_run_out_of_ids),
 	KUNIT_CASE(many_peers_together_cannot_flood_an_endpoint),
 	KUNIT_CASE(reconnecting_earns_nothing_behind_a_full_cq),
 	KUNIT_CASE(a_peers_credit_cannot_wrap),

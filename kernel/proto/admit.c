@@ -9,6 +9,7 @@
 
 /* Unfinished transmits beyond which only peers with few of them get more. */
 #define FIDFD_SHARED_DEPTH (FIDFD_MAX_DEPTH - FIDFD_MAX_DEPTH / 8)
+/* What each peer may have, however much the others have taken. */
 #define FIDFD_OWN_DEPTH 8
 #define FIDFD_OWN_INJECTED (4 * FIDFD_MAX_INJECT)
 
@@ -37,14 +38,26 @@ static u8 fidfd_admit_refusals(const struct fidfd_peer *peer)
 	return refusals;
 }
 
-/* Returns 0 or -EAGAIN. A @triggered transmit does not join @peer yet. */
+/**
+ * fidfd_admit_check() - decide whether a post is accepted
+ * @peer: where it goes
+ * @tx: the transmit
+ * @triggered: it waits for a counter, so only the endpoint's limits apply
+ *
+ * Unless the endpoint's depth is the reason, a refusal sets tx.starved, so that
+ * the fd is not writable until fidfd_admit_wake().
+ *
+ * Context: The progress lock.
+ * Return: 0 or -EAGAIN.
+ */
 int fidfd_admit_check(struct fidfd_peer *peer, const struct fidfd_tx *tx,
 		      bool triggered)
 {
 	struct fidfd_proto *proto = peer->proto;
-	u8 refusals = fidfd_admit_refusals(peer);
+	u8 refusals;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
+	refusals = fidfd_admit_refusals(peer);
 	if (atomic_read(&proto->tx.used) >= proto->tx.depth)
 		return -EAGAIN;
 	if (unlikely(triggered)) {
@@ -62,6 +75,12 @@ int fidfd_admit_check(struct fidfd_peer *peer, const struct fidfd_tx *tx,
 	return -EAGAIN;
 }
 
+/**
+ * fidfd_admit_wake() - make the fd writable again, and wake its pollers
+ * @proto: the endpoint
+ *
+ * Context: The progress lock.
+ */
 void fidfd_admit_wake(struct fidfd_proto *proto)
 {
 	fidfd_proto_assert_locked(proto);
@@ -69,7 +88,12 @@ void fidfd_admit_wake(struct fidfd_proto *proto)
 	wake_up_poll(&proto->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
-/* Wakes pollers if the post that @peer refused would now be taken. */
+/**
+ * fidfd_admit_recheck() - wake pollers if a refused post would now be accepted
+ * @peer: a peer for which a post was refused
+ *
+ * Context: The progress lock.
+ */
 void fidfd_admit_recheck(struct fidfd_peer *peer)
 {
 	fidfd_proto_assert_locked(peer->proto);
@@ -79,14 +103,21 @@ void fidfd_admit_recheck(struct fidfd_peer *peer)
 	fidfd_admit_wake(peer->proto);
 }
 
-/* Takes a transmit that has ended off its endpoint's and connection's counts. */
+/**
+ * fidfd_admit_release() - take a transmit off its endpoint's and peer's counts
+ * @tx: a transmit that has ended
+ *
+ * Its place in the depth is freed later, with its completion.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_admit_release(const struct fidfd_tx *tx)
 {
 	struct fidfd_peer *peer = tx->xfer.peer;
 	struct fidfd_proto *proto = tx->req.proto;
 	bool full = proto->tx.injected > proto->tx.max_injected;
 
-	fidfd_proto_assert_locked(tx->req.proto);
+	fidfd_proto_assert_locked(proto);
 	proto->tx.injected -= tx->injected;
 	if (unlikely(full) && proto->tx.injected <= proto->tx.max_injected)
 		fidfd_admit_wake(proto);

@@ -31,7 +31,10 @@ static u32 fidfd_autocork_mark(const struct fidfd_proto *proto)
 	       fidfd_cq_consumed(proto->rx_cq) + proto->stats.rma_served;
 }
 
-/* A thread that was only preempted has not paused of its own accord. */
+/*
+ * True if the thread has slept, or has left a gap since its last post. A gap in
+ * which it was preempted does not count.
+ */
 static bool fidfd_autocork_paused(const struct fidfd_autocork *autocork,
 				  u64 limit)
 {
@@ -42,8 +45,11 @@ static bool fidfd_autocork_paused(const struct fidfd_autocork *autocork,
 		       div_u64(limit, FIDFD_AUTOCORK_GAPS);
 }
 
-/* We cannot tell when the owner turns to waiting for a counter. */
-static bool fidfd_autocork_counted(const struct fidfd_proto *proto)
+/*
+ * An endpoint with a counter is not corked, since we cannot tell when its owner
+ * begins to wait for that. This is checked once a run, after the free posts.
+ */
+static bool fidfd_autocork_has_cntr(const struct fidfd_proto *proto)
 {
 	return proto->tx.autocork.posts == proto->tx.autocork.free &&
 	       memchr_inv(proto->cntr, 0, sizeof(proto->cntr));
@@ -64,7 +70,7 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
 		}
 		if (size <= FIDFD_AUTOCORK_MAX_SIZE &&
 		    !fidfd_autocork_paused(autocork, limit) &&
-		    !fidfd_autocork_counted(proto)) {
+		    !fidfd_autocork_has_cntr(proto)) {
 			autocork->posts += autocork->posts <
 					   FIDFD_AUTOCORK_LONG;
 			return limit;
@@ -79,22 +85,34 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
 	return 0;
 }
 
+/**
+ * fidfd_autocork_xmit() - send after a post, corking the frame if more is
+ * likely
+ * @peer: the peer that was posted to; it has a path
+ * @size: the operation's size
+ *
+ * A corked frame stays open, and the flush timer bounds how long. A post that
+ * is not corked also flushes what earlier posts held back.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_autocork_xmit(struct fidfd_peer *peer, u64 size)
 {
-	u64 patience = fidfd_autocork_post(peer, size);
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_autocork *autocork = &proto->tx.autocork;
+	u64 cork_ns;
 
-	fidfd_proto_assert_locked(peer->proto);
-	fidfd_peer_xmit(peer, patience);
+	fidfd_proto_assert_locked(proto);
+	cork_ns = fidfd_autocork_post(peer, size);
+	fidfd_peer_xmit(peer, cork_ns);
 	if (autocork->posts >= autocork->free) {
 		autocork->last = local_clock();
 		autocork->sleeps = current->nvcsw;
 		autocork->preemptions = current->nivcsw;
 	}
-	if (patience) {
+	if (cork_ns) {
 		proto->stats.batched++;
-		fidfd_progress_arm_flush(proto->conns.progress, patience,
+		fidfd_progress_arm_flush(proto->conns.progress, cork_ns,
 					 autocork->last);
 	} else {
 		fidfd_progress_flush_now(proto->conns.progress);

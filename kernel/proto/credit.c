@@ -1,15 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Message credit, which pays for all that a target has to hold. Each peer has a
- * window of operations and one of bytes, which are topped up for as long as the
- * endpoint's two pools have room.
+ * Message credit, which bounds what peers can make an endpoint keep in memory.
+ * Each peer has a window of operations (its count) and one of bytes, which are
+ * topped up for as long as the endpoint's two pools have room. pool.h has the
+ * arithmetic, and Documentation/protocol.rst the rules.
  */
 #include "proto/credit.h"
 #include "proto/records.h"
 
+/* This much count is always worth a CREDIT record. */
 #define FIDFD_COUNT_BATCH 1024
+/* The window of operations when credit is scarce. */
 #define FIDFD_LEAST_COUNT 128
 
+/**
+ * fidfd_credit_init() - give an endpoint's pools their default sizes
+ * @proto: the endpoint
+ *
+ * Context: Before the endpoint is in use.
+ */
 void fidfd_credit_init(struct fidfd_proto *proto)
 {
 	proto->ops_pool = (struct fidfd_pool){
@@ -24,7 +33,10 @@ void fidfd_credit_init(struct fidfd_proto *proto)
 	};
 }
 
-/* A completion in a CQ's backlog goes on holding the credit that paid for it. */
+/*
+ * True if no count may be given, because too many completions that took no
+ * posted receive wait in a CQ's backlog.
+ */
 static bool fidfd_credit_withheld(struct fidfd_proto *proto)
 {
 	if (atomic_read(&proto->unpaid) < FIDFD_MAX_UNPAID)
@@ -35,7 +47,7 @@ static bool fidfd_credit_withheld(struct fidfd_proto *proto)
 	return atomic_read(&proto->unpaid) >= FIDFD_MAX_UNPAID;
 }
 
-/* What fills the share's window, as far as @room goes. */
+/* The credit that would fill the share's window, but at most @room. */
 static u32 fidfd_credit_due(struct fidfd_proto *proto,
 			    const struct fidfd_share *share, u64 room)
 {
@@ -63,7 +75,16 @@ static u64 fidfd_credit_count_room(const struct fidfd_peer *peer)
 		     !peer->rx.op_share.granted && !peer->rx.op_share.held);
 }
 
-/* Each new peer can add one operation to a full pool, so there is an end. */
+/**
+ * fidfd_credit_overdrawn() - tell whether new peers must be rejected as busy
+ * @proto: the endpoint
+ *
+ * Each new peer may add one operation to a full pool, which would otherwise
+ * have no bound.
+ *
+ * Context: The progress lock.
+ * Return: True if the pool of operations is exceeded by two full windows.
+ */
 bool fidfd_credit_overdrawn(const struct fidfd_proto *proto)
 {
 	fidfd_proto_assert_locked(proto);
@@ -83,7 +104,7 @@ static u32 fidfd_credit_count_due(struct fidfd_peer *peer)
 	due = fidfd_credit_due(proto, share, fidfd_credit_count_room(peer));
 	if (fidfd_conn_has_ext(&peer->conn))
 		return due;
-	/* Such a peer relies on its credit to keep it from running out of ids. */
+	/* A peer without EXT relies on credit not to run out of ids. */
 	return min_t(u64, due,
 		     fidfd_left(FIDFD_CREDIT_COUNT,
 				peer->conn.answers + share->granted));
@@ -95,7 +116,7 @@ static u32 fidfd_credit_bytes_due(struct fidfd_peer *peer)
 	struct fidfd_share *share = &peer->rx.byte_share;
 
 	share->window = fidfd_pool_window(pool, share);
-	/* What room there is goes to the older messages. */
+	/* Payloads that wait to be pulled are older, and get the room first. */
 	if (!list_empty(&peer->rx.pulls))
 		return 0;
 	return fidfd_credit_due(peer->proto, share,
@@ -108,7 +129,15 @@ static void fidfd_credit_give(struct fidfd_peer *peer, u32 count, u32 bytes)
 	fidfd_pool_grant(&peer->proto->bytes_pool, &peer->rx.byte_share, bytes);
 }
 
-/* An RDM channel's first credit; what is held from earlier ones still counts. */
+/**
+ * fidfd_credit_open() - set aside the first credit of an RDM path
+ * @peer: the peer
+ *
+ * The caller sends it in the private data. What we still hold from earlier
+ * paths counts against it.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_credit_open(struct fidfd_peer *peer)
 {
 	fidfd_proto_assert_locked(peer->proto);
@@ -116,9 +145,14 @@ void fidfd_credit_open(struct fidfd_peer *peer)
 			  fidfd_credit_bytes_due(peer));
 }
 
-/*
- * A MSG channel's hello has no room for credit, so both sides start with the
- * same: the most, unless either has pools too small for that.
+/**
+ * fidfd_credit_open_fixed() - give both sides of a MSG path their first credit
+ * @peer: the peer
+ *
+ * A MSG path's private data has no room for credit, so both sides start with
+ * the same: the most, unless either has pools too small for that.
+ *
+ * Context: The progress lock.
  */
 void fidfd_credit_open_fixed(struct fidfd_peer *peer)
 {
@@ -134,6 +168,14 @@ void fidfd_credit_open_fixed(struct fidfd_peer *peer)
 	fidfd_credit_received(peer, count, bytes);
 }
 
+/**
+ * fidfd_credit_close() - cancel the unspent credit of both sides as a path ends
+ * @peer: the peer
+ *
+ * What we hold for the peer stays counted until it is released.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_credit_close(struct fidfd_peer *peer)
 {
 	fidfd_proto_assert_locked(peer->proto);
@@ -143,13 +185,22 @@ void fidfd_credit_close(struct fidfd_peer *peer)
 	peer->tx.credit_bytes = 0;
 }
 
+/**
+ * fidfd_credit_return() - top up a peer's windows with a CREDIT record
+ * @peer: a peer whose path is up
+ *
+ * Nothing is sent if too little is due, or if the frame has no room.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_credit_return(struct fidfd_peer *peer)
 {
-	u32 count = fidfd_credit_count_due(peer);
-	u32 bytes = fidfd_credit_bytes_due(peer);
 	struct fidfd_rec_credit *credit;
+	u32 count, bytes;
 
 	fidfd_proto_assert_locked(peer->proto);
+	count = fidfd_credit_count_due(peer);
+	bytes = fidfd_credit_bytes_due(peer);
 	/* A peer that has run out may need just one more to get unstuck. */
 	if (count < clamp_t(u32, peer->rx.op_share.granted, 1,
 			    FIDFD_COUNT_BATCH) &&
@@ -166,6 +217,15 @@ void fidfd_credit_return(struct fidfd_peer *peer)
 	fidfd_credit_give(peer, count, bytes);
 }
 
+/**
+ * fidfd_credit_received() - add credit that a peer has given us
+ * @peer: the peer
+ * @count: operations
+ * @bytes: bytes of eager payload
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if we would have more than the protocol allows.
+ */
 int fidfd_credit_received(struct fidfd_peer *peer, u32 count, u32 bytes)
 {
 	fidfd_proto_assert_locked(peer->proto);
@@ -177,7 +237,15 @@ int fidfd_credit_received(struct fidfd_peer *peer, u32 count, u32 bytes)
 	return 0;
 }
 
-/* True if there is room for a payload that the peer had no credit for. */
+/**
+ * fidfd_credit_may_pull() - check for room for a payload that had no credit
+ * @peer: the peer
+ * @bytes: the payload's size
+ *
+ * Context: The progress lock.
+ * Return: True if there is room. If not, fidfd_credit_resume() schedules the
+ * peer later.
+ */
 bool fidfd_credit_may_pull(struct fidfd_peer *peer, u32 bytes)
 {
 	const struct fidfd_pool *pool = &peer->proto->bytes_pool;
@@ -191,22 +259,35 @@ bool fidfd_credit_may_pull(struct fidfd_peer *peer, u32 bytes)
 	return false;
 }
 
-/* One operation is no longer held, nor are its @bytes. */
+/**
+ * fidfd_credit_release() - stop counting an operation that we held for a peer
+ * @peer: the peer
+ * @bytes: the payload that was held with it
+ *
+ * Context: The progress lock.
+ */
 void fidfd_credit_release(struct fidfd_peer *peer, u32 bytes)
 {
 	struct fidfd_proto *proto = peer->proto;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	peer->rx.op_share.held--;
 	peer->rx.byte_share.held -= bytes;
 	proto->ops_pool.held--;
 	proto->bytes_pool.held -= bytes;
-	/* The job visits every peer, so it runs once for many releases. */
+	/* The work item visits every peer: run it once for many releases. */
 	if (unlikely(proto->withheld))
 		fidfd_progress_defer(proto->conns.progress, &proto->conns.work);
 }
 
-/* Offers credit again to the peers from which it was withheld, if there is room. */
+/**
+ * fidfd_credit_resume() - schedule the peers from which credit was withheld
+ * @proto: the endpoint
+ *
+ * Does nothing while too many completions wait in a CQ's backlog.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_credit_resume(struct fidfd_proto *proto)
 {
 	struct fidfd_peer *peer;

@@ -38,6 +38,7 @@ static inline void fidfd_credit_hold(struct fidfd_peer *peer, u32 ops,
 	peer->proto->bytes_pool.held += bytes;
 }
 
+/* True if the peer has spent half of either window. */
 static inline bool fidfd_credit_low(const struct fidfd_peer *peer)
 {
 	return peer->rx.op_share.granted <= peer->rx.op_share.window / 2 ||

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Operations that wait for a counter, whatever their kind. */
+/*
+ * Triggered operations and deferred work: a transmit or receive that is built
+ * when it is posted, and starts when a counter reaches a threshold. A deferral
+ * ties the request to a trigger of queues/trigger.c.
+ */
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
@@ -15,11 +19,11 @@
  * @done_cntr: for deferred work, with a use, until the request has it
  * @proto: where it was posted, with a reference
  * @node: in that endpoint's list, for as long as it has @req
- * @by_context: in that endpoint's index, for as long
+ * @by_context: in that endpoint's index by context, for as long
  * @req: NULL if the endpoint has ended it while the trigger was firing
- * @is_tx: else it is a receive
+ * @is_tx: @req is a transmit, not a receive
  * @addr: a transmit's peer
- * @ctx: and its context
+ * @ctx: that peer's context index
  */
 struct fidfd_deferral {
 	struct fidfd_trigger trigger;
@@ -34,7 +38,12 @@ struct fidfd_deferral {
 	u16 ctx;
 };
 
-/* Under any lock. */
+/**
+ * fidfd_deferral_destroy() - free a deferral whose trigger is not armed
+ * @d: the deferral
+ *
+ * Context: With or without the progress lock.
+ */
 void fidfd_deferral_destroy(struct fidfd_deferral *d)
 {
 	if (d->done_cntr)
@@ -46,8 +55,9 @@ void fidfd_deferral_destroy(struct fidfd_deferral *d)
 }
 
 /*
- * The trigger is no longer armed. Its counter is let go here, so that whoever
- * sees the request end, or has closed the endpoint, can close the counter.
+ * Detaches the request, if @d still has it; the trigger is no longer armed. The
+ * counter's use is dropped here, so that a program which sees the request end,
+ * or has closed the endpoint, can close the counter.
  */
 static struct fidfd_req *fidfd_deferral_take(struct fidfd_deferral *d)
 {
@@ -128,7 +138,15 @@ static const struct fidfd_trigger_ops fidfd_deferral_ops = {
 	.drop = fidfd_deferral_drop,
 };
 
-/* With no lock held. */
+/**
+ * fidfd_deferral_create() - allocate a deferral and look up its counters
+ * @proto: the endpoint
+ * @op: an operation with FIDFD_OP_TRIGGER or FIDFD_OP_DEFERRED
+ * @extra: its counters and threshold
+ *
+ * Context: Process context, with no lock held.
+ * Return: The deferral, not yet armed, or an ERR_PTR().
+ */
 struct fidfd_deferral *fidfd_deferral_create(struct fidfd_proto *proto,
 					     const struct fidfd_op *op,
 					     const struct fidfd_op_extra *extra)
@@ -165,23 +183,43 @@ struct fidfd_deferral *fidfd_deferral_create(struct fidfd_proto *proto,
 	return d;
 }
 
-/* Its counter, with a reference: once armed, @d may be gone at any moment. */
+/**
+ * fidfd_deferral_hold() - take a reference on the counter that it waits for
+ * @d: a deferral that is not yet armed
+ *
+ * Once armed, @d may be freed at any moment, but the poster still needs the
+ * counter for fidfd_trigger_run().
+ *
+ * Context: Any.
+ * Return: The counter; the caller puts the reference.
+ */
 struct fidfd_cntr *fidfd_deferral_hold(struct fidfd_deferral *d)
 {
 	fidfd_obj_get(fidfd_queue_obj(d->cntr));
 	return d->cntr;
 }
 
-/* @addr is NULL for a receive. */
+/**
+ * fidfd_deferral_arm() - make a request wait for its counter
+ * @d: the deferral
+ * @req: the request
+ * @addr: a transmit's destination, or NULL for a receive
+ * @ctx: the destination's context index
+ *
+ * Context: The progress lock.
+ * Return: 0, after which the trigger owns @d and @req. After a negative errno
+ * the caller still does.
+ */
 int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 		       const struct fidfd_addr *addr, u16 ctx)
 {
+	struct fidfd_proto *proto = d->proto;
 	int err;
 
-	fidfd_proto_assert_locked(d->proto);
-	if (d->proto->state >= FIDFD_EP_SHUT_DOWN)
-		return fidfd_ep_state_errno(d->proto->state);
-	/* Firing waits for the engine, which we hold. */
+	fidfd_proto_assert_locked(proto);
+	if (proto->state >= FIDFD_EP_SHUT_DOWN)
+		return fidfd_ep_state_errno(proto->state);
+	/* Firing takes the progress lock, so @d can be filled in after this. */
 	err = fidfd_trigger_arm(&d->trigger, d->cntr);
 	if (err)
 		return err;
@@ -191,20 +229,20 @@ int fidfd_deferral_arm(struct fidfd_deferral *d, struct fidfd_req *req,
 		d->addr = *addr;
 	d->ctx = ctx;
 	swap(req->cntr, d->done_cntr);
-	list_add_tail(&d->node, &d->proto->deferrals.all);
-	fidfd_multimap_add(&d->proto->deferrals.by_context, &d->by_context,
+	list_add_tail(&d->node, &proto->deferrals.all);
+	fidfd_multimap_add(&proto->deferrals.by_context, &d->by_context,
 			   d->trigger.context);
 	return 0;
 }
 
 static void fidfd_deferral_fail(struct fidfd_deferral *d, int err)
 {
-	/* First, or the error could itself reach the threshold. */
-	bool in_time = fidfd_trigger_disarm(&d->trigger);
+	/* Disarm first: counting the error could itself fire the trigger. */
+	bool disarmed = fidfd_trigger_disarm(&d->trigger);
 	struct fidfd_req *req = fidfd_deferral_take(d);
 	bool is_tx = d->is_tx;
 
-	if (in_time)
+	if (disarmed)
 		fidfd_deferral_destroy(d);
 	if (is_tx)
 		fidfd_tx_finish(container_of(req, struct fidfd_tx, req), err);
@@ -212,12 +250,26 @@ static void fidfd_deferral_fail(struct fidfd_deferral *d, int err)
 		fidfd_recv_fail(container_of(req, struct fidfd_recv, req), err);
 }
 
+/**
+ * fidfd_deferrals_init() - set up an endpoint's list of waiting requests
+ * @deferrals: the list
+ *
+ * Context: Before the endpoint is in use.
+ */
 void fidfd_deferrals_init(struct fidfd_deferrals *deferrals)
 {
 	INIT_LIST_HEAD(&deferrals->all);
 	fidfd_multimap_init(&deferrals->by_context);
 }
 
+/**
+ * fidfd_deferrals_cancel() - cancel one request that waits for a counter
+ * @proto: the endpoint
+ * @context: the context that it was posted with
+ *
+ * Context: The progress lock.
+ * Return: True if there was one.
+ */
 bool fidfd_deferrals_cancel(struct fidfd_proto *proto, u64 context)
 {
 	struct fidfd_multimap_node *node;
@@ -232,6 +284,13 @@ bool fidfd_deferrals_cancel(struct fidfd_proto *proto, u64 context)
 	return true;
 }
 
+/**
+ * fidfd_deferrals_flush() - fail every request that waits for a counter
+ * @proto: the endpoint
+ * @err: a negative errno
+ *
+ * Context: The progress lock.
+ */
 void fidfd_deferrals_flush(struct fidfd_proto *proto, int err)
 {
 	struct fidfd_deferral *d, *next;

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Between a datagram endpoint's requests and its QP. */
+/*
+ * The data path of a datagram endpoint. Its transmits are posted and queued
+ * like any other, but each leaves as one datagram on its peer's route, with no
+ * record, credit or answer. A datagram that arrives is treated as an eager
+ * SEND.
+ */
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -31,7 +36,10 @@ static int fidfd_dgram_check(const struct fidfd_tx *tx)
 	return fidfd_dgram_check_header(tx->req.proto, &tx->hdr);
 }
 
-/* The payload is in the room that was reserved. */
+/*
+ * Sends the payload that is in the buffer from fidfd_routes_reserve(). @tx, if
+ * not NULL, is finished when the device has completed the datagram.
+ */
 static int fidfd_dgram_send(struct fidfd_peer *peer,
 			    const struct fidfd_header *hdr, struct fidfd_tx *tx)
 {
@@ -55,7 +63,7 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 	unsigned long missed;
 	void *room;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	if (peer->conn.queued || !fidfd_conn_has_dest(&peer->conn) ||
 	    fidfd_dgram_check_header(proto, hdr))
 		return false;
@@ -74,7 +82,7 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 /* False if @tx stays in the queue: it has no room, or waits for a page. */
 static bool fidfd_dgram_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
-	bool early = fidfd_tx_ends_when_copied(tx);
+	bool end_now = fidfd_tx_ends_when_copied(tx);
 	void *room = fidfd_routes_reserve(peer->proto->conns.routes);
 	int err = PTR_ERR_OR_ZERO(room);
 
@@ -87,8 +95,8 @@ static bool fidfd_dgram_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		if (!err)
 			return false;
 	}
-	err = err ?: fidfd_dgram_send(peer, &tx->hdr, early ? NULL : tx);
-	if (err || early) {
+	err = err ?: fidfd_dgram_send(peer, &tx->hdr, end_now ? NULL : tx);
+	if (err || end_now) {
 		fidfd_tx_finish(tx, err);
 		return true;
 	}
@@ -145,7 +153,7 @@ static void fidfd_dgram_received(struct fidfd_xprt *xprt,
 		.payload_len = dg->len,
 	};
 
-	/* No credit holds a sender back, so what would need some is dropped. */
+	/* No credit holds senders back, so drop what exceeds the limits. */
 	if (proto->state != FIDFD_EP_READY ||
 	    proto->ops_pool.held >= FIDFD_MAX_HELD_DATAGRAMS ||
 	    atomic_read(&proto->unpaid) >= FIDFD_MAX_UNPAID ||

@@ -21,9 +21,15 @@ static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
 	return next == queue ? NULL : list_entry(next, struct fidfd_tx, node);
 }
 
-/*
- * Transmits behind a failed one are not searched for. Two sequence numbers, below
- * which they are aborted, are handed down the queue instead.
+/**
+ * fidfd_order_hand_down() - pass the abort marks on to the next queued transmit
+ * @tx: the transmit
+ *
+ * The queue is not searched for the transmits that a failure aborts. Instead
+ * two sequence numbers, below which transmits are aborted, move down the queue
+ * as each transmit leaves it.
+ *
+ * Context: The progress lock.
  */
 void fidfd_order_hand_down(struct fidfd_tx *tx)
 {
@@ -39,13 +45,25 @@ void fidfd_order_hand_down(struct fidfd_tx *tx)
 	tx->abort_fenced = 0;
 }
 
-/* @tx is about to finish, with @err. */
+/**
+ * fidfd_order_tx_end() - mark the transmits that the end of this one aborts
+ * @tx: a transmit that has a peer and is about to finish
+ * @err: its result
+ *
+ * A failure aborts the fenced transmits that have been posted so far. That of
+ * an RMA or atomic aborts the ordered ones too.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
 {
 	u64 mark = 0;
 
 	fidfd_proto_assert_locked(tx->req.proto);
-	/* What was posted after the first failure is not to blame for it. */
+	/*
+	 * An aborted transmit passes on the mark of the first failure, so that
+	 * what was posted after that failure is still carried out.
+	 */
 	if (fidfd_tx_is_aborted(tx))
 		mark = tx->req.flags & FIDFD_OP_FENCE ? tx->abort_fenced :
 							tx->abort_ordered;
@@ -58,10 +76,17 @@ void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
 	fidfd_order_hand_down(tx);
 }
 
-/*
- * For an aborted transmit at the head of the queue. A message sends its header
- * all the same, so that the receive which it matches fails and does not wait.
- * Returns -EAGAIN until that is done.
+/**
+ * fidfd_order_tx_abort() - tell the target of an aborted message
+ * @tx: an aborted transmit at the head of the queue
+ *
+ * The header is sent all the same, so that the receive which it matches fails
+ * and does not wait. Nothing is sent for RMA or atomics, or to a peer that
+ * cannot take the header.
+ *
+ * Context: The progress lock.
+ * Return: 0 if @tx may finish, or -EAGAIN if it must wait for the connection,
+ * credit or room in a frame.
  */
 int fidfd_order_tx_abort(struct fidfd_tx *tx)
 {
@@ -87,18 +112,4 @@ int fidfd_order_tx_abort(struct fidfd_tx *tx)
 			 fidfd_header_len(&hdr));
 	peer->tx.credit--;
 	return 0;
-}
-
-/* The peer has closed. Its successor is to hear nothing of what was aborted. */
-void fidfd_order_peer_closed(struct fidfd_peer *peer)
-{
-	struct fidfd_tx *tx, *next;
-
-	fidfd_proto_assert_locked(peer->proto);
-	list_for_each_entry_safe(tx, next, &peer->tx.queue, node) {
-		if (fidfd_tx_is_aborted(tx))
-			fidfd_tx_finish(tx, -ECANCELED);
-		else
-			fidfd_order_hand_down(tx);
-	}
 }

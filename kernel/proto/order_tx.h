@@ -6,12 +6,10 @@
 #include <linux/fidfd.h>
 #include <linux/types.h>
 
-struct fidfd_peer;
 struct fidfd_tx;
 
 void fidfd_order_hand_down(struct fidfd_tx *tx);
 void fidfd_order_tx_end(struct fidfd_tx *tx, int err);
 int fidfd_order_tx_abort(struct fidfd_tx *tx);
-void fidfd_order_peer_closed(struct fidfd_peer *peer);
 
 #endif

@@ -40,14 +40,16 @@ struct fidfd_share {
 	u32 window;
 };
 
+/* @limit less @used, or 0 if that would be negative. */
 static inline u64 fidfd_left(u64 limit, u64 used)
 {
 	return limit - min(limit, used);
 }
 
 /*
- * Credit cannot be taken back from a peer that has fallen silent. So at most
- * half of the pool is out as credit, and half of that is in small windows.
+ * The window that a peer should have now. Credit cannot be taken back from an
+ * idle peer, so at most half of the pool is out as credit, and half of that is
+ * in small windows.
  */
 static inline u32 fidfd_pool_window(const struct fidfd_pool *pool,
 				    const struct fidfd_share *share)
@@ -83,6 +85,7 @@ static inline void fidfd_pool_grant(struct fidfd_pool *pool,
 	pool->granted += amount;
 }
 
+/* Returns a peer's unspent credit to the pool. */
 static inline void fidfd_pool_revoke(struct fidfd_pool *pool,
 				     struct fidfd_share *share)
 {

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* From an operation in user space to a request; and cancelling one. */
+/*
+ * Posting and cancelling. An operation from user space is checked and becomes a
+ * receive or a transmit, which starts at once or waits for a counter (defer.c).
+ * A plain inject goes straight into a frame if it can, with no request.
+ */
 #include <linux/indirect_call_wrapper.h>
 #include <linux/nospec.h>
 #include <linux/slab.h>
@@ -24,6 +28,7 @@
 	 FIDFD_OP_FENCE | FIDFD_LEVEL_FLAGS | FIDFD_WAIT_FLAGS)
 #define FIDFD_PUT_FLAGS (FIDFD_TX_FLAGS | FIDFD_OP_INJECT | FIDFD_OP_DATA)
 
+/* For each opcode: the flags it allows, and its CQE flags, record and counter. */
 static const struct fidfd_opcode_info {
 	u32 flags;
 	u16 cqe_flags;
@@ -82,7 +87,7 @@ static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
 	return fidfd_ubuf_from_iov(ubuf, iov, op->iov_count);
 }
 
-/* With no lock held, the caller can take its own faults. */
+/* Called with no lock held, so it may take page faults. */
 static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
 {
 	u32 i;
@@ -98,6 +103,7 @@ static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
 static int fidfd_post_recv(struct fidfd_proto *proto, const struct fidfd_op *op,
 			   struct fidfd_deferral *d)
 {
+	struct fidfd_progress *progress = proto->conns.progress;
 	struct fidfd_rx *rx = proto->own_rx;
 	u32 peek = op->flags & FIDFD_PEEK_FLAGS;
 	struct fidfd_recv *recv = NULL;
@@ -114,7 +120,7 @@ static int fidfd_post_recv(struct fidfd_proto *proto, const struct fidfd_op *op,
 	if (err)
 		return err;
 
-	fidfd_progress_lock(proto->conns.progress);
+	fidfd_progress_lock(progress);
 	fidfd_rx_read_ring(rx);
 	if (fidfd_proto_is_closed(proto) || rx->error == -ENODEV)
 		err = fidfd_proto_is_closed(proto) ? -EBADFD : -ENODEV;
@@ -134,7 +140,7 @@ static int fidfd_post_recv(struct fidfd_proto *proto, const struct fidfd_op *op,
 		if (err)
 			fidfd_req_drop(&recv->req);
 	}
-	fidfd_progress_unlock(proto->conns.progress);
+	fidfd_progress_unlock(progress);
 	return err;
 }
 
@@ -196,6 +202,9 @@ static int fidfd_tx_set_remote(struct fidfd_tx *tx,
 	return 0;
 }
 
+/*
+ * Copies an inject's payload, so that the buffer is free when the post returns.
+ */
 static int fidfd_tx_copy_in(struct fidfd_tx *tx)
 {
 	u64 payload = fidfd_header_payload(&tx->hdr);
@@ -243,15 +252,15 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 
 	if (err || !(op->flags & FIDFD_OP_INJECT))
 		return err;
-	/* Nobody would hear of the device's completion. */
+	/* With no completion to report, it need not wait for the device. */
 	if (op->flags & FIDFD_OP_SILENT)
 		tx->req.flags |= FIDFD_OP_INJECT_COMPLETE;
 	return fidfd_tx_copy_in(tx);
 }
 
 /*
- * The connection that a transmit to @index goes to. *@uid is the user that the
- * entry in the address vector is tied to, or FIDFD_UID_NONE.
+ * The peer that a transmit to @index goes to, or an ERR_PTR(). *@uid is the
+ * user that the entry in the address vector is tied to, or FIDFD_UID_NONE.
  */
 static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
 					     u64 index, u32 *uid)
@@ -276,7 +285,7 @@ static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
 	peer = fidfd_peer_get(proto, &found.addr, found.context);
 	if (!peer)
 		return ERR_PTR(-ENOMEM);
-	/* Nobody vouches for the user at the other end of a datagram. */
+	/* A datagram peer's user is not known, so it is not checked. */
 	if (proto->conns.routes)
 		return peer;
 
@@ -292,7 +301,7 @@ static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
-static void fidfd_post_done(struct fidfd_peer *peer, u32 flags, u64 size)
+static void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags, u64 size)
 {
 	struct fidfd_progress *progress = peer->proto->conns.progress;
 
@@ -318,27 +327,31 @@ static bool fidfd_op_is_plain_inject(const struct fidfd_op *op)
 	       op->buf.len <= FIDFD_MAX_INJECT;
 }
 
-/* True if the message is on its way; else the long way finds out why not. */
+/*
+ * The fast path. If it returns false, the caller posts an ordinary transmit,
+ * which also finds the error if there is one.
+ */
 static bool fidfd_post_inject(struct fidfd_proto *proto,
 			      const struct fidfd_op *op)
 {
+	struct fidfd_progress *progress = proto->conns.progress;
 	struct fidfd_header hdr;
 	struct fidfd_peer *peer;
 	bool sent = false;
 	u32 uid;
 
 	fidfd_header_from_op(&hdr, proto, op, op->buf.len);
-	fidfd_progress_lock(proto->conns.progress);
+	fidfd_progress_lock(progress);
 	peer = fidfd_post_resolve(proto, op->peer, &uid);
 	if (!IS_ERR(peer) && uid == peer->conn.uid) {
 		const void __user *data = u64_to_user_ptr(op->buf.addr);
 
 		sent = INDIRECT_CALL_1(proto->ops->inject, fidfd_tx_inject,
 				       peer, &hdr, data);
-		fidfd_post_done(peer, sent ? op->flags : FIDFD_OP_MORE,
+		fidfd_post_xmit(peer, sent ? op->flags : FIDFD_OP_MORE,
 				hdr.size);
 	}
-	fidfd_progress_unlock(proto->conns.progress);
+	fidfd_progress_unlock(progress);
 	return sent;
 }
 
@@ -362,7 +375,7 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 	fidfd_tx_admit(tx);
 	if (!d) {
 		fidfd_tx_enqueue(peer, tx);
-		fidfd_post_done(peer, op->flags, tx->hdr.size);
+		fidfd_post_xmit(peer, op->flags, tx->hdr.size);
 	}
 	return 0;
 }
@@ -371,6 +384,7 @@ static int fidfd_post_tx(struct fidfd_proto *proto, const struct fidfd_op *op,
 			 const struct fidfd_op_extra *extra,
 			 struct fidfd_deferral *d)
 {
+	struct fidfd_progress *progress = proto->conns.progress;
 	struct fidfd_tx *tx = fidfd_tx_alloc(proto);
 	int err;
 
@@ -378,27 +392,32 @@ static int fidfd_post_tx(struct fidfd_proto *proto, const struct fidfd_op *op,
 		return -ENOMEM;
 	err = fidfd_tx_build(tx, op, extra);
 	if (!err) {
-		fidfd_progress_lock(proto->conns.progress);
+		fidfd_progress_lock(progress);
 		err = fidfd_tx_submit(tx, op, d);
-		/* No more will follow a post that is refused. */
+		/* Flush what earlier posts held back for this one. */
 		if (err)
-			fidfd_progress_flush_now(proto->conns.progress);
-		fidfd_progress_unlock(proto->conns.progress);
+			fidfd_progress_flush_now(progress);
+		fidfd_progress_unlock(progress);
 	}
 	if (err)
 		fidfd_tx_free(tx);
 	return err;
 }
 
-static int fidfd_post_with(struct fidfd_proto *proto, const struct fidfd_op *op,
-			   const struct fidfd_op_extra *extra,
-			   struct fidfd_deferral *d)
+static int fidfd_post_request(struct fidfd_proto *proto,
+			      const struct fidfd_op *op,
+			      const struct fidfd_op_extra *extra,
+			      struct fidfd_deferral *d)
 {
 	if (op->opcode == FIDFD_OP_RECV)
 		return fidfd_post_recv(proto, op, d);
 	return fidfd_post_tx(proto, op, extra, d);
 }
 
+/*
+ * For RMA, atomics and triggered operations, which have a struct
+ * fidfd_op_extra.
+ */
 static noinline_for_stack int fidfd_post_extra(struct fidfd_proto *proto,
 					       const struct fidfd_op *op)
 {
@@ -412,7 +431,7 @@ static noinline_for_stack int fidfd_post_extra(struct fidfd_proto *proto,
 	if (memchr_inv(extra.reserved, 0, sizeof(extra.reserved)))
 		return -EOPNOTSUPP;
 	if (!(op->flags & FIDFD_WAIT_FLAGS))
-		return fidfd_post_with(proto, op, &extra, NULL);
+		return fidfd_post_request(proto, op, &extra, NULL);
 	if ((op->flags & FIDFD_WAIT_FLAGS) == FIDFD_WAIT_FLAGS)
 		return -EINVAL;
 
@@ -420,7 +439,7 @@ static noinline_for_stack int fidfd_post_extra(struct fidfd_proto *proto,
 	if (IS_ERR(d))
 		return PTR_ERR(d);
 	cntr = fidfd_deferral_hold(d);
-	err = fidfd_post_with(proto, op, &extra, d);
+	err = fidfd_post_request(proto, op, &extra, d);
 	if (err)
 		fidfd_deferral_destroy(d);
 	else
@@ -444,18 +463,32 @@ static int fidfd_post_op(struct fidfd_proto *proto, struct fidfd_op *op)
 		return 0;
 	if (opcode > FIDFD_OP_RECV || (op->flags & FIDFD_WAIT_FLAGS))
 		return fidfd_post_extra(proto, op);
-	return fidfd_post_with(proto, op, NULL, NULL);
+	return fidfd_post_request(proto, op, NULL, NULL);
 }
 
 static void fidfd_post_flush(struct fidfd_proto *proto)
 {
-	fidfd_progress_lock(proto->conns.progress);
+	struct fidfd_progress *progress = proto->conns.progress;
+
+	fidfd_progress_lock(progress);
 	if (proto->own_rx)
 		fidfd_rx_read_ring(proto->own_rx);
-	fidfd_progress_flush_now(proto->conns.progress);
-	fidfd_progress_unlock(proto->conns.progress);
+	fidfd_progress_flush_now(progress);
+	fidfd_progress_unlock(progress);
 }
 
+/**
+ * fidfd_post_batch() - post operations from user space, in order
+ * @proto: the endpoint
+ * @cmd: where the operations are, and how many
+ *
+ * At most FIDFD_MAX_BATCH are taken, and all but the last as if they had
+ * FIDFD_OP_MORE. An empty batch only reads the receive ring and flushes corked
+ * frames.
+ *
+ * Context: Process context. Takes the progress lock.
+ * Return: How many were posted, or a negative errno if the first one failed.
+ */
 long fidfd_post_batch(struct fidfd_proto *proto, const struct fidfd_post *cmd)
 {
 	const struct fidfd_op __user *ops = u64_to_user_ptr(cmd->ops);
@@ -492,15 +525,27 @@ static bool fidfd_post_cancel_tx(struct fidfd_proto *proto, u64 context)
 	return false;
 }
 
+/**
+ * fidfd_post_cancel() - cancel one operation that has not started
+ * @proto: the endpoint
+ * @context: the context that it was posted with
+ *
+ * Receives are searched first, then operations that wait for a counter, then
+ * queued transmits. The operation completes with ECANCELED.
+ *
+ * Context: Process context. Takes the progress lock.
+ * Return: 0, or -ENOENT if none was found.
+ */
 int fidfd_post_cancel(struct fidfd_proto *proto, u64 context)
 {
+	struct fidfd_progress *progress = proto->conns.progress;
 	bool found;
 
-	fidfd_progress_lock(proto->conns.progress);
+	fidfd_progress_lock(progress);
 	found = (proto->rx && fidfd_rx_cancel(proto->rx, context)) ||
 		fidfd_deferrals_cancel(proto, context) ||
 		fidfd_post_cancel_tx(proto, context);
 	fidfd_proto_flush(proto);
-	fidfd_progress_unlock(proto->conns.progress);
+	fidfd_progress_unlock(progress);
 	return found ? 0 : -ENOENT;
 }

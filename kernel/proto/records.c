@@ -1,13 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Writing and checking an operation's record. */
+/*
+ * Encoding, decoding and checking an operation's record. Nothing here has state
+ * or needs a lock, and nothing that a peer has sent is trusted.
+ */
 #include <linux/errno.h>
 
-#include "proto/records.h"
 #include "mm/memory.h"
+#include "proto/records.h"
 
 #define FIDFD_F_ANY (FIDFD_REC_F_ANSWER | FIDFD_REC_F_ORDERED)
 #define FIDFD_F_BULK (FIDFD_F_ANY | FIDFD_REC_F_RTS | FIDFD_REC_F_EXT)
 
+/* The flags that each type of record may have. */
 static const u8 fidfd_header_flags[] = {
 	[FIDFD_REC_SEND] = FIDFD_F_BULK | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA |
 			   FIDFD_REC_F_TAGGED,
@@ -32,7 +36,16 @@ static int fidfd_atomic_check(const struct fidfd_header *hdr)
 								      0;
 }
 
-/* What holds for an RMA or atomic operation, posted here or by a peer. */
+/**
+ * fidfd_header_check() - check an RMA or atomic, posted here or by a peer
+ * @hdr: the operation's header
+ * @remote: its remote ranges
+ *
+ * Context: Any.
+ * Return: 0; -EINVAL if the ranges do not add up to the size, or an atomic has
+ * a partial element; -EOPNOTSUPP or -EMSGSIZE for an atomic that is not
+ * supported or too large.
+ */
 int fidfd_header_check(const struct fidfd_header *hdr,
 		       const struct fidfd_rma_iov *remote)
 {
@@ -49,6 +62,16 @@ int fidfd_header_check(const struct fidfd_header *hdr,
 	return fidfd_header_is_atomic(hdr) ? fidfd_atomic_check(hdr) : 0;
 }
 
+/**
+ * fidfd_rts_encode() - write an RTS in wire format
+ * @wire: where to write it
+ * @rts: the RTS
+ *
+ * Whether the chunk is copied goes in the record's flags, which the caller
+ * sets.
+ *
+ * Context: Any.
+ */
 void fidfd_rts_encode(struct fidfd_wire_rts *wire, const struct fidfd_rts *rts)
 {
 	wire->addr = cpu_to_le64(rts->addr);
@@ -56,6 +79,14 @@ void fidfd_rts_encode(struct fidfd_wire_rts *wire, const struct fidfd_rts *rts)
 	wire->len = cpu_to_le32(rts->len);
 }
 
+/**
+ * fidfd_rts_decode() - read an RTS, without checking it
+ * @rts: the result
+ * @wire: the RTS as received
+ * @flags: the flags of the record that has it
+ *
+ * Context: Any.
+ */
 void fidfd_rts_decode(struct fidfd_rts *rts, const struct fidfd_wire_rts *wire,
 		      u8 flags)
 {
@@ -65,7 +96,17 @@ void fidfd_rts_decode(struct fidfd_rts *rts, const struct fidfd_wire_rts *wire,
 	rts->copy = flags & FIDFD_REC_F_COPY;
 }
 
-/* All but the struct fidfd_rec itself, which committing fills in. */
+/**
+ * fidfd_header_encode() - write an operation's record, up to its payload
+ * @rec: room for fidfd_header_len() bytes
+ * @hdr: the operation's header
+ * @remote: its remote ranges, if it has any
+ * @rts: its first RTS, if it has FIDFD_REC_F_RTS
+ *
+ * The struct fidfd_rec itself is left for fidfd_rec_commit() to fill in.
+ *
+ * Context: Any.
+ */
 void fidfd_header_encode(struct fidfd_rec *rec, const struct fidfd_header *hdr,
 			 const struct fidfd_rma_iov *remote,
 			 const struct fidfd_rts *rts)
@@ -110,11 +151,11 @@ static int fidfd_ext_decode(struct fidfd_header *hdr,
 	hdr->ext = flags;
 	if (hdr->size > FIDFD_MAX_MSG_SIZE)
 		return -EPROTO;
-	if (flags == FIDFD_EXT_PULL)
-		return header_only && hdr->size &&
-				       hdr->size <= FIDFD_EAGER_MAX ?
-			       0 :
-			       -EPROTO;
+	if (flags == FIDFD_EXT_PULL) {
+		if (!hdr->size || hdr->size > FIDFD_EAGER_MAX)
+			return -EPROTO;
+		return header_only ? 0 : -EPROTO;
+	}
 	if (flags == FIDFD_EXT_ABORTED)
 		return header_only ? 0 : -EPROTO;
 	return flags ? -EPROTO : 0;
@@ -145,7 +186,15 @@ static bool fidfd_arrival_valid(const struct fidfd_arrival *op)
 	       !fidfd_header_check(hdr, op->remote);
 }
 
-/* @rec is one of the five operations, and @len its checked length. */
+/**
+ * fidfd_header_decode() - parse and check an operation's record
+ * @op: the result, whose payload points into @rec; hdr.uid is not set
+ * @rec: a SEND, WRITE, READ, ATOMIC or FETCH
+ * @len: its length, checked to lie within the frame
+ *
+ * Context: Any.
+ * Return: 0 or -EPROTO.
+ */
 int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
 			u32 len)
 {
@@ -189,7 +238,16 @@ int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
 	return fidfd_arrival_valid(op) ? 0 : -EPROTO;
 }
 
-/* A whole eager SEND, of which @body is all behind the struct fidfd_rec_op. */
+/**
+ * fidfd_bare_decode() - parse a bare frame, which is one whole eager SEND
+ * @op: the result, whose payload points into @body
+ * @flags: the record's flags, from the immediate
+ * @body: what would follow the struct fidfd_rec_op: tag, data and payload
+ * @len: the length of @body
+ *
+ * Context: Any.
+ * Return: 0 or -EPROTO.
+ */
 int fidfd_bare_decode(struct fidfd_arrival *op, u8 flags, const void *body,
 		      u32 len)
 {
@@ -224,6 +282,15 @@ static const int fidfd_status_errnos[] = {
 	[FIDFD_STATUS_ABORTED] = -ECONNABORTED,
 };
 
+/**
+ * fidfd_status_encode() - turn an errno into the status of a FAIL or DONE
+ * @err: 0 or a negative errno
+ *
+ * Errnos differ between architectures, so the wire has codes of its own.
+ *
+ * Context: Any.
+ * Return: An enum fidfd_status; FIDFD_STATUS_CLOSED if @err has none.
+ */
 u8 fidfd_status_encode(int err)
 {
 	unsigned int status;
@@ -236,6 +303,13 @@ u8 fidfd_status_encode(int err)
 	return FIDFD_STATUS_CLOSED;
 }
 
+/**
+ * fidfd_status_decode() - turn the status of a FAIL or DONE into an errno
+ * @status: an enum fidfd_status, as received
+ *
+ * Context: Any.
+ * Return: 0 or a negative errno; -EREMOTEIO for an unknown status.
+ */
 int fidfd_status_decode(u8 status)
 {
 	if (status >= FIDFD_STATUS_DENIED && status <= FIDFD_STATUS_DENIED_LAST)

@@ -15,14 +15,14 @@
 #endif
 
 #define FIDFD_EAGER_MAX 16384 /* payload that is sent without being asked for */
-#define FIDFD_COPY_MAX 65536 /* a piece that is copied through frames */
+#define FIDFD_COPY_MAX 65536 /* a chunk that is copied through frames */
 #define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
 
 enum fidfd_record_flags {
 	FIDFD_REC_F_TAGGED = 1 << 0, /* a tag follows */
 	FIDFD_REC_F_DATA = 1 << 1, /* completion data follows */
-	FIDFD_REC_F_RTS = 1 << 2, /* an offer of the first piece follows */
-	FIDFD_REC_F_COPY = 1 << 3, /* the piece goes through frames */
+	FIDFD_REC_F_RTS = 1 << 2, /* the RTS of the first chunk follows */
+	FIDFD_REC_F_COPY = 1 << 3, /* the chunk goes through frames */
 	FIDFD_REC_F_EAGER = 1 << 4, /* the payload follows */
 	FIDFD_REC_F_ANSWER = 1 << 5, /* id is valid, and DONE is owed */
 	FIDFD_REC_F_ORDERED = 1 << 6, /* earlier RMA and atomics finish first */
@@ -32,8 +32,7 @@ enum fidfd_record_flags {
 /* Both are for a SEND that comes without its payload. */
 enum fidfd_ext_flags {
 	FIDFD_EXT_PULL = 1 << 0, /* it may be fetched before it is matched */
-	FIDFD_EXT_ABORTED =
-		1 << 1, /* it only fails the receive that it matches */
+	FIDFD_EXT_ABORTED = 1 << 1, /* it only fails its receive */
 };
 
 /* What the SEND of a bare frame can have, beside FIDFD_REC_F_EAGER. */
@@ -58,7 +57,7 @@ enum fidfd_status {
 /* Beside a DONE's status: ORDERED operations are aborted until a RESUME. */
 #define FIDFD_DONE_TORN 0x80
 
-/* Then extension, tag, data, remote ranges, offer and payload, if present. */
+/* Then extension, tag, data, remote ranges, RTS and payload, if present. */
 struct fidfd_rec_op {
 	struct fidfd_rec rec;
 	__le32 size;
@@ -90,7 +89,7 @@ struct fidfd_rec_rts {
 	struct fidfd_wire_rts rts;
 };
 
-/* Gives back the piece before, and asks for one more unless len is zero. */
+/* The target is done with the last chunk, and asks for len more bytes, if any. */
 struct fidfd_rec_cts {
 	struct fidfd_rec rec;
 	__le32 offset;
@@ -112,7 +111,7 @@ struct fidfd_rec_credit {
 
 #ifdef __KERNEL__
 
-/* A piece of the initiator's memory, which the target may move once. */
+/* An RTS: a chunk of the initiator's memory, which the target may move once. */
 struct fidfd_rts {
 	u64 addr;
 	u32 rkey;
@@ -120,7 +119,7 @@ struct fidfd_rts {
 	bool copy;
 };
 
-/* An operation's record, as far as it is kept. */
+/* The fields of an operation's record that are kept until it ends. */
 struct fidfd_header {
 	u8 type;
 	u8 flags;
@@ -135,7 +134,7 @@ struct fidfd_header {
 	u64 data;
 };
 
-/* The same with all that is parsed out of it. */
+/* A whole record as it arrived. The payload points into the receive buffer. */
 struct fidfd_arrival {
 	struct fidfd_header hdr;
 	struct fidfd_rma_iov remote[FIDFD_MAX_IOV];
@@ -188,7 +187,6 @@ void fidfd_rts_encode(struct fidfd_wire_rts *wire, const struct fidfd_rts *rts);
 void fidfd_rts_decode(struct fidfd_rts *rts, const struct fidfd_wire_rts *wire,
 		      u8 flags);
 
-/* Errnos differ between architectures, so the wire has codes of its own. */
 u8 fidfd_status_encode(int err);
 int fidfd_status_decode(u8 status);
 

@@ -10,7 +10,7 @@ static bool fidfd_req_is_rx(const struct fidfd_req *req)
 				      FIDFD_CQE_REMOTE_READ);
 }
 
-static bool fidfd_req_wants_entry(const struct fidfd_req *req, bool rx)
+static bool fidfd_req_wants_cqe(const struct fidfd_req *req, bool rx)
 {
 	const struct fidfd_cqe *cqe = &req->comp.cqe;
 
@@ -26,7 +26,12 @@ static bool fidfd_req_wants_entry(const struct fidfd_req *req, bool rx)
 		 (rx ? FIDFD_BIND_RECV : FIDFD_BIND_SEND));
 }
 
-/* Frees the request with no report. */
+/**
+ * fidfd_req_drop() - free a request without reporting it
+ * @req: a request that is in no list
+ *
+ * Context: The progress lock.
+ */
 void fidfd_req_drop(struct fidfd_req *req)
 {
 	if (req->cntr)
@@ -67,15 +72,18 @@ static void fidfd_req_deliver(struct fidfd_req *req)
 	if ((req->flags & (FIDFD_OP_DEFERRED | FIDFD_OP_COMPLETION)) ==
 	    FIDFD_OP_DEFERRED)
 		cntr = NULL;
-	/* Who sees the operation end may close its counter at once. */
+	/*
+	 * A program that sees the operation end may close this counter at once,
+	 * so swap our use of it for a plain reference.
+	 */
 	if (unlikely(own_cntr)) {
 		fidfd_obj_get(fidfd_queue_obj(own_cntr));
 		fidfd_obj_unuse_async(fidfd_queue_obj(own_cntr));
 	}
 
-	/* The entry comes first: who sees the count may expect to find it. */
+	/* Post the CQE first: a program that sees the count may look for it. */
 	req->comp.owner = proto;
-	if (!cq || !fidfd_req_wants_entry(req, rx)) {
+	if (!cq || !fidfd_req_wants_cqe(req, rx)) {
 		req->comp.release(&req->comp);
 	} else {
 		fidfd_progress_mark_active(proto->conns.progress);
@@ -109,7 +117,17 @@ static void fidfd_req_report(struct fidfd_req *req)
 	}
 }
 
-/* The caller flushes the endpoint afterwards. */
+/**
+ * fidfd_req_finish() - report the end of a request to its CQ and counters
+ * @req: the request
+ * @err: 0 or a negative errno
+ *
+ * The report is put off while earlier requests in its order list, or parts of a
+ * multi-receive buffer, are unreported. @req may be freed at once. The caller
+ * wakes the readers, with fidfd_proto_flush().
+ *
+ * Context: The progress lock.
+ */
 void fidfd_req_finish(struct fidfd_req *req, int err)
 {
 	struct list_head *order = req->order;

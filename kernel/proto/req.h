@@ -7,10 +7,11 @@
 
 /**
  * struct fidfd_req - what transmits and receives have in common
- * @comp: its completion; ->release() frees the request and its place
+ * @comp: its completion; ->release() frees the request and its place in the
+ *	depth
  * @proto: where it reports; a shared context's receive learns that when it ends
  * @flags: enum fidfd_op_flags
- * @role: the counter that it moves
+ * @role: enum fidfd_role, which picks the counter that it moves
  * @finished: only the report is left
  * @cntr: for deferred work, the counter that it moves besides; holds a use
  * @order: the list in which it completes in turn, or NULL

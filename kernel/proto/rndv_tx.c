@@ -1,20 +1,30 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The initiator's side of an operation that has started. The target sets the
- * pace: it grants one piece at a time, and we offer it by key or by copy.
+ * The initiator's side of an operation whose record tx.c has written. The
+ * target sets the pace: each CTS asks for one chunk, and we reply with an RTS
+ * that has the chunk's rkey, or that says it is copied through frames. DONE
+ * ends the operation.
  */
 #include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
-/* Unasked offers leave keys for the pieces that are granted, each way. */
+/*
+ * A first RTS, which no CTS has asked for, may not take a path's last MRs.
+ * Those are kept for the chunks that are moving, in either direction.
+ */
 #define FIDFD_EARLY_MRS (FIDFD_PATH_MRS - 12)
 
+/* The buffer that data from the target goes to. */
 static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 {
 	return tx->hdr.type == FIDFD_REC_FETCH ? &tx->remote->result : &tx->buf;
 }
 
-/* Returns 0 with an offer, -ENOBUFS, or else the task is parked or has failed. */
+/*
+ * Pins and registers a chunk, and describes it in @rts. Returns 0, or -ENOBUFS
+ * if it must be copied instead. After any other error, @tx waits for a page
+ * fault or has failed.
+ */
 static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 				 u32 max_mrs, struct fidfd_rts *rts)
 {
@@ -45,7 +55,8 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 	return 0;
 }
 
-static int fidfd_tx_expect(struct fidfd_tx *tx, u64 offset, u32 len)
+/* Makes room for @len bytes that the target will send in frames. */
+static int fidfd_tx_alloc_bounce(struct fidfd_tx *tx, u64 offset, u32 len)
 {
 	int err = fidfd_bounce_alloc(&tx->bounce, len);
 
@@ -54,9 +65,16 @@ static int fidfd_tx_expect(struct fidfd_tx *tx, u64 offset, u32 len)
 	return err;
 }
 
-/*
- * Prepares for the record. Offering the first piece with it, into @rts unless
- * that is NULL, spares a round trip. Non-zero if parked or failed.
+/**
+ * fidfd_tx_first_rts() - prepare the first chunk, before the record is written
+ * @tx: the transmit
+ * @rts: zeroed, and filled in if there is a first RTS; NULL if @tx is eager
+ *
+ * An RTS in the operation's own record saves a round trip. A fetch or a small
+ * read gets the bounce buffer for its result here.
+ *
+ * Context: The progress lock.
+ * Return: 0, or non-zero if @tx waits for a page fault or has failed.
  */
 int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 {
@@ -65,7 +83,7 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 
 	fidfd_proto_assert_locked(tx->req.proto);
 	if (tx->hdr.type == FIDFD_REC_FETCH)
-		return size ? fidfd_tx_expect(tx, 0, size) : 0;
+		return size ? fidfd_tx_alloc_bounce(tx, 0, size) : 0;
 	if (!rts || !size || tx->hdr.type == FIDFD_REC_ATOMIC)
 		return 0;
 
@@ -77,9 +95,13 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 		return 0;
 	rts->copy = true;
 	rts->len = size;
-	return fidfd_tx_expect(tx, 0, size);
+	return fidfd_tx_alloc_bounce(tx, 0, size);
 }
 
+/*
+ * Answers a CTS. Returns -EAGAIN if the frame has no room. Otherwise 0, even if
+ * @tx now waits for a page fault or has failed.
+ */
 static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 {
 	struct fidfd_peer *peer = tx->xfer.peer;
@@ -98,7 +120,8 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 		rts.len = min_t(u32, tx->cts.len, FIDFD_COPY_MAX);
 		err = 0;
 		if (tx->hdr.type == FIDFD_REC_READ) {
-			err = fidfd_tx_expect(tx, tx->cts.offset, rts.len);
+			err = fidfd_tx_alloc_bounce(tx, tx->cts.offset,
+						    rts.len);
 		} else {
 			tx->pos = tx->cts.offset;
 			tx->end = tx->pos + rts.len;
@@ -115,15 +138,19 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 	return 0;
 }
 
-/* The target is done with the last piece. False if we must wait to be so too. */
+/*
+ * The target is done with the last chunk: copies out what it sent, and releases
+ * the MR. False if that waits for a page fault or for the MR's invalidation.
+ */
 static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 {
 	const struct fidfd_ubuf *sink = fidfd_tx_sink(tx);
 	struct fidfd_bounce *bounce = &tx->bounce;
 	struct fidfd_peer *peer = tx->xfer.peer;
+	struct fidfd_path *path;
 	int err;
 
-	/* A fetch's result comes at the end, whatever is granted before. */
+	/* A fetch's result comes with DONE; a CTS only asks for operands. */
 	if (bounce->data && (tx->answered || tx->hdr.type == FIDFD_REC_READ)) {
 		if (!tx->xfer.err) {
 			err = fidfd_ubuf_write(peer->proto->mem, sink,
@@ -137,7 +164,8 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 		}
 		fidfd_bounce_free(bounce);
 	}
-	if (tx->mr && !peer->conn.path->ops->mr_put(peer->conn.path, tx->mr))
+	path = peer->conn.path;
+	if (tx->mr && !path->ops->mr_put(path, tx->mr))
 		return false;
 	tx->mr = NULL;
 	return true;
@@ -148,7 +176,10 @@ static int fidfd_tx_complete(struct fidfd_tx *tx)
 {
 	struct fidfd_peer *peer = tx->xfer.peer;
 
-	/* Delivery vouches for the injects before it, so it waits for them. */
+	/*
+	 * FIDFD_OP_DELIVERY_COMPLETE also promises that earlier injects have
+	 * been delivered, so wait for those.
+	 */
 	if (unlikely(!list_empty(&tx->undelivered)) && !tx->xfer.err &&
 	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE) &&
 	    !list_is_first(&tx->undelivered, &peer->tx.undelivered)) {
@@ -163,14 +194,25 @@ static int fidfd_tx_complete(struct fidfd_tx *tx)
 	return 0;
 }
 
+/**
+ * fidfd_tx_step() - do what a started transmit can do now
+ * @xfer: the transmit's transfer
+ *
+ * This is its ->step(): it releases the last chunk, then completes, or sends
+ * RTS, DATA or FAIL.
+ *
+ * Context: The progress lock.
+ * Return: -EAGAIN if it needs room in a frame. Otherwise 0, and the transmit
+ * may have been freed.
+ */
 int fidfd_tx_step(struct fidfd_xfer *xfer)
 {
 	struct fidfd_tx *tx = container_of(xfer, struct fidfd_tx, xfer);
 	struct fidfd_peer *peer = xfer->peer;
 	int ret = 0;
 
-	fidfd_proto_assert_locked(xfer->peer->proto);
-	/* While it is in the queue, that is where it gets its turn. */
+	fidfd_proto_assert_locked(peer->proto);
+	/* While it is queued, fidfd_tx_xmit() drives it. */
 	if (!list_empty(&tx->node))
 		return 0;
 	if ((tx->cts.pending || tx->answered) && !fidfd_tx_release_chunk(tx))
@@ -186,7 +228,7 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 		ret = fidfd_xfer_stream(xfer, FIDFD_REC_DATA, tx->hdr.id,
 					&tx->buf, tx->copy, &tx->pos, tx->end);
 
-	/* Our key stays valid until the target answers that it has stopped. */
+	/* Our MR stays valid until the target answers that it has stopped. */
 	if (!ret && xfer->err && !tx->failed) {
 		ret = fidfd_rec_send(&peer->conn, FIDFD_REC_FAIL,
 				     fidfd_status_encode(xfer->err),
@@ -196,8 +238,8 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 	return ret;
 }
 
-/* The target has got as far as @offset with the piece that has a key. */
-static void fidfd_tx_account(struct fidfd_tx *tx, u64 offset)
+/* Counts what the target has moved of the exported chunk, up to @offset. */
+static void fidfd_tx_count_zero_copy(struct fidfd_tx *tx, u64 offset)
 {
 	if (tx->mr && !tx->cts.pending && offset > tx->mr_offset)
 		tx->req.proto->stats.zero_copy_bytes +=
@@ -226,7 +268,7 @@ static int fidfd_tx_recv_cts(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	    (read && tx->bounce.filled < tx->bounce.len))
 		return -EPROTO;
 
-	fidfd_tx_account(tx, offset);
+	fidfd_tx_count_zero_copy(tx, offset);
 	tx->cts.pending = true;
 	tx->cts.copy = rec->flags & FIDFD_REC_F_COPY;
 	tx->cts.offset = offset;
@@ -243,8 +285,8 @@ static void fidfd_tx_fail_remotely(struct fidfd_tx *tx, u8 code, int err)
 		tx->req.comp.cqe.denial = code - FIDFD_STATUS_DENIED;
 }
 
-static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
-			 u32 len)
+static int fidfd_tx_recv_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
+			      u32 len)
 {
 	u8 code = rec->flags & ~FIDFD_DONE_TORN;
 	int status = fidfd_status_decode(code);
@@ -254,7 +296,7 @@ static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 		return -EPROTO;
 
 	if (!status)
-		fidfd_tx_account(tx, tx->hdr.size);
+		fidfd_tx_count_zero_copy(tx, tx->hdr.size);
 	/* A cancellation that comes too late cancels nothing. */
 	if (!status && tx->xfer.err == -ECANCELED && !fidfd_tx_reads(tx))
 		tx->xfer.err = 0;
@@ -267,7 +309,15 @@ static int fidfd_tx_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	return 0;
 }
 
-/* A record from the target of one of our operations. */
+/**
+ * fidfd_tx_answer() - handle a CTS, RESULT or DONE from the target
+ * @peer: the peer
+ * @rec: the record
+ * @len: its length, checked to lie within the frame
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if the record breaks the protocol.
+ */
 int fidfd_tx_answer(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 		    u32 len)
 {
@@ -282,5 +332,5 @@ int fidfd_tx_answer(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 	fidfd_xfer_ready(&tx->xfer);
 	if (rec->type == FIDFD_REC_CTS)
 		return fidfd_tx_recv_cts(tx, rec, len);
-	return fidfd_tx_done(tx, rec, len);
+	return fidfd_tx_recv_done(tx, rec, len);
 }

@@ -1,5 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The initiator's queue: from the post to the operation's record, and its end. */
+/*
+ * The life of a transmit: a send, RMA or atomic that we initiate. post.c builds
+ * it, and it waits in its peer's queue until there is credit and room in a
+ * frame for its record. An eager message that asks for no answer then ends
+ * here.
+ *
+ * Any other goes on in rndv_tx.c. The two files call each other because they
+ * are halves of one state machine: the record written here carries the first
+ * RTS, and every transmit ends in fidfd_tx_finish().
+ */
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
@@ -8,7 +17,7 @@
 #include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
-/* What a record may have in place of its payload. */
+/* The most that a record has in place of a payload: an extension and an RTS. */
 #define FIDFD_TRANSFER_HEAD \
 	(sizeof(struct fidfd_wire_ext) + sizeof(struct fidfd_wire_rts))
 
@@ -19,6 +28,12 @@ static struct fidfd_tx *to_tx(struct fidfd_completion *comp)
 	return container_of(comp, struct fidfd_tx, req.comp);
 }
 
+/**
+ * fidfd_tx_free() - free a transmit that is not counted against the depth
+ * @tx: the transmit
+ *
+ * Context: Needs no lock. May sleep if @tx still has a copy of its payload.
+ */
 void fidfd_tx_free(struct fidfd_tx *tx)
 {
 	if (unlikely(tx->copy || tx->remote)) {
@@ -28,6 +43,9 @@ void fidfd_tx_free(struct fidfd_tx *tx)
 	fidfd_alloc_cache_put(&tx->req.proto->tx.cache, fidfd_tx_cache, tx);
 }
 
+/*
+ * Its completion is in the ring or dropped, which makes room for another post.
+ */
 static void fidfd_tx_release(struct fidfd_completion *comp)
 {
 	struct fidfd_tx *tx = to_tx(comp);
@@ -38,6 +56,13 @@ static void fidfd_tx_release(struct fidfd_completion *comp)
 		wake_up_poll(&proto->wait, EPOLLOUT | EPOLLWRNORM);
 }
 
+/**
+ * fidfd_tx_alloc() - allocate a transmit
+ * @proto: the endpoint
+ *
+ * Context: Needs no lock. May sleep.
+ * Return: The transmit, with @buf not yet set, or NULL.
+ */
 struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto)
 {
 	struct fidfd_tx *tx =
@@ -56,17 +81,38 @@ struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto)
 	return tx;
 }
 
-/* From here on it ends by fidfd_tx_finish(), or fidfd_tx_discard() and a drop. */
+/**
+ * fidfd_tx_admit() - count a transmit against its endpoint's limits
+ * @tx: a transmit that fidfd_admit_check() has accepted
+ *
+ * From here on it must end by fidfd_tx_finish(), or by fidfd_tx_discard() and
+ * fidfd_req_drop().
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_admit(struct fidfd_tx *tx)
 {
-	fidfd_proto_assert_locked(tx->req.proto);
-	atomic_inc(&tx->req.proto->tx.used);
-	tx->req.proto->tx.injected += tx->injected;
+	struct fidfd_proto *proto = tx->req.proto;
+
+	fidfd_proto_assert_locked(proto);
+	atomic_inc(&proto->tx.used);
+	proto->tx.injected += tx->injected;
 }
 
+/**
+ * fidfd_tx_enqueue() - add a transmit to its peer's queue
+ * @peer: the peer
+ * @tx: an admitted transmit
+ *
+ * The caller then runs fidfd_peer_xmit(), or schedules the connection.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
-	fidfd_proto_assert_locked(peer->proto);
+	struct fidfd_proto *proto = peer->proto;
+
+	fidfd_proto_assert_locked(proto);
 	tx->xfer.peer = peer;
 	tx->since = jiffies;
 	list_add_tail(&tx->all, &peer->tx.ops);
@@ -74,13 +120,13 @@ void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	tx->seq = peer->tx.seq++;
 	peer->conn.queued++;
 	peer->conn.pending++;
-	peer->proto->tx.pending++;
+	proto->tx.pending++;
 	peer->tx.injected += tx->injected;
 	if (!(tx->req.flags & FIDFD_OP_SILENT))
-		fidfd_req_keep_order(&tx->req, &peer->proto->tx.order);
+		fidfd_req_keep_order(&tx->req, &proto->tx.order);
 }
 
-/* A transmit that waits only for earlier injects may now be first. */
+/* Takes @tx off the undelivered list. The next may have waited only for that. */
 static void fidfd_tx_delivered(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	list_del(&tx->undelivered);
@@ -90,7 +136,14 @@ static void fidfd_tx_delivered(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		fidfd_xfer_wake(&tx->xfer);
 }
 
-/* Lets go of all but the request itself. */
+/**
+ * fidfd_tx_discard() - unlink a transmit and free its buffers
+ * @tx: an admitted transmit, with no MR exported
+ *
+ * The request itself remains, for the caller to finish or drop.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_discard(struct fidfd_tx *tx)
 {
 	struct fidfd_peer *peer = tx->xfer.peer;
@@ -109,19 +162,29 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 			xa_erase(&peer->tx.ids, tx->hdr.id);
 	}
 	fidfd_bounce_free(&tx->bounce);
-	/* Now, for this may sleep, and a CQ releases under its spinlock. */
+	/* kvfree() may sleep, and ->release() may run under a CQ's spinlock. */
 	if (tx->copy)
 		kvfree(tx->copy);
 	tx->copy = NULL;
 	fidfd_admit_release(tx);
 }
 
+/**
+ * fidfd_tx_finish() - end a transmit and report its result
+ * @tx: an admitted transmit, with no MR exported
+ * @err: 0 or a negative errno
+ *
+ * @tx may be freed at once. The caller wakes the readers of the CQs, with
+ * fidfd_proto_flush().
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 {
 	struct fidfd_proto *proto = tx->req.proto;
 	bool awaited = tx->awaited;
 
-	fidfd_proto_assert_locked(tx->req.proto);
+	fidfd_proto_assert_locked(proto);
 	if (!err && tx->hdr.type == FIDFD_REC_SEND) {
 		proto->stats.sent++;
 		proto->stats.sent_bytes += tx->hdr.size;
@@ -136,8 +199,8 @@ void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 	fidfd_proto_unawait(proto, &awaited);
 }
 
-static int fidfd_tx_read(struct fidfd_tx *tx, const struct fidfd_ubuf *ubuf,
-			 void *to)
+static int fidfd_tx_read_ubuf(struct fidfd_tx *tx,
+			      const struct fidfd_ubuf *ubuf, void *to)
 {
 	int err = fidfd_ubuf_read(tx->req.proto->mem, ubuf, 0, to, ubuf->len);
 
@@ -145,7 +208,16 @@ static int fidfd_tx_read(struct fidfd_tx *tx, const struct fidfd_ubuf *ubuf,
 	return err;
 }
 
-/* Puts the whole payload at @to; non-zero if the task is parked or has failed. */
+/**
+ * fidfd_tx_gather() - copy a transmit's whole payload
+ * @tx: the transmit
+ * @to: where to put it
+ * @payload: its length, from fidfd_header_payload()
+ *
+ * Context: The progress lock.
+ * Return: 0, or non-zero if @tx waits for a page fault or has failed; its
+ * xfer.err tells which.
+ */
 int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 {
 	int err;
@@ -157,14 +229,17 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 		memcpy(to, tx->copy, payload);
 		return 0;
 	}
-	err = fidfd_tx_read(tx, &tx->buf, to);
+	err = fidfd_tx_read_ubuf(tx, &tx->buf, to);
 	if (!err && payload > tx->hdr.size)
-		err = fidfd_tx_read(tx, &tx->remote->compare,
-				    to + tx->hdr.size);
+		err = fidfd_tx_read_ubuf(tx, &tx->remote->compare,
+					 to + tx->hdr.size);
 	return err;
 }
 
-/* A record that is begun must be ended, so a fault has to come before that. */
+/*
+ * Copies the payload into the kernel. Once a record is written its payload must
+ * follow, so any page fault has to be taken before that.
+ */
 static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
 {
 	void *copy;
@@ -184,23 +259,26 @@ static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
 	return 0;
 }
 
-/* True if the target may abort this operation, for a transfer before it. */
-static bool fidfd_tx_at_risk(const struct fidfd_peer *peer,
-			     const struct fidfd_header *hdr)
+/* True if the target would abort this operation, should an earlier RMA fail. */
+static bool fidfd_tx_may_be_aborted(const struct fidfd_peer *peer,
+				    const struct fidfd_header *hdr)
 {
 	return peer->tx.transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
 }
 
 static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
 {
+	const struct fidfd_peer *peer = tx->xfer.peer;
 	u32 levels = FIDFD_OP_DELIVERY_COMPLETE;
 
-	/* There, a completion only says that TCP has the bytes. */
-	if (tx->xfer.peer->conn.path->local_acks)
+	/*
+	 * On iWARP the device's completion only means that TCP has the bytes.
+	 */
+	if (peer->conn.path->local_acks)
 		levels |= FIDFD_OP_TRANSMIT_COMPLETE;
 	return !eager || tx->hdr.type != FIDFD_REC_SEND ||
 	       (tx->req.flags & levels) ||
-	       fidfd_tx_at_risk(tx->xfer.peer, &tx->hdr);
+	       fidfd_tx_may_be_aborted(peer, &tx->hdr);
 }
 
 static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
@@ -217,6 +295,7 @@ static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
 	return err;
 }
 
+/* Commits an operation's record, and spends one count and @bytes of credit. */
 static void fidfd_tx_commit(struct fidfd_peer *peer, struct fidfd_rec *rec,
 			    const struct fidfd_header *hdr, u32 len, u32 bytes)
 {
@@ -255,7 +334,10 @@ static void fidfd_tx_describe_transfer(struct fidfd_peer *peer,
 		hdr->flags |= FIDFD_REC_F_EXT;
 }
 
-/* Writes the record, unless there is no room or the task is parked or fails. */
+/*
+ * Writes the record and sets @tx->started. It stays clear if the frame has no
+ * room, or if @tx waits for a page fault or has failed.
+ */
 static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	struct fidfd_header *hdr = &tx->hdr;
@@ -266,7 +348,7 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		payload <= min_t(u32, peer->tx.credit_bytes, FIDFD_EAGER_MAX) &&
 		!(hdr->type == FIDFD_REC_SEND &&
 		  (tx->req.flags & FIDFD_OP_MATCH_COMPLETE));
-	bool whole = eager && head + payload <= FIDFD_FRAME_PAYLOAD;
+	bool in_one_frame = eager && head + payload <= FIDFD_FRAME_PAYLOAD;
 	struct fidfd_rts rts = {};
 	struct fidfd_rec *rec;
 
@@ -276,14 +358,16 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 			tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
 		return;
 	}
-	if (((eager && !whole) || (!eager && fidfd_header_is_atomic(hdr))) &&
+	if (((eager && !in_one_frame) ||
+	     (!eager && fidfd_header_is_atomic(hdr))) &&
 	    fidfd_tx_keep_copy(tx, payload))
 		return;
 	rec = fidfd_rec_reserve(&peer->conn,
-				head + (whole ? payload : FIDFD_TRANSFER_HEAD));
+				head + (in_one_frame ? payload :
+						       FIDFD_TRANSFER_HEAD));
 	if (!rec || (fidfd_tx_needs_answer(tx, eager) && fidfd_tx_alloc_id(tx)))
 		return;
-	if (whole && fidfd_tx_gather(tx, (void *)rec + head, payload))
+	if (in_one_frame && fidfd_tx_gather(tx, (void *)rec + head, payload))
 		return;
 	if (fidfd_tx_first_rts(tx, eager ? NULL : &rts))
 		return;
@@ -300,13 +384,16 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
 			    &rts);
 	fidfd_tx_commit(peer, rec, hdr,
-			fidfd_header_len(hdr) + (whole ? payload : 0),
+			fidfd_header_len(hdr) + (in_one_frame ? payload : 0),
 			eager ? payload : 0);
 	tx->started = true;
-	tx->end = eager && !whole ? payload : 0;
+	tx->end = eager && !in_one_frame ? payload : 0;
 }
 
-/* Its record and eager payload are in frames: what does it wait for now? */
+/*
+ * The record and any eager payload are in frames, so @tx leaves the queue. It
+ * ends now, or waits for the target's answer or for the device.
+ */
 static void fidfd_tx_written(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	peer->conn.queued--;
@@ -332,6 +419,15 @@ static bool fidfd_tx_may_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		list_is_first(&tx->all, &peer->tx.ops));
 }
 
+/**
+ * fidfd_tx_xmit() - start a peer's queued transmits, in order
+ * @peer: the peer
+ *
+ * Stops at the first that must wait: for the connection, credit, a fence, a
+ * page fault or room in a frame.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_xmit(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx;
@@ -362,7 +458,18 @@ void fidfd_tx_xmit(struct fidfd_peer *peer)
 	}
 }
 
-/* A message that ends when it is in a frame needs no request, if it fits now. */
+/**
+ * fidfd_tx_inject() - copy a small message straight into the open frame
+ * @peer: the peer
+ * @hdr: the operation's header
+ * @data: the payload; a page that is not present is not faulted in
+ *
+ * Such a message has ended once it is copied, so it needs no request.
+ *
+ * Context: The progress lock.
+ * Return: True if it is in the frame. Otherwise nothing was sent, and the
+ * caller posts it as an ordinary transmit.
+ */
 bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 		     const void __user *data)
 {
@@ -373,7 +480,7 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	fidfd_proto_assert_locked(peer->proto);
 	if (peer->conn.queued || !fidfd_conn_is_open(&peer->conn) ||
 	    !peer->tx.credit || hdr->size > peer->tx.credit_bytes ||
-	    fidfd_tx_at_risk(peer, hdr))
+	    fidfd_tx_may_be_aborted(peer, hdr))
 		return false;
 	rec = fidfd_rec_reserve(&peer->conn, head + hdr->size);
 	if (!rec)
@@ -391,7 +498,12 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	return true;
 }
 
-/* Finishes the sends whose frames the device has completed. */
+/**
+ * fidfd_tx_reap() - finish the sends whose frames the device has completed
+ * @peer: the peer
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_reap(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx, *next;
@@ -404,6 +516,16 @@ void fidfd_tx_reap(struct fidfd_peer *peer)
 	}
 }
 
+/**
+ * fidfd_tx_cancel() - cancel the oldest queued transmit with a context
+ * @peer: the peer
+ * @context: the context that it was posted with
+ *
+ * One that has started, or that is FIDFD_OP_SILENT, cannot be cancelled.
+ *
+ * Context: The progress lock.
+ * Return: True if one was cancelled.
+ */
 bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context)
 {
 	struct fidfd_tx *tx;
@@ -420,7 +542,13 @@ bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context)
 	return false;
 }
 
-/* Fails what has not started. */
+/**
+ * fidfd_tx_fail_queue() - fail the transmits that have not started
+ * @peer: the peer
+ * @err: a negative errno
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_tx *tx, *next;
@@ -431,7 +559,10 @@ void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err)
 			fidfd_tx_finish(tx, err);
 }
 
-/* Injected data needs no owner; but a report that is due needs one now. */
+/*
+ * True if @tx may go on after its endpoint is quiesced. Injected data is in the
+ * kernel and needs no owner, but a completion that is due cannot be put off.
+ */
 static bool fidfd_tx_may_linger(const struct fidfd_tx *tx)
 {
 	return (tx->req.flags & FIDFD_OP_INJECT) && !fidfd_tx_reads(tx) &&
@@ -439,11 +570,23 @@ static bool fidfd_tx_may_linger(const struct fidfd_tx *tx)
 		(tx->req.flags & FIDFD_OP_SILENT));
 }
 
+/**
+ * fidfd_tx_close() - wind up a peer's transmits when the endpoint is quiesced
+ * @peer: the peer
+ * @err: what they fail with
+ *
+ * Injects that owe no completion go on. Other transmits fail if they have not
+ * started. Quiescing waits for those that have started and still use the
+ * owner's memory or owe a completion; a rendezvous among them is told to stop.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_close(struct fidfd_peer *peer, int err)
 {
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_tx *tx, *next;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	list_for_each_entry_safe(tx, next, &peer->tx.ops, all) {
 		bool eager = tx->hdr.flags & FIDFD_REC_F_EAGER;
 
@@ -455,10 +598,10 @@ void fidfd_tx_close(struct fidfd_peer *peer, int err)
 		}
 		/* All of it is in the kernel, and nobody wants its report. */
 		if (eager && !fidfd_tx_reads(tx) &&
-		    fidfd_proto_is_closed(peer->proto))
+		    fidfd_proto_is_closed(proto))
 			continue;
 
-		fidfd_proto_await(peer->proto, &tx->awaited);
+		fidfd_proto_await(proto, &tx->awaited);
 		if (tx->bounce.data || (!eager && !tx->answered))
 			fidfd_xfer_fail(&tx->xfer, err);
 		if (tx->xfer.err || tx->answered)
@@ -466,7 +609,16 @@ void fidfd_tx_close(struct fidfd_peer *peer, int err)
 	}
 }
 
-/* The channel has gone, and its keys with it. */
+/**
+ * fidfd_tx_lost() - end the transmits that had started on a lost path
+ * @peer: the peer
+ * @err: what the others fail with
+ *
+ * The path's MRs have gone with it. A transmit that already has its answer is
+ * left to complete with that, and one that has not started stays queued.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_tx_lost(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_tx *tx, *next;
@@ -481,5 +633,28 @@ void fidfd_tx_lost(struct fidfd_peer *peer, int err)
 			fidfd_xfer_ready(&tx->xfer);
 		else
 			fidfd_tx_finish(tx, tx->xfer.err ?: err);
+	}
+}
+
+/**
+ * fidfd_order_peer_closed() - end the aborted transmits to a peer that has
+ * closed
+ * @peer: the peer
+ *
+ * Their headers must not reach a later endpoint with the same name, where they
+ * would fail its receives.
+ *
+ * Context: The progress lock.
+ */
+void fidfd_order_peer_closed(struct fidfd_peer *peer)
+{
+	struct fidfd_tx *tx, *next;
+
+	fidfd_proto_assert_locked(peer->proto);
+	list_for_each_entry_safe(tx, next, &peer->tx.queue, node) {
+		if (fidfd_tx_is_aborted(tx))
+			fidfd_tx_finish(tx, -ECANCELED);
+		else
+			fidfd_order_hand_down(tx);
 	}
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Operations that we initiate. They need the engine locked, unless marked. */
+/* Transmits: the sends, RMA and atomics that we initiate. */
 #ifndef FIDFD_PROTO_TX_H
 #define FIDFD_PROTO_TX_H
 
@@ -16,41 +16,43 @@ struct fidfd_tx_remote {
 
 /**
  * struct fidfd_tx - an operation that we initiate
- * @req: its head
- * @xfer: its turn
- * @all: in the connection's @txs
- * @node: in its @queue or @sent
- * @undelivered: in its @undelivered, or empty
- * @seq: its number in the connection
+ * @req: how it reports its end
+ * @xfer: its peer, its first error, and its place among the runnable transfers
+ * @all: in the peer's tx.ops
+ * @node: in the peer's tx.queue or tx.sent, or empty
+ * @undelivered: in the peer's tx.undelivered, or empty
+ * @seq: its number among the peer's transmits
  * @abort_ordered: an ordered transmit from here on is aborted if its @seq is lower
  * @abort_fenced: likewise a fenced one; never less than @abort_ordered
  * @uid: the only user whom it may reach, or FIDFD_UID_NONE
  * @hdr: its record
  * @remote: for RMA and atomics
  * @copy: the payload, where the kernel has it
- * @injected: what @copy counts for in the endpoint's @injected
- * @has_id: @hdr.id is in the connection's @tx_ids
+ * @injected: what @copy counts for in the endpoint's and the peer's tx.injected
+ * @has_id: @hdr.id is in the peer's tx.ids
  * @started: its record is written
  * @answered: nothing more will come from the target
- * @failed: we have told the target so
+ * @failed: we have sent FAIL
  * @refused: the target has turned it down whole, which aborts nothing behind it
  * @torn: the target waits for our RESUME
- * @transfer: it counts in the connection's @transfers
+ * @transfer: it counts in the peer's tx.transfers
  * @awaited: see fidfd_proto_await()
  * @cts: the target's last CTS
- * @cts.pending: it has given the last chunk back, and waits for an RTS
+ * @cts.pending: the target is done with the last chunk, and waits for an RTS
  * @cts.copy: it wants the next chunk copied through frames
  * @cts.len: how much it asks for
  * @cts.offset: and from where
- * @mr: the piece on offer
- * @mr_offset: where it begins
- * @bounce: or the piece that arrives in frames
+ * @mr: the MR of the chunk that the target may access, or NULL
+ * @mr_offset: where that chunk begins in @buf
+ * @bounce: a chunk of a read, or the result of a fetch, that arrives in frames
  * @bounce_offset: where that belongs
  * @pos: the next byte that we send in frames
  * @end: and where to stop
- * @frame: the frame whose completion is ours
- * @since: when it joined its connection
- * @buf: the local buffer
+ * @frame: it ends when the device has completed this frame
+ * @since: when it joined its peer's queue, in jiffies
+ * @buf: the local buffer; last, since fidfd_tx_alloc() does not clear it
+ *
+ * Once it is admitted, the progress lock guards all of it.
  */
 struct fidfd_tx {
 	struct fidfd_req req;
@@ -91,6 +93,7 @@ struct fidfd_tx {
 	struct fidfd_ubuf buf;
 };
 
+/* True if data comes back into the owner's memory. */
 static inline bool fidfd_tx_reads(const struct fidfd_tx *tx)
 {
 	return tx->hdr.type == FIDFD_REC_READ ||
@@ -122,7 +125,10 @@ static inline bool fidfd_tx_is_aborted(const struct fidfd_tx *tx)
 		tx->seq < tx->abort_ordered);
 }
 
-/* Why it cannot go to the peer that has answered, if it cannot. */
+/*
+ * Once the connection is open: -EACCES if the peer belongs to the wrong user,
+ * -EFBIG if it cannot take an operation this large, or else 0.
+ */
 static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
 {
 	const struct fidfd_peer *peer = tx->xfer.peer;
@@ -134,8 +140,8 @@ static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
 
 extern struct kmem_cache *fidfd_tx_cache;
 
-struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto); /* no lock */
-void fidfd_tx_free(struct fidfd_tx *tx); /* no lock */
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto);
+void fidfd_tx_free(struct fidfd_tx *tx);
 void fidfd_tx_admit(struct fidfd_tx *tx);
 void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx);
 void fidfd_tx_discard(struct fidfd_tx *tx);
@@ -149,5 +155,6 @@ bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context);
 void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err);
 void fidfd_tx_close(struct fidfd_peer *peer, int err);
 void fidfd_tx_lost(struct fidfd_peer *peer, int err);
+void fidfd_order_peer_closed(struct fidfd_peer *peer);
 
 #endif

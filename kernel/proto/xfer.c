@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What both ends of an operation need: faults, keys and copied pieces. */
+/*
+ * What the initiator and the target both need to move data: waiting for a page
+ * fault or an MR, and copying a chunk through frames. No page fault is taken
+ * under the progress lock: the fault worker takes it, and the transfer tries
+ * again.
+ */
 #include <linux/slab.h>
 
 #include "proto/xfer.h"
@@ -7,6 +12,7 @@
 /* A record's payload is not cut shorter than this to fill a frame up. */
 #define FIDFD_MIN_FRAGMENT 512
 
+/* A transfer's page fault. @work brings its result under the progress lock. */
 struct fidfd_fault_wait {
 	struct fidfd_fault fault;
 	struct fidfd_work work;
@@ -18,10 +24,10 @@ static void fidfd_fault_wait_done(struct fidfd_fault *fault, int err)
 {
 	struct fidfd_fault_wait *fault_wait =
 		container_of(fault, struct fidfd_fault_wait, fault);
+	struct fidfd_proto *proto = fault_wait->xfer->peer->proto;
 
 	fault_wait->err = err;
-	fidfd_progress_schedule(fault_wait->xfer->peer->proto->conns.progress,
-				&fault_wait->work);
+	fidfd_progress_schedule(proto->conns.progress, &fault_wait->work);
 }
 
 static void fidfd_fault_wait_work(struct fidfd_work *work)
@@ -35,32 +41,49 @@ static void fidfd_fault_wait_work(struct fidfd_work *work)
 	fidfd_xfer_wake(xfer);
 }
 
+/**
+ * fidfd_xfer_cancel_fault() - stop waiting for a page fault, if there is one
+ * @xfer: the transfer
+ *
+ * Context: The progress lock.
+ */
 void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer)
 {
 	struct fidfd_fault_wait *fault_wait = xfer->fault_wait;
-	struct fidfd_proto *proto;
+	struct fidfd_proto *proto = xfer->peer->proto;
 
-	fidfd_proto_assert_locked(xfer->peer->proto);
+	fidfd_proto_assert_locked(proto);
 	if (likely(!fault_wait))
 		return;
-	proto = xfer->peer->proto;
 	fidfd_fault_cancel(proto->mem, &fault_wait->fault);
 	fidfd_progress_cancel(proto->conns.progress, &fault_wait->work);
 	xfer->fault_wait = NULL;
 	kfree(fault_wait);
 }
 
-/*
- * Takes the result of an access to the owner's memory, and returns true if it
- * worked. If not, the task has failed, or will be woken to try again.
+/**
+ * fidfd_xfer_accessed() - handle the result of an access to the owner's memory
+ * @xfer: the transfer
+ * @err: the result
+ * @ubuf: the buffer that was accessed
+ * @offset: where the range begins in it
+ * @len: the range's length
+ * @write: the access was a write
+ *
+ * -EAGAIN queues a page fault for the range, after which the transfer is woken
+ * to try again. Any other error fails the transfer.
+ *
+ * Context: The progress lock.
+ * Return: True if the access worked.
  */
 bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 			 bool write)
 {
+	struct fidfd_proto *proto = xfer->peer->proto;
 	struct fidfd_fault_wait *fault_wait;
 
-	fidfd_proto_assert_locked(xfer->peer->proto);
+	fidfd_proto_assert_locked(proto);
 	if (likely(!err))
 		return true;
 	if (err == -EAGAIN && xfer->fault_wait)
@@ -77,8 +100,8 @@ bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 	fidfd_work_init(&fault_wait->work, fidfd_fault_wait_work);
 	fault_wait->xfer = xfer;
 	xfer->fault_wait = fault_wait;
-	fidfd_fault_start(xfer->peer->proto->mem, &fault_wait->fault, ubuf,
-			  offset, len, write);
+	fidfd_fault_start(proto->mem, &fault_wait->fault, ubuf, offset, len,
+			  write);
 	return false;
 }
 
@@ -87,6 +110,14 @@ static void fidfd_xfer_mr_done(struct fidfd_mr *mr)
 	fidfd_xfer_ready(mr->owner);
 }
 
+/**
+ * fidfd_xfer_own_mr() - make a transfer runnable whenever an MR's work
+ * completes
+ * @xfer: the transfer
+ * @mr: the MR of its current chunk
+ *
+ * Context: The progress lock.
+ */
 void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr)
 {
 	fidfd_proto_assert_locked(xfer->peer->proto);
@@ -94,10 +125,19 @@ void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr)
 	mr->done = fidfd_xfer_mr_done;
 }
 
-/*
- * Sends the bytes from *@pos to @end of @copy, or else of @ubuf, in records of
- * @type. Stops early with -EAGAIN for want of room, or with 0 as
- * fidfd_xfer_accessed() does.
+/**
+ * fidfd_xfer_stream() - copy a range of bytes into frames
+ * @xfer: the transfer
+ * @type: the type of the records that carry them
+ * @id: the id in those records
+ * @ubuf: the source in the owner's memory, if @copy is NULL
+ * @copy: the source in the kernel, or NULL
+ * @pos: the offset of the next byte; advanced by what is sent
+ * @end: the offset at which to stop
+ *
+ * Context: The progress lock.
+ * Return: -EAGAIN if it ran out of room in frames. Otherwise 0: all is sent, or
+ * else the transfer waits for a page fault or has failed.
  */
 int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
@@ -108,7 +148,7 @@ int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 	int err = 0;
 	u32 len;
 
-	fidfd_proto_assert_locked(xfer->peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	while (*pos < end) {
 		len = min_t(u64, end - *pos, FIDFD_MIN_FRAGMENT);
 		rec = fidfd_rec_reserve(&peer->conn, sizeof(*rec) + len);
@@ -131,6 +171,14 @@ int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 	return 0;
 }
 
+/**
+ * fidfd_bounce_alloc() - allocate an empty bounce buffer
+ * @bounce: the bounce buffer
+ * @len: its size
+ *
+ * Context: May sleep.
+ * Return: 0 or -ENOMEM.
+ */
 int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len)
 {
 	bounce->data = kvmalloc(len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
@@ -139,6 +187,15 @@ int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len)
 	return bounce->data ? 0 : -ENOMEM;
 }
 
+/**
+ * fidfd_bounce_fill() - append a record's payload to a bounce buffer
+ * @bounce: the bounce buffer
+ * @data: the payload
+ * @len: its length
+ *
+ * Context: Any.
+ * Return: 0, or -EPROTO if the peer has sent more than fits.
+ */
 int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len)
 {
 	if (len > bounce->len - bounce->filled)
@@ -149,6 +206,12 @@ int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len)
 	return 0;
 }
 
+/**
+ * fidfd_bounce_free() - free a bounce buffer, if it is allocated
+ * @bounce: the bounce buffer
+ *
+ * Context: May sleep.
+ */
 void fidfd_bounce_free(struct fidfd_bounce *bounce)
 {
 	if (bounce->data)

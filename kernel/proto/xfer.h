@@ -8,13 +8,13 @@
 struct fidfd_fault_wait;
 
 /**
- * struct fidfd_xfer - an operation's turn at its connection
- * @peer: the connection
- * @node: in its @runnable or @local list
- * @local: which of the two
- * @step: does what can be done now. -EAGAIN if it needs room in a frame, and
- *	keeps its turn; else 0, and it may have freed the task.
- * @fault_wait: its wait for the fault worker
+ * struct fidfd_xfer - a transfer: the part of an operation that its peer runs
+ * @peer: the peer; NULL until a transmit is queued
+ * @node: in the peer's runnable or local list, or empty
+ * @local: its step needs no room in a frame, so it joins the local list
+ * @step: does what can be done now. Returns -EAGAIN if it needs room in a
+ *	frame, and stays first in line; else 0, and it may have freed the transfer.
+ * @fault_wait: the page fault that it waits for, or NULL
  * @err: the operation's first error, a negative errno
  */
 struct fidfd_xfer {
@@ -26,7 +26,7 @@ struct fidfd_xfer {
 	int err;
 };
 
-/* From within the connection's own parsing or pumping, which goes on to it. */
+/* Makes it runnable, for a caller after which fidfd_peer_xmit() runs anyway. */
 static inline void fidfd_xfer_ready(struct fidfd_xfer *xfer)
 {
 	struct fidfd_peer *peer = xfer->peer;
@@ -36,12 +36,14 @@ static inline void fidfd_xfer_ready(struct fidfd_xfer *xfer)
 			      xfer->local ? &peer->local : &peer->runnable);
 }
 
+/* Makes it runnable, and schedules its connection. */
 static inline void fidfd_xfer_wake(struct fidfd_xfer *xfer)
 {
 	fidfd_xfer_ready(xfer);
 	fidfd_conn_schedule(&xfer->peer->conn);
 }
 
+/* Records @err, unless there is an earlier error. */
 static inline void fidfd_xfer_fail(struct fidfd_xfer *xfer, int err)
 {
 	xfer->err = xfer->err ?: err;
@@ -56,7 +58,7 @@ int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
 		      u64 end);
 
-/* A piece on its way through frames, or a whole payload. */
+/* A kernel buffer for a chunk, or a whole payload, that arrives in frames. */
 struct fidfd_bounce {
 	void *data;
 	u32 len;
