@@ -13,8 +13,8 @@
 #pragma GCC diagnostic pop
 
 #include "conn/wire.h"
-#include "proto/records.h"
 #include "core/object.h"
+#include "proto/records.h"
 
 #define SIZE(type, bytes) static_assert(sizeof(struct type) == (bytes))
 #define COMMAND(type, bytes)                                      \

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Address vectors: handles, names and the ioctls. */
+/*
+ * Address vectors, as programs see them. Each is a handle in a domain, and
+ * refers to a table (proto/av_table.c). Handles that one user opens under one
+ * name, in one network namespace, share their table.
+ */
 #include <linux/hashtable.h>
 #include <linux/jhash.h>
 #include <linux/sched/signal.h>
@@ -13,7 +17,7 @@
 /**
  * struct fidfd_av_share - a table, and the name under which it is shared
  * @table: the table
- * @watch_lock: guards @watches; endpoints' engines nest inside it
+ * @watch_lock: guards @watches; progress locks nest inside it
  * @watches: one for each binding of each handle
  * @refs: one for each handle; drops to zero under fidfd_av_names_lock
  * @node: in fidfd_av_names, if it has a name
@@ -168,6 +172,14 @@ static void fidfd_av_drop_handle(struct fidfd_av *av)
 	fidfd_av_put(av);
 }
 
+/**
+ * fidfd_av_create() - handle FIDFD_AV_CREATE
+ * @obj: the domain
+ * @arg: a struct fidfd_av_create
+ *
+ * Context: An ioctl; no lock.
+ * Return: The new handle, or a negative errno.
+ */
 long fidfd_av_create(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_domain *domain = to_domain(obj);
@@ -200,6 +212,14 @@ long fidfd_av_create(struct fidfd_obj *obj, void *arg)
 	return handle;
 }
 
+/**
+ * fidfd_av_close() - handle FIDFD_AV_CLOSE
+ * @obj: the domain
+ * @arg: a struct fidfd_av_close
+ *
+ * Context: An ioctl; no lock.
+ * Return: 0, -EINVAL for an unknown handle, or -EBUSY while it is bound.
+ */
 long fidfd_av_close(struct fidfd_obj *obj, void *arg)
 {
 	struct xarray *avs = &to_domain(obj)->avs;
@@ -221,6 +241,13 @@ long fidfd_av_close(struct fidfd_obj *obj, void *arg)
 	return err;
 }
 
+/**
+ * fidfd_av_close_all() - close the handles that are left when a domain's fd
+ *	goes
+ * @domain: the domain
+ *
+ * Context: May sleep.
+ */
 void fidfd_av_close_all(struct fidfd_domain *domain)
 {
 	unsigned long handle;
@@ -233,6 +260,13 @@ void fidfd_av_close_all(struct fidfd_domain *domain)
 	}
 }
 
+/**
+ * fidfd_av_show_all() - report each of a domain's address vectors
+ * @obj: the domain
+ * @r: the report, resumed at its next_part
+ *
+ * Context: Takes the lock of the domain's handles.
+ */
 void fidfd_av_show_all(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct xarray *avs = &to_domain(obj)->avs;
@@ -268,6 +302,17 @@ static struct fidfd_av *fidfd_av_get(struct fidfd_domain *domain, u32 handle,
 	return av ?: ERR_PTR(-EINVAL);
 }
 
+/**
+ * fidfd_av_bind() - bind an endpoint to an address vector
+ * @domain: the domain
+ * @handle: the handle
+ * @watch: is told before addresses are removed
+ *
+ * The binding keeps the table alive, and the handle from being closed.
+ *
+ * Context: Takes the watch lock, so no progress lock may be held.
+ * Return: The address vector, or ERR_PTR(-EINVAL) for an unknown handle.
+ */
 struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
 			       struct fidfd_av_watch *watch)
 {
@@ -281,6 +326,13 @@ struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
 	return av;
 }
 
+/**
+ * fidfd_av_unbind() - undo fidfd_av_bind()
+ * @av: the address vector
+ * @watch: as given to fidfd_av_bind()
+ *
+ * Context: Takes the watch lock, so no progress lock may be held.
+ */
 void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch)
 {
 	mutex_lock(&av->share->watch_lock);
@@ -290,6 +342,13 @@ void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch)
 	fidfd_av_put(av);
 }
 
+/**
+ * fidfd_av_view() - get what proto/ resolves indices through
+ * @av: the address vector
+ *
+ * Context: Any.
+ * Return: The view, which is valid while @av is bound.
+ */
 struct fidfd_av_view *fidfd_av_view(struct fidfd_av *av)
 {
 	return &av->view;
@@ -311,7 +370,7 @@ static int fidfd_av_insert_one(struct fidfd_av *av,
 		index = fidfd_av_table_insert(table, &addr, &reuse);
 	if (!put_user(index, uindex))
 		return index >= 0;
-	/* Nobody could remove an entry whose index was never told. */
+	/* The program could never remove an entry whose index it did not get. */
 	if (index >= 0 && !reuse)
 		fidfd_av_table_remove(table, index);
 	return -EFAULT;
@@ -385,12 +444,25 @@ static long fidfd_av_all_or_error(const struct fidfd_av_io *cmd, long done)
 	return done == cmd->count ? 0 : -EINVAL;
 }
 
+/**
+ * fidfd_av_insert() - handle FIDFD_AV_INSERT
+ * @domain: the domain
+ * @arg: a struct fidfd_av_io
+ *
+ * Each address's index, or its negative errno, is written to user space.
+ *
+ * Context: An ioctl; no lock.
+ * Return: How many were inserted, or a negative errno.
+ */
 long fidfd_av_insert(struct fidfd_obj *domain, void *arg)
 {
 	return fidfd_av_for_each(domain, arg, true, fidfd_av_insert_one);
 }
 
-/* An index that is removed can be given to another peer at once. */
+/*
+ * A removed index can be given to another peer at once, so endpoints must first
+ * resolve the indices in their receive rings.
+ */
 static void fidfd_av_announce_removal(struct fidfd_domain *domain, u32 handle)
 {
 	struct fidfd_av *av = fidfd_av_get(domain, handle, false);
@@ -405,6 +477,15 @@ static void fidfd_av_announce_removal(struct fidfd_domain *domain, u32 handle)
 	fidfd_av_put(av);
 }
 
+/**
+ * fidfd_av_remove() - handle FIDFD_AV_REMOVE
+ * @domain: the domain
+ * @arg: a struct fidfd_av_io
+ *
+ * Context: An ioctl; no lock.
+ * Return: 0, -EINVAL if an index was not in use (the others are still removed),
+ * or another negative errno.
+ */
 long fidfd_av_remove(struct fidfd_obj *domain, void *arg)
 {
 	const struct fidfd_av_io *cmd = arg;
@@ -415,6 +496,14 @@ long fidfd_av_remove(struct fidfd_obj *domain, void *arg)
 	return fidfd_av_all_or_error(arg, done);
 }
 
+/**
+ * fidfd_av_lookup() - handle FIDFD_AV_LOOKUP
+ * @domain: the domain
+ * @arg: a struct fidfd_av_io
+ *
+ * Context: An ioctl; no lock.
+ * Return: 0, -EINVAL if an index was not in use, or another negative errno.
+ */
 long fidfd_av_lookup(struct fidfd_obj *domain, void *arg)
 {
 	long done = fidfd_av_for_each(domain, arg, false, fidfd_av_lookup_one);

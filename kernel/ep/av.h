@@ -3,23 +3,22 @@
 #ifndef FIDFD_EP_AV_H
 #define FIDFD_EP_AV_H
 
-#include "proto/av_table.h"
 #include "core/domain.h"
+#include "proto/av_table.h"
 
 struct fidfd_av;
 
 /**
  * struct fidfd_av_watch - a binding's notice of removals
- * @node: among the table's
- * @before_remove: called through any handle, with no lock but the list's; it
- *	resolves the indices that it has been given and has not looked at yet
+ * @node: in the table's list of watches
+ * @before_remove: called before a removal through any handle, under the watch
+ *	lock; it must resolve the indices that are still in receive rings
  */
 struct fidfd_av_watch {
 	struct list_head node;
 	void (*before_remove)(struct fidfd_av_watch *watch);
 };
 
-/* Handlers for the domain's ioctls */
 long fidfd_av_create(struct fidfd_obj *domain, void *arg);
 long fidfd_av_insert(struct fidfd_obj *domain, void *arg);
 long fidfd_av_remove(struct fidfd_obj *domain, void *arg);
@@ -28,13 +27,8 @@ long fidfd_av_close(struct fidfd_obj *domain, void *arg);
 
 void fidfd_av_show_all(struct fidfd_obj *domain, struct fidfd_report *r);
 
-/* Closes the handles that are left when the domain's fd goes. */
 void fidfd_av_close_all(struct fidfd_domain *domain);
 
-/*
- * A binding keeps the table, and its handle busy. Binding gives
- * ERR_PTR(-EINVAL) for an unknown handle. Unbinding may sleep.
- */
 struct fidfd_av *fidfd_av_bind(struct fidfd_domain *domain, u32 handle,
 			       struct fidfd_av_watch *watch);
 void fidfd_av_unbind(struct fidfd_av *av, struct fidfd_av_watch *watch);

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What an endpoint is bound to. Each role holds a use of its own. */
+/*
+ * Binding an endpoint to its CQs, counters, EQ, shared contexts and address
+ * vector. An object that is bound in several roles has one use for each.
+ */
 #include "ep/bind.h"
 #include "ep/ep.h"
 
@@ -9,39 +12,42 @@
 static int fidfd_ep_bind_cq(struct fidfd_ep *ep, struct fidfd_obj *obj,
 			    u32 flags)
 {
+	struct fidfd_proto *proto = &ep->proto;
+
 	if (!(flags & FIDFD_BIND_DIRECTIONS) ||
 	    (flags & ~(FIDFD_BIND_DIRECTIONS | FIDFD_BIND_SELECTIVE)))
 		return -EINVAL;
-	if (((flags & FIDFD_BIND_SEND) && ep->proto.tx_cq) ||
-	    ((flags & FIDFD_BIND_RECV) && ep->proto.rx_cq))
+	if (((flags & FIDFD_BIND_SEND) && proto->tx_cq) ||
+	    ((flags & FIDFD_BIND_RECV) && proto->rx_cq))
 		return -EEXIST;
 
 	if (flags & FIDFD_BIND_SEND) {
 		fidfd_obj_use_again(obj);
-		ep->proto.tx_cq = fidfd_to_cq(obj);
+		proto->tx_cq = fidfd_to_cq(obj);
 	}
 	if (flags & FIDFD_BIND_RECV) {
 		fidfd_obj_use_again(obj);
-		ep->proto.rx_cq = fidfd_to_cq(obj);
+		proto->rx_cq = fidfd_to_cq(obj);
 	}
 	if (flags & FIDFD_BIND_SELECTIVE)
-		ep->proto.selective |= flags & FIDFD_BIND_DIRECTIONS;
+		proto->selective |= flags & FIDFD_BIND_DIRECTIONS;
 	return 0;
 }
 
 static int fidfd_ep_bind_cntr(struct fidfd_ep *ep, struct fidfd_obj *obj,
 			      unsigned long roles)
 {
+	struct fidfd_proto *proto = &ep->proto;
 	unsigned int role;
 
 	if (!roles || (roles & ~FIDFD_BIND_ROLES))
 		return -EINVAL;
 	for_each_set_bit(role, &roles, FIDFD_ROLES)
-		if (ep->proto.cntr[role])
+		if (proto->cntr[role])
 			return -EEXIST;
 	for_each_set_bit(role, &roles, FIDFD_ROLES) {
 		fidfd_obj_use_again(obj);
-		ep->proto.cntr[role] = fidfd_to_cntr(obj);
+		proto->cntr[role] = fidfd_to_cntr(obj);
 	}
 	return 0;
 }
@@ -74,7 +80,7 @@ static int fidfd_ep_bind_shared(struct fidfd_ep *ep, struct fidfd_ep *shared,
 	return 0;
 }
 
-/* A receive in the ring names its source by an index that is about to go. */
+/* Receives in the ring may name their source by an index that is about to go. */
 static void fidfd_ep_before_av_remove(struct fidfd_av_watch *watch)
 {
 	struct fidfd_ep *ep = container_of(watch, struct fidfd_ep, av_watch);
@@ -105,7 +111,7 @@ static int fidfd_ep_bind_av(struct fidfd_ep *ep, u32 handle)
 	return 0;
 }
 
-/* Trades *@obj, and the caller's use of it, for the EQ before. */
+/* Takes over the caller's use of *@obj, and leaves there the old EQ or NULL. */
 static void fidfd_ep_bind_eq(struct fidfd_ep *ep, struct fidfd_obj **obj)
 {
 	struct fidfd_eq *eq = fidfd_to_eq(*obj);
@@ -138,6 +144,17 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
 	return fidfd_ep_bind_shared(ep, to_ep(*obj), flags);
 }
 
+/**
+ * fidfd_ep_bind() - handle FIDFD_EP_BIND
+ * @obj: the endpoint
+ * @arg: a struct fidfd_ep_bind
+ *
+ * Once the endpoint is enabled, only an EQ can be bound, and for some kinds an
+ * address vector.
+ *
+ * Context: An ioctl. Takes the endpoint's setup lock.
+ * Return: 0, or a negative errno.
+ */
 long fidfd_ep_bind(struct fidfd_obj *obj, void *arg)
 {
 	const unsigned int kinds = BIT(FIDFD_KIND_EQ) | BIT(FIDFD_KIND_CQ) |
@@ -170,9 +187,17 @@ long fidfd_ep_bind(struct fidfd_obj *obj, void *arg)
 	return err;
 }
 
-/* The endpoint is closed and has halted, so it reports nothing more. */
+/**
+ * fidfd_ep_unbind() - drop all of an endpoint's bindings
+ * @ep: an endpoint that is closed and quiesced, and so reports nothing more
+ *
+ * Its entries that still wait for room in a CQ, and its events, are purged.
+ *
+ * Context: Takes the progress lock.
+ */
 void fidfd_ep_unbind(struct fidfd_ep *ep)
 {
+	struct fidfd_proto *proto = &ep->proto;
 	struct fidfd_progress *progress = fidfd_ep_progress(ep);
 	struct fidfd_obj *bound[FIDFD_ROLES + 5];
 	unsigned int role, n = 0;
@@ -182,32 +207,32 @@ void fidfd_ep_unbind(struct fidfd_ep *ep)
 		fidfd_progress_set_cqs(progress, NULL, NULL);
 
 	fidfd_progress_lock(progress);
-	if (ep->proto.tx_cq)
-		fidfd_cq_purge(ep->proto.tx_cq, &ep->proto);
-	if (ep->proto.rx_cq)
-		fidfd_cq_purge(ep->proto.rx_cq, &ep->proto);
+	if (proto->tx_cq)
+		fidfd_cq_purge(proto->tx_cq, proto);
+	if (proto->rx_cq)
+		fidfd_cq_purge(proto->rx_cq, proto);
 	if (ep->eq)
 		fidfd_eq_purge(ep->eq, ep);
-	list_del_init(&ep->proto.rx_node);
-	ep->proto.rx = NULL;
+	list_del_init(&proto->rx_node);
+	proto->rx = NULL;
 
-	bound[n++] = fidfd_queue_obj(ep->proto.tx_cq);
-	bound[n++] = fidfd_queue_obj(ep->proto.rx_cq);
+	bound[n++] = fidfd_queue_obj(proto->tx_cq);
+	bound[n++] = fidfd_queue_obj(proto->rx_cq);
 	bound[n++] = fidfd_queue_obj(ep->eq);
 	for (role = 0; role < FIDFD_ROLES; role++)
-		bound[n++] = fidfd_queue_obj(ep->proto.cntr[role]);
+		bound[n++] = fidfd_queue_obj(proto->cntr[role]);
 	bound[n++] = ep->shared_tx ? &ep->shared_tx->obj : NULL;
 	bound[n++] = ep->shared_rx ? &ep->shared_rx->obj : NULL;
 	av = ep->av;
 
-	ep->proto.tx_cq = NULL;
-	ep->proto.rx_cq = NULL;
+	proto->tx_cq = NULL;
+	proto->rx_cq = NULL;
 	ep->eq = NULL;
-	memset(ep->proto.cntr, 0, sizeof(ep->proto.cntr));
+	memset(proto->cntr, 0, sizeof(proto->cntr));
 	ep->shared_tx = NULL;
 	ep->shared_rx = NULL;
 	ep->av = NULL;
-	ep->proto.av = NULL;
+	proto->av = NULL;
 	fidfd_progress_unlock(progress);
 
 	if (ep->ops->unbind)

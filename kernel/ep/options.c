@@ -5,7 +5,8 @@
 #include "proto/admit.h"
 #include "proto/rx.h"
 
-#define FIDFD_LEAST_HELD 1024
+/* The lowest values that a program may give to a bound. */
+#define FIDFD_LEAST_UNEXP 1024
 #define FIDFD_LEAST_BYTES SZ_64K
 
 static int fidfd_set_bound(u64 *bound, u64 value, u64 least, u64 most)
@@ -18,35 +19,45 @@ static int fidfd_set_bound(u64 *bound, u64 value, u64 least, u64 most)
 
 static int fidfd_ep_set_option(struct fidfd_ep *ep, u32 option, u64 value)
 {
+	struct fidfd_proto *proto = &ep->proto;
+
 	switch (option) {
 	case FIDFD_OPT_MIN_MULTI_RECV:
 		ep->min_multi_recv = min_t(u64, value, U32_MAX);
-		if (ep->proto.own_rx) {
-			fidfd_rx_read_ring(ep->proto.own_rx);
-			ep->proto.own_rx->min_multi_recv = ep->min_multi_recv;
+		if (proto->own_rx) {
+			fidfd_rx_read_ring(proto->own_rx);
+			proto->own_rx->min_multi_recv = ep->min_multi_recv;
 		}
 		return 0;
 	case FIDFD_OPT_MAX_CHANNELS:
 		if (!value || value > FIDFD_MAX_CHANNELS)
 			return -EINVAL;
-		WRITE_ONCE(ep->proto.conns.max_paths, value);
+		WRITE_ONCE(proto->conns.max_paths, value);
 		return 0;
 	/* The next tick gives peers the credit that a raised bound allows. */
 	case FIDFD_OPT_MAX_UNEXPECTED:
-		return fidfd_set_bound(&ep->proto.ops_pool.max, value,
-				       FIDFD_LEAST_HELD, FIDFD_MAX_HELD);
+		return fidfd_set_bound(&proto->ops_pool.max, value,
+				       FIDFD_LEAST_UNEXP, FIDFD_MAX_HELD);
 	case FIDFD_OPT_MAX_UNEXPECTED_BYTES:
-		return fidfd_set_bound(&ep->proto.bytes_pool.max, value,
+		return fidfd_set_bound(&proto->bytes_pool.max, value,
 				       FIDFD_LEAST_BYTES, FIDFD_MAX_HELD_BYTES);
 	case FIDFD_OPT_MAX_INJECTED:
-		fidfd_admit_wake(&ep->proto);
-		return fidfd_set_bound(&ep->proto.tx.max_injected, value,
+		fidfd_admit_wake(proto);
+		return fidfd_set_bound(&proto->tx.max_injected, value,
 				       FIDFD_LEAST_BYTES, FIDFD_MAX_INJECTED);
 	default:
 		return -EOPNOTSUPP;
 	}
 }
 
+/**
+ * fidfd_ep_setopt() - handle FIDFD_EP_SETOPT
+ * @obj: the endpoint
+ * @arg: a struct fidfd_ep_opt
+ *
+ * Context: An ioctl. Takes the setup lock and the progress lock.
+ * Return: 0, -EINVAL for a value out of range, or -EOPNOTSUPP.
+ */
 long fidfd_ep_setopt(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_ep_opt *cmd = arg;
@@ -59,6 +70,14 @@ long fidfd_ep_setopt(struct fidfd_obj *obj, void *arg)
 	return err;
 }
 
+/**
+ * fidfd_ep_getopt() - handle FIDFD_EP_GETOPT
+ * @obj: the endpoint
+ * @arg: a struct fidfd_ep_opt
+ *
+ * Context: An ioctl; no lock.
+ * Return: 0, or -EOPNOTSUPP for an unknown option.
+ */
 long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_ep *ep = to_ep(obj);

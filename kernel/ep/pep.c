@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Passive endpoints, and the connection requests that wait for an answer. */
+/*
+ * Passive endpoints. Each listens for MSG connections and reports a request as
+ * an event. The request waits here until the program rejects it, or makes an
+ * endpoint from it.
+ */
 #include <linux/slab.h>
 
 #include "ep/bind.h"
@@ -9,18 +13,18 @@
 
 /**
  * struct fidfd_pep - a listener
- * @obj: its head
+ * @obj: its fd
  * @context: the source of its events
- * @tos: for its connections, or -1
+ * @tos: the traffic class for its connections, or -1
  * @setup: guards @listener
- * @listener: its name
+ * @listener: its name, and the transport's listener
  * @lost_work: closes @listener when its device goes
  * @requests: unanswered, by id. Its lock guards the rest; changing @eq takes
  *	@setup too.
  * @next_id: ids are not reused soon, so that a stale one finds nothing
  * @pending: length of @requests
  * @backlog: bounds @pending
- * @eq: with a use
+ * @eq: where it reports; holds a use
  */
 struct fidfd_pep {
 	struct fidfd_obj obj;
@@ -198,7 +202,7 @@ static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
 	return 0;
 }
 
-/* Returns with @setup held, unless a close has overtaken the call. */
+/* Takes the setup lock, or returns -EBADFD if the fd has been closed. */
 static int fidfd_pep_lock(struct fidfd_pep *pep)
 {
 	mutex_lock(&pep->setup);
@@ -208,7 +212,7 @@ static int fidfd_pep_lock(struct fidfd_pep *pep)
 	return -EBADFD;
 }
 
-/* Returns the EQ before, which has lost our events and is to be let go. */
+/* Returns the old EQ, whose use the caller drops; a replaced one is purged. */
 static struct fidfd_eq *fidfd_pep_set_eq(struct fidfd_pep *pep,
 					 struct fidfd_eq *eq)
 {
@@ -361,6 +365,14 @@ static const struct fidfd_class fidfd_pep_class = {
 	.free = fidfd_pep_free,
 };
 
+/**
+ * fidfd_pep_create() - handle FIDFD_PEP_CREATE
+ * @fabric: the fabric
+ * @arg: a struct fidfd_pep_create
+ *
+ * Context: An ioctl; no lock.
+ * Return: The new fd, or a negative errno.
+ */
 long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 {
 	const struct fidfd_pep_create *cmd = arg;

@@ -37,7 +37,7 @@ static const struct {
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
 
-/* Without the engine, each count is right by itself. */
+/* Without the progress lock, the counts may be from different moments. */
 static void fidfd_traffic_add(u64 *sums, const struct fidfd_ep *ep)
 {
 	const void *stats = &ep->proto.stats;
@@ -57,6 +57,12 @@ static void fidfd_show_traffic(struct fidfd_report *r, const u64 *sums)
 			     sums[i]);
 }
 
+/**
+ * fidfd_totals_join() - include a new endpoint in its domain's totals
+ * @ep: the endpoint
+ *
+ * Context: Takes the lock of the domain's totals.
+ */
 void fidfd_totals_join(struct fidfd_ep *ep)
 {
 	struct fidfd_totals *totals = &ep->obj.domain->totals;
@@ -66,6 +72,13 @@ void fidfd_totals_join(struct fidfd_ep *ep)
 	mutex_unlock(&totals->lock);
 }
 
+/**
+ * fidfd_totals_leave() - fold an endpoint's final counts into its domain's
+ *	totals
+ * @ep: the endpoint
+ *
+ * Context: Takes the lock of the domain's totals.
+ */
 void fidfd_totals_leave(struct fidfd_ep *ep)
 {
 	struct fidfd_totals *totals = &ep->obj.domain->totals;
@@ -76,6 +89,14 @@ void fidfd_totals_leave(struct fidfd_ep *ep)
 	mutex_unlock(&totals->lock);
 }
 
+/**
+ * fidfd_totals_show() - report the traffic of a domain's endpoints, past and
+ *	present
+ * @domain: the domain
+ * @r: the report
+ *
+ * Context: Takes the lock of the domain's totals.
+ */
 void fidfd_totals_show(struct fidfd_domain *domain, struct fidfd_report *r)
 {
 	struct nlattr *nest = fidfd_nest_begin(r, FIDFD_A_TOTALS);
@@ -160,16 +181,16 @@ static void fidfd_show_rx(struct fidfd_report *r, struct fidfd_rx *rx)
 
 static void fidfd_show_failure(struct fidfd_report *r, struct fidfd_ep *ep)
 {
+	const struct fidfd_conns *conns = &ep->proto.conns;
 	struct nlattr *nest;
 
-	nest = ep->proto.conns.failure.error ?
-		       fidfd_nest_begin(r, FIDFD_A_FAILURE) :
-		       NULL;
+	nest = conns->failure.error ? fidfd_nest_begin(r, FIDFD_A_FAILURE) :
+				      NULL;
 	if (!nest)
 		return;
-	fidfd_show_addr(r, PEER, &ep->proto.conns.failure.peer);
-	fidfd_show(r, ERROR, -ep->proto.conns.failure.error);
-	fidfd_show_age(r, ep->proto.conns.failure.when);
+	fidfd_show_addr(r, PEER, &conns->failure.peer);
+	fidfd_show(r, ERROR, -conns->failure.error);
+	fidfd_show_age(r, conns->failure.when);
 	fidfd_nest_end(r, nest);
 }
 
@@ -198,50 +219,66 @@ static bool fidfd_pool_is_full(const struct fidfd_pool *pool)
 	return pool->held && !fidfd_pool_common(pool);
 }
 
+/**
+ * fidfd_ep_show_bounds() - report the memory bounds that an endpoint has
+ *	reached
+ * @ep: the endpoint
+ * @r: the report
+ *
+ * Context: The progress lock.
+ */
 void fidfd_ep_show_bounds(struct fidfd_ep *ep, struct fidfd_report *r)
 {
-	bool bytes_full = fidfd_pool_is_full(&ep->proto.bytes_pool);
+	struct fidfd_proto *proto = &ep->proto;
+	bool bytes_full = fidfd_pool_is_full(&proto->bytes_pool);
 	struct fidfd_peer *peer;
 
-	list_for_each_entry(peer, &ep->proto.conns.lru, conn.lru_node)
+	list_for_each_entry(peer, &proto->conns.lru, conn.lru_node)
 		bytes_full |= !list_empty(&peer->rx.pulls);
-	if (fidfd_pool_is_full(&ep->proto.ops_pool))
-		fidfd_show(r, AT_MAX_UNEXPECTED, ep->proto.ops_pool.max);
+	if (fidfd_pool_is_full(&proto->ops_pool))
+		fidfd_show(r, AT_MAX_UNEXPECTED, proto->ops_pool.max);
 	if (bytes_full)
-		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES,
-			   ep->proto.bytes_pool.max);
-	if (ep->proto.tx.injected > ep->proto.tx.max_injected)
-		fidfd_show(r, AT_MAX_INJECTED, ep->proto.tx.max_injected);
+		fidfd_show(r, AT_MAX_UNEXPECTED_BYTES, proto->bytes_pool.max);
+	if (proto->tx.injected > proto->tx.max_injected)
+		fidfd_show(r, AT_MAX_INJECTED, proto->tx.max_injected);
 }
 
+/**
+ * fidfd_ep_show() - report an endpoint's state, queues and traffic
+ * @obj: the endpoint
+ * @r: the report
+ *
+ * Context: Takes the progress lock.
+ */
 void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	u64 sums[FIDFD_TRAFFIC_COUNTS] = {};
 	struct fidfd_ep *ep = to_ep(obj);
-	struct fidfd_xprt *xprt = ep->proto.conns.xprt;
+	struct fidfd_proto *proto = &ep->proto;
+	struct fidfd_xprt *xprt = proto->conns.xprt;
 	int cpu;
 
 	fidfd_show(r, TYPE, ep->ops->type);
 	fidfd_show(r, STATE, fidfd_ep_nl_state(ep));
-	fidfd_show(r, TX_DEPTH, ep->proto.tx.depth);
+	fidfd_show(r, TX_DEPTH, proto->tx.depth);
 	fidfd_show(r, RX_DEPTH, ep->rx_depth);
 	if (!fidfd_ep_enabled(ep))
 		return;
 
 	fidfd_progress_lock(fidfd_ep_progress(ep));
-	fidfd_show_addr(r, LOCAL, &ep->proto.conns.self.addr);
+	fidfd_show_addr(r, LOCAL, &proto->conns.self.addr);
 	fidfd_show_addr(r, PEER, &ep->peer);
-	if (ep->proto.tx_cq)
-		fidfd_show(r, TX_CQ, fidfd_queue_obj(ep->proto.tx_cq)->id);
-	if (ep->proto.rx_cq)
-		fidfd_show(r, RX_CQ, fidfd_queue_obj(ep->proto.rx_cq)->id);
-	fidfd_show_rx(r, ep->proto.own_rx);
-	fidfd_show(r, HELD_BYTES, ep->proto.bytes_pool.held);
-	fidfd_show(r, TRANSMITS, atomic_read(&ep->proto.tx.used));
+	if (proto->tx_cq)
+		fidfd_show(r, TX_CQ, fidfd_queue_obj(proto->tx_cq)->id);
+	if (proto->rx_cq)
+		fidfd_show(r, RX_CQ, fidfd_queue_obj(proto->rx_cq)->id);
+	fidfd_show_rx(r, proto->own_rx);
+	fidfd_show(r, HELD_BYTES, proto->bytes_pool.held);
+	fidfd_show(r, TRANSMITS, atomic_read(&proto->tx.used));
 	fidfd_traffic_add(sums, ep);
 	fidfd_show_traffic(r, sums);
-	fidfd_show(r, CHANNELS, ep->proto.conns.paths);
-	fidfd_show(r, CHANNELS_PEAK, ep->proto.conns.paths_peak);
+	fidfd_show(r, CHANNELS, proto->conns.paths);
+	fidfd_show(r, CHANNELS_PEAK, proto->conns.paths_peak);
 	fidfd_show(r, BUFFER_BYTES, xprt ? xprt->ops->buffer_bytes(xprt) : 0);
 	if (ep->ops->show)
 		ep->ops->show(ep, r);
@@ -299,6 +336,13 @@ static void fidfd_show_oldest(struct fidfd_report *r, struct fidfd_peer *peer)
 	fidfd_nest_end(r, nest);
 }
 
+/**
+ * fidfd_ep_show_peers() - report each of an endpoint's peers
+ * @obj: the endpoint
+ * @r: the report, resumed at its next_part
+ *
+ * Context: Takes the progress lock.
+ */
 void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	struct fidfd_ep *ep = to_ep(obj);

@@ -1,11 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Which peers may use an endpoint's regions, and which user a name stands for. */
+/*
+ * Access control at the target: which peers may use an endpoint's regions, and
+ * which user a peer's name stands for. Documentation/security.rst has the
+ * rules.
+ */
 #include "conn/table.h"
 #include "proto/access.h"
 #include "proto/av_table.h"
 #include "proto/rx.h"
 #include "proto/rx_op.h"
 
+/* The rule that denies this peer all RMA and atomics, or 0. */
 static enum fidfd_denial fidfd_access_peer(const struct fidfd_peer *peer)
 {
 	const struct fidfd_proto *proto = peer->proto;
@@ -26,15 +31,24 @@ static enum fidfd_denial fidfd_access_peer(const struct fidfd_peer *peer)
 	return FIDFD_DENIED_STRANGER;
 }
 
-/* Gets the regions for a peer's RMA or atomic; -EACCES comes with @rxop->denial. */
+/**
+ * fidfd_access_check() - check a peer's RMA or atomic, and get its regions
+ * @rxop: the operation
+ * @remote: the ranges that it names
+ *
+ * Context: The progress lock.
+ * Return: 0 with the regions in @rxop->buf, -EACCES with the rule in
+ * @rxop->denial, or another negative errno.
+ */
 int fidfd_access_check(struct fidfd_rx_op *rxop,
 		       const struct fidfd_rma_iov *remote)
 {
-	struct fidfd_proto *proto = rxop->xfer.peer->proto;
+	struct fidfd_peer *peer = rxop->xfer.peer;
+	struct fidfd_proto *proto = peer->proto;
 	u32 access = 0, rights = 0;
 	int err;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(proto);
 	if (fidfd_rx_op_reads(&rxop->hdr)) {
 		access |= FIDFD_MR_REMOTE_READ;
 		rights |= FIDFD_EP_REMOTE_READ;
@@ -43,7 +57,7 @@ int fidfd_access_check(struct fidfd_rx_op *rxop,
 		access |= FIDFD_MR_REMOTE_WRITE;
 		rights |= FIDFD_EP_REMOTE_WRITE;
 	}
-	rxop->denial = fidfd_access_peer(rxop->xfer.peer);
+	rxop->denial = fidfd_access_peer(peer);
 	if (!rxop->denial && (rights & ~proto->flags))
 		rxop->denial = FIDFD_DENIED_ENDPOINT;
 	if (rxop->denial)
@@ -56,17 +70,22 @@ int fidfd_access_check(struct fidfd_rx_op *rxop,
 	return err;
 }
 
-/*
- * Ties the peer's entries in the address vector, and the receives directed at
- * it, to its user, unless they have one. Called when a channel comes up, and again
- * when the peer leaves, for what the program has added meanwhile.
+/**
+ * fidfd_access_claim() - tie a peer's name to its user
+ * @peer: the peer
+ *
+ * This applies to its entries in the address vector and to the receives
+ * directed at it, unless they have a user. It is called when a path comes up,
+ * and again when the peer leaves, for what the program has added meanwhile.
+ *
+ * Context: The progress lock.
  */
 void fidfd_access_claim(struct fidfd_peer *peer)
 {
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_av_view *av;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	/* A peer that has been replaced, or was already closed, has no name. */
 	if (!fidfd_conn_in_table(&peer->conn) ||
 	    peer->conn.state == FIDFD_CONN_UNCONFIRMED ||

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* An initiator's records: checking them, and making operations of them. */
+/*
+ * The records that an initiator sends, as the target takes them. They are
+ * checked against credit and the negotiated features. A small message that
+ * finds a receive is delivered at once; anything else becomes a struct
+ * fidfd_rx_op, which rx_op.c takes over.
+ */
 #include <linux/slab.h>
 
 #include "proto/access.h"
@@ -10,6 +15,7 @@
 #include "proto/rx.h"
 #include "proto/rx_op.h"
 
+/* Gets the regions, and prepares a completion if there is remote CQ data. */
 static int fidfd_rx_op_check_rma(struct fidfd_rx_op *rxop,
 				 const struct fidfd_arrival *op)
 {
@@ -64,7 +70,10 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 	return rxop;
 }
 
-/* The common case needs no state: true if the message has been delivered. */
+/*
+ * Copies a whole message into its receive and completes that. Returns false if
+ * a page fault is needed, for which the caller must make an rx op.
+ */
 static bool fidfd_rx_op_deliver(struct fidfd_proto *proto,
 				struct fidfd_recv *recv, const void *payload)
 {
@@ -99,6 +108,14 @@ static bool fidfd_rx_op_is_plain(const struct fidfd_peer *peer,
 	       fidfd_fence_is_open(peer, &op->hdr) && !peer->rx.aborts;
 }
 
+/**
+ * fidfd_rx_op_arrive() - take an operation's first record
+ * @peer: its initiator
+ * @op: the decoded record; its uid is filled in here
+ *
+ * Context: The progress lock.
+ * Return: 0, -EPROTO if the peer has broken a rule, or -ENOMEM.
+ */
 int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 {
 	struct fidfd_proto *proto = peer->proto;
@@ -107,7 +124,7 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	bool refuse;
 	u32 bytes;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	if (peer->rx.partial)
 		return -EPROTO;
 	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
@@ -151,7 +168,17 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	return 0;
 }
 
-/* Only a datagram that cannot be placed at once needs a connection. */
+/**
+ * fidfd_rx_op_datagram() - take a datagram
+ * @proto: the endpoint
+ * @from: the sender's name
+ * @op: its header and payload
+ *
+ * Only one that cannot be delivered at once needs a struct fidfd_peer.
+ *
+ * Context: The progress lock.
+ * Return: 0, or -ENOMEM if it was dropped.
+ */
 int fidfd_rx_op_datagram(struct fidfd_proto *proto,
 			 const struct fidfd_addr *from,
 			 const struct fidfd_arrival *op)
@@ -182,7 +209,15 @@ int fidfd_rx_op_datagram(struct fidfd_proto *proto,
 	return 0;
 }
 
-/* A later record from an operation's initiator. */
+/**
+ * fidfd_rx_op_follow_up() - take a MORE, RTS, DATA or FAIL record
+ * @peer: the operation's initiator
+ * @rec: the record
+ * @len: its length
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if the peer has broken a rule.
+ */
 int fidfd_rx_op_follow_up(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 			  u32 len)
 {
@@ -199,7 +234,7 @@ int fidfd_rx_op_follow_up(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 		return 0;
 	}
 
-	/* It may have crossed our answer, or come after we have given up. */
+	/* The record may have crossed our DONE, or follow an abort. */
 	rxop = xa_load(&peer->rx.ids, le32_to_cpu(rec->id));
 	if (!rxop || rxop->xfer.err || rxop->state == FIDFD_RX_OP_FINISHED)
 		return 0;

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
+ * The table behind an address vector: addresses by index, and the reverse.
+ *
  * An address costs 32 bytes in a page of entries, and 8 to 16 in an open hash
  * table of indices. Entries with one IP address and port form a ring, of which
  * only the oldest is hashed, so repeats make no look-up longer.
@@ -9,8 +11,8 @@
 #include <linux/vmalloc.h>
 
 #include "conn/identity.h"
-#include "proto/av_table.h"
 #include "limits.h"
+#include "proto/av_table.h"
 
 #define FIDFD_AV_HAS_ROOM XA_MARK_0
 #define FIDFD_AV_NO_INDEX U32_MAX
@@ -36,8 +38,8 @@ struct fidfd_av_entry {
 	u32 uid;
 };
 
-static_assert(sizeof(struct fidfd_av_entry) == 32 &&
-	      FIDFD_MAX_AV_SIZE <= BIT(24));
+static_assert(sizeof(struct fidfd_av_entry) == 32);
+static_assert(!((FIDFD_MAX_AV_SIZE - 1) >> 24), "an index must fit in 24 bits");
 
 /* An entry takes its bytes and one bit. */
 #define FIDFD_AV_ENTRY_BITS (1 + BITS_PER_TYPE(struct fidfd_av_entry))
@@ -62,6 +64,12 @@ struct fidfd_av_hash {
 	u32 slots[];
 };
 
+/**
+ * fidfd_av_table_init() - set up an empty table
+ * @table: the table, zeroed
+ *
+ * Context: May sleep.
+ */
 void fidfd_av_table_init(struct fidfd_av_table *table)
 {
 	mutex_init(&table->lock);
@@ -70,6 +78,12 @@ void fidfd_av_table_init(struct fidfd_av_table *table)
 	get_random_bytes(&table->key, sizeof(table->key));
 }
 
+/**
+ * fidfd_av_table_destroy() - free a table's memory
+ * @table: a table that nobody uses any more
+ *
+ * Context: May sleep.
+ */
 void fidfd_av_table_destroy(struct fidfd_av_table *table)
 {
 	struct fidfd_av_page *page;
@@ -308,6 +322,18 @@ static long fidfd_av_place(struct fidfd_av_table *table,
 	return index;
 }
 
+/**
+ * fidfd_av_table_insert() - add an address at the lowest free index
+ * @table: the table
+ * @addr: the address
+ * @reuse: if true, an address that is present keeps its index; on return,
+ *	whether that happened
+ *
+ * The entry is tied to no user, even if it is reused.
+ *
+ * Context: Takes the table's lock.
+ * Return: The index, -ENOSPC or -ENOMEM.
+ */
 long fidfd_av_table_insert(struct fidfd_av_table *table,
 			   const struct fidfd_addr *addr, bool *reuse)
 {
@@ -344,6 +370,14 @@ static void fidfd_av_vacate(struct fidfd_av_table *table, u32 index,
 		    FIDFD_AV_HAS_ROOM);
 }
 
+/**
+ * fidfd_av_table_remove() - remove an address
+ * @table: the table
+ * @index: the index, without context bits
+ *
+ * Context: Takes the table's lock.
+ * Return: 0, or -ENOENT if @index is not in use.
+ */
 int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index)
 {
 	const struct fidfd_av_entry *entry;
@@ -356,6 +390,16 @@ int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index)
 	return entry ? 0 : -ENOENT;
 }
 
+/**
+ * fidfd_av_table_get() - read the address at an index
+ * @table: the table
+ * @index: the index, without context bits
+ * @addr: gets the address
+ * @uid: gets its user, or FIDFD_UID_NONE
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -ENOENT if @index is not in use.
+ */
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
 		       struct fidfd_addr *addr, u32 *uid)
 {
@@ -394,7 +438,10 @@ static bool fidfd_av_admits(const struct fidfd_av_entry *entry, u32 uid)
 	return owner == uid || owner == FIDFD_UID_NONE || uid == FIDFD_UID_NONE;
 }
 
-/* The oldest entry for @addr that admits @uid. With @claim, all become its. */
+/*
+ * Finds an entry for @addr that admits @uid: the oldest, unless @claim asks to
+ * tie all such entries to @uid.
+ */
 static u64 fidfd_av_walk(struct fidfd_av_table *table,
 			 const struct fidfd_addr *addr, u32 uid, bool claim)
 {
@@ -418,6 +465,17 @@ static u64 fidfd_av_walk(struct fidfd_av_table *table,
 	return found;
 }
 
+/**
+ * fidfd_av_table_find() - find the index of an address
+ * @table: the table
+ * @addr: the address, whose scope is ignored
+ * @uid: the peer's user, or FIDFD_UID_NONE for any
+ *
+ * Context: May sleep: takes the table's lock if the oldest entry is another
+ * user's.
+ * Return: The oldest entry for @addr that is not another user's, or
+ * FIDFD_PEER_NONE.
+ */
 u64 fidfd_av_table_find(struct fidfd_av_table *table,
 			const struct fidfd_addr *addr, u32 uid)
 {
@@ -440,6 +498,16 @@ u64 fidfd_av_table_find(struct fidfd_av_table *table,
 	return entry ? fidfd_av_walk(table, addr, uid, false) : FIDFD_PEER_NONE;
 }
 
+/**
+ * fidfd_av_table_claim() - tie an address's entries to a user
+ * @table: the table
+ * @addr: the address
+ * @uid: the user
+ *
+ * Those that already have a user keep it.
+ *
+ * Context: Takes the table's lock.
+ */
 void fidfd_av_table_claim(struct fidfd_av_table *table,
 			  const struct fidfd_addr *addr, u32 uid)
 {

@@ -36,19 +36,10 @@ struct fidfd_av_table {
 void fidfd_av_table_init(struct fidfd_av_table *table);
 void fidfd_av_table_destroy(struct fidfd_av_table *table);
 
-/*
- * Gives the index. If @reuse is true an address that is present keeps its own;
- * on return, @reuse says whether that happened. Either way it has no user yet.
- */
 long fidfd_av_table_insert(struct fidfd_av_table *table,
 			   const struct fidfd_addr *addr, bool *reuse);
 int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index);
 
-/*
- * Getting takes no lock. Finding gives the oldest entry for @addr that is not
- * another user's, or FIDFD_PEER_NONE; it ignores the scope, and may sleep.
- * Claiming ties to @uid the entries for @addr that have no user yet, and may sleep.
- */
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,
 		       struct fidfd_addr *addr, u32 *uid);
 u64 fidfd_av_table_find(struct fidfd_av_table *table,

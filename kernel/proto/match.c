@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
+ * Matching of receives and messages.
+ *
  * Receives and messages wait in lists, oldest first, and most searches end at
  * the first entry. A search that has to go further puts what it passes over into
  * an index, so the indexed entries are always the oldest, and no later search
@@ -38,6 +40,13 @@ struct fidfd_unexp_entry {
 	unsigned int class;
 };
 
+/**
+ * fidfd_source_init() - make the form of a name that matching compares
+ * @source: gets the name
+ * @addr: the address, whose scope is ignored
+ *
+ * Context: Any.
+ */
 void fidfd_source_init(struct fidfd_source *source,
 		       const struct fidfd_addr *addr)
 {
@@ -114,6 +123,14 @@ static u64 fidfd_label_key(const struct fidfd_matcher *m,
 	       (label->tag & ~class->ignore);
 }
 
+/**
+ * fidfd_matcher_init() - set up an empty matcher
+ * @m: the matcher
+ *
+ * An empty matcher holds no memory, so there is nothing to destroy.
+ *
+ * Context: Any.
+ */
 void fidfd_matcher_init(struct fidfd_matcher *m)
 {
 	memset(m, 0, sizeof(*m));
@@ -132,6 +149,13 @@ void fidfd_matcher_init(struct fidfd_matcher *m)
 
 /* Posted receives */
 
+/**
+ * fidfd_match_post() - add a receive, as the newest
+ * @m: the matcher
+ * @posted: the receive
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted)
 {
 	m->posted_count++;
@@ -204,6 +228,13 @@ static void fidfd_removable_del(struct fidfd_matcher *m,
 		fidfd_multimap_del(&m->by_source, &posted->by_source);
 }
 
+/**
+ * fidfd_match_unpost() - remove a posted receive
+ * @m: the matcher
+ * @posted: the receive
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted)
 {
 	if (unlikely(posted->matchable))
@@ -264,6 +295,14 @@ fidfd_posted_search(struct fidfd_matcher *m, const struct fidfd_label *label)
 	return posted;
 }
 
+/**
+ * fidfd_match_posted() - find the oldest receive that matches a message
+ * @m: the matcher
+ * @label: the message's tag and sender
+ *
+ * Context: The caller's lock. May sleep.
+ * Return: The receive, which stays posted; or NULL.
+ */
 struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 					const struct fidfd_label *label)
 {
@@ -278,6 +317,14 @@ struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 	return NULL;
 }
 
+/**
+ * fidfd_match_context() - find the oldest receive with a context
+ * @m: the matcher
+ * @context: as the program posted it
+ *
+ * Context: The caller's lock. May sleep.
+ * Return: The receive, which stays posted; or NULL.
+ */
 struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context)
 {
 	struct fidfd_multimap_node *node;
@@ -295,6 +342,16 @@ struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context)
 	return posted;
 }
 
+/**
+ * fidfd_match_tie() - tie the receives directed at a name to a user
+ * @m: the matcher
+ * @source: the name
+ * @uid: the user
+ *
+ * Those that already have a user keep it.
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
 		     u32 uid)
 {
@@ -316,6 +373,14 @@ void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
 	}
 }
 
+/**
+ * fidfd_match_directed() - find the oldest receive directed at a name
+ * @m: the matcher
+ * @source: the name
+ *
+ * Context: The caller's lock. May sleep.
+ * Return: The receive, which stays posted; or NULL.
+ */
 struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
 					  const struct fidfd_source *source)
 {
@@ -339,8 +404,15 @@ struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
 	return posted;
 }
 
-/* Held messages */
+/* Unexpected messages */
 
+/**
+ * fidfd_match_add_unexp() - add an unexpected message, as the newest
+ * @m: the matcher
+ * @unexp: the message, with its label set
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_add_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp)
 {
 	m->unexp_count++;
@@ -404,6 +476,13 @@ static noinline void fidfd_unexp_unindex(struct fidfd_matcher *m,
 	}
 }
 
+/**
+ * fidfd_match_del_unexp() - remove an unexpected message that is not claimed
+ * @m: the matcher
+ * @unexp: the message
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_del_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp)
 {
 	if (unlikely(unexp->passed))
@@ -518,6 +597,14 @@ fidfd_unexp_search(struct fidfd_matcher *m, const struct fidfd_posted *posted)
 	return fidfd_unexp_extend(m, posted, place);
 }
 
+/**
+ * fidfd_match_unexp() - find the oldest message that a receive matches
+ * @m: the matcher
+ * @posted: the receive
+ *
+ * Context: The caller's lock. May sleep.
+ * Return: The message, which stays in the matcher; or NULL.
+ */
 struct fidfd_unexp *fidfd_match_unexp(struct fidfd_matcher *m,
 				      const struct fidfd_posted *posted)
 {
@@ -534,17 +621,40 @@ struct fidfd_unexp *fidfd_match_unexp(struct fidfd_matcher *m,
 
 /* Claimed messages */
 
+/**
+ * fidfd_match_claim() - reserve a message for a later receive
+ * @m: the matcher
+ * @unexp: a message that fidfd_match_del_unexp() has removed
+ * @context: the context that the receive will have
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_unexp *unexp,
 		       u64 context)
 {
 	fidfd_multimap_add(&m->claimed, &unexp->claim, context);
 }
 
+/**
+ * fidfd_match_unclaim() - remove a claimed message
+ * @m: the matcher
+ * @unexp: the message
+ *
+ * Context: The caller's lock. May sleep.
+ */
 void fidfd_match_unclaim(struct fidfd_matcher *m, struct fidfd_unexp *unexp)
 {
 	fidfd_multimap_del(&m->claimed, &unexp->claim);
 }
 
+/**
+ * fidfd_match_claimed() - find the oldest message claimed for a context
+ * @m: the matcher
+ * @context: the context
+ *
+ * Context: The caller's lock. May sleep.
+ * Return: The message, which stays claimed; or NULL.
+ */
 struct fidfd_unexp *fidfd_match_claimed(struct fidfd_matcher *m, u64 context)
 {
 	struct fidfd_multimap_node *node;

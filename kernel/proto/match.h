@@ -13,7 +13,7 @@
 
 struct fidfd_unexp_entry;
 
-/* An endpoint's name. @hash is never zero, except that it is for "anyone". */
+/* An endpoint's name. A @hash of zero stands for any source. */
 struct fidfd_source {
 	u32 hash;
 	u8 ip[16];
@@ -71,8 +71,8 @@ struct fidfd_posted {
 /**
  * struct fidfd_unexp - a message that no receive has taken
  * @label: set by the caller
- * @all: among the held messages, until it is claimed
- * @since: when it was held
+ * @all: among the unexpected messages, until it is claimed
+ * @since: when it became unexpected
  * @entries: its index entries, one for each class that has passed over it
  * @passed: some class has passed over it, with or without an entry
  * @claim: among the claimed messages
@@ -101,7 +101,7 @@ struct fidfd_match_class {
 };
 
 /**
- * struct fidfd_matcher - posted receives and held messages
+ * struct fidfd_matcher - posted receives and unexpected messages
  * @posted: all receives, oldest first
  * @unexp: all messages that are not claimed, oldest first
  * @posted_count: length of @posted
@@ -154,7 +154,6 @@ struct fidfd_matcher {
 	} unexp_classes[FIDFD_MATCH_CLASSES];
 };
 
-/* An empty matcher holds no memory. */
 void fidfd_matcher_init(struct fidfd_matcher *m);
 
 void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted);
@@ -162,16 +161,13 @@ void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted);
 void fidfd_match_add_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
 void fidfd_match_del_unexp(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
 
-/* Ties to @uid the receives directed at @source that have no user yet. */
 void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
 		     u32 uid);
 
-/* Sets aside, for @context, a message that is no longer held. */
 void fidfd_match_claim(struct fidfd_matcher *m, struct fidfd_unexp *unexp,
 		       u64 context);
 void fidfd_match_unclaim(struct fidfd_matcher *m, struct fidfd_unexp *unexp);
 
-/* Each gives the oldest that fits, or NULL; it stays where it is. */
 struct fidfd_posted *fidfd_match_posted(struct fidfd_matcher *m,
 					const struct fidfd_label *label);
 struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context);

@@ -6,12 +6,20 @@
 #include "proto/order_rx.h"
 #include "proto/rx_op.h"
 
-/* @rxop is a peer's RMA or atomic that has failed, and is about to finish. */
+/**
+ * fidfd_order_rx_failed() - abort what is ordered behind a failed RMA or atomic
+ * @rxop: the failed operation, which is about to finish
+ *
+ * If the initiator can send RESUME, the DONE gets the TORN bit, and ordered
+ * operations are aborted until the RESUME comes.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_order_rx_failed(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	/* A small operation that the target cannot carry out fails alone. */
 	if (rxop->refused || rxop->answered_early ||
 	    (!rxop->peer_err && rxop->hdr.size <= FIDFD_EAGER_MAX))
@@ -24,12 +32,17 @@ void fidfd_order_rx_failed(struct fidfd_rx_op *rxop)
 	peer->rx.aborts += rxop->torn || peer->conn.close_received;
 }
 
-/* @rxop has passed the gate. */
+/**
+ * fidfd_order_rx_check() - fail an operation that is ordered behind a failure
+ * @rxop: an operation that is being admitted
+ *
+ * Context: The progress lock.
+ */
 void fidfd_order_rx_check(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	if (rxop->xfer.err || !(rxop->hdr.flags & FIDFD_REC_F_ORDERED) ||
 	    (!peer->rx.aborts && rxop->seq >= peer->rx.abort_before))
 		return;
@@ -38,6 +51,15 @@ void fidfd_order_rx_check(struct fidfd_rx_op *rxop)
 	rxop->peer_err = -ECONNABORTED;
 }
 
+/**
+ * fidfd_order_resumed() - take a RESUME record
+ * @peer: the peer
+ *
+ * Ordered operations that arrived before it are still aborted.
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if none was due.
+ */
 int fidfd_order_resumed(struct fidfd_peer *peer)
 {
 	fidfd_proto_assert_locked(peer->proto);
@@ -48,7 +70,12 @@ int fidfd_order_resumed(struct fidfd_peer *peer)
 	return 0;
 }
 
-/* No RESUME will come for a channel that has gone. */
+/**
+ * fidfd_order_lost() - stop waiting for RESUMEs from a path that has gone
+ * @peer: the peer
+ *
+ * Context: The progress lock.
+ */
 void fidfd_order_lost(struct fidfd_peer *peer)
 {
 	fidfd_proto_assert_locked(peer->proto);

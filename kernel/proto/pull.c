@@ -11,13 +11,21 @@
 #include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
 
-/* @rxop has just been held. */
+/**
+ * fidfd_pull_queue() - queue an unexpected message to have its payload fetched
+ * @rxop: the message
+ *
+ * It does nothing unless the message is small, came without its payload, and is
+ * flagged PULL or is from a closing peer.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_pull_queue(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
-	/* All that a closing peer still offers is injected, whatever it says. */
+	fidfd_proto_assert_locked(peer->proto);
+	/* A closing peer has only injects left, whether flagged PULL or not. */
 	if ((rxop->hdr.ext == FIDFD_EXT_PULL || peer->conn.close_received) &&
 	    !rxop->xfer.err && !fidfd_rx_op_is_eager(rxop) && rxop->hdr.size &&
 	    rxop->hdr.size <= FIDFD_EAGER_MAX && !rxop->rts.len &&
@@ -25,7 +33,12 @@ void fidfd_pull_queue(struct fidfd_rx_op *rxop)
 		list_add_tail(&rxop->pull_node, &peer->rx.pulls);
 }
 
-/* The peer has begun to close. */
+/**
+ * fidfd_pull_all() - queue the pulls of all of a peer's unexpected messages
+ * @peer: a peer that has begun to close
+ *
+ * Context: The progress lock.
+ */
 void fidfd_pull_all(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
@@ -38,7 +51,14 @@ void fidfd_pull_all(struct fidfd_peer *peer)
 	}
 }
 
-/* Asks for as many payloads as the pool and the frames have room for. */
+/**
+ * fidfd_pull_run() - send a CTS for each queued pull that there is room for
+ * @peer: the peer
+ *
+ * It stops when the byte pool or the frames are full.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_pull_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop, *next;

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A receive: posting it, pairing it with a message, and describing that. */
+/*
+ * A receive: allocating and posting it, pairing it with a message, and filling
+ * in its completion. Peeks, claims and multi-receive buffers are handled here
+ * too. match.c chooses the pairs, and rx.c has the context that holds the
+ * receives.
+ */
 #include <linux/slab.h>
 
 #include "diag/trace.h"
@@ -26,13 +31,24 @@ static void fidfd_recv_release(struct fidfd_completion *comp)
 		fidfd_progress_schedule(rx->owner->conns.progress, &rx->work);
 }
 
-/* Counts against the depth, which the caller has checked. NULL if no memory. */
+/**
+ * __fidfd_recv_alloc() - allocate a receive
+ * @rx: the receive context
+ * @op: what the program posted
+ * @gfp: allocation flags
+ *
+ * It counts against the context's depth, which the caller has checked.
+ *
+ * Context: The progress lock.
+ * Return: The receive, or NULL for want of memory.
+ */
 struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
 				      const struct fidfd_op *op, gfp_t gfp)
 {
-	struct fidfd_recv *recv = fidfd_alloc_cache_take(&rx->alloc_cache);
+	struct fidfd_recv *recv;
 
 	fidfd_proto_assert_locked(rx->owner);
+	recv = fidfd_alloc_cache_take(&rx->alloc_cache);
 	if (!recv)
 		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
 	if (!recv)
@@ -50,7 +66,15 @@ struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
 	return recv;
 }
 
-/* Fills in what it matches. */
+/**
+ * fidfd_recv_prepare() - set the tag and the source that a receive matches
+ * @recv: the receive
+ * @op: what the program posted
+ *
+ * Context: The progress lock.
+ * Return: 0; or, for a directed receive, -EDESTADDRREQ if no address vector is
+ * bound and -ENOENT if the index is not in it.
+ */
 int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 {
 	struct fidfd_posted *posted = &recv->posted;
@@ -58,7 +82,7 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	struct fidfd_av_peer entry;
 	struct fidfd_av_view *av;
 
-	fidfd_proto_assert_locked(recv->rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	posted->tagged = op->flags & FIDFD_OP_TAGGED;
 	posted->tag = posted->tagged ? op->tag : 0;
 	posted->ignore = posted->tagged ? op->ignore : 0;
@@ -81,7 +105,13 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	return 0;
 }
 
-/* Ends a receive that is not posted and has no message. */
+/**
+ * fidfd_recv_fail() - complete a receive with an error and no message
+ * @recv: a receive that is not in the matcher
+ * @err: a negative errno
+ *
+ * Context: The progress lock.
+ */
 void fidfd_recv_fail(struct fidfd_recv *recv, int err)
 {
 	struct fidfd_proto *proto = fidfd_rx_home(recv->rx);
@@ -109,12 +139,23 @@ static void fidfd_unpaid_release(struct fidfd_completion *comp)
 		fidfd_conns_schedule(&proto->conns);
 }
 
-/* A completion that takes no posted receive, and so holds credit instead. */
+/**
+ * fidfd_recv_unpaid() - allocate a completion that consumes no posted receive
+ * @proto: the endpoint
+ * @gfp: allocation flags
+ *
+ * It reports remote CQ data, or one message in a multi-receive buffer. No depth
+ * bounds these, so peers' credit is withheld while too many wait for a CQ.
+ *
+ * Context: The progress lock.
+ * Return: The completion, or NULL for want of memory.
+ */
 struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_proto *proto, gfp_t gfp)
 {
-	struct fidfd_recv *recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
+	struct fidfd_recv *recv;
 
 	fidfd_proto_assert_locked(proto);
+	recv = kmem_cache_zalloc(fidfd_recv_cache, gfp);
 	if (!recv)
 		return NULL;
 	atomic_inc(&proto->unpaid);
@@ -125,6 +166,7 @@ struct fidfd_recv *fidfd_recv_unpaid(struct fidfd_proto *proto, gfp_t gfp)
 	return recv;
 }
 
+/* Reports the sender's index or, with FIDFD_EP_SOURCE_ERR, its unknown name. */
 static void fidfd_recv_name_source(struct fidfd_recv *recv,
 				   const struct fidfd_source *source, u32 uid)
 {
@@ -145,9 +187,9 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 }
 
 /*
- * Programs go through multi-receive buffers front to back, so there a message
- * must not pass one that only waits for a page. One that waits for its sender
- * holds nobody up.
+ * Programs go through multi-receive buffers front to back, so there a
+ * completion must not overtake an eager message that waits for a page fault. A
+ * rendezvous, which waits for its sender, delays no other completion.
  */
 static void fidfd_recv_keep_order(struct fidfd_req *req,
 				  const struct fidfd_header *hdr)
@@ -169,7 +211,15 @@ static void fidfd_cqe_set_len(struct fidfd_cqe *cqe, u64 len)
 		     upper_32_bits(len) << FIDFD_CQE_LEN_SHIFT;
 }
 
-/* Fills in the completion for an operation that has come in on @proto. */
+/**
+ * fidfd_recv_describe() - fill in the completion for an incoming operation
+ * @recv: the receive
+ * @proto: the endpoint on which it came in
+ * @hdr: its header
+ * @source: the sender's name
+ *
+ * Context: The progress lock.
+ */
 void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_proto *proto,
 			 const struct fidfd_header *hdr,
 			 const struct fidfd_source *source)
@@ -208,13 +258,22 @@ void fidfd_recv_describe(struct fidfd_recv *recv, struct fidfd_proto *proto,
 		fidfd_recv_name_source(recv, source, hdr->uid);
 }
 
-/* Ends a receive that has been described. */
+/**
+ * fidfd_recv_finish() - complete a receive that fidfd_recv_describe() filled in
+ * @recv: the receive
+ * @err: 0, or a negative errno
+ *
+ * Success becomes -EMSGSIZE if the message was truncated, or -EADDRNOTAVAIL if
+ * an unknown sender is to be reported.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 {
 	struct fidfd_cqe *cqe = &recv->req.comp.cqe;
 	struct fidfd_proto *proto = recv->req.proto;
 
-	fidfd_proto_assert_locked(recv->req.proto);
+	fidfd_proto_assert_locked(proto);
 	if (unlikely(err)) {
 		fidfd_cqe_set_len(cqe, 0);
 		cqe->overflow = 0;
@@ -275,7 +334,16 @@ static struct fidfd_recv *fidfd_recv_use(struct fidfd_recv *recv,
 	return recv;
 }
 
-/* The receive for a message that has come in on @proto, or NULL. */
+/**
+ * fidfd_rx_take() - find and consume the receive for a message
+ * @proto: the endpoint on which it came in
+ * @hdr: the message's header
+ * @source: the sender's name
+ *
+ * Context: The progress lock.
+ * Return: The receive, or a part of a multi-receive buffer, with its completion
+ * filled in; NULL if none matches.
+ */
 struct fidfd_recv *fidfd_rx_take(struct fidfd_proto *proto,
 				 const struct fidfd_header *hdr,
 				 const struct fidfd_source *source)
@@ -311,22 +379,41 @@ static void fidfd_rx_note_unexpected(struct fidfd_peer *peer,
 			       peer->source.ip, peer->source.port);
 }
 
+/**
+ * fidfd_rx_add_unexp() - keep a message that matched no receive
+ * @rx: the receive context
+ * @rxop: the message
+ *
+ * The first one makes user space enter the kernel for each new receive. The
+ * ring is then read again, so the message may be matched before this returns.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_add_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
 {
+	struct fidfd_peer *peer = rxop->xfer.peer;
+
 	fidfd_proto_assert_locked(rx->owner);
 	rxop->state = FIDFD_RX_OP_UNEXP;
-	rxop->unexp.label.source = &rxop->xfer.peer->source;
+	rxop->unexp.label.source = &peer->source;
 	rxop->unexp.label.tag = rxop->hdr.tag;
 	rxop->unexp.label.uid = rxop->hdr.uid;
 	rxop->unexp.label.tagged = rxop->hdr.flags & FIDFD_REC_F_TAGGED;
 	fidfd_match_add_unexp(&rx->matcher, &rxop->unexp);
-	fidfd_rx_note_unexpected(rxop->xfer.peer, &rxop->hdr);
+	fidfd_rx_note_unexpected(peer, &rxop->hdr);
 	if (rx->matcher.unexp_count == 1) {
 		fidfd_rx_update_ring(rx);
 		fidfd_rx_read_ring(rx);
 	}
 }
 
+/**
+ * fidfd_rx_del_unexp() - remove an unexpected or claimed message
+ * @rx: the receive context
+ * @rxop: the message
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_del_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop)
 {
 	fidfd_proto_assert_locked(rx->owner);
@@ -355,15 +442,16 @@ static struct fidfd_rx_op *fidfd_rx_find_claimed(struct fidfd_recv *recv)
 	return unexp ? container_of(unexp, struct fidfd_rx_op, unexp) : NULL;
 }
 
-/* Takes a held message into @recv, or with NULL discards it. */
-static void fidfd_rx_release(struct fidfd_rx *rx, struct fidfd_rx_op *rxop,
-			     struct fidfd_recv *recv)
+/* Starts an unexpected message into @recv, or with NULL discards it. */
+static void fidfd_rx_start_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop,
+				 struct fidfd_recv *recv)
 {
 	fidfd_rx_del_unexp(rx, rxop);
 	fidfd_rx_op_start(rxop, recv);
 	fidfd_conn_schedule(&rxop->xfer.peer->conn);
 }
 
+/* Handles a receive that has any of FIDFD_PEEK_FLAGS. */
 static void fidfd_recv_peek(struct fidfd_recv *recv)
 {
 	u32 flags = recv->req.flags;
@@ -381,12 +469,12 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 	peer = rxop->xfer.peer;
 	fidfd_recv_describe(recv, peer->proto, &rxop->hdr, &peer->source);
 	if (!(flags & (FIDFD_OP_PEEK | FIDFD_OP_DISCARD))) {
-		fidfd_rx_release(rx, rxop, recv);
+		fidfd_rx_start_unexp(rx, rxop, recv);
 		return;
 	}
 
 	if (flags & FIDFD_OP_DISCARD) {
-		fidfd_rx_release(rx, rxop, NULL);
+		fidfd_rx_start_unexp(rx, rxop, NULL);
 	} else if (flags & FIDFD_OP_CLAIM) {
 		fidfd_rx_del_unexp(rx, rxop);
 		rxop->state = FIDFD_RX_OP_CLAIMED;
@@ -399,14 +487,20 @@ static void fidfd_recv_peek(struct fidfd_recv *recv)
 	fidfd_proto_flush(peer->proto);
 }
 
-/* Touches no user memory, so any thread may do it. */
+/**
+ * fidfd_recv_post() - match a receive with unexpected messages, or queue it
+ * @recv: a receive that has been prepared
+ *
+ * Context: The progress lock. It touches no user memory, so any thread may call
+ * it.
+ */
 void fidfd_recv_post(struct fidfd_recv *recv)
 {
 	struct fidfd_rx *rx = recv->rx;
 	struct fidfd_rx_op *rxop;
 	bool spent;
 
-	fidfd_proto_assert_locked(recv->rx->owner);
+	fidfd_proto_assert_locked(rx->owner);
 	if (unlikely(recv->req.flags & FIDFD_PEEK_FLAGS)) {
 		fidfd_recv_peek(recv);
 		return;
@@ -414,9 +508,10 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
 		struct fidfd_peer *peer = rxop->xfer.peer;
 
-		fidfd_rx_release(rx, rxop,
-				 fidfd_recv_use(recv, peer->proto, &rxop->hdr,
-						&peer->source, &spent));
+		fidfd_rx_start_unexp(rx, rxop,
+				     fidfd_recv_use(recv, peer->proto,
+						    &rxop->hdr, &peer->source,
+						    &spent));
 		if (spent)
 			return;
 		cond_resched();

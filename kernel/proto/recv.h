@@ -12,8 +12,8 @@ struct fidfd_rx_op;
 
 /**
  * struct fidfd_recv - a receive, or the completion of a peer's write
- * @req: its head
- * @rx: the context in which it has a place; NULL if it has none
+ * @req: its request and completion
+ * @rx: the context whose depth it counts against, or NULL
  * @posted: what it matches
  * @min_free: a multi-receive buffer with less left is released
  * @truncated: its message is longer than @buf

@@ -1,11 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Moving an incoming operation's bytes. The target posts every READ and WRITE,
- * so it exposes no key; and it never waits for a pin, so it cannot deadlock at
- * the lock limit: what cannot be pinned is copied through frames.
+ * The target's side of a rendezvous, and the placing of payload that came in
+ * frames. The target posts every READ and WRITE, so it exposes no rkey. It
+ * never waits for a pin, so it cannot deadlock at the locked-memory limit: what
+ * cannot be pinned is copied through frames.
  *
  * The steps here return 0 to go on, -EINPROGRESS to wait for an event that
- * makes the task ready, or -EAGAIN to wait for room in a frame.
+ * makes the transfer ready, or -EAGAIN to wait for room in a frame.
  */
 #include <linux/slab.h>
 
@@ -17,7 +18,11 @@ static struct fidfd_mem *fidfd_rx_op_mem(const struct fidfd_rx_op *rxop)
 	return rxop->xfer.peer->proto->mem;
 }
 
-/* After an access that has not worked: failing is a way of going on. */
+/*
+ * Handles a failed access to the owner's memory. Returns -EINPROGRESS if a page
+ * fault was queued. Otherwise returns 0, and the operation finishes with
+ * xfer.err.
+ */
 static int fidfd_rx_op_access_failed(struct fidfd_rx_op *rxop, int err,
 				     u64 offset, u32 len, bool write)
 {
@@ -25,7 +30,14 @@ static int fidfd_rx_op_access_failed(struct fidfd_rx_op *rxop, int err,
 	return rxop->xfer.err ? 0 : -EINPROGRESS;
 }
 
-/* Gives back the offer that there is, and asks for @len bytes more. */
+/**
+ * fidfd_rx_op_send_cts() - release the initiator's chunk, and ask for more
+ * @rxop: the operation
+ * @len: bytes wanted from @rxop->done on; 0 only releases the chunk
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EAGAIN if no frame has room.
+ */
 int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
@@ -35,7 +47,7 @@ int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 	bool copy = rxop->copy_only || fidfd_header_is_atomic(&rxop->hdr) ||
 		    len <= FIDFD_EAGER_MAX;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	wire = (void *)fidfd_rec_reserve(&peer->conn, sizeof(*wire));
 	if (!wire)
 		return -EAGAIN;
@@ -53,11 +65,20 @@ int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 	return 0;
 }
 
+/**
+ * fidfd_rx_op_recv_rts() - take the RTS that answers our CTS
+ * @rxop: the operation
+ * @rec: the record
+ * @len: its length
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if it is malformed or not what the CTS asked for.
+ */
 int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 			 u32 len)
 {
 	const struct fidfd_rec_rts *wire = (const void *)rec;
-	/* An atomic's operands and a pulled payload come in one piece. */
+	/* An atomic's operands and a pulled payload come in one chunk. */
 	bool whole = fidfd_header_is_atomic(&rxop->hdr) || rxop->bytes;
 	struct fidfd_rts rts;
 
@@ -92,16 +113,18 @@ static u32 fidfd_rx_op_left(const struct fidfd_rx_op *rxop, u32 most)
 	return min_t(u64, rxop->want - rxop->done, most);
 }
 
+/* Pins our side of the next chunk, and posts the READ or WRITE. */
 static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
 {
+	struct fidfd_peer *peer = rxop->xfer.peer;
 	u32 len = fidfd_rx_op_left(rxop,
 				   min_t(u32, rxop->rts.len, FIDFD_MAX_CHUNK));
-	struct fidfd_path *path = rxop->xfer.peer->conn.path;
-	bool inward = rxop->hdr.type != FIDFD_REC_READ;
+	struct fidfd_path *path = peer->conn.path;
+	bool to_us = rxop->hdr.type != FIDFD_REC_READ;
 	struct fidfd_mr *mr;
 
 	mr = path->ops->mr_get(path, &rxop->buf, rxop->done, len,
-			       inward ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
+			       to_us ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
 	if (mr == ERR_PTR(-ENOBUFS)) {
 		rxop->copy_only = true;
 		rxop->rts.len = 0;
@@ -109,28 +132,30 @@ static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
 	}
 	if (IS_ERR(mr))
 		return fidfd_rx_op_access_failed(rxop, PTR_ERR(mr), rxop->done,
-						 len, inward);
+						 len, to_us);
 
 	fidfd_xfer_own_mr(&rxop->xfer, mr);
-	path->ops->mr_transfer(path, mr, !inward, rxop->rts.addr,
+	path->ops->mr_transfer(path, mr, !to_us, rxop->rts.addr,
 			       rxop->rts.rkey);
-	rxop->xfer.peer->proto->stats.zero_copy_bytes += mr->chunk.len;
+	peer->proto->stats.zero_copy_bytes += mr->chunk.len;
 	rxop->mr = mr;
 	return -EINPROGRESS;
 }
 
+/* Counts the chunk as moved, once the device has finished with it. */
 static int fidfd_rx_op_put_mr(struct fidfd_rx_op *rxop)
 {
-	struct fidfd_peer *peer = rxop->xfer.peer;
+	struct fidfd_path *path = rxop->xfer.peer->conn.path;
 	u32 len = rxop->mr->chunk.len;
 
-	if (!peer->conn.path->ops->mr_put(peer->conn.path, rxop->mr))
+	if (!path->ops->mr_put(path, rxop->mr))
 		return -EINPROGRESS;
 	rxop->mr = NULL;
 	fidfd_rx_op_advance(rxop, len);
 	return 0;
 }
 
+/* Sends a chunk of a read in RESULT records. */
 static int fidfd_rx_op_send_copy(struct fidfd_rx_op *rxop)
 {
 	u64 pos = rxop->done;
@@ -144,6 +169,7 @@ static int fidfd_rx_op_send_copy(struct fidfd_rx_op *rxop)
 	return ret;
 }
 
+/* Copies the bounce buffer to the owner's memory. */
 static int fidfd_rx_op_place(struct fidfd_rx_op *rxop)
 {
 	u32 len = fidfd_rx_op_left(rxop, rxop->bounce.len);
@@ -159,6 +185,7 @@ static int fidfd_rx_op_place(struct fidfd_rx_op *rxop)
 	return 0;
 }
 
+/* Carries out an atomic, or resumes it after a page fault. */
 static int fidfd_rx_op_apply(struct fidfd_rx_op *rxop)
 {
 	u32 size = rxop->hdr.size;
@@ -211,12 +238,21 @@ static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
 				fidfd_rx_op_move_by_mr(rxop);
 }
 
-/* Returns 0 once all is moved, or it has failed and the device is done. */
+/**
+ * fidfd_rx_op_move() - move as many bytes of a running operation as can be
+ * @rxop: the operation
+ *
+ * Context: The progress lock.
+ * Return: 0 once all are moved, or it has failed and the device has finished
+ * with its memory; -EINPROGRESS to wait for an event; -EAGAIN to wait for room
+ * in a frame.
+ */
 int fidfd_rx_op_move(struct fidfd_rx_op *rxop)
 {
-	int ret = rxop->mr ? fidfd_rx_op_put_mr(rxop) : 0;
+	int ret;
 
 	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	ret = rxop->mr ? fidfd_rx_op_put_mr(rxop) : 0;
 	while (!ret && !rxop->xfer.err && rxop->done < rxop->want)
 		ret = fidfd_rx_op_next(rxop);
 	return ret;

@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A receive context, and the ring through which receives reach it. */
+/*
+ * A receive context: the posted receives and unexpected messages of one
+ * endpoint, or of all that share it. User space posts receives through a shared
+ * ring, which is read only when something needs them. The ring is untrusted, so
+ * each entry is copied before it is checked.
+ */
 #include <linux/slab.h>
 
 #include "core/area.h"
@@ -15,7 +20,7 @@ static int fidfd_ring_op_check(const struct fidfd_op *op)
 	return op->iov_count ? -EINVAL : 0;
 }
 
-/* False if it has to stay in the ring for now. */
+/* Returns false for want of memory; the entry then stays in the ring. */
 static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
 				    const struct fidfd_op *shared, gfp_t gfp)
 {
@@ -40,7 +45,7 @@ static bool fidfd_rx_post_from_ring(struct fidfd_rx *rx,
 	return true;
 }
 
-/* A tail that cannot be right posts nothing, until it is put right. */
+/* How many entries are new. An impossible tail counts as none. */
 static u32 fidfd_ring_unread(const struct fidfd_rx *rx)
 {
 	/* Pairs with user space's release of tail. */
@@ -84,7 +89,14 @@ static void fidfd_rx_read(struct fidfd_rx *rx, gfp_t gfp)
 	fidfd_ring_free(rx, occupied - clamp(beyond, 0, occupied));
 }
 
-/* Everything that looks at the posted receives does this first. */
+/**
+ * fidfd_rx_read_ring() - post the receives that are in the ring
+ * @rx: the receive context
+ *
+ * Everything that looks at the posted receives calls this first.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_read_ring(struct fidfd_rx *rx)
 {
 	fidfd_proto_assert_locked(rx->owner);
@@ -92,7 +104,7 @@ void fidfd_rx_read_ring(struct fidfd_rx *rx)
 		fidfd_rx_read(rx, GFP_KERNEL);
 }
 
-/* Before ending receives: one that stayed in the ring would miss its end. */
+/* Reads the whole ring, so that cancelling or flushing misses no receive. */
 static void fidfd_rx_drain_ring(struct fidfd_rx *rx)
 {
 	fidfd_rx_read(rx, GFP_KERNEL | __GFP_NOFAIL);
@@ -108,10 +120,10 @@ static bool fidfd_rx_is_clear(const struct fidfd_proto *proto)
 	       list_empty(&proto->rx_order);
 }
 
-/* True if @op takes all of the message, and only a CQ entry tells of that. */
-static bool fidfd_op_simply_takes(const struct fidfd_op *op,
-				  const struct fidfd_proto *proto,
-				  const struct fidfd_header *hdr)
+/* True if @op matches, holds the whole message, and wants a plain CQ entry. */
+static bool fidfd_ring_op_fits(const struct fidfd_op *op,
+			       const struct fidfd_proto *proto,
+			       const struct fidfd_header *hdr)
 {
 	u32 kind = hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_OP_TAGGED : 0;
 
@@ -127,10 +139,18 @@ static bool fidfd_op_simply_takes(const struct fidfd_op *op,
 	       !(proto->selective & FIDFD_BIND_RECV);
 }
 
-/*
- * A whole message that fits the ring's next receive ends it with no request in
- * between. False leaves both as they were, but for bytes in the buffer, and
- * the long way then pairs the same two.
+/**
+ * fidfd_rx_place() - deliver a message straight to the ring's next receive
+ * @proto: the endpoint
+ * @msg: an eager message with all of its payload
+ * @source: the sender's name
+ *
+ * This fast path allocates no request. If it gives up, it has changed nothing
+ * but perhaps bytes in the buffer, and the ordinary path then pairs the same
+ * two.
+ *
+ * Context: The progress lock.
+ * Return: True if the receive has completed.
  */
 bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 		    const struct fidfd_source *source)
@@ -148,7 +168,7 @@ bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 	op = *fidfd_ring_next(rx);
 	/* From here on, only the copy is read. */
 	barrier();
-	if (!fidfd_op_simply_takes(&op, proto, hdr))
+	if (!fidfd_ring_op_fits(&op, proto, hdr))
 		return false;
 
 	fidfd_ubuf_set(&buf, op.buf.addr, op.buf.len);
@@ -181,7 +201,15 @@ bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 	return true;
 }
 
-/* A new receive can wait in the ring unless it would end at once. */
+/**
+ * fidfd_rx_update_ring() - tell user space whether to enter after posting
+ * @rx: the receive context
+ *
+ * A new receive can wait in the ring unless it might complete at once: with an
+ * unexpected message, or with @rx->error.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_update_ring(struct fidfd_rx *rx)
 {
 	bool enter = rx->matcher.unexp_count || rx->error;
@@ -207,6 +235,14 @@ static void fidfd_rx_fail(struct fidfd_rx *rx, struct fidfd_posted *posted,
 	cond_resched();
 }
 
+/**
+ * fidfd_rx_cancel() - cancel the oldest posted receive with a context
+ * @rx: the receive context
+ * @context: as the program posted it
+ *
+ * Context: The progress lock.
+ * Return: True if there was one.
+ */
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 {
 	struct fidfd_posted *posted;
@@ -220,7 +256,14 @@ bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 	return true;
 }
 
-/* Ends the receives that only @source could satisfy. */
+/**
+ * fidfd_rx_fail_source() - fail the receives that are directed at one peer
+ * @rx: the receive context
+ * @source: the peer's name
+ * @err: a negative errno
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_fail_source(struct fidfd_rx *rx,
 			  const struct fidfd_source *source, int err)
 {
@@ -232,7 +275,15 @@ void fidfd_rx_fail_source(struct fidfd_rx *rx,
 		fidfd_rx_fail(rx, posted, err);
 }
 
-/* No message will come any more. */
+/**
+ * fidfd_rx_flush() - fail all posted receives, as no message will come
+ * @rx: the receive context
+ * @err: a negative errno
+ *
+ * Later receives fail too, unless they match an unexpected message.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 {
 	struct fidfd_posted *posted, *next;
@@ -245,6 +296,15 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
 	fidfd_rx_drain_ring(rx);
 }
 
+/**
+ * fidfd_rx_create() - allocate a receive context and its ring
+ * @owner: the endpoint or shared context that it is part of
+ * @depth: how many receives it accepts
+ * @min_multi_recv: a multi-receive buffer with less left is released
+ *
+ * Context: May sleep.
+ * Return: The context, or NULL for want of memory.
+ */
 struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
 				 u32 min_multi_recv)
 {
@@ -267,6 +327,12 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
 	return rx;
 }
 
+/**
+ * fidfd_rx_destroy() - free a receive context
+ * @rx: a context with no receives, messages or users left
+ *
+ * Context: May sleep.
+ */
 void fidfd_rx_destroy(struct fidfd_rx *rx)
 {
 	fidfd_alloc_cache_trim(&rx->alloc_cache, fidfd_recv_cache);

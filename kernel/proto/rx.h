@@ -40,7 +40,7 @@ struct fidfd_rx {
 	int error;
 };
 
-/* Where a receive reports that ends with no message. */
+/* The endpoint that reports a receive which completes with no message. */
 static inline struct fidfd_proto *fidfd_rx_home(struct fidfd_rx *rx)
 {
 	return list_first_entry_or_null(&rx->protos, struct fidfd_proto, rx_node) ?:

@@ -1,7 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The life of an operation that has arrived: it passes the gate that keeps
- * order, is matched or held, waits for a slot, runs, and is answered.
+ * An operation of which we are the target, from arrival (arrive.c) to its
+ * answer. It waits in the fence queue if it must keep an order; a message is
+ * then matched, or kept as unexpected. A rendezvous waits for one of the peer's
+ * slots. Then the operation moves its bytes (rndv_rx.c), completes, and is
+ * answered with DONE.
+ *
+ * This file, recv.c and rx.c call each other because matching starts from
+ * either side: a new message looks for a receive, which reads the receive ring,
+ * and a new receive starts the unexpected message that it matches.
  */
 #include <linux/slab.h>
 
@@ -12,11 +19,12 @@
 #include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
 
-/* Operations of one peer that move pieces at a time. */
+/* How many operations of one peer may move chunks at a time. */
 #define FIDFD_SLOTS 8
 
 struct kmem_cache *fidfd_rx_op_cache;
 
+/* Admits operations from the fence queue, until one still has to wait. */
 static void fidfd_fence_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
@@ -34,13 +42,14 @@ static void fidfd_rx_op_run(struct fidfd_rx_op *rxop)
 {
 	rxop->state = FIDFD_RX_OP_RUNNING;
 	if (fidfd_rx_op_is_message(rxop) && fidfd_rx_op_is_eager(rxop)) {
-		/* It may be waiting to answer that it is held. */
+		/* It may be queued to acknowledge that it is buffered. */
 		list_del_init(&rxop->xfer.node);
 		rxop->xfer.local = true;
 	}
 	fidfd_xfer_ready(&rxop->xfer);
 }
 
+/* Gives free slots to the operations that wait for one. */
 static void fidfd_slots_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
@@ -55,12 +64,20 @@ static void fidfd_slots_run(struct fidfd_peer *peer)
 	}
 }
 
-/* A message has found its receive, or none to be discarded; RMA just begins. */
+/**
+ * fidfd_rx_op_start() - begin to move the bytes of an operation
+ * @rxop: the operation
+ * @recv: for a message, its receive, or NULL to discard it; otherwise ignored
+ *
+ * A rendezvous that is not copied through frames first waits for a slot.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	list_del_init(&rxop->pull_node);
 	rxop->want = rxop->hdr.size;
 	if (fidfd_rx_op_is_message(rxop)) {
@@ -69,7 +86,10 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 		if (recv)
 			rxop->buf = recv->buf;
 	}
-	/* A fence must not overtake a message that waits for a page. */
+	/*
+	 * An eager message counts too: it may wait for a page fault, and an
+	 * ordered operation must not overtake it then.
+	 */
 	rxop->active = !fidfd_rx_op_is_message(rxop) ||
 		       fidfd_rx_op_is_eager(rxop);
 	peer->rx.active += rxop->active;
@@ -84,13 +104,21 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 	fidfd_slots_run(peer);
 }
 
+/**
+ * fidfd_rx_op_admit() - match or start an operation that no fence holds back
+ * @rxop: the operation
+ *
+ * A message that matches no receive becomes unexpected.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_op_admit(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_recv *recv = NULL;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(proto);
 	fidfd_order_rx_check(rxop);
 	/* An aborted message is matched too, and fails its receive. */
 	if (fidfd_rx_op_is_message(rxop) && !peer->conn.closing && proto->rx) {
@@ -109,19 +137,19 @@ void fidfd_rx_op_admit(struct fidfd_rx_op *rxop)
 static void fidfd_rx_op_count_rma(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_proto *proto = rxop->xfer.peer->proto;
-	struct fidfd_cntr *cntr;
+	enum fidfd_role role = fidfd_rx_op_reads(&rxop->hdr) ?
+				       FIDFD_ROLE_REMOTE_READ :
+				       FIDFD_ROLE_REMOTE_WRITE;
+	struct fidfd_cntr *cntr = proto->cntr[role];
 
 	proto->stats.rma_served += !rxop->answered_early;
-	cntr = proto->cntr[fidfd_rx_op_reads(&rxop->hdr) ?
-				   FIDFD_ROLE_REMOTE_READ :
-				   FIDFD_ROLE_REMOTE_WRITE];
 	if (cntr)
 		fidfd_cntr_count(cntr, false);
 	if (fidfd_rx_op_writes(&rxop->hdr))
 		fidfd_ubuf_count_write(&rxop->buf);
 }
 
-/* Its bytes are moved: report that here, and let the next ones through. */
+/* Reports the result locally, and starts the operations that waited for it. */
 static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
@@ -131,7 +159,10 @@ static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 	fidfd_xfer_cancel_fault(&rxop->xfer);
 	fidfd_bounce_free(&rxop->bounce);
 	if (fidfd_rx_op_is_message(rxop)) {
-		/* A bad buffer is not the sender's concern; a dead owner is. */
+		/*
+		 * A bad receive buffer does not fail the send, but the exit of
+		 * the receiving process does.
+		 */
 		if (err && !fidfd_is_owner(peer->proto->obj->domain))
 			rxop->peer_err = rxop->peer_err ?: -ECONNRESET;
 		if (rxop->recv)
@@ -179,6 +210,7 @@ static u8 fidfd_rx_op_status(const struct fidfd_rx_op *rxop)
 	       (rxop->torn ? FIDFD_DONE_TORN : 0);
 }
 
+/* Sends DONE if it is owed. Returns -EAGAIN if no frame has room. */
 static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 {
 	u32 len = rxop->result && !rxop->peer_err ? rxop->hdr.size : 0;
@@ -202,8 +234,9 @@ static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 }
 
 /*
- * A read's answer can follow its last WRITE at once: it arrives after the bytes
- * or not at all. But a counter must not miss a read that the peer has seen end.
+ * A read's DONE can follow its last WRITE at once: it arrives after the bytes
+ * or not at all. With a counter bound it waits, so that the peer cannot see the
+ * read complete before it has been counted.
  */
 static int fidfd_rx_op_answer_early(struct fidfd_rx_op *rxop)
 {
@@ -231,6 +264,16 @@ static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 	cond_resched();
 }
 
+/**
+ * fidfd_rx_op_step() - advance an operation as far as it can go
+ * @xfer: the operation's transfer
+ *
+ * This is the ->step() of its transfer. It frees an operation that has finished
+ * and been answered.
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EAGAIN if it needs room in a frame.
+ */
 int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 {
 	struct fidfd_rx_op *rxop = container_of(xfer, struct fidfd_rx_op, xfer);
@@ -240,11 +283,14 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 	switch (rxop->state) {
 	case FIDFD_RX_OP_UNEXP:
 	case FIDFD_RX_OP_CLAIMED:
-		/* A message that is buffered whole has been delivered. */
+		/*
+		 * An unexpected eager message is fully buffered: acknowledge
+		 * it.
+		 */
 		rxop->peer_err = rxop->peer_err ?: xfer->err;
 		if (fidfd_rx_op_is_eager(rxop) || xfer->err)
 			return fidfd_rx_op_answer(rxop);
-		/* An empty grant lets the sender unpin until a receive matches. */
+		/* An empty CTS lets the sender unpin until a receive matches. */
 		return rxop->rts.len ? fidfd_rx_op_send_cts(rxop, 0) : 0;
 	case FIDFD_RX_OP_RUNNING:
 		ret = fidfd_rx_op_move(rxop);
@@ -263,16 +309,22 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 	}
 }
 
-/*
- * Ends it with @err, wherever it is. With @keep, a held message stays in its
- * place and fails the receive that takes it, so that no gap goes unnoticed.
- * One that waits at the gate ends in its turn.
+/**
+ * fidfd_rx_op_abort() - fail an operation, in whatever state it is
+ * @rxop: the operation
+ * @err: a negative errno
+ * @keep: leave an unexpected message in the matcher, to fail the receive that
+ *	takes it, so that the program notices the gap
+ *
+ * It finishes in a later step; one in the fence queue does so in its turn.
+ *
+ * Context: The progress lock.
  */
 void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	if (rxop->state == FIDFD_RX_OP_FINISHED)
 		return;
 	fidfd_xfer_fail(&rxop->xfer, err);
@@ -297,26 +349,39 @@ void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
 	fidfd_xfer_ready(&rxop->xfer);
 }
 
-/*
- * The initiator has given up, or is out of reach. Only a large message of an RDM
- * peer is withdrawn: a small one may be an inject, which its sender thinks sent.
+/**
+ * fidfd_rx_op_orphan() - abort an operation whose initiator failed or is lost
+ * @rxop: the operation
+ * @err: a negative errno
+ *
+ * An unexpected message is withdrawn only if it is large, unclaimed, not yet
+ * failed and from an RDM peer. A small one stays to fail its receive: it may be
+ * an inject, which its sender believes sent.
+ *
+ * Context: The progress lock.
  */
 void fidfd_rx_op_orphan(struct fidfd_rx_op *rxop, int err)
 {
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
-	fidfd_rx_op_abort(rxop, err,
-			  rxop->xfer.peer->proto->connected ||
-				  rxop->state == FIDFD_RX_OP_CLAIMED ||
-				  rxop->xfer.err ||
-				  rxop->hdr.size <= FIDFD_EAGER_MAX);
+	struct fidfd_proto *proto = rxop->xfer.peer->proto;
+
+	fidfd_proto_assert_locked(proto);
+	fidfd_rx_op_abort(
+		rxop, err,
+		proto->connected || rxop->state == FIDFD_RX_OP_CLAIMED ||
+			rxop->xfer.err || rxop->hdr.size <= FIDFD_EAGER_MAX);
 }
 
-/* Its record and eager payload are here, or as much as ever will be. */
+/**
+ * fidfd_rx_op_arrived() - admit an operation, or put it in the fence queue
+ * @rxop: an operation whose eager payload is complete, or never will be
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_op_arrived(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
-	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	fidfd_proto_assert_locked(peer->proto);
 	peer->rx.partial = NULL;
 	if (rxop->refused || (list_empty(&peer->rx.fence_queue) &&
 			      fidfd_fence_is_open(peer, &rxop->hdr))) {
@@ -327,13 +392,22 @@ void fidfd_rx_op_arrived(struct fidfd_rx_op *rxop)
 	}
 }
 
-/* The endpoint has halted. Unless it is closed, what has arrived stays. */
+/**
+ * fidfd_rx_op_close() - abort a peer's operations when the endpoint is quiesced
+ * @peer: the peer
+ * @err: a negative errno
+ *
+ * Unless the endpoint is closed, unexpected messages stay: eager ones can still
+ * be received, and the others fail their receives.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_op_close(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_rx_op *rxop;
 
-	fidfd_proto_assert_locked(peer->proto);
+	fidfd_proto_assert_locked(proto);
 	list_for_each_entry(rxop, &peer->rx.ops, all) {
 		bool unexp = fidfd_rx_op_is_unexp(rxop);
 		bool keep = unexp && !fidfd_proto_is_closed(proto);
@@ -344,7 +418,10 @@ void fidfd_rx_op_close(struct fidfd_peer *peer, int err)
 		fidfd_rx_op_abort(rxop, err, keep);
 		if (rxop->state == FIDFD_RX_OP_FINISHED || unexp)
 			continue;
-		/* A peer may never send the rest, so do not wait to let go. */
+		/*
+		 * The rest of the payload may never come, so release the
+		 * regions and the completion now.
+		 */
 		if (rxop->state == FIDFD_RX_OP_ARRIVING) {
 			fidfd_ubuf_put_regions(&rxop->buf);
 			if (rxop->recv)
@@ -356,7 +433,16 @@ void fidfd_rx_op_close(struct fidfd_peer *peer, int err)
 	}
 }
 
-/* The channel has gone, and its keys with it. A whole message is still good. */
+/**
+ * fidfd_rx_op_lost() - abort the operations that needed a path that has gone
+ * @peer: the peer
+ * @err: a negative errno
+ *
+ * The path's MRs have gone with it, and no answer is owed any more. An eager
+ * message that has arrived in full is still delivered.
+ *
+ * Context: The progress lock.
+ */
 void fidfd_rx_op_lost(struct fidfd_peer *peer, int err)
 {
 	struct fidfd_rx_op *rxop;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Operations of which we are the target. They need the engine locked. */
+/* Operations of which we are the target. All of this needs the progress lock. */
 #ifndef FIDFD_PROTO_RX_OP_H
 #define FIDFD_PROTO_RX_OP_H
 
@@ -9,46 +9,46 @@
 struct fidfd_recv;
 
 enum fidfd_rx_op_state {
-	FIDFD_RX_OP_ARRIVING,
-	FIDFD_RX_OP_FENCED,
-	FIDFD_RX_OP_UNEXP,
-	FIDFD_RX_OP_CLAIMED,
-	FIDFD_RX_OP_WAITING,
-	FIDFD_RX_OP_RUNNING,
-	FIDFD_RX_OP_FINISHED,
+	FIDFD_RX_OP_ARRIVING, /* its eager payload is incomplete */
+	FIDFD_RX_OP_FENCED, /* in the fence queue */
+	FIDFD_RX_OP_UNEXP, /* a message with no receive yet */
+	FIDFD_RX_OP_CLAIMED, /* likewise, but reserved by a peek */
+	FIDFD_RX_OP_WAITING, /* for a slot */
+	FIDFD_RX_OP_RUNNING, /* moving its bytes */
+	FIDFD_RX_OP_FINISHED, /* only its answer is left */
 };
 
 /**
  * struct fidfd_rx_op - an operation of which we are the target
- * @xfer: its turn
- * @all: in the connection's @ops
- * @node: in its @fence_queue or @waiting
- * @pull_node: in its @pulls, or empty
- * @seq: its number in the connection
- * @unexp: in the matcher, held or claimed
- * @hdr: its record
+ * @xfer: schedules its steps, and has its peer and its local error
+ * @all: in the peer's rx.ops
+ * @node: in the peer's rx.fence_queue or rx.waiting
+ * @pull_node: in the peer's rx.pulls, or empty
+ * @seq: its number among the peer's operations
+ * @unexp: in the matcher, while it is unexpected or claimed
+ * @hdr: its decoded record
  * @state: where it is
- * @owes_answer: @hdr.id is in the connection's @op_ids
- * @answered_early: it was answered with its last piece still moving
- * @active: it counts in the connection's @active
- * @has_slot: and in its @slots
+ * @owes_answer: DONE is still to be sent, and @hdr.id is in the peer's rx.ids
+ * @answered_early: DONE was sent while its last chunk was still moving
+ * @active: it counts in the peer's rx.active
+ * @has_slot: it counts in the peer's rx.slots
  * @awaited: see fidfd_proto_await()
- * @copy_only: our side of it cannot be pinned just now
- * @asked_copy: the last grant was for a copy
+ * @copy_only: our buffer could not be pinned, so the next CTS asks for a copy
+ * @asked_copy: the last CTS asked for a copy
  * @refused: it has failed before any of it was carried out
  * @torn: its answer asks for a RESUME
  * @denial: with -EACCES, the rule that refused it
  * @peer_err: why the initiator is to see it fail, if not for @xfer.err
- * @bytes: the credit that it holds
+ * @bytes: the byte credit that it holds
  * @recv: its completion, if it has one
  * @want: bytes to move in all
  * @done: of those, moved
- * @asked: bytes that a grant has asked for, with no offer yet
- * @rts: what is left of the initiator's piece, which begins at @done
- * @mr: our piece
+ * @asked: bytes that a CTS has asked for, until the RTS comes
+ * @rts: what is left of the initiator's chunk, which begins at @done
+ * @mr: the MR of our chunk, while a READ or WRITE uses it
  * @bounce: payload that has come in frames, and begins at @done
  * @applied: of an atomic, the bytes carried out
- * @result: and what it fetched
+ * @result: of a fetching atomic, the old values
  * @buf: the receive's buffer, or the regions
  */
 struct fidfd_rx_op {
@@ -112,6 +112,7 @@ static inline bool fidfd_rx_op_reads(const struct fidfd_header *hdr)
 	return hdr->type == FIDFD_REC_READ || hdr->type == FIDFD_REC_FETCH;
 }
 
+/* True unless @hdr is ordered and earlier operations are still active. */
 static inline bool fidfd_fence_is_open(const struct fidfd_peer *peer,
 				       const struct fidfd_header *hdr)
 {
