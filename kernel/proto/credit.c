@@ -249,10 +249,14 @@ int fidfd_credit_received(struct fidfd_peer *peer, u32 count, u32 bytes)
 bool fidfd_credit_may_pull(struct fidfd_peer *peer, u32 bytes)
 {
 	const struct fidfd_pool *pool = &peer->proto->bytes_pool;
+	u64 room = fidfd_pool_room(pool, &peer->rx.byte_share);
 
 	fidfd_proto_assert_locked(peer->proto);
+	/* What a closing peer cannot hand over is lost, so it may fill the pool. */
+	if (peer->conn.close_received)
+		room = fidfd_left(pool->max, pool->granted + pool->held);
 	/* A small pool's last eighth is less than one message. */
-	if (bytes <= fidfd_pool_room(pool, &peer->rx.byte_share) ||
+	if (bytes <= room ||
 	    (!peer->rx.byte_share.held && pool->held < pool->max))
 		return true;
 	WRITE_ONCE(peer->proto->withheld, true);

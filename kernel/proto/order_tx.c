@@ -26,7 +26,7 @@ static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
  * @tx: the transmit
  *
  * The queue is not searched for the transmits that a failure aborts. Instead
- * two sequence numbers, below which transmits are aborted, move down the queue
+ * a few sequence numbers, below which transmits are aborted, move down the queue
  * as each transmit leaves it.
  *
  * Context: The progress lock.
@@ -37,12 +37,27 @@ void fidfd_order_hand_down(struct fidfd_tx *tx)
 
 	fidfd_proto_assert_locked(tx->req.proto);
 	if (next) {
-		next->abort_ordered =
-			max(next->abort_ordered, tx->abort_ordered);
-		next->abort_fenced = max(next->abort_fenced, tx->abort_fenced);
+		next->abort.fenced = max(next->abort.fenced, tx->abort.fenced);
+		next->abort.ordered =
+			max(next->abort.ordered, tx->abort.ordered);
+		next->abort.behind_fence =
+			max(next->abort.behind_fence, tx->abort.behind_fence);
 	}
-	tx->abort_ordered = 0;
-	tx->abort_fenced = 0;
+	memset(&tx->abort, 0, sizeof(tx->abort));
+}
+
+/*
+ * A fence holds back all later transmits too. If its own never starts, the next
+ * one takes it over, and is aborted by a failure from before the fence.
+ */
+static void fidfd_order_pass_fence(struct fidfd_tx *tx)
+{
+	struct fidfd_tx *next = fidfd_order_next(tx);
+
+	if (tx->req.flags & FIDFD_OP_FENCE)
+		tx->abort.behind_fence = tx->abort.fenced;
+	if (next)
+		next->behind_fence = true;
 }
 
 /**
@@ -64,15 +79,20 @@ void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
 	 * An aborted transmit passes on the mark of the first failure, so that
 	 * what was posted after that failure is still carried out.
 	 */
-	if (fidfd_tx_is_aborted(tx))
-		mark = tx->req.flags & FIDFD_OP_FENCE ? tx->abort_fenced :
-							tx->abort_ordered;
-	else if (err && !tx->refused)
-		mark = tx->xfer.peer->tx.seq;
+	if (!fidfd_tx_is_aborted(tx))
+		mark = err && !tx->refused ? tx->xfer.peer->tx.seq : 0;
+	else if (fidfd_tx_has_fence(tx))
+		mark = tx->abort.fenced;
+	else
+		mark = tx->abort.ordered;
 
-	tx->abort_fenced = max(tx->abort_fenced, mark);
+	if (!tx->started && fidfd_tx_has_fence(tx))
+		fidfd_order_pass_fence(tx);
+	else
+		tx->abort.behind_fence = max(tx->abort.behind_fence, mark);
+	tx->abort.fenced = max(tx->abort.fenced, mark);
 	if (tx->hdr.type != FIDFD_REC_SEND)
-		tx->abort_ordered = max(tx->abort_ordered, mark);
+		tx->abort.ordered = max(tx->abort.ordered, mark);
 	fidfd_order_hand_down(tx);
 }
 

@@ -13,7 +13,6 @@
 #include "proto/arrive.h"
 #include "proto/credit.h"
 #include "proto/order_rx.h"
-#include "proto/order_tx.h"
 #include "proto/peer.h"
 #include "proto/pull.h"
 #include "proto/rndv_tx.h"
@@ -232,7 +231,7 @@ static void fidfd_peer_closing(struct fidfd_conn *conn)
 
 static void fidfd_peer_closed(struct fidfd_conn *conn)
 {
-	fidfd_order_peer_closed(to_peer(conn));
+	fidfd_tx_peer_closed(to_peer(conn));
 }
 
 /* On a shared receive context, another endpoint may still reach that name. */

@@ -192,7 +192,7 @@ void fidfd_tx_finish(struct fidfd_tx *tx, int err)
 		proto->stats.rma++;
 		proto->stats.rma_bytes += tx->hdr.size;
 	}
-	if (unlikely(err || tx->abort_fenced) && tx->xfer.peer)
+	if (unlikely(err || tx->abort.fenced) && tx->xfer.peer)
 		fidfd_order_tx_end(tx, err);
 	fidfd_tx_discard(tx);
 	fidfd_req_finish(&tx->req, err);
@@ -398,7 +398,7 @@ static void fidfd_tx_written(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	peer->conn.queued--;
 	list_del_init(&tx->node);
-	if (unlikely(tx->abort_fenced))
+	if (unlikely(tx->abort.fenced))
 		fidfd_order_hand_down(tx);
 	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
 		if (tx->answered || tx->xfer.err)
@@ -415,7 +415,7 @@ static bool fidfd_tx_may_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	return fidfd_conn_is_open(&peer->conn) && peer->tx.credit &&
 	       !tx->xfer.fault_wait &&
-	       (!(tx->req.flags & FIDFD_OP_FENCE) ||
+	       (!fidfd_tx_has_fence(tx) ||
 		list_is_first(&tx->all, &peer->tx.ops));
 }
 
@@ -637,7 +637,7 @@ void fidfd_tx_lost(struct fidfd_peer *peer, int err)
 }
 
 /**
- * fidfd_order_peer_closed() - end the aborted transmits to a peer that has
+ * fidfd_tx_peer_closed() - end the aborted transmits to a peer that has
  * closed
  * @peer: the peer
  *
@@ -646,7 +646,7 @@ void fidfd_tx_lost(struct fidfd_peer *peer, int err)
  *
  * Context: The progress lock.
  */
-void fidfd_order_peer_closed(struct fidfd_peer *peer)
+void fidfd_tx_peer_closed(struct fidfd_peer *peer)
 {
 	struct fidfd_tx *tx, *next;
 

@@ -22,8 +22,11 @@ struct fidfd_tx_remote {
  * @node: in the peer's tx.queue or tx.sent, or empty
  * @undelivered: in the peer's tx.undelivered, or empty
  * @seq: its number among the peer's transmits
- * @abort_ordered: an ordered transmit from here on is aborted if its @seq is lower
- * @abort_fenced: likewise a fenced one; never less than @abort_ordered
+ * @abort: from this one on, a queued transmit is aborted if its @seq is below:
+ * @abort.fenced: this, if it has FIDFD_OP_FENCE; never less than the other two
+ * @abort.ordered: this, if it is ordered
+ * @abort.behind_fence: this, if it is @behind_fence
+ * @behind_fence: it holds the fence of an earlier transmit that never started
  * @uid: the only user whom it may reach, or FIDFD_UID_NONE
  * @hdr: its record
  * @remote: for RMA and atomics
@@ -61,8 +64,12 @@ struct fidfd_tx {
 	struct list_head node;
 	struct list_head undelivered;
 	u64 seq;
-	u64 abort_ordered;
-	u64 abort_fenced;
+	struct {
+		u64 fenced;
+		u64 ordered;
+		u64 behind_fence;
+	} abort;
+	bool behind_fence;
 	u32 uid;
 	struct fidfd_header hdr;
 	struct fidfd_tx_remote *remote;
@@ -115,14 +122,21 @@ static inline bool fidfd_tx_in_queue(const struct fidfd_tx *tx)
 	       ((tx->hdr.flags & FIDFD_REC_F_EAGER) && tx->pos < tx->end);
 }
 
+/* True if it, and so all behind it, must wait for every earlier transmit. */
+static inline bool fidfd_tx_has_fence(const struct fidfd_tx *tx)
+{
+	return (tx->req.flags & FIDFD_OP_FENCE) || tx->behind_fence;
+}
+
 /* True if it has not started, and is ordered or fenced behind an aborted one. */
 static inline bool fidfd_tx_is_aborted(const struct fidfd_tx *tx)
 {
-	if (likely(tx->seq >= tx->abort_fenced) || tx->started)
+	if (likely(tx->seq >= tx->abort.fenced) || tx->started)
 		return false;
 	return (tx->req.flags & FIDFD_OP_FENCE) ||
+	       (tx->behind_fence && tx->seq < tx->abort.behind_fence) ||
 	       ((tx->hdr.flags & FIDFD_REC_F_ORDERED) &&
-		tx->seq < tx->abort_ordered);
+		tx->seq < tx->abort.ordered);
 }
 
 /*
@@ -155,6 +169,6 @@ bool fidfd_tx_cancel(struct fidfd_peer *peer, u64 context);
 void fidfd_tx_fail_queue(struct fidfd_peer *peer, int err);
 void fidfd_tx_close(struct fidfd_peer *peer, int err);
 void fidfd_tx_lost(struct fidfd_peer *peer, int err);
-void fidfd_order_peer_closed(struct fidfd_peer *peer);
+void fidfd_tx_peer_closed(struct fidfd_peer *peer);
 
 #endif

@@ -237,7 +237,8 @@ TEST_F(gone, what_the_bound_cuts_fails_its_receive)
 	post_and_end(TO, FROM, variant->ending, inject_all_and_settle);
 	expect_tagged(TO, LAST, 0);
 	arrived = COUNT - count_cut(TO, COUNT, INJECT_SIZE);
-	EXPECT_GE(arrived, room / 2);
+	/* More than the seven eighths that a peer gets while it is open. */
+	EXPECT_GT(arrived, room - room / 8);
 	EXPECT_LE(arrived, room);
 }
 

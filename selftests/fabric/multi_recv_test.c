@@ -120,6 +120,43 @@ TEST_F(multi, the_release_comes_after_every_message_in_the_buffer)
 	EXPECT_TRUE(pattern_matches(buf + MiB, SMALL, SMALL));
 }
 
+/* Fills most of a buffer, and sends what does not fit into the rest. */
+static void expect_second_message_in_the_next_buffer(struct node *a,
+						     struct node *b,
+						     bool unexpected)
+{
+	struct fi_cq_err_entry entry;
+	char *first, *second;
+
+	node_pair(a, b);
+	if (!unexpected)
+		first = post_buffer(a, 1000);
+	send_length(b, 800);
+	send_length(b, 300);
+	wait_until_held(a, 1 + unexpected);
+	if (unexpected)
+		first = post_buffer(a, 1000);
+
+	entry = cq_expect(a->rx_cq, first, 0);
+	CHECK_EQ(800, entry.len);
+	expect_release(a, first, entry.flags);
+	second = post_buffer(a, 1000);
+	expect_at(a, second, 0, 300, false);
+	CHECK(all_bytes_are(first + 800, 200, 0));
+}
+
+TEST_F(multi, with_no_minimum_a_message_that_does_not_fit_takes_the_next_buffer)
+{
+	TRACED(expect_second_message_in_the_next_buffer(&self->a, &self->b,
+							false));
+}
+
+TEST_F(multi, with_no_minimum_a_held_message_waits_for_the_next_buffer)
+{
+	TRACED(expect_second_message_in_the_next_buffer(&self->a, &self->b,
+							true));
+}
+
 TEST_F(multi, a_message_longer_than_the_buffer_is_truncated)
 {
 	struct fi_cq_err_entry entry;

@@ -20,6 +20,7 @@
 enum {
 	BARRIER = 1,
 	LEADER,
+	FENCE, /* an empty message between the leader and the followers */
 	FLAG_WRITE,
 	FLAG_ADD,
 	FLAG_READ,
@@ -36,6 +37,7 @@ enum {
  * @target: has the regions, and receives the messages
  * @origin: posts the transmits
  * @fence: FI_FENCE if that is what orders the followers, or else 0
+ * @one_fence: what orders them is one fenced message before them all
  * @flags: two words of the target's, under KEY, for the write and the atomic
  * @sent: the error with which each operation ended at the origin, or PENDING
  * @received: the same for the receives
@@ -43,6 +45,7 @@ enum {
 struct scene {
 	struct node target, origin;
 	uint64_t fence;
+	bool one_fence;
 	uint64_t *flags;
 	int sent[OPS], received[OPS];
 };
@@ -55,6 +58,7 @@ static void scene_init(struct scene *s, enum fi_ep_type type, uint64_t order,
 	s->target.hints->rx_attr->msg_order = order;
 	s->origin.hints->tx_attr->msg_order = order;
 	s->fence = fence;
+	s->one_fence = false;
 	for (int op = 0; op < OPS; op++) {
 		s->sent[op] = PENDING;
 		s->received[op] = PENDING;
@@ -92,6 +96,9 @@ static void post_followers(struct scene *s)
 				READ_OP(&seen, sizeof(seen), 0) };
 	struct node *origin = &s->origin;
 
+	if (s->one_fence)
+		CHECK_EQ(0, tsend_flags(origin, NULL, 0, FENCE, CTX(FENCE),
+					FI_FENCE));
 	if (!s->fence)
 		CHECK_EQ(0, tagged_inject(origin, DONE));
 	CHECK_EQ(0, tsend_flags(origin, pattern_alloc(SMALL, SMALL_SEND), SMALL,
@@ -208,11 +215,13 @@ static void expect_aborted_then_working(struct scene *s)
 
 /* clang-format off */
 FIXTURE(behind) { struct scene scene; };
-FIXTURE_VARIANT(behind) { enum fi_ep_type type; uint64_t order, fence; };
+FIXTURE_VARIANT(behind) { enum fi_ep_type type; uint64_t order, fence; bool one_fence; };
 FIXTURE_VARIANT_ADD(behind, rdm_ordered) { FI_EP_RDM, ORDER, 0 };
 FIXTURE_VARIANT_ADD(behind, rdm_fenced) { FI_EP_RDM, 0, FI_FENCE };
 FIXTURE_VARIANT_ADD(behind, msg_ordered) { FI_EP_MSG, ORDER, 0 };
 FIXTURE_VARIANT_ADD(behind, msg_fenced) { FI_EP_MSG, 0, FI_FENCE };
+FIXTURE_VARIANT_ADD(behind, rdm_one_fence) { FI_EP_RDM, 0, 0, true };
+FIXTURE_VARIANT_ADD(behind, msg_one_fence) { FI_EP_MSG, 0, 0, true };
 /* clang-format on */
 
 #define S (&self->scene)
@@ -220,6 +229,7 @@ FIXTURE_VARIANT_ADD(behind, msg_fenced) { FI_EP_MSG, 0, FI_FENCE };
 FIXTURE_SETUP(behind)
 {
 	scene_init(S, variant->type, variant->order, variant->fence);
+	S->one_fence = variant->one_fence;
 }
 
 FIXTURE_TEARDOWN(behind)
@@ -465,6 +475,9 @@ TEST_F(unordered, operations_pass_a_write_that_is_cancelled)
 	post_leader(S, RMA_WRITE, pattern_alloc(LARGE, 1), LARGE, BULK_KEY);
 	post_followers(S);
 	ASSERT_EQ(0, fi_cancel(&S->origin.ep->fid, CTX(LEADER)));
+	/* The leader's fence still holds them behind the barrier. */
+	sleep_ms(quiet_ms());
+	EXPECT_EQ(0, S->flags[0]);
 	open_barrier(S);
 	ASSERT_EQ(FI_ECANCELED, sent(S, LEADER));
 	TRACED(expect_followers_succeed(S));
