@@ -120,11 +120,10 @@ static int fidfd_close_told_to_stay(struct fidfd_conn *conn)
 static int fidfd_close_confirmed(struct fidfd_conn *conn)
 {
 	/* Pending steps go out in numerical order, so a RETIRE may come first. */
-	if (conn->state == FIDFD_CONN_RETIRING && !conn->outbound)
-		return 0;
-	if (conn->state != FIDFD_CONN_UNCONFIRMED)
+	if (conn->state == FIDFD_CONN_UNCONFIRMED)
+		fidfd_conn_set_state(conn, FIDFD_CONN_OPEN);
+	else if (conn->state != FIDFD_CONN_RETIRING || conn->outbound)
 		return -EPROTO;
-	fidfd_conn_set_state(conn, FIDFD_CONN_OPEN);
 	conn->conns->ops->identified(conn);
 	return 0;
 }

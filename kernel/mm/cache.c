@@ -364,7 +364,7 @@ struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 	spin_lock(&cache->lock);
 	cache->searches++;
 	pin = fidfd_cache_search(cache, addr, len, flags & FIDFD_PIN_WRITE);
-	if (pin && fidfd_cache_use(pin, flags & FIDFD_PIN_OFFERED))
+	if (pin && fidfd_cache_use(pin, flags & FIDFD_PIN_EXPOSED))
 		cache->hits++;
 	else
 		pin = NULL;
@@ -387,7 +387,7 @@ void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags)
 	bool dead;
 
 	spin_lock(&cache->lock);
-	if ((flags & FIDFD_PIN_OFFERED) && !--pin->exposed)
+	if ((flags & FIDFD_PIN_EXPOSED) && !--pin->exposed)
 		fidfd_exposed_uncharge(pin->mem, pin->dma.count);
 	pin->users--;
 	dead = !pin->users && !pin->cached;

@@ -102,7 +102,7 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  * The chunk is exposed: it stays pinned until a peer acts on it. Such chunks
  * may take at most half of the budget.
  */
-#define FIDFD_PIN_OFFERED BIT(1)
+#define FIDFD_PIN_EXPOSED BIT(1)
 
 /**
  * struct fidfd_chunk - a pinned, mapped range that the device owns

@@ -343,7 +343,7 @@ static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
 	pin->mem = mem;
 	pin->addr = addr & PAGE_MASK;
 	pin->users = 1;
-	pin->exposed = !!(flags & FIDFD_PIN_OFFERED);
+	pin->exposed = !!(flags & FIDFD_PIN_EXPOSED);
 	atomic_inc(&mem->pins);
 	return pin;
 }
@@ -354,7 +354,7 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 					  unsigned int flags)
 {
 	u32 count = PFN_UP(offset_in_page(run->addr) + run->len);
-	bool exposed = flags & FIDFD_PIN_OFFERED;
+	bool exposed = flags & FIDFD_PIN_EXPOSED;
 	struct fidfd_pin *pin;
 	int err;
 

@@ -37,7 +37,7 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 		return -ENOBUFS;
 	mr = path->ops->mr_get(
 		path, &tx->buf, offset, len,
-		FIDFD_PIN_OFFERED | (write ? FIDFD_PIN_WRITE : 0), max_mrs);
+		FIDFD_PIN_EXPOSED | (write ? FIDFD_PIN_WRITE : 0), max_mrs);
 	if (IS_ERR(mr)) {
 		if (PTR_ERR(mr) != -ENOBUFS)
 			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,

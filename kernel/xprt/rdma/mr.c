@@ -134,7 +134,7 @@ static struct fidfd_rdma_mr *fidfd_mr_lookup(struct fidfd_rdma *rdma,
 	unsigned int left = FIDFD_KEPT_MRS;
 	struct fidfd_rdma_mr *rmr;
 
-	if (!chunk->mapping || (chunk->flags & FIDFD_PIN_OFFERED))
+	if (!chunk->mapping || (chunk->flags & FIDFD_PIN_EXPOSED))
 		return NULL;
 	list_for_each_entry(rmr, &rdma->mr_cache, node) {
 		const struct fidfd_chunk *old = &rmr->mr.chunk;
