@@ -8,7 +8,7 @@
 #define FIDFD_EP_EP_H
 
 #include "ep/av.h"
-#include "proto/proto.h"
+#include "proto/rx.h"
 
 struct fidfd_ep;
 
@@ -113,7 +113,7 @@ struct fidfd_ep {
 	struct fidfd_ep *shared_tx;
 	struct fidfd_ep *shared_rx;
 	struct fidfd_av_watch av_watch;
-	u32 min_multi_recv;
+	struct fidfd_min_multi_recv min_multi_recv;
 	struct fidfd_addr peer;
 
 	struct fidfd_proto proto;

@@ -18,7 +18,6 @@
 #include "proto/rx.h"
 
 #define FIDFD_EP_FLAGS (2 * FIDFD_EP_STRICT_RMA - 1)
-#define FIDFD_DEF_MIN_MULTI_RECV 64
 
 static const struct fidfd_ep_ops *const fidfd_ep_kinds[] = {
 	[FIDFD_EP_MSG] = &fidfd_msg_ep_ops,
@@ -247,7 +246,8 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 
 	ep->context = cmd->context;
 	ep->rx_depth = cmd->rx_depth ?: FIDFD_MAX_DEPTH;
-	ep->min_multi_recv = FIDFD_DEF_MIN_MULTI_RECV;
+	ep->min_multi_recv.bytes = FIDFD_DEF_MIN_MULTI_RECV;
+	ep->min_multi_recv.is_default = true;
 	ep->tos = cmd->flags & FIDFD_EP_TOS ? cmd->tos : -1;
 	mutex_init(&ep->setup);
 

@@ -23,7 +23,8 @@ static int fidfd_ep_set_option(struct fidfd_ep *ep, u32 option, u64 value)
 
 	switch (option) {
 	case FIDFD_OPT_MIN_MULTI_RECV:
-		ep->min_multi_recv = min_t(u64, value, U32_MAX);
+		ep->min_multi_recv.bytes = min_t(u64, value, U32_MAX);
+		ep->min_multi_recv.is_default = false;
 		if (proto->own_rx) {
 			fidfd_rx_read_ring(proto->own_rx);
 			proto->own_rx->min_multi_recv = ep->min_multi_recv;
@@ -85,7 +86,7 @@ long fidfd_ep_getopt(struct fidfd_obj *obj, void *arg)
 
 	switch (cmd->option) {
 	case FIDFD_OPT_MIN_MULTI_RECV:
-		cmd->value = READ_ONCE(ep->min_multi_recv);
+		cmd->value = READ_ONCE(ep->min_multi_recv.bytes);
 		return 0;
 	case FIDFD_OPT_MAX_CHANNELS:
 		cmd->value = READ_ONCE(ep->proto.conns.max_paths);

@@ -88,7 +88,11 @@ int fidfd_recv_prepare(struct fidfd_recv *recv, const struct fidfd_op *op)
 	posted->ignore = posted->tagged ? op->ignore : 0;
 	posted->context = op->context;
 	posted->source.hash = 0;
-	recv->min_free = max(rx->min_multi_recv, 1U);
+	if (unlikely(op->flags & FIDFD_OP_MULTI_RECV)) {
+		recv->min_free = max(rx->min_multi_recv.bytes, 1U);
+		recv->default_min = rx->min_multi_recv.is_default;
+		recv->used = false;
+	}
 	recv->req.comp.cqe.tag = posted->tag;
 
 	if (!(rx->owner->flags & FIDFD_EP_DIRECTED) ||
@@ -310,10 +314,30 @@ static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
 	part->req.role = FIDFD_ROLE_RECV;
 	part->req.whole = &whole->req;
 	whole->req.parts++;
+	whole->used = true;
 	fidfd_ubuf_set(&part->buf, addr, len);
 	fidfd_ubuf_set(&whole->buf, addr + len, whole->buf.len - len);
 	whole->req.finished = whole->buf.len < whole->min_free;
 	return part;
+}
+
+/*
+ * True if a multi-receive buffer is to be released so that the next one can take
+ * the message whole. Other providers have a larger default minimum, and programs
+ * rely on that not to be truncated.
+ */
+static bool fidfd_recv_too_full(const struct fidfd_recv *recv, u64 size)
+{
+	return unlikely(recv->req.flags & FIDFD_OP_MULTI_RECV) &&
+	       recv->default_min && recv->used && size > recv->buf.len;
+}
+
+/* Gives back a multi-receive buffer that is not posted, with no message. */
+static void fidfd_recv_give_back(struct fidfd_recv *recv)
+{
+	recv->req.role = FIDFD_ROLE_NONE;
+	recv->req.comp.cqe.flags = 0;
+	fidfd_recv_fail(recv, 0);
 }
 
 /* Returns the receive for one message; @recv is used up if *@spent. */
@@ -361,11 +385,17 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_proto *proto,
 
 	fidfd_proto_assert_locked(proto);
 	fidfd_rx_read_ring(rx);
-	posted = fidfd_match_posted(&rx->matcher, &label);
-	if (!posted)
-		return NULL;
-	recv = fidfd_recv_use(container_of(posted, struct fidfd_recv, posted),
-			      proto, hdr, source, &spent);
+	for (;;) {
+		posted = fidfd_match_posted(&rx->matcher, &label);
+		if (!posted)
+			return NULL;
+		recv = container_of(posted, struct fidfd_recv, posted);
+		if (!fidfd_recv_too_full(recv, hdr->size))
+			break;
+		fidfd_match_unpost(&rx->matcher, posted);
+		fidfd_recv_give_back(recv);
+	}
+	recv = fidfd_recv_use(recv, proto, hdr, source, &spent);
 	if (spent)
 		fidfd_match_unpost(&rx->matcher, posted);
 	return recv;
@@ -508,6 +538,10 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
 		struct fidfd_peer *peer = rxop->xfer.peer;
 
+		if (fidfd_recv_too_full(recv, rxop->hdr.size)) {
+			fidfd_recv_give_back(recv);
+			return;
+		}
 		fidfd_rx_start_unexp(rx, rxop,
 				     fidfd_recv_use(recv, peer->proto,
 						    &rxop->hdr, &peer->source,

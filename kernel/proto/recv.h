@@ -16,6 +16,8 @@ struct fidfd_rx_op;
  * @rx: the context whose depth it counts against, or NULL
  * @posted: what it matches
  * @min_free: a multi-receive buffer with less left is released
+ * @default_min: the program has not chosen @min_free
+ * @used: a message has taken a part of that buffer
  * @truncated: its message is longer than @buf
  * @buf: its buffer; of a multi-receive buffer, what is left
  */
@@ -24,6 +26,8 @@ struct fidfd_recv {
 	struct fidfd_rx *rx;
 	struct fidfd_posted posted;
 	u32 min_free;
+	bool default_min;
+	bool used;
 	bool truncated;
 	struct fidfd_ubuf buf;
 };

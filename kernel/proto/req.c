@@ -6,8 +6,9 @@
 
 static bool fidfd_req_is_rx(const struct fidfd_req *req)
 {
-	return req->comp.cqe.flags & (FIDFD_CQE_RECV | FIDFD_CQE_REMOTE_WRITE |
-				      FIDFD_CQE_REMOTE_READ);
+	return req->comp.cqe.flags &
+	       (FIDFD_CQE_RECV | FIDFD_CQE_REMOTE_WRITE |
+		FIDFD_CQE_REMOTE_READ | FIDFD_CQE_MULTI_RECV);
 }
 
 static bool fidfd_req_wants_cqe(const struct fidfd_req *req, bool rx)

@@ -300,13 +300,13 @@ void fidfd_rx_flush(struct fidfd_rx *rx, int err)
  * fidfd_rx_create() - allocate a receive context and its ring
  * @owner: the endpoint or shared context that it is part of
  * @depth: how many receives it accepts
- * @min_multi_recv: a multi-receive buffer with less left is released
+ * @min_multi_recv: the endpoint's option
  *
  * Context: May sleep.
  * Return: The context, or NULL for want of memory.
  */
 struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
-				 u32 min_multi_recv)
+				 struct fidfd_min_multi_recv min_multi_recv)
 {
 	struct fidfd_rx *rx = kzalloc(sizeof(*rx), GFP_KERNEL_ACCOUNT);
 

@@ -7,6 +7,18 @@
 #include "proto/proto.h"
 #include "proto/records.h"
 
+#define FIDFD_DEF_MIN_MULTI_RECV 64
+
+/**
+ * struct fidfd_min_multi_recv - the option FIDFD_OPT_MIN_MULTI_RECV
+ * @bytes: a multi-receive buffer with less left is released
+ * @is_default: the program has not set it
+ */
+struct fidfd_min_multi_recv {
+	u32 bytes;
+	bool is_default;
+};
+
 /**
  * struct fidfd_rx - a receive context
  * @owner: the endpoint or shared context that it is part of
@@ -36,7 +48,7 @@ struct fidfd_rx {
 	u32 depth;
 	bool stalled;
 	struct fidfd_alloc_cache alloc_cache;
-	u32 min_multi_recv;
+	struct fidfd_min_multi_recv min_multi_recv;
 	int error;
 };
 
@@ -48,7 +60,7 @@ static inline struct fidfd_proto *fidfd_rx_home(struct fidfd_rx *rx)
 }
 
 struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
-				 u32 min_multi_recv);
+				 struct fidfd_min_multi_recv min_multi_recv);
 void fidfd_rx_destroy(struct fidfd_rx *rx);
 void fidfd_rx_read_ring(struct fidfd_rx *rx);
 bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
