@@ -323,7 +323,7 @@ static void tear_write(void)
 	memcpy(write + 1, &range, sizeof(range));
 	add_bare(&frame, FIDFD_REC_CLOSE, FIDFD_CLOSE_SOON);
 	add_bare(&frame, FIDFD_REC_FAIL, FIDFD_STATUS_CLOSED);
-	rogue.heard = note_answer;
+	rogue.received = note_answer;
 	rogue_send(&rogue, &frame);
 	while (!answered)
 		CHECK(rogue_poll(&rogue, patience_ms()));
@@ -367,9 +367,9 @@ TEST(an_ordered_inject_behind_a_closing_peers_torn_write_fails)
 
 static void call_from(const struct fidfd_addr *name, struct flow *flow)
 {
-	struct fidfd_hello hello = rogue_hello(true, ntohs(name->port));
+	struct fidfd_private_data pdata = rogue_pdata(true, ntohs(name->port));
 
-	rogue_call(&rogue, &flow->name, &hello);
+	rogue_call(&rogue, &flow->name, &pdata);
 	CHECK(rogue_answered(&rogue));
 }
 
