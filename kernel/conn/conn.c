@@ -217,7 +217,7 @@ void fidfd_conn_cut(struct fidfd_conn *conn, int err)
 	fidfd_conn_schedule(conn);
 }
 
-/* Each cause has its own clock: a peer that was busy has not been absent. */
+/* The time allowed for an absent peer counts from when it last answered "busy". */
 static bool fidfd_backoff_may_retry(struct fidfd_backoff *backoff, int err)
 {
 	unsigned long tick = fidfd_tick();

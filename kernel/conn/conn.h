@@ -120,7 +120,7 @@ struct fidfd_requests {
  * @requests: of an RDM endpoint
  * @routes: of a datagram endpoint
  * @quiesced: the endpoint starts nothing new
- * @killed: and nobody had closed it or shut it down
+ * @killed: it was quiesced by its owner's death or a hangup, not by the program
  * @failure: the last connection that failed, or could not be made
  * @failure.peer: to whom
  * @failure.error: why, or 0 if none has

@@ -5,6 +5,7 @@
  */
 #include <linux/once.h>
 #include <linux/random.h>
+#include <linux/string.h>
 
 #include "conn/identity.h"
 

@@ -51,9 +51,9 @@ static int fidfd_rdm_up(struct fidfd_conn *conn)
 	}
 
 	/*
-	 * The side that connects may have closed since it asked, and what the other
-	 * has queued may be meant for its successor. So that starts nothing until
-	 * it has received FIDFD_CLOSE_OPEN.
+	 * A peer may have closed since it asked to connect, and what we have queued
+	 * may be meant for the next endpoint of its name. So after accepting we
+	 * start nothing until the peer has sent FIDFD_CLOSE_OPEN.
 	 */
 	if (fidfd_conn_has_ext(conn) && !conn->outbound) {
 		fidfd_conn_set_state(conn, FIDFD_CONN_UNCONFIRMED);

@@ -9,7 +9,8 @@
  *
  * An index is keyed by the parts of a label that a class of receives compares.
  * It only proposes candidates: fidfd_matches() decides. Classes beyond
- * FIDFD_MATCH_CLASSES are searched in order.
+ * FIDFD_MATCH_CLASSES are searched in order. While the matcher is empty,
+ * fidfd_rx_place() compares a message with the ring's next receive by itself.
  */
 #include <linux/jhash.h>
 #include <linux/jiffies.h>
@@ -91,7 +92,7 @@ static bool fidfd_class_has(const struct fidfd_match_class *class,
 	       class->directed == !!posted->source.hash;
 }
 
-/* What a message would show that @posted matches. */
+/* The label of a message that @posted would match. */
 static struct fidfd_label fidfd_label_of(const struct fidfd_posted *posted)
 {
 	return (struct fidfd_label){
@@ -137,8 +138,8 @@ void fidfd_matcher_init(struct fidfd_matcher *m)
 	INIT_LIST_HEAD(&m->posted);
 	INIT_LIST_HEAD(&m->unexp);
 	m->seed = get_random_u64();
-	m->last_matchable = &m->posted;
-	m->last_removable = &m->posted;
+	m->last_by_label = &m->posted;
+	m->last_by_context = &m->posted;
 	fidfd_multimap_init(&m->by_label);
 	fidfd_multimap_init(&m->by_context);
 	fidfd_multimap_init(&m->by_source);
@@ -161,8 +162,8 @@ void fidfd_match_post(struct fidfd_matcher *m, struct fidfd_posted *posted)
 	m->posted_count++;
 	posted->seq = m->seq++;
 	posted->since = jiffies;
-	posted->matchable = false;
-	posted->removable = false;
+	posted->in_label_index = false;
+	posted->in_context_index = false;
 	list_add_tail(&posted->all, &m->posted);
 }
 
@@ -180,8 +181,8 @@ static unsigned int fidfd_posted_class(struct fidfd_matcher *m,
 	return place;
 }
 
-static void fidfd_matchable_add(struct fidfd_matcher *m,
-				struct fidfd_posted *posted)
+static void fidfd_label_index_add(struct fidfd_matcher *m,
+				  struct fidfd_posted *posted)
 {
 	const struct fidfd_label label = fidfd_label_of(posted);
 	unsigned int place = fidfd_posted_class(m, posted);
@@ -192,37 +193,37 @@ static void fidfd_matchable_add(struct fidfd_matcher *m,
 			   fidfd_label_key(m, &m->posted_classes[place].is,
 					   place, &label));
 	posted->class = place;
-	posted->matchable = true;
-	m->last_matchable = &posted->all;
+	posted->in_label_index = true;
+	m->last_by_label = &posted->all;
 }
 
-static void fidfd_matchable_del(struct fidfd_matcher *m,
-				struct fidfd_posted *posted)
+static void fidfd_label_index_del(struct fidfd_matcher *m,
+				  struct fidfd_posted *posted)
 {
-	if (m->last_matchable == &posted->all)
-		m->last_matchable = posted->all.prev;
+	if (m->last_by_label == &posted->all)
+		m->last_by_label = posted->all.prev;
 	if (!--m->posted_classes[posted->class].count)
 		__clear_bit(posted->class, &m->posted_in_use);
 	fidfd_multimap_del(&m->by_label, &posted->by_label);
 }
 
-static void fidfd_removable_add(struct fidfd_matcher *m,
-				struct fidfd_posted *posted)
+static void fidfd_context_index_add(struct fidfd_matcher *m,
+				    struct fidfd_posted *posted)
 {
 	fidfd_multimap_add(&m->by_context, &posted->by_context,
 			   posted->context);
 	if (posted->source.hash)
 		fidfd_multimap_add(&m->by_source, &posted->by_source,
 				   fidfd_source_key(m, &posted->source));
-	posted->removable = true;
-	m->last_removable = &posted->all;
+	posted->in_context_index = true;
+	m->last_by_context = &posted->all;
 }
 
-static void fidfd_removable_del(struct fidfd_matcher *m,
-				struct fidfd_posted *posted)
+static void fidfd_context_index_del(struct fidfd_matcher *m,
+				    struct fidfd_posted *posted)
 {
-	if (m->last_removable == &posted->all)
-		m->last_removable = posted->all.prev;
+	if (m->last_by_context == &posted->all)
+		m->last_by_context = posted->all.prev;
 	fidfd_multimap_del(&m->by_context, &posted->by_context);
 	if (posted->source.hash)
 		fidfd_multimap_del(&m->by_source, &posted->by_source);
@@ -237,10 +238,10 @@ static void fidfd_removable_del(struct fidfd_matcher *m,
  */
 void fidfd_match_unpost(struct fidfd_matcher *m, struct fidfd_posted *posted)
 {
-	if (unlikely(posted->matchable))
-		fidfd_matchable_del(m, posted);
-	if (unlikely(posted->removable))
-		fidfd_removable_del(m, posted);
+	if (unlikely(posted->in_label_index))
+		fidfd_label_index_del(m, posted);
+	if (unlikely(posted->in_context_index))
+		fidfd_context_index_del(m, posted);
 	m->posted_count--;
 	list_del(&posted->all);
 }
@@ -287,9 +288,9 @@ fidfd_posted_search(struct fidfd_matcher *m, const struct fidfd_label *label)
 	if (posted)
 		return posted;
 
-	while ((posted = fidfd_posted_after(m, m->last_matchable)) &&
+	while ((posted = fidfd_posted_after(m, m->last_by_label)) &&
 	       !fidfd_matches(posted, label)) {
-		fidfd_matchable_add(m, posted);
+		fidfd_label_index_add(m, posted);
 		cond_resched();
 	}
 	return posted;
@@ -334,9 +335,9 @@ struct fidfd_posted *fidfd_match_context(struct fidfd_matcher *m, u64 context)
 	if (node)
 		return container_of(node, struct fidfd_posted, by_context);
 
-	while ((posted = fidfd_posted_after(m, m->last_removable)) &&
+	while ((posted = fidfd_posted_after(m, m->last_by_context)) &&
 	       posted->context != context) {
-		fidfd_removable_add(m, posted);
+		fidfd_context_index_add(m, posted);
 		cond_resched();
 	}
 	return posted;
@@ -359,8 +360,8 @@ void fidfd_match_tie(struct fidfd_matcher *m, const struct fidfd_source *source,
 	struct fidfd_multimap_node *node;
 	struct fidfd_posted *posted;
 
-	while ((posted = fidfd_posted_after(m, m->last_removable))) {
-		fidfd_removable_add(m, posted);
+	while ((posted = fidfd_posted_after(m, m->last_by_context))) {
+		fidfd_context_index_add(m, posted);
 		cond_resched();
 	}
 	for (node = fidfd_multimap_first(&m->by_source, key); node;
@@ -396,9 +397,9 @@ struct fidfd_posted *fidfd_match_directed(struct fidfd_matcher *m,
 		cond_resched();
 	}
 
-	while ((posted = fidfd_posted_after(m, m->last_removable)) &&
+	while ((posted = fidfd_posted_after(m, m->last_by_context)) &&
 	       !fidfd_is_directed_at(posted, source)) {
-		fidfd_removable_add(m, posted);
+		fidfd_context_index_add(m, posted);
 		cond_resched();
 	}
 	return posted;

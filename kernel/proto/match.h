@@ -43,12 +43,12 @@ struct fidfd_label {
  * @source: whom it is directed at
  * @uid: if it is directed, the user that @source must be, or FIDFD_UID_NONE
  * @tagged: it takes tagged messages, and no others
- * @matchable: it is in the matcher's @by_label
- * @removable: it is in @by_context and, if directed, in @by_source
- * @class: its place in the matcher's @posted_classes, if @matchable
- * @by_label: see @matchable
- * @by_context: see @removable
- * @by_source: see @removable
+ * @in_label_index: it is in the matcher's @by_label
+ * @in_context_index: it is in @by_context and, if directed, in @by_source
+ * @class: its place in the matcher's @posted_classes, if @in_label_index
+ * @by_label: see @in_label_index
+ * @by_context: see @in_context_index
+ * @by_source: see @in_context_index
  */
 struct fidfd_posted {
 	struct list_head all;
@@ -60,8 +60,8 @@ struct fidfd_posted {
 	struct fidfd_source source;
 	u32 uid;
 	bool tagged;
-	bool matchable;
-	bool removable;
+	bool in_label_index;
+	bool in_context_index;
 	u8 class;
 	struct fidfd_multimap_node by_label;
 	struct fidfd_multimap_node by_context;
@@ -108,8 +108,8 @@ struct fidfd_match_class {
  * @unexp_count: length of @unexp
  * @seq: numbers the receives
  * @seed: keeps a peer from making two labels share a key
- * @last_matchable: @posted is in @by_label up to and including this
- * @last_removable: and in @by_context and @by_source up to this
+ * @last_by_label: @posted is in @by_label up to and including this
+ * @last_by_context: and in @by_context and @by_source up to this
  * @posted_in_use: a bit for each of @posted_classes that has receives
  * @unexp_in_use: a bit for each of @unexp_classes that is set up
  * @searches: counts the searches of @unexp that wanted an index
@@ -133,8 +133,8 @@ struct fidfd_matcher {
 	u32 unexp_count;
 	u64 seq;
 	u64 seed;
-	struct list_head *last_matchable;
-	struct list_head *last_removable;
+	struct list_head *last_by_label;
+	struct list_head *last_by_context;
 	unsigned long posted_in_use;
 	unsigned long unexp_in_use;
 	u32 searches;

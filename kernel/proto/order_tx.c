@@ -22,7 +22,7 @@ static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
 }
 
 /**
- * fidfd_order_hand_down() - pass the abort marks on to the next queued transmit
+ * fidfd_order_pass_marks() - pass the abort marks on to the next queued transmit
  * @tx: the transmit
  *
  * The queue is not searched for the transmits that a failure aborts. Instead
@@ -31,7 +31,7 @@ static struct fidfd_tx *fidfd_order_next(struct fidfd_tx *tx)
  *
  * Context: The progress lock.
  */
-void fidfd_order_hand_down(struct fidfd_tx *tx)
+void fidfd_order_pass_marks(struct fidfd_tx *tx)
 {
 	struct fidfd_tx *next = fidfd_order_next(tx);
 
@@ -93,7 +93,7 @@ void fidfd_order_tx_end(struct fidfd_tx *tx, int err)
 	tx->abort.fenced = max(tx->abort.fenced, mark);
 	if (tx->hdr.type != FIDFD_REC_SEND)
 		tx->abort.ordered = max(tx->abort.ordered, mark);
-	fidfd_order_hand_down(tx);
+	fidfd_order_pass_marks(tx);
 }
 
 /**

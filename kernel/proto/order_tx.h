@@ -8,7 +8,7 @@
 
 struct fidfd_tx;
 
-void fidfd_order_hand_down(struct fidfd_tx *tx);
+void fidfd_order_pass_marks(struct fidfd_tx *tx);
 void fidfd_order_tx_end(struct fidfd_tx *tx, int err);
 int fidfd_order_tx_abort(struct fidfd_tx *tx);
 

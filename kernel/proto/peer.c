@@ -20,7 +20,7 @@
 #include "proto/rx_op.h"
 #include "proto/tx.h"
 
-/* These go on however long the peer leaves us without room in a frame. */
+/* Steps that write no record, so a peer that takes no frames cannot stop them. */
 static void fidfd_peer_run_local(struct fidfd_peer *peer)
 {
 	struct fidfd_xfer *xfer;

@@ -72,7 +72,7 @@ struct fidfd_proto_ops {
  * @peer: their peer; only ever compared
  * @posts: how many, up to FIDFD_AUTOCORK_LONG
  * @free: how many of them never wait
- * @mark: what the owner had seen when it began
+ * @mark: fidfd_autocork_mark() when it began; the run ends if that changes
  * @last: when the last of them returned, once the free ones are used up
  * @sleeps: its thread's voluntary switches until then
  * @preemptions: and the others

@@ -26,7 +26,7 @@ static void fidfd_recv_release(struct fidfd_completion *comp)
 	struct fidfd_rx *rx = recv->rx;
 
 	fidfd_alloc_cache_put(&rx->alloc_cache, fidfd_recv_cache, recv);
-	/* Beyond the depth, each receive keeps an entry of the ring occupied. */
+	/* One beyond the depth had kept an entry of the ring, which is now free. */
 	if (atomic_dec_return(&rx->used) >= rx->depth)
 		fidfd_progress_schedule(rx->owner->conns.progress, &rx->work);
 }
@@ -148,8 +148,9 @@ static void fidfd_unpaid_release(struct fidfd_completion *comp)
  * @proto: the endpoint
  * @gfp: allocation flags
  *
- * It reports remote CQ data, or one message in a multi-receive buffer. No depth
- * bounds these, so peers' credit is withheld while too many wait for a CQ.
+ * It reports remote CQ data, or one message in a multi-receive buffer. No posted
+ * receive has paid for it with a place in the context's depth. So peers' credit is
+ * withheld instead, while too many such completions wait for room in a CQ.
  *
  * Context: The progress lock.
  * Return: The completion, or NULL for want of memory.
@@ -303,7 +304,7 @@ void fidfd_recv_finish(struct fidfd_recv *recv, int err)
 static struct fidfd_recv *fidfd_recv_cut(struct fidfd_recv *whole,
 					 struct fidfd_proto *proto, u64 size)
 {
-	/* The message has been accepted, and its credit bounds these. */
+	/* The message has been accepted, and so this must not fail. */
 	struct fidfd_recv *part =
 		fidfd_recv_unpaid(proto, GFP_KERNEL | __GFP_NOFAIL);
 	u64 addr = whole->buf.seg[0].addr;

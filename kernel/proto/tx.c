@@ -399,7 +399,7 @@ static void fidfd_tx_written(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	peer->conn.queued--;
 	list_del_init(&tx->node);
 	if (unlikely(tx->abort.fenced))
-		fidfd_order_hand_down(tx);
+		fidfd_order_pass_marks(tx);
 	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
 		if (tx->answered || tx->xfer.err)
 			fidfd_xfer_wake(&tx->xfer);
@@ -612,7 +612,7 @@ void fidfd_tx_close(struct fidfd_peer *peer, int err)
 /**
  * fidfd_tx_lost() - end the transmits that had started on a lost path
  * @peer: the peer
- * @err: what the others fail with
+ * @err: what they fail with
  *
  * The path's MRs have gone with it. A transmit that already has its answer is
  * left to complete with that, and one that has not started stays queued.
@@ -655,6 +655,6 @@ void fidfd_tx_peer_closed(struct fidfd_peer *peer)
 		if (fidfd_tx_is_aborted(tx))
 			fidfd_tx_finish(tx, -ECANCELED);
 		else
-			fidfd_order_hand_down(tx);
+			fidfd_order_pass_marks(tx);
 	}
 }

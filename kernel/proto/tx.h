@@ -37,7 +37,7 @@ struct fidfd_tx_remote {
  * @answered: nothing more will come from the target
  * @failed: we have sent FAIL
  * @refused: the target has turned it down whole, which aborts nothing behind it
- * @torn: the target waits for our RESUME
+ * @torn: it failed part-way, so the target aborts ordered ones until our RESUME
  * @transfer: it counts in the peer's tx.transfers
  * @awaited: see fidfd_proto_await()
  * @cts: the target's last CTS

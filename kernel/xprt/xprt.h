@@ -2,7 +2,7 @@
 /*
  * The seam between connections and the ways to reach a peer. A transport
  * supplies a struct fidfd_xprt_ops, and embeds the structs of this file in its
- * own. The layers above see nothing else of it.
+ * own. Besides these, the layers above use only device.h.
  *
  * A reliable transport makes paths. A path carries frames in order, and moves
  * chunks of pinned memory beside them. A datagram transport supplies the table
@@ -70,7 +70,7 @@ struct fidfd_path_upcalls {
  * @tick: once for each fidfd_tick(): probes a silent peer, frees idle buffers
  * @get_frame: sends the open frame and opens another. Returns where its payload
  *	begins, or NULL until a later ->writable().
- * @flush: sends the open frame. Must follow every commit.
+ * @flush: sends the open frame. Committed records may wait until this is called.
  * @drained: true if no frame is open, and none that is signalled is in flight
  * @mr_get: pins what it can of a range; @flags are FIDFD_PIN_*. Fails like
  *	fidfd_chunk_pin(), or with -ENOBUFS if the path has @max_mrs in use.
@@ -191,8 +191,8 @@ enum fidfd_path_state {
  * @signalled: ->writable() is to follow when it is complete
  * @corked_len: of its bytes, those that may wait for more
  * @corked: and how many records they hold
- * @bare: what to send of it, if @len is still @bare.frame_len
- * @bare.frame_len: see @bare
+ * @bare: how to send it as a bare frame
+ * @bare.frame_len: @len with only its one record; if @len has grown, it is not bare
  * @bare.offset: where the bare frame's body begins
  * @bare.len: the body's length
  * @bare.flags: the flags of its one record
