@@ -3,6 +3,7 @@
  * An RDM endpoint's incarnation, and the tokens by which two endpoints prove that
  * they have the same authorization key. rdm.c sends both when it connects.
  */
+#include <linux/atomic.h>
 #include <linux/once.h>
 #include <linux/random.h>
 #include <linux/string.h>

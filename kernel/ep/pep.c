@@ -5,6 +5,7 @@
  * endpoint from it.
  */
 #include <linux/slab.h>
+#include <net/net_namespace.h>
 
 #include "ep/bind.h"
 #include "ep/pep.h"

@@ -8,6 +8,7 @@
 
 struct fidfd_obj;
 struct fidfd_path;
+struct net;
 
 long fidfd_pep_create(struct fidfd_obj *fabric, void *arg);
 int fidfd_pep_take_name(int fd, const struct net *net, struct fidfd_addr *addr);
