@@ -294,7 +294,7 @@ TEST_F(behind, a_send_that_is_cancelled_only_the_fenced_are_aborted)
 	ASSERT_EQ(0, fi_cancel(&S->origin.ep->fid, CTX(LEADER)));
 	open_barrier(S);
 	ASSERT_EQ(FI_ECANCELED, sent(S, LEADER));
-	if (S->fence)
+	if (S->fence || S->one_fence)
 		TRACED(expect_aborted_then_working(S));
 	else
 		TRACED(expect_followers_succeed(S));
