@@ -93,6 +93,7 @@ int fidfd_ubuf_read(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, void *dst, u32 len);
 int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		     u64 offset, const void *src, u32 len);
+int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
 
 /* pin.c: zero copy */
 

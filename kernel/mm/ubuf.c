@@ -153,3 +153,20 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 {
 	return fidfd_copy(mem, ubuf, offset, (void *)src, len, true);
 }
+
+/**
+ * fidfd_user_write() - copy to one range of user addresses without a page fault
+ * @mem: the domain's memory
+ * @addr: where the range starts
+ * @src: kernel buffer of @len bytes
+ * @len: length of the range
+ *
+ * Context: Process context, in the owner's mm. Does not sleep.
+ * Return: as fidfd_ubuf_read().
+ */
+int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len)
+{
+	if (unlikely(!fidfd_reachable(mem, addr, len)))
+		return -EFAULT;
+	return fidfd_copy_nofault(addr, (void *)src, len, true);
+}

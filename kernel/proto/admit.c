@@ -20,7 +20,7 @@ enum fidfd_refusal {
 };
 
 /* The reasons for which some transmit on @peer would be refused now. */
-static u8 fidfd_admit_refusals(const struct fidfd_peer *peer)
+static __always_inline u8 fidfd_admit_refusals(const struct fidfd_peer *peer)
 {
 	u32 credit = fidfd_conn_is_up(&peer->conn) ? peer->tx.credit :
 						     FIDFD_CREDIT_COUNT;

@@ -103,16 +103,17 @@ void fidfd_peer_xmit(struct fidfd_peer *peer, bool more)
 	fidfd_proto_flush(proto);
 }
 
+/* @op is scratch space. A variable here would be zeroed for every record. */
 static int fidfd_peer_record(struct fidfd_peer *peer,
-			     const struct fidfd_rec *rec, u32 len)
+			     const struct fidfd_rec *rec, u32 len,
+			     struct fidfd_arrival *op)
 {
 	const struct fidfd_rec_credit *credit = (const void *)rec;
-	struct fidfd_arrival op;
 
 	switch (rec->type) {
 	case FIDFD_REC_SEND ... FIDFD_REC_FETCH:
-		return fidfd_header_decode(&op, rec, len) ?:
-			       fidfd_rx_op_arrive(peer, &op);
+		return fidfd_header_decode(op, rec, len) ?:
+			       fidfd_rx_op_arrive(peer, op);
 	case FIDFD_REC_MORE ... FIDFD_REC_FAIL:
 		return fidfd_rx_op_follow_up(peer, rec, len);
 	case FIDFD_REC_CTS ... FIDFD_REC_DONE:
@@ -133,6 +134,7 @@ static int fidfd_peer_record(struct fidfd_peer *peer,
 
 static int fidfd_peer_frame(struct fidfd_conn *conn, const void *pos, u32 left)
 {
+	struct fidfd_arrival op;
 	int err = 0;
 
 	while (left && !err) {
@@ -145,7 +147,7 @@ static int fidfd_peer_frame(struct fidfd_conn *conn, const void *pos, u32 left)
 		if (likely(!fidfd_conn_has_fin(conn)) ||
 		    (rec->type == FIDFD_REC_CLOSE &&
 		     rec->flags >= FIDFD_CLOSE_BYE))
-			err = fidfd_peer_record(to_peer(conn), rec, len);
+			err = fidfd_peer_record(to_peer(conn), rec, len, &op);
 		len = ALIGN(len, FIDFD_RECORD_ALIGN);
 		pos += len;
 		left -= len;

@@ -70,21 +70,26 @@ static int fidfd_ubuf_from_iov(struct fidfd_ubuf *ubuf,
 	return 0;
 }
 
-static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
-			      const struct fidfd_op *op)
+static noinline_for_stack int
+fidfd_ubuf_from_user_iov(struct fidfd_ubuf *ubuf, const struct fidfd_op *op)
 {
 	struct fidfd_iov iov[FIDFD_MAX_IOV];
 
-	if (likely(!op->iov_count)) {
-		fidfd_ubuf_set(ubuf, op->buf.addr, op->buf.len);
-		return 0;
-	}
 	if (op->iov_count > FIDFD_MAX_IOV || op->buf.len)
 		return -EINVAL;
 	if (copy_from_user(iov, u64_to_user_ptr(op->buf.addr),
 			   op->iov_count * sizeof(*iov)))
 		return -EFAULT;
 	return fidfd_ubuf_from_iov(ubuf, iov, op->iov_count);
+}
+
+static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
+			      const struct fidfd_op *op)
+{
+	if (unlikely(op->iov_count))
+		return fidfd_ubuf_from_user_iov(ubuf, op);
+	fidfd_ubuf_set(ubuf, op->buf.addr, op->buf.len);
+	return 0;
 }
 
 /* Called with no lock held, so it may take page faults. */
@@ -100,8 +105,9 @@ static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
 	return 0;
 }
 
-static int fidfd_post_recv(struct fidfd_proto *proto, const struct fidfd_op *op,
-			   struct fidfd_deferral *d)
+static noinline_for_stack int fidfd_post_recv(struct fidfd_proto *proto,
+					      const struct fidfd_op *op,
+					      struct fidfd_deferral *d)
 {
 	struct fidfd_progress *progress = proto->conns.progress;
 	struct fidfd_rx *rx = proto->own_rx;
@@ -262,8 +268,8 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
  * The peer that a transmit to @index goes to, or an ERR_PTR(). *@uid is the
  * user that the entry in the address vector is tied to, or FIDFD_UID_NONE.
  */
-static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
-					     u64 index, u32 *uid)
+static __always_inline struct fidfd_peer *
+fidfd_post_resolve(struct fidfd_proto *proto, u64 index, u32 *uid)
 {
 	struct fidfd_av_peer found;
 	struct fidfd_peer *peer;
@@ -301,7 +307,8 @@ static struct fidfd_peer *fidfd_post_resolve(struct fidfd_proto *proto,
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
-static void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags, u64 size)
+static __always_inline void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags,
+					    u64 size)
 {
 	struct fidfd_progress *progress = peer->proto->conns.progress;
 

@@ -157,7 +157,6 @@ bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 {
 	const struct fidfd_header *hdr = &msg->hdr;
 	struct fidfd_rx *rx = proto->rx;
-	struct fidfd_ubuf buf;
 	struct fidfd_cqe cqe;
 	struct fidfd_op op;
 
@@ -171,8 +170,7 @@ bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 	if (!fidfd_ring_op_fits(&op, proto, hdr))
 		return false;
 
-	fidfd_ubuf_set(&buf, op.buf.addr, op.buf.len);
-	if (fidfd_ubuf_write(proto->mem, &buf, 0, msg->payload, hdr->size))
+	if (fidfd_user_write(proto->mem, op.buf.addr, msg->payload, hdr->size))
 		return false;
 	memset(&cqe, 0, sizeof(cqe));
 	cqe.context = op.context;

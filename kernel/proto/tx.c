@@ -156,7 +156,8 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 		peer->conn.queued -= fidfd_tx_in_queue(tx);
 		list_del(&tx->node);
 		list_del(&tx->all);
-		list_del(&tx->xfer.node);
+		if (!list_empty(&tx->xfer.node))
+			list_del(&tx->xfer.node);
 		fidfd_xfer_cancel_fault(&tx->xfer);
 		if (tx->has_id)
 			xa_erase(&peer->tx.ids, tx->hdr.id);
@@ -204,7 +205,8 @@ static int fidfd_tx_read_ubuf(struct fidfd_tx *tx,
 {
 	int err = fidfd_ubuf_read(tx->req.proto->mem, ubuf, 0, to, ubuf->len);
 
-	fidfd_xfer_accessed(&tx->xfer, err, ubuf, 0, ubuf->len, false);
+	if (unlikely(err))
+		fidfd_xfer_accessed(&tx->xfer, err, ubuf, 0, ubuf->len, false);
 	return err;
 }
 
@@ -296,8 +298,10 @@ static int fidfd_tx_alloc_id(struct fidfd_tx *tx)
 }
 
 /* Commits an operation's record, and spends one count and @bytes of credit. */
-static void fidfd_tx_commit(struct fidfd_peer *peer, struct fidfd_rec *rec,
-			    const struct fidfd_header *hdr, u32 len, u32 bytes)
+static __always_inline void fidfd_tx_commit(struct fidfd_peer *peer,
+					    struct fidfd_rec *rec,
+					    const struct fidfd_header *hdr,
+					    u32 len, u32 bytes)
 {
 	fidfd_rec_commit(&peer->conn, rec, hdr->type, hdr->flags, hdr->id, len);
 	if (hdr->type == FIDFD_REC_SEND &&
@@ -369,7 +373,8 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		return;
 	if (in_one_frame && fidfd_tx_gather(tx, (void *)rec + head, payload))
 		return;
-	if (fidfd_tx_first_rts(tx, eager ? NULL : &rts))
+	if ((!eager || hdr->type == FIDFD_REC_FETCH) &&
+	    fidfd_tx_first_rts(tx, eager ? NULL : &rts))
 		return;
 
 	if (tx->has_id)

@@ -42,19 +42,17 @@ static void fidfd_fault_wait_work(struct fidfd_work *work)
 }
 
 /**
- * fidfd_xfer_cancel_fault() - stop waiting for a page fault, if there is one
- * @xfer: the transfer
+ * __fidfd_xfer_cancel_fault() - stop waiting for a page fault
+ * @xfer: a transfer that waits for one
  *
  * Context: The progress lock.
  */
-void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer)
+void __fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer)
 {
 	struct fidfd_fault_wait *fault_wait = xfer->fault_wait;
 	struct fidfd_proto *proto = xfer->peer->proto;
 
 	fidfd_proto_assert_locked(proto);
-	if (likely(!fault_wait))
-		return;
 	fidfd_fault_cancel(proto->mem, &fault_wait->fault);
 	fidfd_progress_cancel(proto->conns.progress, &fault_wait->work);
 	xfer->fault_wait = NULL;
@@ -204,17 +202,4 @@ int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len)
 		memcpy(bounce->data + bounce->filled, data, len);
 	bounce->filled += len;
 	return 0;
-}
-
-/**
- * fidfd_bounce_free() - free a bounce buffer, if it is allocated
- * @bounce: the bounce buffer
- *
- * Context: May sleep.
- */
-void fidfd_bounce_free(struct fidfd_bounce *bounce)
-{
-	if (bounce->data)
-		kvfree(bounce->data);
-	*bounce = (struct fidfd_bounce){};
 }

@@ -3,6 +3,8 @@
 #ifndef FIDFD_PROTO_XFER_H
 #define FIDFD_PROTO_XFER_H
 
+#include <linux/slab.h>
+
 #include "proto/peer.h"
 
 struct fidfd_fault_wait;
@@ -52,11 +54,18 @@ static inline void fidfd_xfer_fail(struct fidfd_xfer *xfer, int err)
 bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 			 bool write);
-void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer);
+void __fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer);
 void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr);
 int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
 		      u64 end);
+
+/* Stops waiting for a page fault, if it is. */
+static inline void fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer)
+{
+	if (unlikely(xfer->fault_wait))
+		__fidfd_xfer_cancel_fault(xfer);
+}
 
 /* A kernel buffer for a chunk, or a whole payload, that arrives in frames. */
 struct fidfd_bounce {
@@ -67,6 +76,14 @@ struct fidfd_bounce {
 
 int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len);
 int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len);
-void fidfd_bounce_free(struct fidfd_bounce *bounce);
+
+/* Frees it, if it is allocated. May sleep. */
+static inline void fidfd_bounce_free(struct fidfd_bounce *bounce)
+{
+	if (!bounce->data)
+		return;
+	kvfree(bounce->data);
+	*bounce = (struct fidfd_bounce){};
+}
 
 #endif

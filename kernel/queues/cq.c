@@ -42,18 +42,6 @@ int fidfd_cq_cpu(const struct fidfd_cq *cq)
 	return cq ? cq->cpu : -1;
 }
 
-/**
- * fidfd_cq_consumed() - get a number that changes as entries are consumed
- * @cq: the CQ, or NULL
- *
- * Context: Any context.
- * Return: the ring's head, or 0 for NULL. Only a hint: user space writes it.
- */
-u32 fidfd_cq_consumed(const struct fidfd_cq *cq)
-{
-	return cq ? READ_ONCE(cq->user->head) : 0;
-}
-
 static size_t fidfd_cq_ring_size(const struct fidfd_cq *cq)
 {
 	return struct_size(cq->ring, cqes, cq->entries);
@@ -282,14 +270,12 @@ static void fidfd_cq_wake(struct fidfd_cq *cq)
 }
 
 /**
- * fidfd_cq_flush() - wake a CQ's waiters, pollers and sets after posting
+ * __fidfd_cq_flush() - wake a CQ's waiters, pollers and sets after posting
  * @cq: the CQ
- *
- * Costs one load if nothing was posted.
  *
  * Context: Process context. Takes only spinlocks.
  */
-void fidfd_cq_flush(struct fidfd_cq *cq)
+void __fidfd_cq_flush(struct fidfd_cq *cq)
 {
 	struct fidfd_queue *queue = &cq->queue;
 
@@ -298,7 +284,7 @@ void fidfd_cq_flush(struct fidfd_cq *cq)
 	 * Waiters and sets join under the lock: before the post, and then we
 	 * see them, or after it, and then they saw the entry.
 	 */
-	if (!READ_ONCE(cq->unflushed) || !xchg(&cq->unflushed, false))
+	if (!xchg(&cq->unflushed, false))
 		return;
 	if (fidfd_queue_watched(queue)) {
 		spin_lock(&queue->lock);

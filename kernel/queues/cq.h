@@ -72,11 +72,23 @@ struct fidfd_cq {
 long fidfd_cq_create(struct fidfd_obj *domain, void *arg);
 struct fidfd_cq *fidfd_to_cq(struct fidfd_obj *obj);
 int fidfd_cq_cpu(const struct fidfd_cq *cq);
-u32 fidfd_cq_consumed(const struct fidfd_cq *cq);
+
+/* Changes as entries are read; 0 for NULL. Only a hint: user space writes it. */
+static inline u32 fidfd_cq_consumed(const struct fidfd_cq *cq)
+{
+	return cq ? READ_ONCE(cq->user->head) : 0;
+}
 
 bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp);
 bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe);
-void fidfd_cq_flush(struct fidfd_cq *cq);
+void __fidfd_cq_flush(struct fidfd_cq *cq);
 void fidfd_cq_purge(struct fidfd_cq *cq, const void *owner);
+
+/* Must follow a batch of posts. Costs one load if there was none. */
+static inline void fidfd_cq_flush(struct fidfd_cq *cq)
+{
+	if (READ_ONCE(cq->unflushed))
+		__fidfd_cq_flush(cq);
+}
 
 #endif
