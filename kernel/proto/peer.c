@@ -20,6 +20,9 @@
 #include "proto/rx_op.h"
 #include "proto/tx.h"
 
+/* kmalloc() would round a peer up to nearly twice its size. */
+struct kmem_cache *fidfd_peer_cache;
+
 /* Steps that write no record, so a peer that takes no frames cannot stop them. */
 static void fidfd_peer_run_local(struct fidfd_peer *peer)
 {
@@ -167,7 +170,8 @@ static int fidfd_peer_bare(struct fidfd_conn *conn, u8 flags, const void *body,
 static struct fidfd_conn *fidfd_peer_alloc(struct fidfd_conns *conns,
 					   const struct fidfd_addr *addr)
 {
-	struct fidfd_peer *peer = kzalloc(sizeof(*peer), GFP_KERNEL_ACCOUNT);
+	struct fidfd_peer *peer =
+		kmem_cache_zalloc(fidfd_peer_cache, GFP_KERNEL);
 
 	if (!peer)
 		return NULL;
@@ -194,7 +198,7 @@ static void fidfd_peer_free(struct fidfd_conn *conn)
 
 	xa_destroy(&peer->tx.ids);
 	xa_destroy(&peer->rx.ids);
-	kfree(peer);
+	kmem_cache_free(fidfd_peer_cache, peer);
 }
 
 static bool fidfd_peer_in_use(struct fidfd_conn *conn)

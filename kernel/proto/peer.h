@@ -121,6 +121,7 @@ static inline u64 fidfd_peer_max_size(const struct fidfd_peer *peer)
 							FIDFD_BASE_MSG_SIZE;
 }
 
+extern struct kmem_cache *fidfd_peer_cache;
 extern const struct fidfd_conn_ops fidfd_peer_conn_ops;
 extern const struct fidfd_proto_ops fidfd_frame_proto_ops;
 

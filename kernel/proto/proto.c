@@ -133,19 +133,20 @@ void fidfd_proto_tick(struct fidfd_proto *proto)
 }
 
 /**
- * fidfd_proto_caches_exit() - destroy the slab caches of operations
+ * fidfd_proto_caches_exit() - destroy the slab caches of operations and peers
  *
  * Context: Module exit, or a failed init.
  */
 void fidfd_proto_caches_exit(void)
 {
+	kmem_cache_destroy(fidfd_peer_cache);
 	kmem_cache_destroy(fidfd_rx_op_cache);
 	kmem_cache_destroy(fidfd_recv_cache);
 	kmem_cache_destroy(fidfd_tx_cache);
 }
 
 /**
- * fidfd_proto_caches_init() - create the slab caches of operations
+ * fidfd_proto_caches_init() - create the slab caches of operations and peers
  *
  * Context: Module init.
  * Return: 0 or -ENOMEM.
@@ -155,7 +156,9 @@ int fidfd_proto_caches_init(void)
 	fidfd_tx_cache = KMEM_CACHE(fidfd_tx, SLAB_ACCOUNT);
 	fidfd_recv_cache = KMEM_CACHE(fidfd_recv, SLAB_ACCOUNT);
 	fidfd_rx_op_cache = KMEM_CACHE(fidfd_rx_op, SLAB_ACCOUNT);
-	if (fidfd_tx_cache && fidfd_recv_cache && fidfd_rx_op_cache)
+	fidfd_peer_cache = KMEM_CACHE(fidfd_peer, SLAB_ACCOUNT);
+	if (fidfd_tx_cache && fidfd_recv_cache && fidfd_rx_op_cache &&
+	    fidfd_peer_cache)
 		return 0;
 	fidfd_proto_caches_exit();
 	return -ENOMEM;
