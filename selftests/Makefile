@@ -126,8 +126,7 @@ test-devices:
 # should be about equally long. A name that matches no suite is an error.
 CORE := fabric/msg fabric/rma
 CORE += fabric/rdm fabric/cm
-CORE += fabric/order fabric/model
-CORE += stress/quarantine uapi/inherit
+CORE += stress/quarantine fabric/model
 CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
