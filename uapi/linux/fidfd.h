@@ -101,7 +101,7 @@ enum fidfd_feature {
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
-#define FIDFD_LARGE_MSG_SIZE (1ULL << 40)
+#define FIDFD_LARGE_MSG_SIZE 0x10000000000ULL /* 1 TiB */
 
 /**
  * struct fidfd_query - ioctl(fabric, FIDFD_QUERY): features and limits
