@@ -41,10 +41,13 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 
 	if (!rxop)
 		return ERR_PTR(-ENOMEM);
-	if (bytes)
-		err = fidfd_bounce_alloc(&rxop->bounce, bytes) ?:
-			      fidfd_bounce_fill(&rxop->bounce, op->payload,
-						op->payload_len);
+	if (bytes > sizeof(rxop->small))
+		err = fidfd_bounce_alloc(&rxop->bounce, bytes);
+	else if (bytes)
+		fidfd_bounce_borrow(&rxop->bounce, rxop->small, bytes);
+	if (bytes && !err)
+		err = fidfd_bounce_fill(&rxop->bounce, op->payload,
+					op->payload_len);
 	rxop->owes_answer = op->hdr.flags & FIDFD_REC_F_ANSWER;
 	if (!err && rxop->owes_answer)
 		err = xa_insert(&peer->rx.ids, op->hdr.id, rxop,

@@ -155,7 +155,8 @@ int fidfd_proto_caches_init(void)
 {
 	fidfd_tx_cache = KMEM_CACHE(fidfd_tx, SLAB_ACCOUNT);
 	fidfd_recv_cache = KMEM_CACHE(fidfd_recv, SLAB_ACCOUNT);
-	fidfd_rx_op_cache = KMEM_CACHE(fidfd_rx_op, SLAB_ACCOUNT);
+	fidfd_rx_op_cache =
+		KMEM_CACHE_USERCOPY(fidfd_rx_op, SLAB_ACCOUNT, small);
 	fidfd_peer_cache = KMEM_CACHE(fidfd_peer, SLAB_ACCOUNT);
 	if (fidfd_tx_cache && fidfd_recv_cache && fidfd_rx_op_cache &&
 	    fidfd_peer_cache)

@@ -47,6 +47,7 @@ enum fidfd_rx_op_state {
  * @rts: what is left of the initiator's chunk, which begins at @done
  * @mr: the MR of our chunk, while a READ or WRITE uses it
  * @bounce: payload that has come in frames, and begins at @done
+ * @small: spares @bounce an allocation for the operands of a scalar atomic, or the like
  * @applied: of an atomic, the bytes carried out
  * @result: of a fetching atomic, the old values
  * @buf: the receive's buffer, or the regions
@@ -79,6 +80,7 @@ struct fidfd_rx_op {
 	struct fidfd_rts rts;
 	struct fidfd_mr *mr;
 	struct fidfd_bounce bounce;
+	u64 small[2];
 	u32 applied;
 	void *result;
 	struct fidfd_ubuf buf;

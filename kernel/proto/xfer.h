@@ -72,17 +72,28 @@ struct fidfd_bounce {
 	void *data;
 	u32 len;
 	u32 filled;
+	bool borrowed; /* @data was not allocated for it */
 };
 
 int fidfd_bounce_alloc(struct fidfd_bounce *bounce, u32 len);
 int fidfd_bounce_fill(struct fidfd_bounce *bounce, const void *data, u32 len);
+
+/* Like fidfd_bounce_alloc(), with @len bytes of the caller's. */
+static inline void fidfd_bounce_borrow(struct fidfd_bounce *bounce, void *data,
+				       u32 len)
+{
+	*bounce = (struct fidfd_bounce){ .data = data,
+					 .len = len,
+					 .borrowed = true };
+}
 
 /* Frees it, if it is allocated. May sleep. */
 static inline void fidfd_bounce_free(struct fidfd_bounce *bounce)
 {
 	if (!bounce->data)
 		return;
-	kvfree(bounce->data);
+	if (!bounce->borrowed)
+		kvfree(bounce->data);
 	*bounce = (struct fidfd_bounce){};
 }
 
