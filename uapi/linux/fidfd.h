@@ -31,6 +31,8 @@
  * - EAGAIN: a queue is full or empty for now
  * - ENOSPC: a limit on the number of objects has been reached
  * - ENODEV: the RDMA device is gone
+ * - ENETUNREACH: the peer is on another node, and our domain has no device or
+ *   our name is a loopback address
  */
 
 #define FIDFD_DEVICE_PATH "/dev/fidfd"
@@ -98,6 +100,7 @@ enum fidfd_feature {
 	FIDFD_FEAT_RMA = 1 << 3,
 	FIDFD_FEAT_ATOMIC = 1 << 4,
 	FIDFD_FEAT_LARGE = 1 << 5, /* FIDFD_EP_LARGE */
+	FIDFD_FEAT_LOCAL = 1 << 6, /* FIDFD_DOMAIN_LOCAL, enum fidfd_pep_flags */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -177,15 +180,26 @@ struct fidfd_device_find {
 
 /* Domain */
 
+/* In place of a device's index. */
+#define FIDFD_DEVICE_NONE 0xffffffffU
+
+enum fidfd_domain_flags {
+	FIDFD_DOMAIN_LOCAL = 1 << 8,
+};
+
 /**
  * struct fidfd_domain_create - ioctl(fabric, FIDFD_DOMAIN_CREATE)
  * @size: size of this struct
- * @flags: zero
- * @device: the device's index
+ * @flags: enum fidfd_domain_flags
+ * @device: the device's index; or, with FIDFD_DOMAIN_LOCAL, FIDFD_DEVICE_NONE
  * @cache_entries: most entries in the pin cache; 0 turns the cache off
  * @cache_bytes: most bytes in the pin cache; 0 leaves only the lock limit
  *
  * The domain belongs to the caller's address space, and ends with it.
+ *
+ * With FIDFD_DOMAIN_LOCAL it uses the local transport, and not the device, for
+ * peers in the same network namespace that do so too. It also outlives its
+ * device, whose removal fails only the operations with other peers.
  */
 struct fidfd_domain_create {
 	__u32 size;
@@ -299,7 +313,8 @@ enum fidfd_event_type {
  * @context: as written; zero in connection events
  * @value: FIDFD_EVENT_CONNREQ: the request's id. FIDFD_EVENT_SHUTDOWN: zero if
  *	it was orderly, else the cause, a positive errno. Otherwise as written.
- * @device: FIDFD_EVENT_CONNREQ: index of the device that it arrived on
+ * @device: FIDFD_EVENT_CONNREQ: index of the device that it arrived on, or
+ *	FIDFD_DEVICE_NONE if any domain with FIDFD_DOMAIN_LOCAL can accept it
  * @len: bytes in @data
  * @local: connection events: our address
  * @peer: connection events: the peer's address
@@ -881,10 +896,15 @@ struct fidfd_ep_create {
 
 #define FIDFD_EP_CREATE FIDFD_IO(0x30)
 
+enum fidfd_pep_flags {
+	FIDFD_PEP_LOCAL = 1 << 16, /* it listens on the local transport too */
+	FIDFD_PEP_NO_DEVICE = 1 << 17, /* with that flag: and only there */
+};
+
 /**
  * struct fidfd_pep_create - ioctl(fabric, FIDFD_PEP_CREATE): passive endpoint
  * @size: size of this struct
- * @flags: zero or FIDFD_EP_TOS
+ * @flags: FIDFD_EP_TOS and enum fidfd_pep_flags
  * @context: reported as the source of its events
  * @tos: IP traffic class of accepted connections
  * @reserved: zero
@@ -953,6 +973,11 @@ struct fidfd_ep_bind {
  * passive endpoint may have a wildcard address. Datagram endpoints have ports
  * of their own, and get EOPNOTSUPP without FIDFD_DEVICE_UD. Get gives
  * EADDRNOTAVAIL if there is no name, or ENOTCONN if there is no peer.
+ *
+ * With the local transport a name may also be a loopback address, which no other
+ * node can reach; and without a device, any address of this node. As a peer's
+ * name, a loopback address means this node: if no endpoint has that very name,
+ * it stands for the one that has the port on another of the node's addresses.
  */
 struct fidfd_ep_name {
 	__u32 size;
@@ -984,7 +1009,8 @@ struct fidfd_pep_listen {
  * @size: size of this struct
  * @len: bytes in @data
  * @request: reject: the request's id; ENOENT if it is not pending. Else zero.
- * @addr: connect: the listener; EADDRNOTAVAIL for a loopback one. Else zero.
+ * @addr: connect: the listener; EADDRNOTAVAIL for a wildcard, or for a loopback
+ *	address without FIDFD_DOMAIN_LOCAL. Else zero.
  * @data: connection data for the peer
  *
  * Connect and accept need an EQ (else ENOLINK), enable the endpoint, never wait

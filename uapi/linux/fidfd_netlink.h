@@ -76,6 +76,12 @@ enum fidfd_nl_state {
 	FIDFD_STATE_UNREACHABLE, /* a peer that is silent, or refuses us */
 };
 
+enum fidfd_nl_transport {
+	FIDFD_TRANSPORT_LOCAL,
+	FIDFD_TRANSPORT_RC,
+	FIDFD_TRANSPORT_UD,
+};
+
 /* How far a transmit has come. */
 enum fidfd_nl_stage {
 	FIDFD_STAGE_QUEUED, /* it has not begun */
@@ -102,7 +108,7 @@ enum fidfd_nl_attr {
 	FIDFD_A_PID, /* in the reader's namespace, or 0 */
 	FIDFD_A_UID,
 	FIDFD_A_COMMAND, /* name of the process, while it lives */
-	FIDFD_A_DEVICE, /* index */
+	FIDFD_A_DEVICE, /* index; left out for a domain that has none */
 	FIDFD_A_NAME, /* of a device or an address vector */
 	FIDFD_A_STATE, /* enum fidfd_nl_state */
 	FIDFD_A_USES, /* its fd and its dependents */
@@ -194,6 +200,15 @@ enum fidfd_nl_attr {
 	FIDFD_A_AT_MAX_UNEXPECTED,
 	FIDFD_A_AT_MAX_UNEXPECTED_BYTES,
 	FIDFD_A_AT_MAX_INJECTED,
+
+	/*
+	 * Of a peer that has a channel or a route, of a connected endpoint, and
+	 * in a connection's events: enum fidfd_nl_transport
+	 */
+	FIDFD_A_TRANSPORT,
+	/* Traffic: what it has sent or moved by each means, with headers */
+	FIDFD_A_LOCAL_BYTES,
+	FIDFD_A_DEVICE_BYTES,
 
 	__FIDFD_A_COUNT,
 };
