@@ -24,6 +24,8 @@ TIMEOUT = 36000 if IN_GUEST else 600
 ENVIRONMENT = ["env", "FI_UNIVERSE_SIZE=16"] + [
     f"{name}={value}" for name, value in os.environ.items()
     if name.startswith("FI_") or name.endswith("_NO_BACKTRACE")]
+# These rows measure the device, so the caller's settings must not bypass it.
+ENVIRONMENT += ["FI_FIDFD_LOCAL=0", "FI_FIDFD_ONE_NODE=0"]
 
 # libfabric reads /proc/kallsyms twice as it starts, looking for GPU support.
 # Under emulation that takes longer than most measurements.
