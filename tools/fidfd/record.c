@@ -45,6 +45,7 @@ static const char *const stages[] = { "queued", "page-fault", "sent", "at-peer",
 				      NULL };
 static const char *const events[] = { "connected", "connect-failed",
 				      "disconnected", "op-failed", NULL };
+static const char *const transports[] = { "local", "rc", "ud", NULL };
 
 /* clang-format off */
 #define FIELD(attr, form) { FIDFD_A_##attr, #attr, form, NULL }
@@ -59,6 +60,7 @@ static const struct field {
 	WORDS(KIND, kinds),		WORDS(STATE, states),
 	WORDS(TYPE, types),		WORDS(OPCODE, opcodes),
 	WORDS(STAGE, stages),		WORDS(EVENT, events),
+	WORDS(TRANSPORT, transports),
 	FIELD(ID, NUMBER),		FIELD(PID, NUMBER),
 	FIELD(UID, USER),		FIELD(COMMAND, NAME),
 	FIELD(DEVICE, DEVICE),		FIELD(NAME, NAME),
@@ -79,6 +81,7 @@ static const struct field {
 	FIELD(RECEIVED, NUMBER),	FIELD(RECEIVED_BYTES, BYTES),
 	FIELD(RMA, NUMBER),		FIELD(RMA_BYTES, BYTES),
 	FIELD(RMA_SERVED, NUMBER),	FIELD(ZERO_COPY_BYTES, BYTES),
+	FIELD(LOCAL_BYTES, BYTES),	FIELD(DEVICE_BYTES, BYTES),
 	FIELD(BATCHED, NUMBER),
 	FIELD(UNEXPECTED, NUMBER),	FIELD(FAILED, NUMBER),
 	FIELD(LOCAL, ADDRESS),		FIELD(PEER, ADDRESS),
