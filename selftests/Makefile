@@ -114,7 +114,7 @@ module-checked: kernel-$(firstword $(KERNELS))
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
 DEVICE_RUNS = CHECKED_MODULE=$(CHECKED_DIR)/fidfd.ko \
 	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))"
-WHOLE = $(if $(T)$(K)$(DEV)$(MODULE),,1)
+WHOLE = $(if $(T)$(K)$(DEV)$(LOCAL)$(MODULE),,1)
 
 test-devices: PICKS = $(call picks,$(or $(T),$(DATA_PATH)))
 test-devices:
@@ -153,6 +153,9 @@ test-mpich:
 	$(call prepare,$(KERNELS),lib $(MPICH_PROGRAMS))
 	$(Q)$(RIG)/cluster mpich $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
 		"MPICH=$(MPICH_DIR) selftests/cluster/mpi_test.sh"
+
+# These show the product as it is installed, with the local transport on.
+run run-cluster demo: export LOCAL ?= 1
 
 run:
 	$(if $(CMD),,$(error say what to run with CMD='shell command'))

@@ -36,6 +36,8 @@ void note_caller(const char *file, int line);
 const char *
 test_env(const char *name); /* FIDFD_TEST_<name>, which must be set */
 bool in_guest(void);
+bool has_device(void); /* an RDMA device */
+bool uses_local(void); /* peers on this node go by the local transport */
 bool device_has_ud(void);
 unsigned int slowdown(void);
 unsigned long scaled(unsigned long loops); /* fewer on a slow kernel; not 0 */

@@ -75,6 +75,16 @@ uint64_t random_seed(void)
 	return env_number("FIDFD_TEST_SEED", 1);
 }
 
+bool has_device(void)
+{
+	return strcmp(test_env("DRIVER"), "none");
+}
+
+bool uses_local(void)
+{
+	return env_number("FIDFD_TEST_LOCAL", 0);
+}
+
 bool device_has_ud(void)
 {
 	return strcmp(test_env("DRIVER"), "siw");

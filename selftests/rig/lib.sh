@@ -51,6 +51,19 @@ take_slot() {
 	done
 }
 
+# choose_transport: from DEV and LOCAL, set "transport" to the variables that
+# tell the tests and the provider how a node reaches itself. By default that is
+# through the device, which would otherwise carry nothing in a single guest.
+choose_transport() {
+	if [[ ${DEV:-} == none && ${LOCAL:-} == 0 ]]; then
+		die "DEV=none and LOCAL=0 leave no transport"
+	elif [[ ${DEV:-} == none || ${LOCAL:-} == 1 ]]; then
+		transport=(FIDFD_TEST_LOCAL=1)
+	else
+		transport=(FIDFD_TEST_LOCAL=0 FI_FIDFD_LOCAL=0)
+	fi
+}
+
 # module_dir KERNEL_DIR: print where the module is built for that kernel.
 module_dir() {
 	echo "$O/kernel-$(<"$1/release")"
