@@ -16,7 +16,10 @@ $(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c tools/common/*.c)
 	$(call link,-lfabric -lm)
 
 # Not part of "tools", so that building those needs no MPI.
-$(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c $(O)/tools/bench/fdinfo.o
+MPI_BENCH := $(O)/bin/fidfd-overlap $(O)/bin/fidfd-mpi-pingpong
+$(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c | $(O)/bin/fidfd-mpi-pingpong
+$(O)/bin/fidfd-mpi-pingpong: tools/bench/mpi/pingpong.c
+$(MPI_BENCH): $(O)/tools/bench/fdinfo.o
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(WARNINGS) $(CFLAGS) -o $@ $^
 

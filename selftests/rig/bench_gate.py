@@ -7,6 +7,7 @@ import io
 import itertools
 import json
 import os
+import re
 import runpy
 import shutil
 import sys
@@ -19,7 +20,8 @@ from unittest import mock
 
 BENCH = Path(__file__).resolve().parents[2] / "tools/bench"
 sys.path.insert(0, str(BENCH))
-jobs, published = map(importlib.import_module, ("jobs", "published"))
+jobs, published, rows = map(importlib.import_module,
+                            ("jobs", "published", "rows"))
 REAL_PAGE: Path = published.PAGE
 ROW = "msg-pingpong-64$"
 GUEST = {"FIDFD_TEST_ICOUNT": "1", "FIDFD_TEST_DRIVER": "rxe",
@@ -149,6 +151,42 @@ def only_medians_of_the_standard_run_are_published(bench: Bench) -> None:
     assert bench.refuses_to_publish()
 
 
+def a_row_is_checked_only_once_it_is_published(bench: Bench) -> None:
+    row, title = "node-spin-stream-64", "Stream, 64 B, spinning"
+    page = re.sub(f"^{title} .*\n", "", bench.page.read_text(), flags=re.M)
+    bench.page.write_text(page)
+    assert bench.run([900_000], row=row) == 0
+    bench.run([2000], "--runs", "5", row=row)
+    bench.publish()
+    device, one_node = bench.page.read_text().split("\nOne node\n")
+    assert page.startswith(device)
+    assert re.search(f"^{title} +shm +1.50 +2.00k ", one_node, re.M)
+    assert bench.run([2000], row=row) == 0
+    assert bench.run([2100], row=row) == 1
+
+
+def a_job_fails_on_the_wrong_transport(bench: Bench) -> None:
+    def passes(local: bool, packets: int, near: int, far: int) -> bool:
+        result = {"operations": 1, "fidfd_operations": 1, "bytes": 8192,
+                  "fidfd_local_bytes": near, "fidfd_device_bytes": far}
+        runner = jobs.Runner(mock.Mock(peer=None))
+        with (mock.patch.object(runner, "execute", return_value=result),
+              mock.patch.object(jobs, "packets_sent",
+                                side_effect=[5, 5 + packets]),
+              mock.patch("time.sleep"), contextlib.suppress(jobs.Failure)):
+            runner.measure(rows.Job("fidfd", "pingpong", "", local))
+            return True
+        return False
+
+    assert passes(False, packets=2, near=0, far=8192)
+    assert not passes(False, packets=1, near=0, far=8192)
+    assert not passes(False, packets=2, near=1, far=8192)
+    assert passes(True, packets=0, near=8192, far=0)
+    assert not passes(True, packets=0, near=8191, far=0)
+    assert not passes(True, packets=1, near=8192, far=0)
+    assert not passes(True, packets=0, near=8192, far=1)
+
+
 TESTS: list[Callable[[Bench], None]] = [
     the_page_reads_back_as_it_is_written,
     a_row_fails_only_beyond_its_spread,
@@ -159,6 +197,8 @@ TESTS: list[Callable[[Bench], None]] = [
     growth_beyond_twelve_times_fails,
     publishing_keeps_what_was_not_measured,
     only_medians_of_the_standard_run_are_published,
+    a_row_is_checked_only_once_it_is_published,
+    a_job_fails_on_the_wrong_transport,
 ]
 
 

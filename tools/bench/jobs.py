@@ -12,7 +12,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from rows import FIDFD, TCP, Job, Json
+from rows import FIDFD, MPI_TESTS, TCP, VADER, Job, Json
 
 IN_GUEST = os.environ.get("FIDFD_TEST_GUEST") == "1"
 CGROUPS = "/sys/fs/cgroup"
@@ -24,8 +24,6 @@ TIMEOUT = 36000 if IN_GUEST else 600
 ENVIRONMENT = ["env", "FI_UNIVERSE_SIZE=16"] + [
     f"{name}={value}" for name, value in os.environ.items()
     if name.startswith("FI_") or name.endswith("_NO_BACKTRACE")]
-# These rows measure the device, so the caller's settings must not bypass it.
-ENVIRONMENT += ["FI_FIDFD_LOCAL=0", "FI_FIDFD_ONE_NODE=0"]
 
 # libfabric reads /proc/kallsyms twice as it starts, looking for GPU support.
 # Under emulation that takes longer than most measurements.
@@ -82,6 +80,28 @@ def packets_sent() -> int | None:
     return total if paths else None
 
 
+def environment(job: Job) -> list[str]:
+    """The job chooses fidfd's transport, whatever the caller has set."""
+    # Open MPI asks for FI_REMOTE_COMM, which takes a device.
+    alone = (job.local and job.test in MPI_TESTS and
+             not glob.glob("/sys/class/infiniband/*"))
+    return [*ENVIRONMENT, f"FI_FIDFD_LOCAL={job.local:d}",
+            f"FI_FIDFD_ONE_NODE={alone:d}"]
+
+
+def check_transport(job: Job, result: Json) -> None:
+    payload, packets = result["bytes"], result.get("packets")
+    if not job.local:
+        if result.get("fidfd_local_bytes"):
+            raise Failure("the local transport carried data")
+        if packets is not None and packets * LARGEST_PACKET < payload:
+            raise Failure("the device did not carry all the data")
+    elif packets or result["fidfd_device_bytes"]:
+        raise Failure("the device carried data")
+    elif job.provider == FIDFD and result["fidfd_local_bytes"] < payload:
+        raise Failure("the local transport did not carry all the data")
+
+
 def check_route(job: Job, result: Json) -> None:
     posted, carried = result["operations"], result["fidfd_operations"]
     if result.get("provider", job.provider) != job.provider:
@@ -99,41 +119,48 @@ class Runner:
         self.args = args
         self.results: dict[Job, list[Json]] = {}
 
-    def bench(self, job: Job, address: str) -> list[str]:
+    def options(self, job: Job) -> list[str]:
         words = job.options.split()
         if "-n" in words:
             at = words.index("-n") + 1
             words[at] = str(int(words[at]) * self.args.scale)
-        return ["fidfd-bench", "-a", address, "-p", job.provider, *words,
-                job.test]
+        return words
 
-    @staticmethod
-    def mpirun(job: Job) -> list[str]:
-        settings = {"pml": "cm", "mtl": "ofi", "btl": "self", "osc": "pt2pt",
-                    "mtl_ofi_provider_include": job.provider,
-                    "mpi_yield_when_idle": "1"}
+    def bench(self, job: Job, address: str) -> list[str]:
+        return ["fidfd-bench", "-a", address, "-p", job.provider,
+                *self.options(job), job.test]
+
+    def mpirun(self, job: Job) -> list[str]:
+        if job.provider == VADER:
+            settings, exports = {"pml": "ob1", "btl": "vader,self"}, []
+        else:
+            settings = {"pml": "cm", "mtl": "ofi", "btl": "self",
+                        "mtl_ofi_provider_include": job.provider}
+            exports = ["-x", f"FI_PROVIDER={job.provider.split(';')[0]}"]
+        settings |= {"osc": "pt2pt", "mpi_yield_when_idle": "1"}
         return ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe",
-                "-n", "2", "-x", f"FI_PROVIDER={job.provider.split(';')[0]}",
+                "-n", "2", *exports,
                 *(word for pair in settings.items()
-                  for word in ("--mca", *pair)), "fidfd-overlap"]
+                  for word in ("--mca", *pair)),
+                f"fidfd-{job.test}", *self.options(job)]
 
     def execute(self, job: Job, wrapper: Sequence[str]) -> Json:
         args, server = self.args, None
         with contextlib.ExitStack() as stack:
-            if job.test == "overlap":
+            if job.test in MPI_TESTS:
                 command = self.mpirun(job)
             else:
                 command = self.bench(job, args.address)
             if job.test in ("peers", "addresses"):
                 command += ["-g", stack.enter_context(memory_cgroup())]
             if args.peer:
-                remote = [*ENVIRONMENT, *self.bench(job, args.peer), "-L"]
+                remote = [*environment(job), *self.bench(job, args.peer), "-L"]
                 server = stack.enter_context(
                     started([*shlex.split(args.rsh), shlex.join(remote)]))
                 command += ["-S", args.peer]
             if IN_GUEST:
                 wrapper = [*wrapper, *QUICK_START]
-            command = [*wrapper, *ENVIRONMENT, *command]
+            command = [*wrapper, *environment(job), *command]
             output = finish(stack.enter_context(started(command)))
             if server:
                 finish(server)
@@ -152,8 +179,7 @@ class Runner:
         check_route(job, result)
         if before is not None and job.provider != TCP and not self.args.peer:
             result["packets"] = (packets_sent() or 0) - before
-            if result["packets"] * LARGEST_PACKET < result["bytes"]:
-                raise Failure("the device did not carry all the data")
+        check_transport(job, result)
         return result
 
     def result(self, job: Job, run: int = 0) -> Json:

@@ -38,6 +38,7 @@ struct command {
 struct account {
 	uint64_t operations, bytes;
 	uint64_t carried, channels;
+	uint64_t local_bytes, device_bytes;
 	double syscalls;
 };
 
@@ -272,6 +273,8 @@ static void report(struct node *node)
 		.bytes = node->bytes,
 		.carried = fdinfo_sum("fidfd-sent") + fdinfo_sum("fidfd-rma"),
 		.channels = fdinfo_sum("fidfd-channels"),
+		.local_bytes = fdinfo_sum("fidfd-local-bytes"),
+		.device_bytes = fdinfo_sum("fidfd-device-bytes"),
 		.syscalls = result->syscalls,
 	};
 	struct account theirs;
@@ -296,6 +299,10 @@ static void report(struct node *node)
 	       mine.operations + theirs.operations, mine.bytes + theirs.bytes);
 	printf("\"fidfd_operations\": %" PRIu64 ", ",
 	       mine.carried + theirs.carried);
+	printf("\"fidfd_local_bytes\": %" PRIu64 ", ",
+	       mine.local_bytes + theirs.local_bytes);
+	printf("\"fidfd_device_bytes\": %" PRIu64 ", ",
+	       mine.device_bytes + theirs.device_bytes);
 	printf("\"fidfd_channels\": %" PRIu64 "}\n", mine.channels);
 }
 
@@ -334,6 +341,9 @@ int main(int argc, char **argv)
 	shutdown(node.control, SHUT_WR);
 	if (read(node.control, &status, 1))
 		errx(1, "the other process failed");
+	/* shm's endpoint is a file in /dev/shm, which an exit leaves behind. */
+	if (node.info->addr_format == FI_ADDR_STR && node.link.ep)
+		CHECK(fi_close(&node.link.ep->fid));
 	if (server && (waitpid(server, &status, 0) < 0 || status))
 		errx(1, "the server failed");
 	return 0;

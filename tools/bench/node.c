@@ -38,6 +38,12 @@ static void get_info(struct node *node, uint64_t caps, uint64_t op_flags)
 
 	ret = fi_getinfo(API_VERSION, opt->address, "0", FI_SOURCE, hints,
 			 &node->info);
+	/* A provider whose names are strings has no ports: let it choose one. */
+	if (!ret && node->info->addr_format == FI_ADDR_STR) {
+		fi_freeinfo(node->info);
+		ret = fi_getinfo(API_VERSION, NULL, NULL, 0, hints,
+				 &node->info);
+	}
 	if (ret)
 		errx(1, "%s offers no such endpoint on %s: %s", opt->provider,
 		     opt->address, fi_strerror(-ret));

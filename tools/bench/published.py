@@ -52,7 +52,7 @@ def read_record(title: str, cells: list[str]) -> Json:
 def read(page: str) -> list[Json]:
     """The page's tables, as one run of every row for each kernel."""
     tables = TABLE.findall(page)
-    if len(tables) != 2:
+    if len(tables) != 3:
         raise Failure(f"cannot find the tables in {PAGE}")
     found: dict[str, dict[str, Json]] = {}
     for heading, *lines in map(cells_of, tables):
@@ -67,7 +67,9 @@ def read(page: str) -> list[Json]:
 
 
 def write(page: str, runs: list[Json]) -> str:
-    tables = iter([report.page_table(runs), report.sweep_table(runs)])
+    tables = iter([report.page_table(runs, local=False),
+                   report.sweep_table(runs),
+                   report.page_table(runs, local=True)])
     return TABLE.sub(lambda _: next(tables), page)
 
 

@@ -3,7 +3,7 @@
 
 from rows import Json
 
-LINE = "{:<22}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}{:>9}{:>10}  {:<5}"
+LINE = "{:<25}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}{:>9}{:>10}  {:<5}"
 SPREAD = "{:>9}{:>9}"
 
 
@@ -49,7 +49,7 @@ def heading() -> str:
 
 def line(row: Json) -> str:
     if row["error"]:
-        return f"{row['name']:<22}FAILED: {row['error']}"
+        return f"{row['name']:<25}FAILED: {row['error']}"
     verdict = {True: "met", False: "MISSED", None: ""}[row["met"]]
     text = LINE.format(row["name"], *pair(row), ratio(row),
                        target(row).replace(" B", ""), verdict,
@@ -87,14 +87,17 @@ def table(lines: list[list[str]]) -> str:
         for cells in (rule, lines[0], rule, *lines[1:], rule))
 
 
-def page_table(runs: list[Json]) -> str:
-    """A reStructuredText table of several runs, with missed targets bold."""
+def page_table(runs: list[Json], local: bool) -> str:
+    """A reStructuredText table of several runs, with missed targets bold.
+
+    It has either the rows for one node, or those for the device.
+    """
     lines = [["Work", "Against", "Target"]]
     for run in runs:
         lines[0] += [f"fidfd {series(run)}", "Spread", "Other", "Ratio"]
     named = [{row["name"]: row for row in run["rows"]} for run in runs]
     for row in runs[0]["rows"]:
-        if row["size"] is None:
+        if row["size"] is None and row.get("local", False) == local:
             against = pair(row)[1].removeprefix("verbs;")
             lines.append([row["title"], against, target(row)])
             for rows in named:

@@ -7,6 +7,11 @@ from typing import Any, NamedTuple
 KIB = 1024
 MIB = KIB * KIB
 FIDFD, VERBS, RXM, TCP = "fidfd", "verbs", "verbs;ofi_rxm", "tcp"
+SHM, TCP_RXM = "shm", "tcp;ofi_rxm"
+# Open MPI's own shared memory, which is no libfabric provider.
+VADER = "vader"
+# The tests that are MPI programs, each called fidfd-TEST.
+MPI_TESTS = ("overlap", "mpi-pingpong")
 
 Json = dict[str, Any]
 
@@ -28,6 +33,8 @@ class Job(NamedTuple):
     provider: str
     test: str
     options: str
+    # Its traffic must stay off the RDMA device.
+    local: bool = False
 
 
 class Row(NamedTuple):
@@ -43,12 +50,17 @@ class Row(NamedTuple):
     # Missing the target fails the run.
     firm: bool = False
 
+    @property
+    def local(self) -> bool:
+        return self.jobs[FIDFD].local
+
 
 def new_record(row: Row) -> Json:
     """What bench.json says of a row, before it is measured."""
     return {"name": row.name, "title": row.title, "size": row.size,
             "unit": FIGURES[row.figure][1], "target": row.target,
-            "firm": row.firm, "ratio": None, "met": None, "error": None,
+            "firm": row.firm, "local": row.local,
+            "ratio": None, "met": None, "error": None,
             "runs": 0, "spread": None, "published": None, "worse": None,
             "figures": dict.fromkeys(row.jobs), "results": {}}
 
@@ -189,5 +201,36 @@ def sweep() -> Iterator[Row]:
         yield Row(f"plot-{short(size)}", spelled(size), jobs, size=size)
 
 
+def one_node() -> Iterator[Row]:
+    def jobs(other: str, test: str, flags: str) -> dict[str, Job]:
+        return {name: Job(name, test, flags, local=True)
+                for name in (FIDFD, other)}
+
+    # shm takes page faults until it has been once round its queues of 1,024
+    # entries. The warm-up covers that, except at 1 MiB, where they are 0.3%.
+    targets = (
+        # test, window, size, (samples, target) for spinning and for blocking
+        ("pingpong", 1, 64, (5000, 1.3), (1000, 0.35)),
+        ("pingpong", 1, 4 * KIB, (5000, 1.2), (1000, 0.45)),
+        ("pingpong", 1, 64 * KIB, (5000, 1.0), (200, 0.60)),
+        ("pingpong", 1, MIB, (40, 1.0), (40, 0.60)),
+        ("stream", 64, 64, (100, 1.5), (50, 0.25)),
+    )
+    ways = (("spin", "spinning", SHM, " -y"),
+            ("block", "blocking", TCP_RXM, ""))
+    for column, (way, manner, other, flag) in enumerate(ways):
+        for test, window, size, *columns in targets:
+            count, target = columns[column]
+            work = test.replace("pingpong", "ping-pong").capitalize()
+            flags = f"-r -s {size} -w {window} -n {count}{flag}"
+            yield Row(f"node-{way}-{test}-{short(size)}",
+                      f"{work}, {spelled(size)}, {manner}",
+                      jobs(other, test, flags), target)
+    for size, count in (64, 1000), (MIB, 40):
+        yield Row(f"node-mpi-{short(size)}",
+                  f"Open MPI ping-pong, {spelled(size)}",
+                  jobs(VADER, "mpi-pingpong", f"-s {size} -n {count}"))
+
+
 ROWS = [*messages(), *waiting(), *remote_memory(), *scale(), *growth(),
-        *sweep()]
+        *sweep(), *one_node()]
