@@ -123,6 +123,23 @@ void fidfd_addr_set_host(struct fidfd_addr *addr, const struct fidfd_addr *host)
 }
 
 /**
+ * fidfd_addr_set_loopback() - replace an address's IP by 127.0.0.1 or ::1
+ * @addr: the address, which keeps its family and its port
+ *
+ * Context: Takes no lock.
+ */
+void fidfd_addr_set_loopback(struct fidfd_addr *addr)
+{
+	struct fidfd_addr host;
+
+	fidfd_addr_any(&host, fidfd_addr_family(addr));
+	if (fidfd_addr_family(addr) == AF_INET)
+		host.ip[IPV4_OFFSET] = IN_LOOPBACKNET;
+	host.ip[sizeof(host.ip) - 1] = 1;
+	fidfd_addr_set_host(addr, &host);
+}
+
+/**
  * fidfd_format_family() - find the family of an address format
  * @addr_format: as in struct fi_info
  *

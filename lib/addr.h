@@ -29,6 +29,7 @@ bool fidfd_addr_is_link_local(const struct fidfd_addr *addr);
 bool fidfd_addr_same_host(const struct fidfd_addr *a,
 			  const struct fidfd_addr *b);
 void fidfd_addr_any(struct fidfd_addr *addr, int family);
+void fidfd_addr_set_loopback(struct fidfd_addr *addr);
 void fidfd_addr_set_host(struct fidfd_addr *addr,
 			 const struct fidfd_addr *host);
 

@@ -97,8 +97,8 @@ static int insert_batch(struct insertion *ins, size_t first, size_t count)
 	for (size_t i = 0; i < count; i++) {
 		errors[i] = ins->next(ins, first + i, &addrs[valid]);
 		if (!errors[i] && fidfd_addr_is_loopback(&addrs[valid]))
-			errors[i] = fidfd_domain_localize(ins->av->domain,
-							  &addrs[valid]);
+			errors[i] = fidfd_domain_this_node(ins->av->domain,
+							   &addrs[valid]);
 		valid += !errors[i];
 	}
 	if (valid)

@@ -9,16 +9,25 @@
 /**
  * fidfd_name_set() - bind an endpoint or a listener to an address, and log a
  *	failure
- * @fd: the endpoint's fd
+ * @obj: the endpoint or the listener
  * @addr: the address
  *
  * Context: Takes no lock.
  * Return: 0, or a negative libfabric errno.
  */
-int fidfd_name_set(int fd, const struct fidfd_addr *addr)
+int fidfd_name_set(struct fidfd_object *obj, const struct fidfd_addr *addr)
 {
-	int ret = fidfd_cmd(fd, FIDFD_EP_SETNAME, fidfd_ep_name, .addr = *addr);
+	int ret;
 
+	if (fidfd_addr_is_loopback(addr) &&
+	    !fidfd_object_fabric(obj)->params.local) {
+		fidfd_warn(FI_LOG_EP_CTRL, FIDFD_NO_LOOPBACK,
+			   fidfd_addr_print(addr).text);
+		return -FI_EADDRNOTAVAIL;
+	}
+
+	ret = fidfd_cmd(obj->fd, FIDFD_EP_SETNAME, fidfd_ep_name,
+			.addr = *addr);
 	if (ret)
 		fidfd_warn(FI_LOG_EP_CTRL, "cannot take the name %s: %s\n",
 			   fidfd_addr_print(addr).text, fi_strerror(-ret));
@@ -45,10 +54,12 @@ int fidfd_name_get(int fd, unsigned long request, void *buf, size_t *len)
 
 static int ep_name(struct fidfd_ep *ep, struct fidfd_addr addr)
 {
-	int ret = fidfd_domain_localize(ep->domain, &addr);
+	int ret = 0;
 
+	if (fidfd_addr_is_any(&addr))
+		ret = fidfd_domain_own_addr(ep->domain, &addr);
 	if (!ret)
-		ret = fidfd_name_set(ep->view.fd, &addr);
+		ret = fidfd_name_set(&ep->view.obj, &addr);
 	ep->named |= !ret;
 	return ret;
 }
@@ -148,18 +159,37 @@ static int cm_start(struct fidfd_ep *ep, unsigned long request,
  * True if the route to @dest leaves by another device than the domain's, as it
  * may when several devices are in one subnet.
  */
-static bool routed_elsewhere(struct fidfd_ep *ep, const struct fidfd_addr *dest)
+static bool routed_elsewhere(struct fidfd_domain *domain,
+			     const struct fidfd_addr *dest)
 {
-	struct fidfd_domain *domain = ep->domain;
 	struct fidfd_device_find device;
 	struct fidfd_addr from;
 
-	if (fidfd_addr_family(dest) != fidfd_addr_family(&ep->src) ||
-	    fidfd_route_source(dest, &from) ||
+	if (fidfd_route_source(dest, &from) ||
 	    fidfd_addr_same_host(&from, &domain->addr))
 		return false;
 	return fidfd_device_by_addr(domain->fabric->obj.fd, &from, &device) ||
 	       device.out_index != domain->device.out_index;
+}
+
+/* False if the name that the module would give @ep for @dest is good enough. */
+static bool source_matters(struct fidfd_ep *ep, const struct fidfd_addr *dest)
+{
+	struct fidfd_domain *domain = ep->domain;
+
+	if (ep->src.port)
+		return true;
+	if (fidfd_addr_family(dest) != fidfd_addr_family(&ep->src))
+		return false;
+	if (fidfd_addr_is_loopback(&ep->src))
+		return true;
+	if (fidfd_device_is_none(&domain->device))
+		return !fidfd_addr_is_any(&ep->src);
+
+	/* A removed device may have taken the source address with it. */
+	return !fidfd_addr_is_loopback(dest) &&
+	       routed_elsewhere(domain, dest) &&
+	       fidfd_domain_has_device(domain);
 }
 
 static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
@@ -174,10 +204,8 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 	if (addr ? fidfd_addr_import(&cmd.addr, addr, SIZE_MAX) :
 		   !cmd.addr.port)
 		return -FI_EINVAL;
-	ret = fidfd_domain_localize(ep->domain, &cmd.addr);
-
-	/* Bind first only if the source port matters or the route is wrong. */
-	if (!ret && (ep->src.port || routed_elsewhere(ep, &cmd.addr)))
+	ret = fidfd_domain_this_node(ep->domain, &cmd.addr);
+	if (!ret && source_matters(ep, &cmd.addr))
 		ret = fidfd_ep_autobind(ep);
 	return ret ?: cm_start(ep, FIDFD_EP_CONNECT, &cmd, data, len);
 }

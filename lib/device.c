@@ -9,6 +9,14 @@
 
 #include "device.h"
 
+/* Stands for the device of the domain that has only the local transport. */
+const struct fidfd_device_find fidfd_no_device = {
+	.out_index = FIDFD_DEVICE_NONE,
+	.out_flags = FIDFD_DEVICE_UD,
+	.out_mtu = FIDFD_LARGEST_MTU,
+	.out_name = "local",
+};
+
 /**
  * fidfd_device_next() - find the first device from an index on
  * @fabric_fd: the fabric's fd
@@ -26,9 +34,26 @@ int fidfd_device_next(int fabric_fd, uint32_t index,
 }
 
 /**
+ * fidfd_device_by_index() - find a device by its index
+ * @fabric_fd: the fabric's fd
+ * @index: the index
+ * @device: filled in
+ *
+ * Context: Takes no lock.
+ * Return: 0, or -FI_ENODEV if there is none.
+ */
+int fidfd_device_by_index(int fabric_fd, uint32_t index,
+			  struct fidfd_device_find *device)
+{
+	if (fidfd_device_next(fabric_fd, index, device))
+		return -FI_ENODEV;
+	return device->out_index == index ? 0 : -FI_ENODEV;
+}
+
+/**
  * fidfd_device_by_name() - find a device by its name
  * @fabric_fd: the fabric's fd
- * @name: such as "rxe0"
+ * @name: such as "rxe0", or that of fidfd_no_device
  * @device: filled in
  *
  * Context: Takes no lock.
@@ -42,7 +67,11 @@ int fidfd_device_by_name(int fabric_fd, const char *name,
 	while (!ret && strcmp(name, device->out_name))
 		ret = fidfd_device_next(fabric_fd, device->out_index + 1,
 					device);
-	return ret;
+	if (!ret || strcmp(name, fidfd_no_device.out_name))
+		return ret;
+
+	*device = fidfd_no_device;
+	return 0;
 }
 
 /**
@@ -61,73 +90,75 @@ int fidfd_device_by_addr(int fabric_fd, const struct fidfd_addr *addr,
 	return fidfd_call(fabric_fd, FIDFD_DEVICE_FIND, device);
 }
 
-static bool local_init(struct fidfd_local *local, int fabric_fd,
-		       const struct ifaddrs *ifa)
+static bool ifaddr_init(struct fidfd_ifaddr *ifaddr, int fabric_fd,
+			const struct ifaddrs *ifa)
 {
-	if (!(ifa->ifa_flags & IFF_UP) || ifa->ifa_flags & IFF_LOOPBACK ||
-	    fidfd_addr_import(&local->addr, ifa->ifa_addr, SIZE_MAX))
+	if (!(ifa->ifa_flags & IFF_UP) ||
+	    fidfd_addr_import(&ifaddr->addr, ifa->ifa_addr, SIZE_MAX))
 		return false;
 
-	return !fidfd_device_by_addr(fabric_fd, &local->addr, &local->device);
+	if (ifa->ifa_flags & IFF_LOOPBACK ||
+	    fidfd_device_by_addr(fabric_fd, &ifaddr->addr, &ifaddr->device))
+		ifaddr->device = fidfd_no_device;
+	return true;
 }
 
 /**
- * fidfd_locals_list() - list the local IP addresses that are on an RDMA device
+ * fidfd_ifaddrs_list() - list the IP addresses of the interfaces that are up
  * @fabric_fd: the fabric's fd
- * @locals: set to an array, which the caller frees
+ * @ifaddrs: set to an array, which the caller frees
  *
  * Context: Takes no lock.
  * Return: its length, or a negative errno.
  */
-int fidfd_locals_list(int fabric_fd, struct fidfd_local **locals)
+int fidfd_ifaddrs_list(int fabric_fd, struct fidfd_ifaddr **ifaddrs)
 {
 	struct ifaddrs *all, *ifa;
 	int room = 1, count = 0;
 
 	fidfd_no_cancel();
-	*locals = NULL;
+	*ifaddrs = NULL;
 	if (getifaddrs(&all))
 		return -errno;
 
 	for (ifa = all; ifa; ifa = ifa->ifa_next)
 		room++;
-	*locals = calloc(room, sizeof(**locals));
-	for (ifa = all; ifa && *locals; ifa = ifa->ifa_next)
-		count += local_init(*locals + count, fabric_fd, ifa);
+	*ifaddrs = calloc(room, sizeof(**ifaddrs));
+	for (ifa = all; ifa && *ifaddrs; ifa = ifa->ifa_next)
+		count += ifaddr_init(*ifaddrs + count, fabric_fd, ifa);
 
 	freeifaddrs(all);
-	return *locals ? count : -FI_ENOMEM;
+	return *ifaddrs ? count : -FI_ENOMEM;
 }
 
 /**
- * fidfd_local_pick() - replace an address's IP by a device's first of that
+ * fidfd_ifaddr_pick() - replace an address's IP by a device's first of that
  *	family
  * @fabric_fd: the fabric's fd
- * @device: a device index, or FIDFD_ANY_DEVICE
+ * @device: a device index
  * @addr: the address
  *
  * Context: Takes no lock.
  * Return: 0, -FI_EADDRNOTAVAIL, or another negative errno.
  */
-int fidfd_local_pick(int fabric_fd, uint32_t device, struct fidfd_addr *addr)
+int fidfd_ifaddr_pick(int fabric_fd, uint32_t device, struct fidfd_addr *addr)
 {
-	struct fidfd_local *locals;
-	int count = fidfd_locals_list(fabric_fd, &locals);
+	struct fidfd_ifaddr *ifaddrs;
+	int count = fidfd_ifaddrs_list(fabric_fd, &ifaddrs);
 	int ret = count < 0 ? count : -FI_EADDRNOTAVAIL;
 
 	for (int i = 0; i < count && ret; i++) {
-		const struct fidfd_local *local = &locals[i];
+		const struct fidfd_ifaddr *ifaddr = &ifaddrs[i];
 
-		if (device != FIDFD_ANY_DEVICE &&
-		    device != local->device.out_index)
+		if (device != ifaddr->device.out_index)
 			continue;
-		if (fidfd_addr_is_link_local(&local->addr) ||
-		    fidfd_addr_family(&local->addr) != fidfd_addr_family(addr))
+		if (fidfd_addr_is_link_local(&ifaddr->addr) ||
+		    fidfd_addr_family(&ifaddr->addr) != fidfd_addr_family(addr))
 			continue;
-		fidfd_addr_set_host(addr, &local->addr);
+		fidfd_addr_set_host(addr, &ifaddr->addr);
 		ret = 0;
 	}
-	free(locals);
+	free(ifaddrs);
 	return ret;
 }
 

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A domain: one RDMA device, for one address space. It is the parent of CQs,
- * counters, address vectors, regions and endpoints, and its ops table points to
- * their open calls.
+ * A domain: one RDMA device or none, for one address space. It is the parent of
+ * CQs, counters, address vectors, regions and endpoints, and its ops table
+ * points to their open calls.
  */
 #include "domain.h"
 #include "endpoint.h"
@@ -31,25 +31,61 @@ int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
 }
 
 /**
- * fidfd_domain_localize() - replace a loopback or wildcard IP by one of the
- *	device
+ * fidfd_domain_has_device() - test whether a domain's device exists
  * @domain: the domain
- * @addr: the address
+ *
+ * Context: Takes no lock.
+ * Return: false if it never had one, or if that has been removed.
+ */
+bool fidfd_domain_has_device(const struct fidfd_domain *domain)
+{
+	struct fidfd_device_find device;
+
+	return !fidfd_device_by_index(domain->fabric->obj.fd,
+				      domain->device.out_index, &device);
+}
+
+/**
+ * fidfd_domain_own_addr() - replace an address's IP by one of the domain
+ * @domain: the domain
+ * @addr: the address, which keeps its family and its port
  *
  * Context: Takes no lock.
  * Return: 0, or a negative libfabric errno.
  */
-int fidfd_domain_localize(struct fidfd_domain *domain, struct fidfd_addr *addr)
+int fidfd_domain_own_addr(struct fidfd_domain *domain, struct fidfd_addr *addr)
 {
-	if (!fidfd_addr_is_placeholder(addr))
+	if (!fidfd_addr_is_placeholder(&domain->addr) &&
+	    fidfd_addr_family(&domain->addr) == fidfd_addr_family(addr))
+		fidfd_addr_set_host(addr, &domain->addr);
+	else if (domain->fabric->params.local &&
+		 !fidfd_domain_has_device(domain))
+		fidfd_addr_set_loopback(addr);
+	else
+		return fidfd_ifaddr_pick(domain->fabric->obj.fd,
+					 domain->device.out_index, addr);
+	return 0;
+}
+
+/**
+ * fidfd_domain_this_node() - make a wildcard or loopback destination usable
+ * @domain: the domain
+ * @dest: the destination; any other kind is left as it is
+ *
+ * Both mean this node. The local transport takes a loopback address for that,
+ * and a device takes only an address of its own.
+ *
+ * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno.
+ */
+int fidfd_domain_this_node(struct fidfd_domain *domain, struct fidfd_addr *dest)
+{
+	if (!fidfd_addr_is_placeholder(dest))
 		return 0;
-
-	if (fidfd_addr_is_placeholder(&domain->addr) ||
-	    fidfd_addr_family(&domain->addr) != fidfd_addr_family(addr))
-		return fidfd_local_pick(domain->fabric->obj.fd,
-					domain->device.out_index, addr);
-
-	fidfd_addr_set_host(addr, &domain->addr);
+	if (!domain->fabric->params.local)
+		return fidfd_domain_own_addr(domain, dest);
+	if (fidfd_addr_is_any(dest))
+		fidfd_addr_set_loopback(dest);
 	return 0;
 }
 
@@ -153,7 +189,11 @@ static int domain_find_device(struct fidfd_domain *domain,
 		fidfd_addr_any(&domain->addr, domain->family);
 	if (name)
 		return fidfd_device_by_name(fd, name, &domain->device);
-	return fidfd_device_by_addr(fd, &domain->addr, &domain->device);
+	if (!fidfd_addr_is_loopback(&domain->addr))
+		return fidfd_device_by_addr(fd, &domain->addr, &domain->device);
+
+	domain->device = fidfd_no_device;
+	return 0;
 }
 
 static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
@@ -162,6 +202,7 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 	const struct fi_domain_attr *attr = info->domain_attr;
 	struct fidfd_domain_create cmd = {
 		.size = sizeof(cmd),
+		.flags = params->local ? FIDFD_DOMAIN_LOCAL : 0,
 		.cache_entries = MIN(params->cache_entries, UINT32_MAX),
 		.cache_bytes = params->cache_bytes,
 	};
@@ -183,6 +224,11 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 	ret = domain_find_device(domain, info);
 	if (ret)
 		return ret;
+	if (fidfd_device_is_none(&domain->device) && !params->local) {
+		fidfd_warn(FI_LOG_DOMAIN,
+			   "a domain needs a device: " FIDFD_LOCAL_OFF "\n");
+		return -FI_ENODEV;
+	}
 
 	cmd.device = domain->device.out_index;
 	return fidfd_object_create(&domain->obj, domain->fabric->obj.fd,

@@ -12,7 +12,7 @@ struct fidfd_domain {
 	struct fidfd_object obj;
 	struct fidfd_fabric *fabric;
 	struct fidfd_device_find device;
-	struct fidfd_addr addr; /* on the device, or a wildcard */
+	struct fidfd_addr addr; /* its info's source, or a wildcard */
 	int family; /* of inserted addresses; AF_UNSPEC for either */
 	int mr_mode;
 	enum fi_av_type av_type;
@@ -29,7 +29,10 @@ static inline struct fidfd_domain *to_domain(void *fid)
 
 int fidfd_domain_open(struct fid_fabric *fabric, struct fi_info *info,
 		      struct fid_domain **fid, void *context);
-int fidfd_domain_localize(struct fidfd_domain *domain, struct fidfd_addr *addr);
+bool fidfd_domain_has_device(const struct fidfd_domain *domain);
+int fidfd_domain_own_addr(struct fidfd_domain *domain, struct fidfd_addr *addr);
+int fidfd_domain_this_node(struct fidfd_domain *domain,
+			   struct fidfd_addr *dest);
 int fidfd_auth_key_set(struct fidfd_auth_key *key, const uint8_t *bytes,
 		       size_t len);
 

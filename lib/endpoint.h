@@ -84,7 +84,7 @@ void fidfd_ep_map_ring(struct fidfd_ep *ep);
 int fidfd_pick_tos(struct fidfd_fabric *fabric, const struct fi_tx_attr *tx,
 		   uint32_t fallback);
 
-int fidfd_name_set(int fd, const struct fidfd_addr *addr);
+int fidfd_name_set(struct fidfd_object *obj, const struct fidfd_addr *addr);
 int fidfd_name_get(int fd, unsigned long request, void *buf, size_t *len);
 int fidfd_ep_autobind(struct fidfd_ep *ep);
 int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,

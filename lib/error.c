@@ -57,6 +57,8 @@ static const struct {
 	{ EPROTO, "The peer does not speak fidfd's protocol" },
 	{ EPROTONOSUPPORT,
 	  "The peer shares no protocol version with this node" },
+	{ ENETUNREACH,
+	  "No route to the peer; the domain \"local\" and a loopback name reach only this node" },
 	{ ENODEV, "The RDMA device is gone" },
 };
 

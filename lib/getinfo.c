@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * fi_getinfo(). Resolves the caller's addresses, and makes one entry for each
- * local address (device.c) and endpoint type that fits. info.c checks the other
- * hints, and fills in the attributes.
+ * endpoint type and each address of a device (device.c) that fits, and for the
+ * domain "local" where that is safe. info.c checks the other hints, and fills
+ * in the attributes.
  */
 #include <unistd.h>
 
@@ -10,6 +11,7 @@
 #include "info.h"
 
 static const enum fi_ep_type types[] = { FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM };
+static const int families[] = { AF_INET, AF_INET6 };
 
 struct search {
 	uint32_t version;
@@ -18,16 +20,18 @@ struct search {
 	uint64_t flags;
 	struct fi_info hints; /* with every attribute struct */
 	struct fidfd_query query;
+	struct fidfd_params params;
 	bool type_fits[ARRAY_SIZE(types)];
-	struct fidfd_local *locals;
-	int local_count;
+	struct fidfd_ifaddr *ifaddrs;
+	int ifaddr_count;
+	bool has_rdma; /* a device has an address that needs no scope */
 	struct fi_info **tail;
 };
 
 /* The addresses that the caller asks for, resolved in one family. */
 struct addr_pair {
 	struct fidfd_addr src; /* a wildcard if the caller named no host */
-	struct fidfd_addr dest;
+	struct fidfd_addr dest; /* likewise */
 	bool has_dest;
 	bool listen_any; /* the caller named a wildcard source, and no destination */
 };
@@ -51,16 +55,15 @@ static int read_addr(struct fidfd_addr *addr, const struct search *s,
 	return fidfd_addr_family(addr) == family ? 1 : -FI_EADDRNOTAVAIL;
 }
 
-/* With a destination and no source host, the route to it picks the source. */
 static int pair_resolve(struct addr_pair *pair, const struct search *s,
 			int family)
 {
 	const struct fi_info *hints = &s->hints;
 	bool source = s->flags & FI_SOURCE;
-	struct fidfd_addr from;
 	int has_src, ret;
 
 	fidfd_addr_any(&pair->src, family);
+	pair->dest = pair->src;
 	has_src = read_addr(&pair->src, s, family, source,
 			    source ? NULL : hints->src_addr,
 			    hints->src_addrlen);
@@ -71,31 +74,51 @@ static int pair_resolve(struct addr_pair *pair, const struct search *s,
 	if (ret < 0)
 		return ret;
 
+	/* For a service alone the resolver says loopback; the caller did not. */
+	if (!source && !s->node && s->service) {
+		struct fidfd_addr any;
+
+		fidfd_addr_any(&any, family);
+		fidfd_addr_set_host(&pair->dest, &any);
+	}
 	pair->has_dest = ret;
 	pair->listen_any = has_src && !pair->has_dest &&
 			   fidfd_addr_is_any(&pair->src);
-	if (!pair->has_dest || !fidfd_addr_is_placeholder(&pair->src) ||
-	    fidfd_addr_is_placeholder(&pair->dest))
-		return 0;
-
-	ret = fidfd_route_source(&pair->dest, &from);
-	if (ret)
-		fidfd_warn(FI_LOG_CORE, "no route to %s: %s\n",
-			   fidfd_addr_print(&pair->dest).text,
-			   fi_strerror(-ret));
-	else
-		fidfd_addr_set_host(&pair->src, &from);
-	return ret;
+	return 0;
 }
 
-static bool pair_fits(const struct addr_pair *pair,
-		      const struct fidfd_local *local)
+static bool pair_names_loopback(const struct addr_pair *pair)
 {
-	if (!fidfd_addr_is_placeholder(&pair->src))
-		return fidfd_addr_same_host(&pair->src, &local->addr);
+	return fidfd_addr_is_loopback(&pair->src) ||
+	       fidfd_addr_is_loopback(&pair->dest);
+}
 
-	/* A link-local address means nothing to a peer without its scope. */
-	return !fidfd_addr_is_link_local(&local->addr);
+static const struct fidfd_ifaddr *ifaddr_find(const struct search *s,
+					      const struct fidfd_addr *addr)
+{
+	for (int i = 0; i < s->ifaddr_count; i++)
+		if (fidfd_addr_same_host(addr, &s->ifaddrs[i].addr))
+			return &s->ifaddrs[i];
+	return NULL;
+}
+
+/* True for an address of this node that no RDMA device has. */
+static bool lacks_device(const struct search *s, const struct fidfd_addr *addr)
+{
+	const struct fidfd_ifaddr *ifaddr = ifaddr_find(s, addr);
+
+	return ifaddr && fidfd_device_is_none(&ifaddr->device);
+}
+
+static bool dest_is_far(const struct search *s, const struct addr_pair *pair)
+{
+	return pair->has_dest && !fidfd_addr_is_placeholder(&pair->dest) &&
+	       !ifaddr_find(s, &pair->dest);
+}
+
+static bool domain_is_named(const struct search *s)
+{
+	return s->hints.domain_attr->name || s->hints.domain_attr->domain;
 }
 
 static bool domain_fits(const struct fi_domain_attr *attr,
@@ -114,28 +137,34 @@ static bool domain_fits(const struct fi_domain_attr *attr,
 	return open && to_domain(open)->device.out_index == device->out_index;
 }
 
-static int fill_addrs(struct fi_info *info, const struct addr_pair *pair,
-		      const struct fidfd_local *local)
+/* @ifaddr supplies the source's host, where the caller named none. */
+static int fill_addrs(const struct search *s, struct fi_info *info,
+		      const struct addr_pair *pair,
+		      const struct fidfd_ifaddr *ifaddr)
 {
 	struct fidfd_addr src = pair->src, dest = pair->dest;
 	int ret;
 
-	/* Only a listener can be on all devices at once. */
-	if (!pair->listen_any || info->ep_attr->type != FI_EP_MSG)
-		fidfd_addr_set_host(&src, &local->addr);
+	/* Only a listener can be on all addresses at once. */
+	if (!fidfd_addr_is_loopback(&src) &&
+	    (!pair->listen_any || info->ep_attr->type != FI_EP_MSG))
+		fidfd_addr_set_host(&src, &ifaddr->addr);
 	info->addr_format = fidfd_addr_format(&src);
 	ret = fidfd_addr_dup(&src, &info->src_addr, &info->src_addrlen);
 	if (ret || !pair->has_dest)
 		return ret;
 
-	if (fidfd_addr_is_placeholder(&dest))
-		fidfd_addr_set_host(&dest, &local->addr);
+	/* As fidfd_domain_this_node() does. */
+	if (!s->params.local && fidfd_addr_is_placeholder(&dest))
+		fidfd_addr_set_host(&dest, &ifaddr->addr);
+	else if (fidfd_addr_is_any(&dest))
+		fidfd_addr_set_loopback(&dest);
 	return fidfd_addr_dup(&dest, &info->dest_addr, &info->dest_addrlen);
 }
 
 static int add_entry(struct search *s, const struct fidfd_info *max,
 		     const struct addr_pair *pair,
-		     const struct fidfd_local *local, struct fid_nic *nic)
+		     const struct fidfd_ifaddr *ifaddr, struct fid_nic *nic)
 {
 	struct fi_info *info = fi_allocinfo();
 	int ret;
@@ -148,19 +177,22 @@ static int add_entry(struct search *s, const struct fidfd_info *max,
 	ret = fidfd_info_fill(max, s->version, &s->hints, info);
 	if (ret)
 		return ret;
+	if (fidfd_device_is_none(&ifaddr->device) ||
+	    fidfd_addr_is_loopback(&pair->src))
+		fidfd_info_drop_remote(info);
 	info->fabric_attr->fabric = s->hints.fabric_attr->fabric;
 	info->fabric_attr->name = strdup(FIDFD_NAME);
-	info->domain_attr->name = strdup(local->device.out_name);
+	info->domain_attr->name = strdup(ifaddr->device.out_name);
 	if (!info->fabric_attr->name || !info->domain_attr->name)
 		return -FI_ENOMEM;
-	return fill_addrs(info, pair, local) ?:
+	return fill_addrs(s, info, pair, ifaddr) ?:
 		       fi_control(&nic->fid, FI_DUP, &info->nic);
 }
 
-static int add_local(struct search *s, const struct addr_pair *pair,
-		     const struct fidfd_local *local)
+static int add_types(struct search *s, const struct addr_pair *pair,
+		     const struct fidfd_ifaddr *ifaddr)
 {
-	struct fid_nic *nic = fidfd_nic_read(&local->device);
+	struct fid_nic *nic = fidfd_nic_read(&ifaddr->device);
 	struct fidfd_info max;
 	int ret = 0;
 
@@ -170,59 +202,219 @@ static int add_local(struct search *s, const struct addr_pair *pair,
 	for (size_t i = 0; i < ARRAY_SIZE(types) && !ret; i++) {
 		if (!s->type_fits[i])
 			continue;
-		if (!fidfd_info_init(&max, types[i], &s->query, &local->device,
+		if (!fidfd_info_init(&max, types[i], &s->query, &ifaddr->device,
 				     &s->hints))
 			fidfd_explain("%s has no datagrams\n",
-				      local->device.out_name);
+				      ifaddr->device.out_name);
 		else if (fidfd_info_meets(&max, &s->hints))
-			ret = add_entry(s, &max, pair, local, nic);
+			ret = add_entry(s, &max, pair, ifaddr, nic);
 	}
 	fi_close(&nic->fid);
 	return ret;
 }
 
-static void explain_pair(const struct addr_pair *pair, bool served)
+/* Finds the host that a device must have: @src stays a placeholder for any. */
+static bool device_source(const struct search *s, const struct addr_pair *pair,
+			  struct fidfd_addr *src)
 {
-	if (!served && !fidfd_addr_is_placeholder(&pair->src))
+	int ret;
+
+	*src = pair->src;
+	/* A device adds nothing to a loopback name, but its domain may have one. */
+	if (fidfd_addr_is_loopback(src))
+		return domain_is_named(s);
+	if (!fidfd_addr_is_any(src) || !pair->has_dest ||
+	    fidfd_addr_is_placeholder(&pair->dest))
+		return true;
+	/* Any domain reaches this address, which no device's route leads to. */
+	if (s->params.local && lacks_device(s, &pair->dest))
+		return domain_is_named(s) ||
+		       fidfd_caps_named(&s->hints) & FI_REMOTE_COMM;
+
+	ret = fidfd_route_source(&pair->dest, src);
+	if (ret)
+		fidfd_warn(FI_LOG_CORE, "no route to %s: %s\n",
+			   fidfd_addr_print(&pair->dest).text,
+			   fi_strerror(-ret));
+	return !ret;
+}
+
+static bool source_fits(const struct fidfd_addr *src,
+			const struct fidfd_ifaddr *ifaddr)
+{
+	if (fidfd_device_is_none(&ifaddr->device) ||
+	    fidfd_addr_family(src) != fidfd_addr_family(&ifaddr->addr))
+		return false;
+	if (!fidfd_addr_is_placeholder(src))
+		return fidfd_addr_same_host(src, &ifaddr->addr);
+
+	/* A link-local address means nothing to a peer without its scope. */
+	return !fidfd_addr_is_link_local(&ifaddr->addr);
+}
+
+static int add_devices(struct search *s, const struct addr_pair *pair)
+{
+	struct fidfd_addr src;
+	bool served = false;
+	int ret = 0;
+
+	if (s->params.one_node || !device_source(s, pair, &src))
+		return 0;
+
+	for (int i = 0; i < s->ifaddr_count && !ret; i++) {
+		const struct fidfd_ifaddr *ifaddr = &s->ifaddrs[i];
+
+		if (!source_fits(&src, ifaddr))
+			continue;
+		served = true;
+		if (domain_fits(s->hints.domain_attr, &ifaddr->device))
+			ret = add_types(s, pair, ifaddr);
+	}
+
+	if (!served && s->has_rdma && !fidfd_addr_is_placeholder(&src))
 		fidfd_warn(
 			FI_LOG_CORE,
 			"the source %s is on no RDMA device: use the addresses of an interface that \"rdma link\" lists\n",
-			fidfd_addr_print(&pair->src).text);
-	if (served && (fidfd_addr_is_loopback(&pair->src) ||
-		       (pair->has_dest && fidfd_addr_is_loopback(&pair->dest))))
+			fidfd_addr_print(&src).text);
+	if (served && !s->params.local && fidfd_addr_is_loopback(&pair->dest))
 		fidfd_warn(
 			FI_LOG_CORE,
-			"no RDMA device has a loopback address: using a device's own, which other nodes can reach\n");
+			"no RDMA device has a loopback address: sending to a device's own\n");
+	return ret;
+}
+
+/*
+ * A job that spans nodes must not get the local domain by accident. So there
+ * must be no other, or a sign that the caller means to stay on this node.
+ */
+static bool local_is_wanted(const struct search *s,
+			    const struct addr_pair *pair)
+{
+	uint64_t reach = fidfd_caps_named(&s->hints) &
+			 (FI_LOCAL_COMM | FI_REMOTE_COMM);
+
+	if (!s->params.local ||
+	    !domain_fits(s->hints.domain_attr, &fidfd_no_device))
+		return false;
+	return !s->has_rdma || s->params.one_node || domain_is_named(s) ||
+	       reach == FI_LOCAL_COMM || pair_names_loopback(pair) ||
+	       (pair->has_dest && lacks_device(s, &pair->dest));
+}
+
+static bool local_reaches(const struct search *s, const struct addr_pair *pair)
+{
+	if (dest_is_far(s, pair)) {
+		fidfd_warn(
+			FI_LOG_CORE,
+			"the domain \"local\" cannot reach %s: another node takes an RDMA device\n",
+			fidfd_addr_print(&pair->dest).text);
+		return false;
+	}
+	if (fidfd_caps_named(&s->hints) & FI_REMOTE_COMM &&
+	    !s->params.one_node && !pair_names_loopback(pair)) {
+		fidfd_warn(
+			FI_LOG_CORE,
+			"the domain \"local\" has no FI_REMOTE_COMM: if the whole job is on this node, set FI_FIDFD_ONE_NODE=1\n");
+		return false;
+	}
+	return true;
+}
+
+static int add_local(struct search *s, const struct addr_pair *pair)
+{
+	struct fidfd_ifaddr local = { pair->src, fidfd_no_device };
+	const struct fidfd_ifaddr *own;
+
+	if (!local_is_wanted(s, pair) || !local_reaches(s, pair))
+		return 0;
+
+	if (fidfd_addr_is_placeholder(&local.addr))
+		fidfd_addr_set_loopback(&local.addr);
+	own = ifaddr_find(s, &local.addr);
+	if (own) {
+		local.addr = own->addr;
+		return add_types(s, pair, &local);
+	}
+
+	/* Many nodes have no IPv6, on purpose. */
+	if (fidfd_addr_family(&local.addr) == AF_INET6 &&
+	    fidfd_addr_is_any(&pair->src) && !pair->has_dest)
+		fidfd_explain("this node has no address ::1\n");
+	else
+		fidfd_warn(FI_LOG_CORE, "this node has no address %s%s\n",
+			   fidfd_addr_print(&local.addr).text,
+			   fidfd_addr_is_loopback(&local.addr) ?
+				   ": run \"ip link set lo up\"" :
+				   "");
+	return 0;
+}
+
+/*
+ * Whoever names only a loopback destination gets a loopback source first, as
+ * with a socket, unless the hints say that other nodes will follow.
+ */
+static bool local_leads(const struct search *s, const struct addr_pair *pair)
+{
+	return fidfd_addr_is_any(&pair->src) &&
+	       fidfd_addr_is_loopback(&pair->dest) &&
+	       !(fidfd_caps_named(&s->hints) & FI_REMOTE_COMM);
+}
+
+static bool loopback_source_fits(const struct search *s,
+				 const struct addr_pair *pair)
+{
+	if (!fidfd_addr_is_loopback(&pair->src))
+		return true;
+	if (!s->params.local)
+		fidfd_warn(FI_LOG_CORE, FIDFD_NO_LOOPBACK,
+			   fidfd_addr_print(&pair->src).text);
+	else if (dest_is_far(s, pair))
+		fidfd_warn(
+			FI_LOG_CORE,
+			"a loopback source cannot reach %s, which is on another node\n",
+			fidfd_addr_print(&pair->dest).text);
+	else
+		return true;
+	return false;
+}
+
+static bool family_fits(const struct search *s, int family)
+{
+	int wanted = fidfd_format_family(s->hints.addr_format);
+
+	if (wanted && wanted != family)
+		return false;
+	for (int i = 0; i < s->ifaddr_count; i++)
+		if (fidfd_addr_family(&s->ifaddrs[i].addr) == family)
+			return true;
+
+	/* If lo is down, add_local() has advice to give. */
+	return s->params.local && (family == AF_INET || !s->ifaddr_count);
 }
 
 /* Fails only for lack of memory: what does not fit adds nothing. */
-static int add_family(struct search *s, int family)
+static int add_families(struct search *s)
 {
-	int wanted = fidfd_format_family(s->hints.addr_format);
-	struct addr_pair pair = {};
-	bool present = false, served = false;
-	int ret;
+	struct addr_pair pairs[ARRAY_SIZE(families)] = {}, *pair;
+	struct addr_pair *end = pairs;
+	int ret = 0;
 
-	for (int i = 0; i < s->local_count; i++)
-		present |= fidfd_addr_family(&s->locals[i].addr) == family;
-	if (!present || (wanted && wanted != family))
-		return 0;
-
-	ret = pair_resolve(&pair, s, family);
-	if (ret)
-		return ret == -FI_ENOMEM ? ret : 0;
-
-	for (int i = 0; i < s->local_count && !ret; i++) {
-		const struct fidfd_local *local = &s->locals[i];
-
-		if (fidfd_addr_family(&local->addr) != family ||
-		    !pair_fits(&pair, local))
+	for (size_t i = 0; i < ARRAY_SIZE(families); i++) {
+		if (!family_fits(s, families[i]))
 			continue;
-		served = true;
-		if (domain_fits(s->hints.domain_attr, &local->device))
-			ret = add_local(s, &pair, local);
+		ret = pair_resolve(end, s, families[i]);
+		if (ret == -FI_ENOMEM)
+			return ret;
+		end += !ret && loopback_source_fits(s, end);
 	}
-	explain_pair(&pair, served);
+
+	ret = 0;
+	for (pair = pairs; pair < end && !ret; pair++)
+		ret = local_leads(s, pair) ? add_local(s, pair) : 0;
+	for (pair = pairs; pair < end && !ret; pair++)
+		ret = add_devices(s, pair);
+	for (pair = pairs; pair < end && !ret; pair++)
+		ret = local_leads(s, pair) ? 0 : add_local(s, pair);
 	return ret;
 }
 
@@ -262,7 +454,7 @@ static bool hints_can_fit(struct search *s)
 	       fidfd_object_of(fabric->fabric, FI_CLASS_FABRIC);
 }
 
-static void explain_no_locals(int fabric_fd)
+static void explain_no_rdma(int fabric_fd)
 {
 	struct fidfd_device_find device;
 
@@ -277,18 +469,21 @@ static void explain_no_locals(int fabric_fd)
 			device.out_name);
 }
 
-static int search_locals(struct search *s, int fabric_fd)
+static int search_node(struct search *s, int fabric_fd)
 {
 	int ret;
 
-	s->local_count = fidfd_locals_list(fabric_fd, &s->locals);
-	if (s->local_count < 0)
-		return s->local_count;
-	if (!s->local_count)
-		explain_no_locals(fabric_fd);
+	s->ifaddr_count = fidfd_ifaddrs_list(fabric_fd, &s->ifaddrs);
+	if (s->ifaddr_count < 0)
+		return s->ifaddr_count;
+	for (int i = 0; i < s->ifaddr_count; i++)
+		s->has_rdma |= !fidfd_device_is_none(&s->ifaddrs[i].device) &&
+			       !fidfd_addr_is_link_local(&s->ifaddrs[i].addr);
+	if (!s->has_rdma && !s->params.one_node)
+		explain_no_rdma(fabric_fd);
 
-	ret = add_family(s, AF_INET) ?: add_family(s, AF_INET6);
-	free(s->locals);
+	ret = add_families(s);
+	free(s->ifaddrs);
 	return ret;
 }
 
@@ -320,11 +515,11 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	int fd, ret = 0;
 
 	fidfd_no_cancel();
-	fd = fidfd_module_open(&s.query);
+	fd = fidfd_module_open(&s.query, &s.params);
 	if (fd < 0)
 		return -FI_ENODATA;
 	if (hints_can_fit(&s))
-		ret = search_locals(&s, fd);
+		ret = search_node(&s, fd);
 	close(fd);
 
 	if (ret) {

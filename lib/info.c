@@ -8,7 +8,6 @@
 
 #define PROTOCOL (COMPAT_PROV_SPECIFIC | 0xfd)
 #define DEFAULT_DEPTH 1024
-#define LARGEST_MTU 4096
 /* Alternating bits: 64 fields of one bit, so any mask works. */
 #define ANY_TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
 
@@ -197,8 +196,14 @@ static void init_rdm(struct fidfd_info *max, const struct fidfd_query *query)
 	max->domain.max_ep_rx_ctx = query->out_max_contexts;
 }
 
-/* The capabilities that any part of the hints asks for. */
-static uint64_t caps_named(const struct fi_info *hints)
+/**
+ * fidfd_caps_named() - collect the capabilities of all parts of the hints
+ * @hints: from fidfd_hints_complete()
+ *
+ * Context: Takes no lock.
+ * Return: their union.
+ */
+uint64_t fidfd_caps_named(const struct fi_info *hints)
 {
 	return hints->caps | hints->tx_attr->caps | hints->rx_attr->caps |
 	       hints->domain_attr->caps;
@@ -208,7 +213,7 @@ static uint64_t caps_named(const struct fi_info *hints)
 static void init_dgram(struct fidfd_info *max, size_t mtu,
 		       const struct fi_info *hints)
 {
-	if (caps_named(hints) & FI_TAGGED) {
+	if (fidfd_caps_named(hints) & FI_TAGGED) {
 		max->caps |= FI_TAGGED;
 		max->ep.mem_tag_format = ANY_TAG_FORMAT;
 		mtu -= MIN(mtu, FIDFD_TAG_PREFIX);
@@ -238,7 +243,8 @@ bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 
 	init_common(max, type, query);
 	if (type == FI_EP_DGRAM) {
-		init_dgram(max, device ? device->out_mtu : LARGEST_MTU, hints);
+		init_dgram(max, device ? device->out_mtu : FIDFD_LARGEST_MTU,
+			   hints);
 		return features & FIDFD_FEAT_DGRAM &&
 		       (!device || device->out_flags & FIDFD_DEVICE_UD);
 	}
@@ -333,7 +339,7 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 	const struct fi_tx_attr *tx = hints->tx_attr;
 	const struct fi_rx_attr *rx = hints->rx_attr;
 	const struct fi_ep_attr *ep = hints->ep_attr;
-	uint64_t caps = caps_named(hints), order = max->tx.msg_order;
+	uint64_t caps = fidfd_caps_named(hints), order = max->tx.msg_order;
 	uint64_t flags = max->ep.type == FI_EP_DGRAM ? DGRAM_FLAGS :
 						       FIDFD_DEFAULT_FLAGS;
 	/* Only untagged messages on one connection complete in posting order. */

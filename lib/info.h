@@ -45,6 +45,7 @@ struct fidfd_info {
 };
 
 struct fi_info fidfd_hints_complete(const struct fi_info *hints);
+uint64_t fidfd_caps_named(const struct fi_info *hints);
 bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 		     const struct fidfd_query *query,
 		     const struct fidfd_device_find *device,
@@ -53,5 +54,12 @@ bool fidfd_info_meets(const struct fidfd_info *max,
 		      const struct fi_info *hints);
 int fidfd_info_fill(const struct fidfd_info *max, uint32_t version,
 		    const struct fi_info *hints, struct fi_info *info);
+
+/* For an entry that reaches only this node. Its contexts never claim the bit. */
+static inline void fidfd_info_drop_remote(struct fi_info *info)
+{
+	info->caps &= ~FI_REMOTE_COMM;
+	info->domain_attr->caps &= ~FI_REMOTE_COMM;
+}
 
 #endif

@@ -198,8 +198,13 @@ struct fid_nic *fidfd_nic_read(const struct fidfd_device_find *device)
 	if (!nic)
 		return NULL;
 
-	fidfd_no_cancel();
 	memcpy(nic->device.name, device->out_name, TEXT_LEN);
+	if (fidfd_device_is_none(device)) {
+		nic->link.state = FI_LINK_UP;
+		return &nic->nic;
+	}
+
+	fidfd_no_cancel();
 	snprintf(path, sizeof(path), "/sys/class/infiniband/%s",
 		 device->out_name);
 	dir = open(path, O_PATH | O_CLOEXEC);

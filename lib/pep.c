@@ -156,15 +156,32 @@ static struct fi_info *info_dup(const struct fi_info *info)
 	return dup;
 }
 
-/* A wildcard listener's request may come from another device than its info's. */
+/* Finds the device of the domain that @info names. */
+static int info_device(const struct fi_info *info, int fabric_fd,
+		       struct fidfd_device_find *device)
+{
+	const char *name = info->domain_attr->name;
+
+	return name ? fidfd_device_by_name(fabric_fd, name, device) :
+		      -FI_ENODEV;
+}
+
+/*
+ * A wildcard listener's request may come from another device than its info's.
+ * Any domain can accept a local request, so that keeps the listener's.
+ */
 static int info_set_device(struct fi_info *info, int fabric_fd, uint32_t index)
 {
 	struct fi_domain_attr *domain = info->domain_attr;
 	struct fidfd_device_find device;
 
-	if (fidfd_device_next(fabric_fd, index, &device) ||
-	    device.out_index != index)
-		return -FI_ENODEV;
+	if (index != FIDFD_DEVICE_NONE) {
+		if (fidfd_device_by_index(fabric_fd, index, &device))
+			return -FI_ENODEV;
+	} else if (info_device(info, fabric_fd, &device)) {
+		device = fidfd_no_device;
+		fidfd_info_drop_remote(info);
+	}
 	if (domain->name && !strcmp(domain->name, device.out_name))
 		return 0;
 
@@ -261,13 +278,8 @@ int fidfd_pep_create_ep(struct fid *fid, struct fidfd_object *ep, int domain_fd,
 
 static int pep_name(struct fidfd_pep *pep, struct fidfd_addr *addr)
 {
-	int ret = 0;
+	int ret = fidfd_name_set(&pep->obj, addr);
 
-	if (fidfd_addr_is_loopback(addr))
-		ret = fidfd_local_pick(pep->obj.parent->fd, FIDFD_ANY_DEVICE,
-				       addr);
-	if (!ret)
-		ret = fidfd_name_set(pep->obj.fd, addr);
 	pep->named |= !ret;
 	return ret;
 }
@@ -396,6 +408,17 @@ static struct fi_ops_cm pep_cm_ops = {
 	.join = FIDFD_NOSYS,
 };
 
+static uint32_t transport_flags(struct fidfd_fabric *fabric,
+				const struct fi_info *info)
+{
+	struct fidfd_device_find device;
+
+	if (!info_device(info, fabric->obj.fd, &device) &&
+	    fidfd_device_is_none(&device))
+		return FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE;
+	return fabric->params.local ? FIDFD_PEP_LOCAL : 0;
+}
+
 static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 {
 	struct fidfd_fabric *fabric = fidfd_object_fabric(&pep->obj);
@@ -403,12 +426,18 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 				 info->domain_attr->tclass);
 	struct fidfd_pep_create cmd = {
 		.size = sizeof(cmd),
-		.flags = tos < 0 ? 0 : FIDFD_EP_TOS,
+		.flags = transport_flags(fabric, info) |
+			 (tos < 0 ? 0 : FIDFD_EP_TOS),
 		.context = (uintptr_t)pep,
 		.tos = MAX(tos, 0),
 	};
 	int ret;
 
+	if (cmd.flags & FIDFD_PEP_NO_DEVICE && !fabric->params.local) {
+		fidfd_warn(FI_LOG_EP_CTRL,
+			   "a listener needs a device: " FIDFD_LOCAL_OFF "\n");
+		return -FI_ENODEV;
+	}
 	pep->info = info_dup(info);
 	if (!pep->info)
 		return -FI_ENOMEM;

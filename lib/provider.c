@@ -32,52 +32,6 @@ ssize_t fidfd_nosys(void)
 	return -FI_ENOSYS;
 }
 
-static const char *open_advice(int err)
-{
-	switch (err) {
-	case ENOENT:
-	case ENODEV:
-	case ENXIO:
-		return "the kernel module is not loaded; as root, run \"modprobe fidfd\"";
-	case EACCES:
-	case EPERM:
-		return "give it mode 0666 and, in a container, pass the device in";
-	default:
-		return "check the limits on open files and memory";
-	}
-}
-
-/**
- * fidfd_module_open() - open the module, and check its ABI version
- * @query: set to the module's features and limits
- *
- * Context: Takes no lock.
- * Return: a new fabric's fd, or a negative errno with advice in the log.
- */
-int fidfd_module_open(struct fidfd_query *query)
-{
-	fidfd_no_cancel();
-	int fd = fidfd_open();
-
-	if (fd < 0) {
-		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
-			   FIDFD_DEVICE_PATH, strerror(-fd), open_advice(-fd));
-		return fd;
-	}
-
-	*query = FIDFD_ARG(fidfd_query);
-	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
-	    query->out_abi_version != FIDFD_ABI_VERSION) {
-		fidfd_warn(
-			FI_LOG_FABRIC,
-			"the module does not speak ABI %d: install the module and the library from one release\n",
-			FIDFD_ABI_VERSION);
-		close(fd);
-		return -FI_ENODEV;
-	}
-	return fd;
-}
-
 #define FIELD(name) offsetof(struct fidfd_params, name)
 
 /* The FI_FIDFD_* variables that libfabric parses. The bounds come first. */
@@ -114,6 +68,12 @@ static const struct {
 	{ "strict_size",
 	  "Refuse posts beyond tx_attr.size and rx_attr.size (default: no)",
 	  FI_PARAM_BOOL, FIELD(strict_size) },
+	{ "local",
+	  "Reach peers on this node without the RDMA device (default: yes)",
+	  FI_PARAM_BOOL, FIELD(local) },
+	{ "one_node",
+	  "The whole job is on this node: offer only the domain \"local\", even to hints with FI_REMOTE_COMM (default: no)",
+	  FI_PARAM_BOOL, FIELD(one_node) },
 };
 
 /*
@@ -141,21 +101,13 @@ static void read_auth_key(struct fidfd_auth_key *key)
 	}
 }
 
-/**
- * fidfd_params_read() - read the FI_FIDFD_* variables
- * @params: filled in
- *
- * Context: Takes no lock.
- */
-void fidfd_params_read(struct fidfd_params *params)
+static void params_read(struct fidfd_params *params,
+			const struct fidfd_query *query)
 {
-	/* libfabric logs what it reads. */
-	fidfd_no_cancel();
-
 	*params = (struct fidfd_params){
 		.cache_entries = DEFAULT_CACHE_ENTRIES,
 		.tos = -1,
-
+		.local = true,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
 		void *value = (void *)params + variables[i].offset;
@@ -170,6 +122,63 @@ void fidfd_params_read(struct fidfd_params *params)
 		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");
 		params->tos = -1;
 	}
+	if (!(query->out_features & FIDFD_FEAT_LOCAL))
+		params->local = false;
+	if (params->one_node && !params->local) {
+		fidfd_warn(FI_LOG_CORE,
+			   "FI_FIDFD_ONE_NODE is ignored: " FIDFD_LOCAL_OFF
+			   "\n");
+		params->one_node = false;
+	}
+}
+
+static const char *open_advice(int err)
+{
+	switch (err) {
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+		return "the kernel module is not loaded; as root, run \"modprobe fidfd\"";
+	case EACCES:
+	case EPERM:
+		return "give it mode 0666 and, in a container, pass the device in";
+	default:
+		return "check the limits on open files and memory";
+	}
+}
+
+/**
+ * fidfd_module_open() - open the module, and read the FI_FIDFD_* variables
+ * @query: set to the module's features and limits
+ * @params: filled in
+ *
+ * Context: Takes no lock.
+ * Return: a new fabric's fd, or a negative errno with advice in the log.
+ */
+int fidfd_module_open(struct fidfd_query *query, struct fidfd_params *params)
+{
+	fidfd_no_cancel();
+	int fd = fidfd_open();
+
+	if (fd < 0) {
+		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
+			   FIDFD_DEVICE_PATH, strerror(-fd), open_advice(-fd));
+		return fd;
+	}
+
+	*query = FIDFD_ARG(fidfd_query);
+	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
+	    query->out_abi_version != FIDFD_ABI_VERSION) {
+		fidfd_warn(
+			FI_LOG_FABRIC,
+			"the module does not speak ABI %d: install the module and the library from one release\n",
+			FIDFD_ABI_VERSION);
+		close(fd);
+		return -FI_ENODEV;
+	}
+
+	params_read(params, query);
+	return fd;
 }
 
 /*

@@ -19,6 +19,7 @@
 #include "compat.h"
 
 #define FIDFD_NAME "fidfd"
+#define FIDFD_LARGEST_MTU 4096
 
 #define ARRAY_SIZE(array) (sizeof(array) / sizeof(*(array)))
 #define likely(x) __builtin_expect(!!(x), 1)
@@ -37,6 +38,13 @@
 #define fidfd_warn(...) fidfd_log(FI_LOG_WARN, __VA_ARGS__)
 /* Says why a hint or an address is declined. */
 #define fidfd_explain(...) fidfd_log(FI_LOG_INFO, FI_LOG_CORE, __VA_ARGS__)
+
+/* For the log: why fidfd_params.local is false, and what that rules out. */
+#define FIDFD_LOCAL_OFF \
+	"the local transport is off (FI_FIDFD_LOCAL=0, or the module is too old)"
+#define FIDFD_NO_LOOPBACK                                           \
+	"the source %s is a loopback address, but " FIDFD_LOCAL_OFF \
+	": turn it on, or name an address of an RDMA device\n"
 
 /* Fills a slot of an ops table, which libfabric calls without looking. */
 #define FIDFD_NOSYS ((void *)fidfd_nosys)
@@ -66,6 +74,8 @@ struct fidfd_params {
 	int tos; /* negative leaves the site's default */
 	int strict_size;
 	int strict_rma;
+	int local; /* false also if the module has no local transport */
+	int one_node;
 	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */
 };
@@ -76,9 +86,8 @@ extern struct fi_provider fidfd_provider;
 extern unsigned int fidfd_fork_generation;
 #pragma GCC visibility pop
 
-void fidfd_params_read(struct fidfd_params *params);
 ssize_t fidfd_nosys(void);
-int fidfd_module_open(struct fidfd_query *query);
+int fidfd_module_open(struct fidfd_query *query, struct fidfd_params *params);
 
 int fidfd_pep_register_atfork(void);
 int fidfd_errno(int err);
