@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * How pinned pages reach a device. mm/ knows no kind of device: the domain
- * passes its transport's operations in struct fidfd_mem_attr, and pin.c calls
+ * passes its transport's operations in struct fidfd_mem_attr, and map.c calls
  * them.
  */
 #ifndef FIDFD_MM_DMA_H
@@ -18,11 +18,10 @@ struct fidfd_chunk;
  * @pages: the pages
  * @count: number of @pages
  * @dir: DMA_TO_DEVICE or DMA_BIDIRECTIONAL
- * @sg: a mapping of all the pages, which their chunks share. If it is NULL,
- *	each chunk is mapped on its own.
+ * @sg: a mapping of all the pages, which their chunks may share; or NULL
  * @nents: mapped entries in @sg; 0 once it is unmapped
  * @unmap_nents: entries in @sg before mapping, each a run of adjacent pages
- * @lent: chunks that the device owns; counted only in a debug build
+ * @lent: chunks that share @sg; counted only in a debug build
  *
  * mm/ sets the first three fields and zeroes the rest, which the operations set.
  */
@@ -40,12 +39,13 @@ struct fidfd_dma_pages {
  * struct fidfd_dma_ops - maps pinned pages for one kind of device
  * @keep_pages: maps all the pages for many transfers, if the platform makes that
  *	safe. Otherwise, or on failure, it leaves &fidfd_dma_pages.sg NULL.
- * @unmap_pages: undoes that mapping, if there is one, but keeps the list. No
- *	chunk is lent. Called under a spinlock, and may be repeated.
- * @free_list: frees the list, if there is one, after @unmap_pages
+ * @unmap_pages: undoes that mapping, but keeps the list. No
+ *	chunk shares it any more. May be called under a spinlock.
+ * @free_list: frees the list, after @unmap_pages
  * @lend: gives the device the chunk's &fidfd_chunk.len bytes, which start at
  *	byte offset of the pages, and sets the chunk's sg, nents and unmap_nents.
- *	Returns 0 or a negative errno.
+ *	It shares the kept mapping if &fidfd_chunk.mapping is set. Returns 0 or a
+ *	negative errno.
  * @recall: takes a lent chunk back from the device, and frees its list
  *
  * All are required, and all but @unmap_pages may sleep. The dev argument is

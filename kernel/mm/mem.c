@@ -114,6 +114,9 @@ struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 	mem->budget = fidfd_lock_limit();
 	mem->dma_ops = attr->dma_ops;
 	mem->dma_dev = attr->dma_dev;
+	atomic_set(&mem->lent, !!attr->dma_ops);
+	spin_lock_init(&mem->map_lock);
+	INIT_LIST_HEAD(&mem->mapped);
 	mem->orphaned = attr->orphaned;
 	mem->arg = attr->arg;
 	mem->count_write = attr->count_write;
@@ -135,7 +138,7 @@ free:
 }
 
 /**
- * fidfd_mem_detach() - stop using the device
+ * fidfd_mem_detach() - stop pinning, and so using the device
  * @mem: the domain's memory
  *
  * Empties the pin cache and waits until every chunk is released or abandoned.

@@ -3,8 +3,8 @@
  * The state of a domain's memory (mem.c), which the files of mm/ share.
  *
  * Lock order: a space's lock and the lock of the shrinker's list are taken
- * before a cache lock. Every other spinlock of mm/ is taken with no other lock
- * of mm/ held.
+ * before a cache lock, and that before the map lock. Every other spinlock of mm/
+ * is taken with no other lock of mm/ held.
  */
 #ifndef FIDFD_MM_MEM_H
 #define FIDFD_MM_MEM_H
@@ -41,6 +41,9 @@ struct fidfd_space {
  * @budget: the owner's locked-memory limit, in pages
  * @dma_ops: as in struct fidfd_mem_attr
  * @dma_dev: as in struct fidfd_mem_attr
+ * @lent: chunks that the device has, plus one until it is lost
+ * @map_lock: guards @mapped
+ * @mapped: the pins that keep a mapping for the device
  * @detached: fidfd_mem_detach() has run, so only abandoned pins use @dma_dev
  * @space: the owner's address space
  * @space_node: in @space, under its lock
@@ -70,6 +73,9 @@ struct fidfd_mem {
 	s64 budget;
 	const struct fidfd_dma_ops *dma_ops;
 	void *dma_dev;
+	atomic_t lent;
+	spinlock_t map_lock; /* see above */
+	struct list_head mapped;
 	bool detached;
 	struct fidfd_space *space;
 	struct list_head space_node;

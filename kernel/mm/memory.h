@@ -24,7 +24,7 @@ struct mem_cgroup;
 
 /**
  * struct fidfd_mem_attr - how a domain's memory is set up
- * @dma_ops: maps pinned pages for the device
+ * @dma_ops: maps pinned pages for the device; NULL if there is none
  * @dma_dev: the device, as @dma_ops takes it
  * @cache_entries: as in struct fidfd_domain_create
  * @cache_bytes: as in struct fidfd_domain_create
@@ -95,9 +95,9 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		     u64 offset, const void *src, u32 len);
 int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
 
-/* pin.c: zero copy */
+/* pin.c and map.c: zero copy */
 
-/* The device writes the pages. */
+/* The device or a peer writes the pages. */
 #define FIDFD_PIN_WRITE BIT(0)
 /*
  * The chunk is exposed: it stays pinned until a peer acts on it. Such chunks
@@ -106,35 +106,42 @@ int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
 #define FIDFD_PIN_EXPOSED BIT(1)
 
 /**
- * struct fidfd_chunk - a pinned, mapped range that the device owns
+ * struct fidfd_chunk - a pinned range
  * @addr: its user address
  * @len: its length
- * @nents: entries in @sg, as the device sees them
- * @sg: gapless at page granularity, and exactly as long as the chunk
- * @mapping: unless 0, chunks with the same value, @addr and @len have the same
- *	addresses on the device
  * @flags: those it was pinned with
- * @pin: the pin that holds its pages; NULL once it is released
+ * @pages: its pages; the first holds @addr
+ * @pin: the pin that holds them; NULL once it is released
  * @region: the region that it lies in, if any; private to mm/
+ * @sg: once it is mapped: gapless at page granularity, and exactly as long as
+ *	the chunk. Until then this and the rest are zero.
+ * @nents: entries in @sg, as the device sees them
  * @unmap_nents: entries in @sg before mapping; private to the DMA operations
+ * @mapping: unless 0, it shares its pin's mapping, and chunks with the same
+ *	value, @addr and @len have the same addresses on the device
+ * @abandoned: see fidfd_chunk_abandon()
  */
 struct fidfd_chunk {
 	u64 addr;
 	u32 len;
-	u32 nents;
-	struct scatterlist *sg;
-	u64 mapping;
 	unsigned int flags;
+	struct page **pages;
 	struct fidfd_pin *pin;
 	struct fidfd_region *region;
+	struct scatterlist *sg;
+	u32 nents;
 	u32 unmap_nents;
+	u64 mapping;
+	bool abandoned;
 };
 
 int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_chunk *chunk);
+int fidfd_chunk_map(struct fidfd_chunk *chunk);
 void fidfd_chunk_release(struct fidfd_chunk *chunk);
 void fidfd_chunk_abandon(struct fidfd_chunk *chunk);
+void fidfd_mem_lose_device(struct fidfd_mem *mem);
 
 /* fault.c: waiting for missing pages */
 

@@ -3,7 +3,7 @@
  * Pins the owner's pages for zero-copy transfers, within the owner's
  * locked-memory limit (the budget). A transfer asks for one chunk at a time. A
  * chunk is a byte range of a pin, which is found in the cache (cache.c) or made
- * here, and is mapped for the device through struct fidfd_dma_ops.
+ * here. map.c maps the chunks that a device is to move.
  */
 #include <linux/backing-dev.h>
 #include <linux/magic.h>
@@ -12,6 +12,7 @@
 
 #include "compat.h"
 #include "mm/cache.h"
+#include "mm/map.h"
 #include "mm/owner.h"
 #include "mm/pin.h"
 #include "mm/reclaim.h"
@@ -292,7 +293,7 @@ void fidfd_pin_drop_pages(struct fidfd_pin *pin)
 {
 	struct fidfd_mem *mem = pin->mem;
 
-	mem->dma_ops->unmap_pages(mem->dma_dev, &pin->dma);
+	fidfd_pin_unmap(pin);
 	fidfd_unpin(&pin->dma);
 	fidfd_uncharge(mem, pin->dma.count, false);
 	atomic64_sub(pin->dma.count, &mem->pinned);
@@ -315,7 +316,8 @@ void fidfd_pin_free(struct fidfd_pin *pin)
 		fidfd_pin_drop_pages(pin);
 	}
 	fidfd_cache_unwatch(pin);
-	mem->dma_ops->free_list(&pin->dma);
+	if (pin->dma.sg)
+		mem->dma_ops->free_list(&pin->dma);
 	kfree(pin->dma.pages);
 	fidfd_reclaim_free(pin);
 	if (abandoned)
@@ -342,6 +344,7 @@ static struct fidfd_pin *fidfd_pin_alloc(struct fidfd_mem *mem,
 						 DMA_TO_DEVICE;
 	pin->mem = mem;
 	pin->addr = addr & PAGE_MASK;
+	INIT_LIST_HEAD(&pin->map_node);
 	pin->users = 1;
 	pin->exposed = !!(flags & FIDFD_PIN_EXPOSED);
 	atomic_inc(&mem->pins);
@@ -376,7 +379,6 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 	}
 	if (fidfd_cache_watching(pin)) {
 		fidfd_pin_dirty(pin);
-		mem->dma_ops->keep_pages(mem->dma_dev, &pin->dma);
 		fidfd_cache_add(pin);
 	}
 	return pin;
@@ -393,23 +395,19 @@ static int fidfd_chunk_fill(struct fidfd_mem *mem, const struct fidfd_run *run,
 	if (IS_ERR(pin))
 		return PTR_ERR(pin);
 
-	chunk->addr = run->addr;
-	chunk->len = min_t(u64, run->len, fidfd_pin_end(pin) - run->addr);
-	chunk->flags = flags;
-	if (mem->dma_ops->lend(mem->dma_dev, &pin->dma, run->addr - pin->addr,
-			       chunk)) {
-		chunk->sg = NULL;
-		fidfd_cache_put(pin, flags);
-		return -ENOBUFS;
-	}
-	chunk->mapping = pin->dma.sg ? pin->serial : 0;
-	chunk->pin = pin;
-	chunk->region = run->region;
+	*chunk = (struct fidfd_chunk){
+		.addr = run->addr,
+		.len = min_t(u64, run->len, fidfd_pin_end(pin) - run->addr),
+		.flags = flags,
+		.pages = pin->dma.pages + PFN_DOWN(run->addr - pin->addr),
+		.pin = pin,
+		.region = run->region,
+	};
 	return 0;
 }
 
 /**
- * fidfd_chunk_pin() - pin and map the start of a range for the device
+ * fidfd_chunk_pin() - pin the start of a range
  * @mem: the domain's memory
  * @ubuf: the user buffer
  * @offset: where the range starts in @ubuf
@@ -453,16 +451,15 @@ int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 }
 
 /**
- * fidfd_chunk_release() - take a chunk back once the device is done with it
+ * fidfd_chunk_release() - unpin a chunk that no device or peer uses any more
  * @chunk: a pinned chunk
  *
  * Context: Process context, in any mm. May sleep.
  */
 void fidfd_chunk_release(struct fidfd_chunk *chunk)
 {
-	struct fidfd_mem *mem = chunk->pin->mem;
-
-	mem->dma_ops->recall(mem->dma_dev, &chunk->pin->dma, chunk);
+	if (chunk->sg)
+		fidfd_chunk_unmap(chunk);
 	fidfd_cache_put(chunk->pin, chunk->flags);
 	fidfd_region_leave(chunk->region);
 	chunk->pin = NULL;
@@ -470,7 +467,7 @@ void fidfd_chunk_release(struct fidfd_chunk *chunk)
 
 /**
  * fidfd_chunk_abandon() - stop waiting for a chunk that the device still owns
- * @chunk: a pinned chunk
+ * @chunk: a mapped chunk
  *
  * The chunk stays pinned, mapped and charged until it is released, but closing
  * its region or detaching its domain no longer waits for it.
@@ -483,6 +480,7 @@ void fidfd_chunk_abandon(struct fidfd_chunk *chunk)
 
 	fidfd_region_leave(chunk->region);
 	chunk->region = NULL;
+	fidfd_chunk_disown(chunk);
 	if (fidfd_cache_abandon(chunk->pin)) {
 		refcount_inc(&mem->refs);
 		fidfd_pins_put(mem);

@@ -15,6 +15,9 @@
  * @serial: unique among all the pins that @mem has made
  * @addr: user address of the first page
  * @dma: the pages
+ * @map_tried: a chunk has tried to make the mapping in @dma
+ * @map_users: of that mapping: the chunks that share it, plus one for @map_node
+ * @map_node: among the mapped pins of @mem, under their lock; or empty
  * @notifier: watches the range, if its ops are set
  * @reclaim_node: in the shrinker's list, under its lock
  * @range: in the cache's tree while @cached. The cache lock guards this and
@@ -33,6 +36,9 @@ struct fidfd_pin {
 	u64 serial;
 	unsigned long addr;
 	struct fidfd_dma_pages dma;
+	atomic_t map_tried;
+	atomic_t map_users;
+	struct list_head map_node;
 	struct mmu_interval_notifier notifier;
 	struct list_head reclaim_node;
 	struct interval_tree_node range;

@@ -113,18 +113,21 @@ static u32 fidfd_rx_op_left(const struct fidfd_rx_op *rxop, u32 most)
 	return min_t(u64, rxop->want - rxop->done, most);
 }
 
-/* Pins our side of the next chunk, and posts the READ or WRITE. */
-static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
+/* Has the transport move the next part of the initiator's chunk. */
+static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_peer *peer = rxop->xfer.peer;
-	u32 len = fidfd_rx_op_left(rxop,
-				   min_t(u32, rxop->rts.len, FIDFD_MAX_CHUNK));
 	struct fidfd_path *path = peer->conn.path;
-	bool to_us = rxop->hdr.type != FIDFD_REC_READ;
+	struct fidfd_span span = {
+		.ubuf = &rxop->buf,
+		.offset = rxop->done,
+		.len = fidfd_rx_op_left(rxop, min_t(u32, rxop->rts.len,
+						    FIDFD_MAX_CHUNK)),
+		.incoming = rxop->hdr.type != FIDFD_REC_READ,
+	};
 	struct fidfd_mr *mr;
 
-	mr = path->ops->mr_get(path, &rxop->buf, rxop->done, len,
-			       to_us ? FIDFD_PIN_WRITE : 0, FIDFD_PATH_MRS);
+	mr = path->ops->transfer(path, &span, rxop->rts.addr, rxop->rts.rkey);
 	if (mr == ERR_PTR(-ENOBUFS)) {
 		rxop->copy_only = true;
 		rxop->rts.len = 0;
@@ -132,12 +135,14 @@ static int fidfd_rx_op_move_by_mr(struct fidfd_rx_op *rxop)
 	}
 	if (IS_ERR(mr))
 		return fidfd_rx_op_access_failed(rxop, PTR_ERR(mr), rxop->done,
-						 len, to_us);
+						 span.len, span.incoming);
 
+	peer->proto->stats.zero_copy_bytes += span.len;
+	if (!mr) {
+		fidfd_rx_op_advance(rxop, span.len);
+		return 0;
+	}
 	fidfd_xfer_own_mr(&rxop->xfer, mr);
-	path->ops->mr_transfer(path, mr, !to_us, rxop->rts.addr,
-			       rxop->rts.rkey);
-	peer->proto->stats.zero_copy_bytes += mr->chunk.len;
 	rxop->mr = mr;
 	return -EINPROGRESS;
 }
@@ -235,7 +240,7 @@ static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
 		return fidfd_rx_op_send_cts(
 			rxop, fidfd_rx_op_left(rxop, FIDFD_BASE_MSG_SIZE));
 	return rxop->rts.copy ? fidfd_rx_op_send_copy(rxop) :
-				fidfd_rx_op_move_by_mr(rxop);
+				fidfd_rx_op_transfer(rxop);
 }
 
 /**

@@ -29,24 +29,25 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 				 u32 max_mrs, struct fidfd_rts *rts)
 {
 	struct fidfd_path *path = tx->xfer.peer->conn.path;
-	bool write = tx->hdr.type == FIDFD_REC_READ;
-	u32 len = min_t(u64, want, FIDFD_MAX_CHUNK);
+	const struct fidfd_span span = {
+		.ubuf = &tx->buf,
+		.offset = offset,
+		.len = min_t(u64, want, FIDFD_MAX_CHUNK),
+		.incoming = tx->hdr.type == FIDFD_REC_READ,
+	};
 	struct fidfd_mr *mr;
 
-	if (tx->copy)
+	if (tx->copy || path->mrs >= max_mrs)
 		return -ENOBUFS;
-	mr = path->ops->mr_get(
-		path, &tx->buf, offset, len,
-		FIDFD_PIN_EXPOSED | (write ? FIDFD_PIN_WRITE : 0), max_mrs);
+	mr = path->ops->export(path, &span);
 	if (IS_ERR(mr)) {
 		if (PTR_ERR(mr) != -ENOBUFS)
 			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,
-					    offset, len, write);
+					    offset, span.len, span.incoming);
 		return PTR_ERR(mr);
 	}
 
 	fidfd_xfer_own_mr(&tx->xfer, mr);
-	path->ops->mr_export(path, mr, write);
 	tx->mr = mr;
 	tx->mr_offset = offset;
 	rts->addr = mr->addr;

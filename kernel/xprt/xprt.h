@@ -30,6 +30,20 @@ struct fidfd_path;
 struct fidfd_xprt;
 
 /**
+ * struct fidfd_span - the part of the owner's buffer that is to move next
+ * @ubuf: the buffer
+ * @offset: where the part begins
+ * @len: its length, at most FIDFD_MAX_CHUNK
+ * @incoming: it gets the peer's bytes; otherwise the peer gets its bytes
+ */
+struct fidfd_span {
+	const struct fidfd_ubuf *ubuf;
+	u64 offset;
+	u32 len;
+	bool incoming;
+};
+
+/**
  * struct fidfd_path_upcalls - how a path calls its user, under the progress lock
  * @up: it is connected, and path->pdata is the peer's. Non-zero fails it.
  * @frame: a frame's payload has arrived. Non-zero fails the path.
@@ -72,11 +86,11 @@ struct fidfd_path_upcalls {
  *	begins, or NULL until a later ->writable().
  * @flush: sends the open frame. Committed records may wait until this is called.
  * @drained: true if no frame is open, and none that is signalled is in flight
- * @mr_get: pins what it can of a range; @flags are FIDFD_PIN_*. Fails like
- *	fidfd_chunk_pin(), or with -ENOBUFS if the path has @max_mrs in use.
- * @mr_export: lets the peer read or write the chunk, and sets mr->addr and
- *	mr->rkey
- * @mr_transfer: instead, moves the chunk to or from one that the peer exported
+ * @export: pins the start of @span, and lets the peer move it. Fails like
+ *	fidfd_chunk_pin(), or with -ENOBUFS if no MR is to be had.
+ * @transfer: moves the start of @span to or from what the peer has exported, and
+ *	cuts its length to that. Returns NULL if that is done, or else an MR whose
+ *	->done() follows unless the path fails. Fails like @export.
  * @mr_put: releases an MR. False if the device still uses it: try again after
  *	mr->done().
  * @datagram: set by a datagram transport, in place of @connect to @mr_put
@@ -111,13 +125,11 @@ struct fidfd_xprt_ops {
 	void (*flush)(struct fidfd_path *path);
 	bool (*drained)(const struct fidfd_path *path);
 
-	struct fidfd_mr *(*mr_get)(struct fidfd_path *path,
-				   const struct fidfd_ubuf *ubuf, u64 offset,
-				   u32 len, unsigned int flags, u32 max_mrs);
-	void (*mr_export)(struct fidfd_path *path, struct fidfd_mr *mr,
-			  bool writable);
-	void (*mr_transfer)(struct fidfd_path *path, struct fidfd_mr *mr,
-			    bool write, u64 remote_addr, u32 rkey);
+	struct fidfd_mr *(*export)(struct fidfd_path *path,
+				   const struct fidfd_span *span);
+	struct fidfd_mr *(*transfer)(struct fidfd_path *path,
+				     struct fidfd_span *span, u64 remote_addr,
+				     u32 rkey);
 	bool (*mr_put)(struct fidfd_path *path, struct fidfd_mr *mr);
 
 	const struct fidfd_datagram_ops *datagram;

@@ -231,9 +231,8 @@ static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
 static void fidfd_dma_unmap_pages(void *ibdev, struct fidfd_dma_pages *dma)
 {
 	fidfd_dma_check(!atomic_read(&dma->lent));
-	if (dma->nents)
-		fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
-			       DMA_ATTR_SKIP_CPU_SYNC);
+	fidfd_sg_unmap(ibdev, dma->sg, dma->unmap_nents, dma->dir,
+		       DMA_ATTR_SKIP_CPU_SYNC);
 	dma->nents = 0;
 }
 
@@ -276,8 +275,9 @@ static enum dma_data_direction fidfd_chunk_dir(const struct fidfd_chunk *chunk)
 						DMA_TO_DEVICE;
 }
 
-static int fidfd_chunk_map(struct ib_device *ibdev, struct fidfd_dma_pages *dma,
-			   u32 offset, struct fidfd_chunk *chunk)
+static int fidfd_chunk_map_alone(struct ib_device *ibdev,
+				 struct fidfd_dma_pages *dma, u32 offset,
+				 struct fidfd_chunk *chunk)
 {
 	chunk->sg = fidfd_sg_from_pages(ibdev, dma->pages, offset, chunk->len,
 					&chunk->unmap_nents);
@@ -326,8 +326,9 @@ static int fidfd_dma_lend(void *ibdev, struct fidfd_dma_pages *dma, u32 offset,
 	fidfd_dma_check(dma->dir == DMA_BIDIRECTIONAL ||
 			fidfd_chunk_dir(chunk) == DMA_TO_DEVICE);
 
-	err = dma->sg ? fidfd_chunk_cut(dma, offset, chunk) :
-			fidfd_chunk_map(ibdev, dma, offset, chunk);
+	if (!chunk->mapping)
+		return fidfd_chunk_map_alone(ibdev, dma, offset, chunk);
+	err = fidfd_chunk_cut(dma, offset, chunk);
 	if (!err)
 		fidfd_dma_count(&dma->lent, 1);
 	return err;
@@ -337,8 +338,9 @@ static void fidfd_dma_recall(void *ibdev, struct fidfd_dma_pages *dma,
 			     struct fidfd_chunk *chunk)
 {
 	fidfd_dma_check(chunk->sg);
-	fidfd_dma_count(&dma->lent, -1);
-	if (!dma->sg)
+	if (chunk->mapping)
+		fidfd_dma_count(&dma->lent, -1);
+	else
 		fidfd_sg_unmap(ibdev, chunk->sg, chunk->unmap_nents,
 			       fidfd_chunk_dir(chunk), 0);
 	kvfree(chunk->sg);

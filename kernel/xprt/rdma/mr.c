@@ -162,51 +162,49 @@ static bool fidfd_mr_map(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr,
 	return true;
 }
 
-/**
- * fidfd_rdma_mr_get() - pin a chunk, and map an MR for it
- * @path: the path
- * @ubuf: the owner's memory
- * @offset: where in @ubuf the chunk begins
- * @len: the most bytes to pin
- * @flags: FIDFD_PIN_*
- * @max_mrs: fail if the path has this many MRs in use
- *
- * Nothing is posted until the MR is exported or transferred.
- *
- * Context: Needs the progress lock.
- * Return: the MR, whose chunk may be shorter than @len. Otherwise an ERR_PTR:
- *	an error of fidfd_chunk_pin(), or -ENOBUFS if no MR is to be had.
- */
-struct fidfd_mr *fidfd_rdma_mr_get(struct fidfd_path *path,
-				   const struct fidfd_ubuf *ubuf, u64 offset,
-				   u32 len, unsigned int flags, u32 max_mrs)
+/* Returns a cached MR that covers a mapped chunk, or NULL. */
+static struct fidfd_rdma_mr *fidfd_mr_for(struct fidfd_rdma *rdma,
+					  const struct fidfd_chunk *chunk)
 {
-	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *kept = fidfd_mr_lookup(rdma, chunk);
+	struct fidfd_rdma_mr *rmr = kept ?: fidfd_mr_victim(rdma);
+
+	if (!rmr || (!kept && !fidfd_mr_map(rdma, rmr, chunk)))
+		return NULL;
+	rmr->reused = kept;
+	return rmr;
+}
+
+/* Pins the start of @span, with FIDFD_PIN_* @flags, and maps an MR for it. */
+static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
+					  const struct fidfd_span *span,
+					  unsigned int flags)
+{
 	struct fidfd_rdma *rdma = fidfd_rdma_of(rp);
 	struct fidfd_mem *mem = rdma->xprt.progress->domain->mem;
-	struct fidfd_rdma_mr *rmr, *kept;
+	struct fidfd_rdma_mr *rmr;
 	struct fidfd_chunk chunk;
 	int err;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
-	if (path->mrs >= max_mrs)
+	lockdep_assert_held(&rdma->xprt.progress->lock);
+	if (rp->path.mrs >= FIDFD_PATH_MRS)
 		return ERR_PTR(-ENOBUFS);
-	err = fidfd_chunk_pin(mem, ubuf, offset, len, PFN_DOWN(rdma->mr_size),
-			      flags, &chunk);
+	err = fidfd_chunk_pin(mem, span->ubuf, span->offset, span->len,
+			      PFN_DOWN(rdma->mr_size),
+			      flags | (span->incoming ? FIDFD_PIN_WRITE : 0),
+			      &chunk);
 	if (err)
 		return ERR_PTR(err);
-	kept = fidfd_mr_lookup(rdma, &chunk);
-	rmr = kept ?: fidfd_mr_victim(rdma);
-	if (!rmr || (!kept && !fidfd_mr_map(rdma, rmr, &chunk))) {
+	rmr = fidfd_chunk_map(&chunk) ? NULL : fidfd_mr_for(rdma, &chunk);
+	if (!rmr) {
 		fidfd_chunk_release(&chunk);
 		return ERR_PTR(-ENOBUFS);
 	}
 
 	rmr->mr.chunk = chunk;
-	rmr->reused = kept;
 	list_move(&rmr->node, &rp->idle_mrs);
-	path->mrs++;
-	return &rmr->mr;
+	rp->path.mrs++;
+	return rmr;
 }
 
 /*
@@ -256,79 +254,91 @@ static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 }
 
 /**
- * fidfd_rdma_mr_export() - give the peer access to a chunk
+ * fidfd_rdma_export() - pin a chunk, and give the peer access to it
  * @path: the path
- * @mr: an MR from fidfd_rdma_mr_get()
- * @writable: the peer may write the chunk; otherwise it may read it
+ * @span: the chunk is its start
  *
- * Sets @mr->addr and @mr->rkey. The registration precedes any later frame on
- * the send queue, so they can be sent to the peer at once.
+ * The registration precedes any later frame on the send queue, so the MR's
+ * address and rkey can be sent to the peer at once.
  *
  * Context: Needs the progress lock.
+ * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
  */
-void fidfd_rdma_mr_export(struct fidfd_path *path, struct fidfd_mr *mr,
-			  bool writable)
+struct fidfd_mr *fidfd_rdma_export(struct fidfd_path *path,
+				   const struct fidfd_span *span)
 {
 	struct fidfd_rdma_path *rp = to_rdma_path(path);
-	struct fidfd_rdma_mr *rmr = to_rdma_mr(mr);
-	int access = writable ? IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
-				IB_ACCESS_REMOTE_READ;
+	struct fidfd_rdma_mr *rmr = fidfd_mr_get(rp, span, FIDFD_PIN_EXPOSED);
+	int access = span->incoming ?
+			     IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE :
+			     IB_ACCESS_REMOTE_READ;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
+	if (IS_ERR(rmr))
+		return ERR_CAST(rmr);
 	fidfd_mr_register(rp, rmr, access, NULL);
-	mr->addr = rmr->ibmr->iova;
-	mr->rkey = rmr->ibmr->rkey;
+	rmr->mr.addr = rmr->ibmr->iova;
+	rmr->mr.rkey = rmr->ibmr->rkey;
+	return &rmr->mr;
 }
 
-/**
- * fidfd_rdma_mr_transfer() - move a chunk to or from the peer's memory
- * @path: the path
- * @mr: an MR from fidfd_rdma_mr_get()
- * @write: RDMA WRITE; otherwise RDMA READ
- * @remote_addr: the address that the peer exported
- * @rkey: and its rkey
- *
- * @mr->done() follows when the transfer is complete, unless the path fails.
- *
- * Context: Needs the progress lock.
- */
-void fidfd_rdma_mr_transfer(struct fidfd_path *path, struct fidfd_mr *mr,
-			    bool write, u64 remote_addr, u32 rkey)
+static void fidfd_mr_post(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
+			  bool read, u64 remote_addr, u32 rkey)
 {
-	struct fidfd_rdma_path *rp = to_rdma_path(path);
-	struct fidfd_rdma_mr *rmr = to_rdma_mr(mr);
 	struct ib_sge sge = {
 		.addr = rmr->ibmr->iova,
-		.length = mr->chunk.len,
+		.length = rmr->mr.chunk.len,
 		.lkey = rmr->ibmr->lkey,
 	};
 	struct ib_rdma_wr wr = {
-		.wr.opcode = write ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ,
+		.wr.opcode = read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
 		.wr.send_flags = IB_SEND_SIGNALED,
 		.wr.sg_list = &sge,
 		.wr.num_sge = 1,
 		.remote_addr = remote_addr,
 		.rkey = rkey,
 	};
-	int access = write ? 0 : IB_ACCESS_LOCAL_WRITE;
+	int access = read ? IB_ACCESS_LOCAL_WRITE : 0;
 
-	lockdep_assert_held(&path->xprt->progress->lock);
 	/* On iWARP a READ's response needs the right to write remotely. */
-	if (!write && rp->iwarp)
+	if (read && rp->iwarp)
 		access |= IB_ACCESS_REMOTE_WRITE;
 	if (rmr->reused)
 		fidfd_rdma_post(rp, &wr.wr);
 	else
 		fidfd_mr_register(rp, rmr, access, &wr.wr);
+}
+
+/**
+ * fidfd_rdma_transfer() - pin a chunk, and post its RDMA READ or WRITE
+ * @path: the path
+ * @span: the chunk is its start; its length is cut to the chunk's
+ * @remote_addr: the address that the peer exported
+ * @rkey: and its rkey
+ *
+ * Context: Needs the progress lock.
+ * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
+ */
+struct fidfd_mr *fidfd_rdma_transfer(struct fidfd_path *path,
+				     struct fidfd_span *span, u64 remote_addr,
+				     u32 rkey)
+{
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *rmr = fidfd_mr_get(rp, span, 0);
+
+	if (IS_ERR(rmr))
+		return ERR_CAST(rmr);
+	fidfd_mr_post(rp, rmr, span->incoming, remote_addr, rkey);
 	fidfd_mr_wait(rp, rmr);
 	rmr->transferring = true;
 	rp->transfers++;
+	span->len = rmr->mr.chunk.len;
+	return &rmr->mr;
 }
 
 /**
  * fidfd_rdma_mr_put() - unpin a chunk, and return its MR to the cache
  * @path: the path
- * @mr: an MR from fidfd_rdma_mr_get()
+ * @mr: an MR that the path has exported or transferred
  *
  * An MR with remote rights is invalidated first, which takes a completion.
  *

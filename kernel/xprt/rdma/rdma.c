@@ -79,8 +79,7 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 	.flush = fidfd_rdma_flush,
 	.drained = fidfd_rdma_drained,
 
-	.mr_get = fidfd_rdma_mr_get,
-	.mr_export = fidfd_rdma_mr_export,
-	.mr_transfer = fidfd_rdma_mr_transfer,
+	.export = fidfd_rdma_export,
+	.transfer = fidfd_rdma_transfer,
 	.mr_put = fidfd_rdma_mr_put,
 };

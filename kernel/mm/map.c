@@ -1,0 +1,140 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * Lends pinned chunks to the domain's device. A pin is plain pages until the
+ * device first needs it. A cached pin then keeps one mapping, which its chunks
+ * share, until the pin or the device goes.
+ */
+#include <linux/wait_bit.h>
+
+#include "mm/map.h"
+#include "mm/mem.h"
+
+static void fidfd_pin_map(struct fidfd_pin *pin)
+{
+	struct fidfd_mem *mem = pin->mem;
+
+	mem->dma_ops->keep_pages(mem->dma_dev, &pin->dma);
+	if (!pin->dma.sg)
+		return;
+	spin_lock(&mem->map_lock);
+	list_add(&pin->map_node, &mem->mapped);
+	spin_unlock(&mem->map_lock);
+	/* Pairs with the increment in fidfd_chunk_map(). */
+	atomic_set_release(&pin->map_users, 1);
+}
+
+static void fidfd_mapping_put(struct fidfd_pin *pin)
+{
+	if (atomic_dec_and_test(&pin->map_users))
+		pin->mem->dma_ops->unmap_pages(pin->mem->dma_dev, &pin->dma);
+}
+
+static void fidfd_pin_unlist(struct fidfd_pin *pin)
+{
+	lockdep_assert_held(&pin->mem->map_lock);
+	list_del_init(&pin->map_node);
+	fidfd_mapping_put(pin);
+}
+
+/**
+ * fidfd_pin_unmap() - undo a pin's mapping, if it has one
+ * @pin: a pin with no user
+ *
+ * Context: Process context. Does not sleep. The cache lock may be held.
+ */
+void fidfd_pin_unmap(struct fidfd_pin *pin)
+{
+	if (!pin->dma.sg)
+		return;
+	spin_lock(&pin->mem->map_lock);
+	if (!list_empty(&pin->map_node))
+		fidfd_pin_unlist(pin);
+	spin_unlock(&pin->mem->map_lock);
+}
+
+static void fidfd_lent_put(struct fidfd_mem *mem)
+{
+	if (atomic_dec_and_test(&mem->lent))
+		wake_up_var(&mem->lent);
+}
+
+/**
+ * fidfd_chunk_map() - give a chunk to the domain's device
+ * @chunk: a pinned chunk; releasing it takes it back
+ *
+ * Context: Process context. May sleep.
+ * Return: 0, or -ENOBUFS if it cannot be mapped or the device has gone.
+ */
+int fidfd_chunk_map(struct fidfd_chunk *chunk)
+{
+	struct fidfd_pin *pin = chunk->pin;
+	struct fidfd_mem *mem = pin->mem;
+
+	if (!atomic_inc_not_zero(&mem->lent))
+		return -ENOBUFS;
+	if (!atomic_read(&pin->map_tried) && fidfd_cache_watching(pin) &&
+	    !atomic_xchg(&pin->map_tried, 1))
+		fidfd_pin_map(pin);
+	chunk->mapping = atomic_inc_not_zero(&pin->map_users) ? pin->serial : 0;
+	if (!mem->dma_ops->lend(mem->dma_dev, &pin->dma,
+				chunk->addr - pin->addr, chunk))
+		return 0;
+
+	chunk->sg = NULL;
+	if (chunk->mapping)
+		fidfd_mapping_put(pin);
+	fidfd_lent_put(mem);
+	return -ENOBUFS;
+}
+
+/**
+ * fidfd_chunk_unmap() - undo fidfd_chunk_map()
+ * @chunk: a chunk that the device has finished with
+ *
+ * Context: Process context. May sleep.
+ */
+void fidfd_chunk_unmap(struct fidfd_chunk *chunk)
+{
+	struct fidfd_mem *mem = chunk->pin->mem;
+
+	mem->dma_ops->recall(mem->dma_dev, &chunk->pin->dma, chunk);
+	if (chunk->mapping)
+		fidfd_mapping_put(chunk->pin);
+	if (!chunk->abandoned)
+		fidfd_lent_put(mem);
+}
+
+/**
+ * fidfd_chunk_disown() - keep fidfd_mem_lose_device() from waiting for a chunk
+ * @chunk: a mapped chunk that is being abandoned
+ *
+ * Context: Process context. Does not sleep.
+ */
+void fidfd_chunk_disown(struct fidfd_chunk *chunk)
+{
+	chunk->abandoned = true;
+	fidfd_lent_put(chunk->pin->mem);
+}
+
+/**
+ * fidfd_mem_lose_device() - undo every mapping, and keep the pins
+ * @mem: the memory of a domain that has a device
+ *
+ * Waits for the chunks that the device has, but not for abandoned ones. Mapping
+ * fails from then on.
+ *
+ * Context: Process context. May sleep. Called at most once.
+ */
+void fidfd_mem_lose_device(struct fidfd_mem *mem)
+{
+	fidfd_lent_put(mem);
+	wait_var_event(&mem->lent, !atomic_read(&mem->lent));
+
+	spin_lock(&mem->map_lock);
+	while (!list_empty(&mem->mapped)) {
+		fidfd_pin_unlist(list_first_entry(&mem->mapped,
+						  struct fidfd_pin, map_node));
+		cond_resched_lock(&mem->map_lock);
+	}
+	spin_unlock(&mem->map_lock);
+}
