@@ -3,7 +3,8 @@
 # The release. The Makefile and the packages take it from here.
 fidfd-version := 0.1.0
 
-fidfd-dirs := kernel $(addprefix kernel/,ep proto conn xprt xprt/rdma xprt/ud queues mm core diag)
+fidfd-dirs := kernel $(addprefix kernel/,ep proto conn xprt xprt/local xprt/rdma \
+	xprt/ud queues mm core diag)
 fidfd-sources := $(sort $(wildcard $(fidfd-dirs:%=$(src)/%/*.c)))
 
 obj-m := fidfd.o

@@ -160,27 +160,66 @@ struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
 	return conn;
 }
 
-/**
- * fidfd_conn_attach() - give an idle connection a path that is not yet up
- * @conn: the connection, with @conn->outbound set
- * @path: the path
- *
- * Context: The progress lock.
- */
-void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path)
+/* Gives an idle connection a path that is not yet up. */
+static void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path,
+			      bool outbound)
 {
 	struct fidfd_conns *conns = conn->conns;
 
 	fidfd_conn_set_state(conn, FIDFD_CONN_CONNECTING);
 	conn->path = path;
+	conn->outbound = outbound;
 	conn->close_sent = 0;
 	conn->close_received = 0;
 	conn->close_pending = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
 	path->owner = conn;
 	list_move_tail(&conn->lru_node, &conns->lru);
 	conns->connecting += conn->outbound;
+	path->xprt->paths++;
 	conns->paths++;
 	conns->paths_peak = max(conns->paths_peak, conns->paths);
+}
+
+/**
+ * fidfd_conn_connect() - start a path, on the transport that suits the peer
+ * @conn: an idle connection
+ * @pdata: our private data
+ *
+ * Context: The progress lock.
+ * Return: 0, -ENOMEM, or an error of fidfd_xprts_choose().
+ */
+int fidfd_conn_connect(struct fidfd_conn *conn,
+		       const struct fidfd_private_data *pdata)
+{
+	const struct fidfd_addr *self = &conn->conns->self.addr;
+	struct fidfd_xprt *xprt;
+	struct fidfd_path *path;
+
+	xprt = fidfd_xprts_choose(conn->conns->xprts, self, &conn->addr);
+	if (IS_ERR(xprt))
+		return PTR_ERR(xprt);
+	path = xprt->ops->connect(xprt, self, &conn->addr, pdata);
+	if (!path)
+		return -ENOMEM;
+	fidfd_conn_attach(conn, path, true);
+	return 0;
+}
+
+/**
+ * fidfd_conn_accept() - make a request the path of a connection
+ * @conn: an idle connection
+ * @xprt: what fidfd_xprts_find() gave for the request
+ * @path: the request
+ * @pdata: our private data
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conn_accept(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
+		       struct fidfd_path *path,
+		       const struct fidfd_private_data *pdata)
+{
+	path->ops->accept(path, xprt, pdata);
+	fidfd_conn_attach(conn, path, false);
 }
 
 /**
@@ -301,7 +340,8 @@ static int fidfd_conn_up(struct fidfd_path *path)
 	struct fidfd_conns *conns = conn->conns;
 
 	conns->connecting -= conn->outbound;
-	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr, 0);
+	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr,
+			 path->ops->transport, 0);
 	conn->features &= le16_to_cpu(path->pdata.features);
 	return conns->cm->up(conn);
 }
@@ -318,7 +358,7 @@ static void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
 	fidfd_conn_event(conns->obj,
 			 conn->path->established ? FIDFD_NL_DISCONNECTED :
 						   FIDFD_NL_CONNECT_FAILED,
-			 &conn->addr, cause);
+			 &conn->addr, conn->path->ops->transport, cause);
 }
 
 static void fidfd_conn_down(struct fidfd_path *path)
@@ -328,6 +368,7 @@ static void fidfd_conn_down(struct fidfd_path *path)
 	int cause = path->error;
 	bool retired;
 
+	path->xprt->paths--;
 	conns->paths--;
 	conns->stuck_ticks = 0;
 	fidfd_conns_schedule(conns);
@@ -355,7 +396,7 @@ const struct fidfd_path_upcalls fidfd_conn_upcalls = {
 
 /**
  * fidfd_conns_init() - set up an empty set
- * @conns: zeroed. The caller sets its @cm, @progress, @xprt and @work.
+ * @conns: zeroed. The caller sets its @cm, @progress, @xprts and @work.
  * @obj: its endpoint
  * @ops: its user
  *
@@ -376,7 +417,7 @@ void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
 }
 
 /**
- * fidfd_conns_need_xprt() - whether the transport context must stay open
+ * fidfd_conns_need_xprt() - whether the transport contexts must stay open
  * @conns: the endpoint's connections
  *
  * Context: The progress lock.
@@ -413,16 +454,19 @@ void fidfd_conns_tick(struct fidfd_conns *conns)
 /**
  * fidfd_conns_cut() - cut every connection that has a path or wants one
  * @conns: the endpoint's connections
+ * @xprt: unless NULL, only those whose path is of this transport context
  * @err: what their operations fail with
  *
  * Context: The progress lock.
  */
-void fidfd_conns_cut(struct fidfd_conns *conns, int err)
+void fidfd_conns_cut(struct fidfd_conns *conns, struct fidfd_xprt *xprt,
+		     int err)
 {
 	struct fidfd_conn *conn;
 
 	fidfd_conns_assert_locked(conns);
 	list_for_each_entry(conn, &conns->all, node)
-		if (conn->path || conn->queued)
+		if (xprt ? conn->path && conn->path->xprt == xprt :
+			   conn->path || conn->queued)
 			fidfd_conn_cut(conn, err);
 }

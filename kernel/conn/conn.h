@@ -103,7 +103,7 @@ struct fidfd_requests {
  * @cm: what manages their paths; NULL for datagrams
  * @obj: the endpoint, for events and for its user's limits
  * @progress: their lock and their work
- * @xprt: their transport context; NULL if the endpoint has no connections
+ * @xprts: their transport contexts; NULL if the endpoint has no connections
  * @work: the endpoint's. Scheduled when a path is wanted, or has gone.
  * @self: the endpoint's identity
  * @ctx: its index in a scalable endpoint, or zero
@@ -131,7 +131,7 @@ struct fidfd_conns {
 	const struct fidfd_cm_ops *cm;
 	struct fidfd_obj *obj;
 	struct fidfd_progress *progress;
-	struct fidfd_xprt *xprt;
+	struct fidfd_xprt *xprts;
 	struct fidfd_work work;
 	struct fidfd_identity self;
 	u16 ctx;
@@ -323,13 +323,18 @@ void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
 		      const struct fidfd_conn_ops *ops);
 bool fidfd_conns_need_xprt(struct fidfd_conns *conns);
 void fidfd_conns_tick(struct fidfd_conns *conns);
-void fidfd_conns_cut(struct fidfd_conns *conns, int err);
+void fidfd_conns_cut(struct fidfd_conns *conns, struct fidfd_xprt *xprt,
+		     int err);
 struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
 				     const struct fidfd_addr *addr, u16 ctx);
 struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
 				  const struct fidfd_addr *addr, u16 ctx);
 void fidfd_conn_set_state(struct fidfd_conn *conn, enum fidfd_conn_state state);
-void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path);
+int fidfd_conn_connect(struct fidfd_conn *conn,
+		       const struct fidfd_private_data *pdata);
+void fidfd_conn_accept(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
+		       struct fidfd_path *path,
+		       const struct fidfd_private_data *pdata);
 void fidfd_conn_detach(struct fidfd_conn *conn);
 void fidfd_conn_cut(struct fidfd_conn *conn, int err);
 void fidfd_conn_retry(struct fidfd_conn *conn, int err);

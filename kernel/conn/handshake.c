@@ -20,12 +20,13 @@ fidfd_rdm_part(const struct fidfd_private_data *pdata)
  * fidfd_handshake_write() - write our private data, with the peer's first credit
  * @conn: the connection
  * @pdata: filled in
- * @answer: we are accepting, not connecting
+ * @request: what we are accepting, or NULL if we are connecting
  *
  * Context: The progress lock.
  */
 void fidfd_handshake_write(struct fidfd_conn *conn,
-			   struct fidfd_private_data *pdata, bool answer)
+			   struct fidfd_private_data *pdata,
+			   const struct fidfd_path *request)
 {
 	struct fidfd_conns *conns = conn->conns;
 	const struct fidfd_identity *self = &conns->self;
@@ -41,9 +42,14 @@ void fidfd_handshake_write(struct fidfd_conn *conn,
 	conns->ops->open_credit(conn, &count, &bytes);
 	rdm.count = cpu_to_le32(count);
 	rdm.bytes = cpu_to_le32(bytes);
-	rdm.token = fidfd_identity_token(
-		self, &self->addr, &conn->addr,
-		answer ? conn->incarnation : self->incarnation, answer);
+	/* A token names us as the peer has, which may be by a loopback address. */
+	if (request)
+		rdm.token = fidfd_identity_token(self, &request->local,
+						 &conn->addr, conn->incarnation,
+						 true);
+	else
+		rdm.token = fidfd_identity_token(self, &self->addr, &conn->addr,
+						 self->incarnation, false);
 	*pdata = (struct fidfd_private_data){
 		.code = FIDFD_SERVICE_RDM,
 		.len = sizeof(rdm),
@@ -97,7 +103,7 @@ fidfd_rdm_request(struct fidfd_listener *listener, struct fidfd_path *path)
 	    le32_to_cpu(rdm->bytes) > FIDFD_CREDIT_BYTES)
 		return FIDFD_REJECT_SERVICE;
 	if (rdm->token !=
-	    fidfd_identity_token(rl->self, &path->peer, &listener->addr,
+	    fidfd_identity_token(rl->self, &path->peer, &path->local,
 				 le64_to_cpu(rdm->incarnation), false))
 		return FIDFD_REJECT_KEY;
 	ctx = le16_to_cpu(rdm->to_ctx);
@@ -121,7 +127,7 @@ fidfd_rdm_request(struct fidfd_listener *listener, struct fidfd_path *path)
 
 /**
  * fidfd_rdm_listener_init() - set up a listener that has no name yet
- * @rl: zeroed; the caller sets its transport
+ * @rl: zeroed; the caller calls fidfd_listener_init() for it
  * @self: the endpoint's identity
  * @ctxs: a zeroed array, which lasts as long as @rl
  * @ctx_count: its length
@@ -132,7 +138,6 @@ void fidfd_rdm_listener_init(struct fidfd_rdm_listener *rl,
 			     const struct fidfd_identity *self,
 			     struct fidfd_conns **ctxs, u16 ctx_count)
 {
-	rl->listener.service = FIDFD_SERVICE_RDM;
 	rl->listener.request = fidfd_rdm_request;
 	rl->self = self;
 	spin_lock_init(&rl->lock);

@@ -4,6 +4,7 @@
 #define FIDFD_CONN_HANDSHAKE_H
 
 #include "conn/conn.h"
+#include "xprt/listener.h"
 
 /**
  * struct fidfd_rdm_listener - the name of an RDM or a scalable endpoint
@@ -26,7 +27,8 @@ void fidfd_rdm_listener_init(struct fidfd_rdm_listener *rl,
 			     struct fidfd_conns **ctxs, u16 ctx_count);
 void fidfd_rdm_take_requests(struct fidfd_conns *conns, bool on);
 void fidfd_handshake_write(struct fidfd_conn *conn,
-			   struct fidfd_private_data *pdata, bool answer);
+			   struct fidfd_private_data *pdata,
+			   const struct fidfd_path *request);
 int fidfd_handshake_read(struct fidfd_conn *conn,
 			 const struct fidfd_private_data *pdata, bool answer);
 

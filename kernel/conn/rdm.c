@@ -131,23 +131,20 @@ static void fidfd_rdm_connect_next(struct fidfd_conns *conns)
 {
 	struct fidfd_conn *conn =
 		list_first_entry(&conns->wanting, struct fidfd_conn, lru_node);
-	struct fidfd_xprt *xprt = conns->xprt;
 	struct fidfd_private_data pdata;
-	struct fidfd_path *path;
+	int err;
 
 	list_del_init(&conn->lru_node);
 	if (!conn->queued)
 		return;
-	fidfd_handshake_write(conn, &pdata, false);
-	path = xprt->ops->connect(xprt, &conns->self.addr, &conn->addr, &pdata);
-	if (!path) {
+	fidfd_handshake_write(conn, &pdata, NULL);
+	err = fidfd_conn_connect(conn, &pdata);
+	if (err) {
 		conns->ops->close_credit(conn);
-		fidfd_conn_retry(conn, -ENOMEM);
+		fidfd_conn_retry(conn, err);
 		return;
 	}
-	conn->outbound = true;
 	conns->requests.our_turn = false;
-	fidfd_conn_attach(conn, path);
 }
 
 /*
@@ -174,7 +171,8 @@ static bool fidfd_rdm_resolve_conflict(struct fidfd_conn *conn, u64 incarnation)
 	}
 
 	/* The peer has lost the path, or has been restarted. */
-	path->ops->probe(path);
+	if (path->ops->probe)
+		path->ops->probe(path);
 	if (conn->incarnation == incarnation)
 		return false;
 	/* What is queued behind a close goes to the successor, once that is over. */
@@ -184,7 +182,24 @@ static bool fidfd_rdm_resolve_conflict(struct fidfd_conn *conn, u64 incarnation)
 	return true;
 }
 
-/* Returns 0, -EAGAIN to look at the request again later, or -EBUSY to reject it. */
+/*
+ * True if a request is to have a connection of its own, beside @conn, the one
+ * that our operations to its sender's name go to.
+ */
+static bool fidfd_rdm_is_extra(const struct fidfd_conn *conn,
+			       const struct fidfd_path *request,
+			       u64 incarnation)
+{
+	/* A closed endpoint may still deliver, but the name is its successor's. */
+	if (fidfd_incarnation_before(incarnation, conn->incarnation))
+		return true;
+	/* A peer that knows us by a loopback address too takes us for two. */
+	return conn->path && conn->incarnation == incarnation &&
+	       memcmp(conn->path->local.ip, request->local.ip,
+		      sizeof(request->local.ip));
+}
+
+/* Returns 0, -EAGAIN to look at the request again later, or why to reject it. */
 static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 {
 	const struct fidfd_rdm_private_data *rdm =
@@ -197,12 +212,13 @@ static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 		    !memcmp(&path->peer, &conns->self.addr,
 			    offsetofend(struct fidfd_addr, port));
 	struct fidfd_conn *conn = fidfd_table_find(conns, &path->peer, ctx);
-	/* A closed endpoint may still deliver, but the name is its successor's. */
 	bool unindexed = self ||
-			 (conn && fidfd_incarnation_before(incarnation,
-							   conn->incarnation));
+			 (conn && fidfd_rdm_is_extra(conn, path, incarnation));
+	struct fidfd_xprt *xprt = fidfd_xprts_find(conns->xprts, path);
 	struct fidfd_private_data pdata;
 
+	if (IS_ERR(xprt))
+		return -ECONNREFUSED;
 	if (!unindexed && conn && conn->path &&
 	    !fidfd_rdm_resolve_conflict(conn, incarnation))
 		return -EBUSY;
@@ -218,12 +234,10 @@ static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 	if (!conn)
 		return -EBUSY;
 	list_del(&path->node);
-	conn->outbound = false;
 	conns->requests.our_turn = true;
 	fidfd_handshake_read(conn, &path->pdata, false);
-	fidfd_handshake_write(conn, &pdata, true);
-	fidfd_conn_attach(conn, path);
-	path->ops->accept(path, conns->xprt, &pdata);
+	fidfd_handshake_write(conn, &pdata, path);
+	fidfd_conn_accept(conn, xprt, path, &pdata);
 	return 0;
 }
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A datagram endpoint's routes, and the queue that they share. A route is looked
+ * A datagram endpoint's routes, and the queues that they share. A route is looked
  * up on first use and reclaimed at a cap. Nothing tells us that a peer has gone,
  * so a route that is in use is looked up again every few ticks.
  */
@@ -22,10 +22,15 @@ static struct fidfd_routes *fidfd_routes_of(const struct fidfd_route *route)
 static int fidfd_route_start_lookup(struct fidfd_route *route)
 {
 	struct fidfd_routes *routes = fidfd_routes_of(route);
+	const struct fidfd_addr *to = &route->conn->addr;
+	struct fidfd_conns *conns = routes->conns;
 	struct fidfd_lookup *lookup;
+	struct fidfd_xprt *xprt;
 
-	lookup = routes->ops->lookup_start(routes->conns->xprt,
-					   &route->conn->addr, &route->work);
+	xprt = fidfd_xprts_choose(conns->xprts, &conns->self.addr, to);
+	if (IS_ERR(xprt))
+		return PTR_ERR(xprt);
+	lookup = xprt->ops->datagram->lookup_start(xprt, to, &route->work);
 	if (IS_ERR(lookup))
 		return PTR_ERR(lookup);
 	route->lookup = lookup;
@@ -40,11 +45,20 @@ static void fidfd_route_end_lookup(struct fidfd_route *route)
 
 	if (!route->lookup)
 		return;
-	routes->ops->lookup_end(route->lookup);
+	route->lookup->xprt->ops->datagram->lookup_end(route->lookup);
 	fidfd_progress_cancel(routes->conns->progress, &route->work);
 	route->lookup = NULL;
 	routes->lookups--;
 	fidfd_conns_schedule(routes->conns);
+}
+
+static void fidfd_route_set_dest(struct fidfd_route *route,
+				 struct fidfd_dest *dest)
+{
+	if (route->dest)
+		route->dest->xprt->ops->datagram->dest_put(route->dest);
+	route->dest = dest;
+	list_del_init(&route->blocked_node);
 }
 
 /* Its connection asks for another if it has something to send. */
@@ -54,11 +68,9 @@ static void fidfd_route_drop(struct fidfd_route *route)
 	struct fidfd_conn *conn = route->conn;
 
 	fidfd_route_end_lookup(route);
-	if (route->dest)
-		routes->ops->dest_put(route->dest);
+	fidfd_route_set_dest(route, NULL);
 	list_del(&route->lru_node);
 	list_del(&route->age_node);
-	list_del(&route->blocked_node);
 	routes->count--;
 	fidfd_user_uncharge(conn->conns->obj->fabric->user, FIDFD_RES_PATHS);
 	conn->route = NULL;
@@ -80,16 +92,16 @@ static void fidfd_route_work(struct fidfd_work *work)
 	struct fidfd_route *route =
 		container_of(work, struct fidfd_route, work);
 	struct fidfd_routes *routes = fidfd_routes_of(route);
-	struct fidfd_dest *dest = routes->ops->lookup_result(route->lookup);
+	struct fidfd_lookup *lookup = route->lookup;
+	struct fidfd_dest *dest;
 
+	dest = lookup->xprt->ops->datagram->lookup_result(lookup);
 	if (IS_ERR(dest)) {
 		fidfd_route_fail(route, PTR_ERR(dest));
 		return;
 	}
 	fidfd_route_end_lookup(route);
-	swap(route->dest, dest);
-	if (dest)
-		routes->ops->dest_put(dest);
+	fidfd_route_set_dest(route, dest);
 	route->ticks = 0;
 	route->used = false;
 	route->conn->backoff.attempts = 0;
@@ -134,17 +146,19 @@ static int fidfd_route_create(struct fidfd_conn *conn)
  * @owner: unless NULL, given to the transport's ->sent() upcall
  *
  * Context: The progress lock.
- * Return: 0, or a negative errno, and then no upcall follows.
+ * Return: 0 if it is done; -EINPROGRESS if the upcall follows; or another
+ *	negative errno.
  */
 int fidfd_route_send(struct fidfd_route *route, const struct fidfd_datagram *dg,
 		     void *owner)
 {
 	struct fidfd_routes *routes = fidfd_routes_of(route);
+	struct fidfd_xprt *xprt = route->dest->xprt;
 
 	fidfd_conns_assert_locked(routes->conns);
 	route->used = true;
 	list_move_tail(&route->lru_node, &routes->lru);
-	return routes->ops->send(routes->conns->xprt, route->dest, dg, owner);
+	return xprt->ops->datagram->send(xprt, route->dest, dg, owner);
 }
 
 /**
@@ -158,35 +172,37 @@ void fidfd_route_block(struct fidfd_route *route)
 	fidfd_conns_assert_locked(route->conn->conns);
 	if (list_empty(&route->blocked_node))
 		list_add_tail(&route->blocked_node,
-			      &fidfd_routes_of(route)->blocked);
+			      &to_datagram_xprt(route->dest->xprt)->blocked);
 }
 
-static enum fidfd_datagram_state fidfd_routes_state(struct fidfd_routes *routes)
+/* True if a context's queue is in use, or is to be replaced, and in @state. */
+static bool fidfd_queue_is(struct fidfd_xprt *xprt,
+			   enum fidfd_datagram_state state)
 {
-	return to_datagram_xprt(routes->conns->xprt)->state;
+	return xprt->paths && to_datagram_xprt(xprt)->state == state;
 }
 
 /**
- * fidfd_routes_writable() - let blocked routes send, in turn
- * @routes: the endpoint's routes
+ * fidfd_routes_writable() - let a queue's blocked routes send, in turn
+ * @xprt: its transport context
  *
  * Context: The progress lock, from the transport's ->writable() upcall.
  */
-void fidfd_routes_writable(struct fidfd_routes *routes)
+void fidfd_routes_writable(struct fidfd_xprt *xprt)
 {
-	struct fidfd_conns *conns = routes->conns;
+	struct list_head *blocked = &to_datagram_xprt(xprt)->blocked;
+	struct fidfd_conns *conns = xprt->owner;
 	struct fidfd_route *route;
 
 	fidfd_conns_assert_locked(conns);
 	/* One that fills the send queue again goes to the back. */
-	while (!list_empty(&routes->blocked) &&
-	       fidfd_routes_reserve(routes) != ERR_PTR(-EAGAIN)) {
-		route = list_first_entry(&routes->blocked, struct fidfd_route,
-					 blocked_node);
+	while ((route = list_first_entry_or_null(blocked, struct fidfd_route,
+						 blocked_node)) &&
+	       fidfd_route_reserve(route) != ERR_PTR(-EAGAIN)) {
 		list_del_init(&route->blocked_node);
 		conns->ops->xmit(route->conn);
 	}
-	if (unlikely(fidfd_routes_state(routes) == FIDFD_DATAGRAMS_FAILED ||
+	if (unlikely(fidfd_queue_is(xprt, FIDFD_DATAGRAMS_FAILED) ||
 		     conns->quiesced))
 		fidfd_conns_schedule(conns);
 }
@@ -213,20 +229,21 @@ static bool fidfd_routes_make_room(struct fidfd_routes *routes)
  * the peer may have restarted. Anyone can make that claim, so we only drop the
  * route, and the next send looks the peer up afresh.
  */
-static void fidfd_routes_drop_stale(struct fidfd_routes *routes)
+static void fidfd_routes_drop_stale(struct fidfd_xprt *xprt)
 {
-	struct fidfd_conns *conns = routes->conns;
+	const struct fidfd_datagram_ops *ops = xprt->ops->datagram;
+	struct fidfd_conns *conns = xprt->owner;
 	struct fidfd_conn *conn;
 	struct fidfd_addr name;
 	unsigned int budget;
 	u64 id;
 
 	for (budget = FIDFD_MAX_HALF_OPEN; budget; budget--) {
-		if (!routes->ops->next_caller(conns->xprt, &name, &id))
+		if (!ops->next_caller || !ops->next_caller(xprt, &name, &id))
 			return;
 		conn = fidfd_table_find(conns, &name, 0);
 		if (conn && fidfd_conn_has_dest(conn) &&
-		    routes->ops->dest_id(conn->route->dest) != id)
+		    conn->route->dest->id != id)
 			fidfd_route_drop(conn->route);
 	}
 	fidfd_conns_schedule(conns);
@@ -253,42 +270,56 @@ static void fidfd_routes_create_wanted(struct fidfd_routes *routes)
 }
 
 /* Peers learn of a new queue from our lookups, so the routes go with the old one. */
-static void fidfd_routes_stop(struct fidfd_routes *routes, int err)
+static void fidfd_routes_stop(struct fidfd_routes *routes,
+			      struct fidfd_xprt *xprt, int err)
 {
 	struct fidfd_route *route, *next;
 
-	routes->ops->stop(routes->conns->xprt, err);
+	xprt->ops->datagram->stop(xprt, err);
 	list_for_each_entry_safe(route, next, &routes->lru, lru_node)
-		fidfd_route_drop(route);
+		if ((route->dest && route->dest->xprt == xprt) ||
+		    (route->lookup && route->lookup->xprt == xprt))
+			fidfd_route_drop(route);
 }
 
 /**
- * fidfd_routes_cut() - stop the queue for good
- * @routes: the routes of an endpoint that has quiesced
+ * fidfd_routes_cut() - stop the queues for good
+ * @routes: the endpoint's routes
+ * @only: the one transport context to stop; or NULL, once it has quiesced
  * @err: what the sends in flight fail with; the caller flushes the CQs
  *
  * Context: The progress lock.
  */
-void fidfd_routes_cut(struct fidfd_routes *routes, int err)
+void fidfd_routes_cut(struct fidfd_routes *routes, struct fidfd_xprt *only,
+		      int err)
 {
 	struct fidfd_conns *conns = routes->conns;
+	struct fidfd_xprt *xprt;
 
 	fidfd_conns_assert_locked(conns);
-	if (!conns->paths)
-		return;
-	fidfd_routes_stop(routes, err);
-	conns->paths = 0;
-	fidfd_conns_schedule(conns);
+	fidfd_for_each_xprt(xprt, conns->xprts) {
+		if (!xprt->paths || (only && only != xprt))
+			continue;
+		fidfd_routes_stop(routes, xprt, err);
+		xprt->paths = 0;
+		conns->paths--;
+		fidfd_conns_schedule(conns);
+	}
 }
 
 static bool fidfd_routes_have_sent_all(struct fidfd_routes *routes)
 {
 	struct fidfd_conn *conn;
+	struct fidfd_xprt *xprt;
 
 	list_for_each_entry(conn, &routes->conns->all, node)
 		if (conn->queued)
 			return false;
-	return routes->ops->drained(routes->conns->xprt);
+	fidfd_for_each_xprt(xprt, routes->conns->xprts)
+		if (xprt->ops->datagram->drained &&
+		    !xprt->ops->datagram->drained(xprt))
+			return false;
+	return true;
 }
 
 /**
@@ -300,19 +331,23 @@ static bool fidfd_routes_have_sent_all(struct fidfd_routes *routes)
 void fidfd_routes_run(struct fidfd_routes *routes)
 {
 	struct fidfd_conns *conns = routes->conns;
+	struct fidfd_xprt *xprt;
 
 	fidfd_conns_assert_locked(conns);
 	/* One bad send fails the queue, and not every driver can revive one. */
-	if (fidfd_routes_state(routes) == FIDFD_DATAGRAMS_FAILED)
-		fidfd_routes_stop(routes, -EIO);
+	fidfd_for_each_xprt(xprt, conns->xprts)
+		if (fidfd_queue_is(xprt, FIDFD_DATAGRAMS_FAILED))
+			fidfd_routes_stop(routes, xprt, -EIO);
 	if (conns->quiesced && fidfd_routes_have_sent_all(routes))
-		fidfd_routes_cut(routes, 0);
-	if (conns->paths && !routes->restarted &&
-	    fidfd_routes_state(routes) == FIDFD_DATAGRAMS_STOPPED) {
-		routes->restarted = true;
-		routes->ops->start(conns->xprt);
+		fidfd_routes_cut(routes, NULL, 0);
+	fidfd_for_each_xprt(xprt, conns->xprts) {
+		if (!routes->restarted &&
+		    fidfd_queue_is(xprt, FIDFD_DATAGRAMS_STOPPED)) {
+			routes->restarted = true;
+			xprt->ops->datagram->start(xprt);
+		}
+		fidfd_routes_drop_stale(xprt);
 	}
-	fidfd_routes_drop_stale(routes);
 	fidfd_routes_create_wanted(routes);
 }
 
@@ -326,12 +361,14 @@ void fidfd_routes_tick(struct fidfd_routes *routes)
 {
 	unsigned int budget = FIDFD_CONFIRMS_PER_TICK;
 	struct fidfd_route *route, *next;
+	struct fidfd_xprt *xprt;
 	int err;
 
 	fidfd_conns_assert_locked(routes->conns);
 	routes->restarted = false;
-	if (fidfd_routes_state(routes) == FIDFD_DATAGRAMS_STOPPED)
-		fidfd_conns_schedule(routes->conns);
+	fidfd_for_each_xprt(xprt, routes->conns->xprts)
+		if (fidfd_queue_is(xprt, FIDFD_DATAGRAMS_STOPPED))
+			fidfd_conns_schedule(routes->conns);
 
 	list_for_each_entry_safe(route, next, &routes->by_age, age_node) {
 		route->ticks += route->ticks < FIDFD_TIMEOUT_TICKS;
@@ -350,38 +387,57 @@ void fidfd_routes_tick(struct fidfd_routes *routes)
 }
 
 /**
- * fidfd_routes_start() - make the first queue
- * @routes: the routes of an endpoint whose transport context is open
+ * fidfd_routes_start() - make the first queue of each open transport context
+ * @routes: the routes of an endpoint that is being enabled
  *
  * Context: The progress lock.
- * Return: 0, or a negative errno.
+ * Return: 0; or a negative errno, and then there is no queue.
  */
 int fidfd_routes_start(struct fidfd_routes *routes)
 {
 	struct fidfd_conns *conns = routes->conns;
-	int err = routes->ops->start(conns->xprt);
+	struct fidfd_xprt *xprt;
+	int err;
 
 	fidfd_conns_assert_locked(conns);
-	if (err)
-		return err;
-	conns->paths = 1;
-	conns->paths_peak = 1;
+	routes->max_payload = U32_MAX;
+	fidfd_for_each_xprt(xprt, conns->xprts) {
+		if (!xprt->is_open)
+			continue;
+		err = xprt->ops->datagram->start(xprt);
+		if (err) {
+			fidfd_routes_cut(routes, NULL, err);
+			return err;
+		}
+		xprt->paths = 1;
+		conns->paths++;
+		routes->max_payload = min(routes->max_payload,
+					  to_datagram_xprt(xprt)->max_payload);
+	}
+	conns->paths_peak = conns->paths;
 	return 0;
 }
 
 /**
  * fidfd_routes_init() - set up an empty table of routes
  * @routes: zeroed
- * @conns: the connections that use it, with a datagram transport context
+ * @conns: the connections that use it, with datagram transport contexts
+ * @tagged: datagrams can have tags
  *
  * Context: No lock.
  */
-void fidfd_routes_init(struct fidfd_routes *routes, struct fidfd_conns *conns)
+void fidfd_routes_init(struct fidfd_routes *routes, struct fidfd_conns *conns,
+		       bool tagged)
 {
+	struct fidfd_xprt *xprt;
+
 	routes->conns = conns;
-	routes->ops = conns->xprt->ops->datagram;
+	routes->tagged = tagged;
 	INIT_LIST_HEAD(&routes->lru);
 	INIT_LIST_HEAD(&routes->by_age);
-	INIT_LIST_HEAD(&routes->blocked);
+	fidfd_for_each_xprt(xprt, conns->xprts) {
+		to_datagram_xprt(xprt)->tagged = tagged;
+		INIT_LIST_HEAD(&to_datagram_xprt(xprt)->blocked);
+	}
 	conns->routes = routes;
 }

@@ -19,7 +19,7 @@
  * @used: a datagram has gone since then
  * @lru_node: in the endpoint's @lru
  * @age_node: in its @by_age
- * @blocked_node: in its @blocked, or empty
+ * @blocked_node: among the routes that wait for room in @dest's queue, or empty
  */
 struct fidfd_route {
 	struct fidfd_conn *conn;
@@ -35,22 +35,22 @@ struct fidfd_route {
 
 /**
  * struct fidfd_routes - a datagram endpoint's routes; under the progress lock
- * @conns: its connections. The transport's queue counts as their one path.
- * @ops: the transport's datagram operations
+ * @conns: its connections. Each transport's queue counts as one of their paths.
+ * @tagged: datagrams can have tags
+ * @max_payload: what all the transports can carry
  * @restarted: a failed queue has been replaced since the last tick
  * @lru: the routes, longest unused first
  * @by_age: the same, longest unconfirmed first
- * @blocked: those that wait for room in the send queue
  * @count: how many there are
  * @lookups: that are under way
  */
 struct fidfd_routes {
 	struct fidfd_conns *conns;
-	const struct fidfd_datagram_ops *ops;
+	bool tagged;
+	u32 max_payload;
 	bool restarted;
 	struct list_head lru;
 	struct list_head by_age;
-	struct list_head blocked;
 	u32 count;
 	u32 lookups;
 };
@@ -62,17 +62,21 @@ static inline bool fidfd_conn_has_dest(const struct fidfd_conn *conn)
 }
 
 /* Room for a datagram's payload; see struct fidfd_datagram_ops. */
-static inline void *fidfd_routes_reserve(struct fidfd_routes *routes)
+static inline void *fidfd_route_reserve(struct fidfd_route *route)
 {
-	return routes->ops->reserve(routes->conns->xprt);
+	struct fidfd_xprt *xprt = route->dest->xprt;
+
+	return xprt->ops->datagram->reserve(xprt);
 }
 
-void fidfd_routes_init(struct fidfd_routes *routes, struct fidfd_conns *conns);
+void fidfd_routes_init(struct fidfd_routes *routes, struct fidfd_conns *conns,
+		       bool tagged);
 int fidfd_routes_start(struct fidfd_routes *routes);
 void fidfd_routes_run(struct fidfd_routes *routes);
 void fidfd_routes_tick(struct fidfd_routes *routes);
-void fidfd_routes_cut(struct fidfd_routes *routes, int err);
-void fidfd_routes_writable(struct fidfd_routes *routes);
+void fidfd_routes_cut(struct fidfd_routes *routes, struct fidfd_xprt *only,
+		      int err);
+void fidfd_routes_writable(struct fidfd_xprt *xprt);
 void fidfd_route_block(struct fidfd_route *route);
 int fidfd_route_send(struct fidfd_route *route, const struct fidfd_datagram *dg,
 		     void *owner);

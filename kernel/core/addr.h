@@ -32,17 +32,17 @@ static inline bool fidfd_addr_is_any(const struct fidfd_addr *addr)
 	return ipv6_addr_any(fidfd_addr_ip(addr));
 }
 
-/*
- * Such an address cannot name a peer: rdma_cm would take it for this node, and
- * then find no route.
- */
-static inline bool fidfd_addr_is_any_or_loopback(const struct fidfd_addr *addr)
+static inline bool fidfd_addr_is_loopback(const struct fidfd_addr *addr)
 {
-	if (fidfd_addr_is_any(addr))
-		return true;
 	if (fidfd_addr_is_v4(addr))
 		return ipv4_is_loopback(fidfd_addr_v4(addr));
 	return ipv6_addr_loopback(fidfd_addr_ip(addr));
+}
+
+/* rdma_cm would take such a peer for this node, and then find no route. */
+static inline bool fidfd_addr_is_any_or_loopback(const struct fidfd_addr *addr)
+{
+	return fidfd_addr_is_any(addr) || fidfd_addr_is_loopback(addr);
 }
 
 static inline void fidfd_addr_to_sockaddr(const struct fidfd_addr *addr,

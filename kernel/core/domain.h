@@ -32,7 +32,7 @@ struct fidfd_fabric {
 	struct pid *pid;
 };
 
-#define FIDFD_TRAFFIC_COUNTS 11
+#define FIDFD_TRAFFIC_COUNTS 13
 
 /**
  * struct fidfd_totals - a domain's traffic counts, closed endpoints included
@@ -59,7 +59,7 @@ struct fidfd_domain_ops {
 };
 
 /**
- * struct fidfd_domain - one address space's use of one device
+ * struct fidfd_domain - one address space's use of the fabric
  * @obj: the common header
  * @ops: accounting for its objects
  * @progress_ops: given to each of its progress contexts
@@ -70,10 +70,11 @@ struct fidfd_domain_ops {
  * @cpus: where its work may run
  * @lock: guards @objects and the change of @dead
  * @objects: its endpoints, CQs, counters and poll sets
- * @dead: it has lost its device or its address space
- * @attachment: its hold on the device, given up once @dead
+ * @dead: it has lost its address space, or its device if it is not @local
+ * @attachment: its hold on the device, given up with the device or once @dead
  * @avs: its address vectors, by handle
- * @device: index of its device
+ * @device: index of its device, or FIDFD_DEVICE_NONE; changes under @lock
+ * @local: it has the local transport
  * @totals: of its endpoints
  */
 struct fidfd_domain {
@@ -91,12 +92,18 @@ struct fidfd_domain {
 	struct fidfd_attachment *attachment;
 	struct xarray avs;
 	u32 device;
+	bool local;
 	struct fidfd_totals totals;
 };
 
 static inline struct fidfd_domain *to_domain(struct fidfd_obj *obj)
 {
 	return container_of(obj, struct fidfd_domain, obj);
+}
+
+static inline u32 fidfd_domain_device(const struct fidfd_domain *domain)
+{
+	return READ_ONCE(domain->device);
 }
 
 /* True in the owner's threads, and in a worker that has borrowed its mm. */

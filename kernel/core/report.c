@@ -113,6 +113,8 @@ void fidfd_show_thread(struct fidfd_report *r, struct task_struct *task)
  */
 void fidfd_show_identity(struct fidfd_report *r, const struct fidfd_obj *obj)
 {
+	u32 device = obj->domain ? fidfd_domain_device(obj->domain) :
+				   FIDFD_DEVICE_NONE;
 	struct pid *pid = fidfd_owner_pid(obj);
 	char comm[TASK_COMM_LEN] = "";
 	struct task_struct *task;
@@ -127,8 +129,8 @@ void fidfd_show_identity(struct fidfd_report *r, const struct fidfd_obj *obj)
 	fidfd_show(r, PID, pid_nr_ns(pid, r->pid_ns));
 	fidfd_show(r, UID, from_kuid_munged(r->user_ns, fidfd_owner_uid(obj)));
 	fidfd_show_name(r, FIDFD_A_COMMAND, comm);
-	if (obj->domain)
-		fidfd_show(r, DEVICE, obj->domain->device);
+	if (device != FIDFD_DEVICE_NONE)
+		fidfd_show(r, DEVICE, device);
 }
 
 /**

@@ -39,6 +39,7 @@ struct fidfd_notification {
 	enum fidfd_nl_event event;
 	int error;
 	const struct fidfd_addr *peer;
+	enum fidfd_nl_transport transport; /* with @peer */
 	const struct fidfd_cqe *cqe;
 };
 
@@ -85,8 +86,10 @@ static void fidfd_notify_one(const struct fidfd_subscriber *sub,
 	fidfd_show_identity(&r, note->obj);
 	fidfd_show(&r, TIME_NS, ktime_get_real_ns());
 	fidfd_show(&r, EVENT, note->event);
-	if (note->peer)
+	if (note->peer) {
 		fidfd_show_addr(&r, PEER, note->peer);
+		fidfd_show(&r, TRANSPORT, note->transport);
+	}
 	if (note->cqe)
 		fidfd_show(&r, OPCODE, fidfd_cqe_opcode(note->cqe));
 	if (note->error)
@@ -119,16 +122,22 @@ static void fidfd_notify_all(const struct fidfd_notification *note)
  * @ep: the endpoint
  * @event: what happened
  * @peer: the other end
+ * @transport: the way to it
  * @err: 0 or a negative errno
  *
  * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
  */
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
-		      const struct fidfd_addr *peer, int err)
+		      const struct fidfd_addr *peer,
+		      enum fidfd_nl_transport transport, int err)
 {
 	trace_fidfd_connection(ep->id, event, peer, err);
-	fidfd_notify_all(&(struct fidfd_notification){
-		.obj = ep, .event = event, .error = -err, .peer = peer });
+	fidfd_notify_all(
+		&(struct fidfd_notification){ .obj = ep,
+					      .event = event,
+					      .error = -err,
+					      .peer = peer,
+					      .transport = transport });
 }
 
 /**

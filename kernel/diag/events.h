@@ -15,7 +15,8 @@ struct genl_info;
 struct sk_buff;
 
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
-		      const struct fidfd_addr *peer, int err);
+		      const struct fidfd_addr *peer,
+		      enum fidfd_nl_transport transport, int err);
 void fidfd_error_event(struct fidfd_obj *ep, const struct fidfd_cqe *cqe);
 enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe);
 

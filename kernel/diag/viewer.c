@@ -62,5 +62,6 @@ bool fidfd_viewer_sees(const struct fidfd_viewer *viewer,
 	    pid_nr_ns(fidfd_owner_pid(obj), viewer->pid_ns) != viewer->pid)
 		return false;
 	return viewer->device < 0 ||
-	       (obj->domain && obj->domain->device == viewer->device);
+	       (obj->domain &&
+		fidfd_domain_device(obj->domain) == viewer->device);
 }

@@ -11,6 +11,7 @@
 #include <linux/uaccess.h>
 
 #include "ep/av.h"
+#include "xprt/name.h"
 
 #define FIDFD_AV_MAX_CONTEXT_BITS 16
 
@@ -366,8 +367,11 @@ static int fidfd_av_insert_one(struct fidfd_av *av,
 
 	if (copy_from_user(&addr, uaddr, sizeof(addr)))
 		return -EFAULT;
-	if (!addr.reserved)
+	if (!addr.reserved) {
+		if (av->domain->local)
+			fidfd_name_resolve(av->domain->obj.fabric->net, &addr);
 		index = fidfd_av_table_insert(table, &addr, &reuse);
+	}
 	if (!put_user(index, uindex))
 		return index >= 0;
 	/* The program could never remove an entry whose index it did not get. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Datagram endpoints: unreliable, on a transport that has one queue for all peers.
+ * Datagram endpoints: unreliable, on transports that have one queue for all peers.
  * conn/route.c finds the peers, and proto/dgram.c sends and receives.
  */
 #include "conn/route.h"
@@ -25,16 +25,14 @@ static int fidfd_dgram_ep_init(struct fidfd_ep *ep,
 	struct fidfd_dgram_ep *dgram =
 		container_of(ep, struct fidfd_dgram_ep, ep);
 	struct fidfd_conns *conns = &ep->proto.conns;
-	struct fidfd_datagram_xprt *dx = to_datagram_xprt(conns->xprt);
+	struct fidfd_xprt *xprt;
 
-	dgram->listener.ops = ep->ops->xprt;
-	dgram->listener.service = FIDFD_SERVICE_DGRAM;
-	dgram->listener.xprt = conns->xprt;
-	ep->listener = &dgram->listener;
-	dx->upcalls = &fidfd_dgram_upcalls;
-	dx->listener = &dgram->listener;
-	dx->tagged = cmd->flags & FIDFD_EP_TAGGED;
-	fidfd_routes_init(&dgram->routes, conns);
+	fidfd_ep_set_listener(ep, &dgram->listener, FIDFD_SERVICE_DGRAM);
+	fidfd_for_each_xprt(xprt, conns->xprts) {
+		to_datagram_xprt(xprt)->upcalls = &fidfd_dgram_upcalls;
+		to_datagram_xprt(xprt)->listener = &dgram->listener;
+	}
+	fidfd_routes_init(&dgram->routes, conns, cmd->flags & FIDFD_EP_TAGGED);
 	ep->proto.ops = &fidfd_dgram_proto_ops;
 	return fidfd_ep_check_no_parent(cmd);
 }
@@ -55,9 +53,10 @@ static void fidfd_dgram_ep_tick(struct fidfd_conns *conns)
 	fidfd_routes_tick(conns->routes);
 }
 
-static void fidfd_dgram_ep_cut(struct fidfd_ep *ep, int err)
+static void fidfd_dgram_ep_cut(struct fidfd_ep *ep, struct fidfd_xprt *xprt,
+			       int err)
 {
-	fidfd_routes_cut(ep->proto.conns.routes, err);
+	fidfd_routes_cut(ep->proto.conns.routes, xprt, err);
 	fidfd_proto_flush(&ep->proto);
 }
 
@@ -72,7 +71,7 @@ const struct fidfd_ep_ops fidfd_dgram_ep_ops = {
 	.traits = FIDFD_TRAIT_TRANSMITS | FIDFD_TRAIT_RECEIVES |
 		  FIDFD_TRAIT_BINDS_AV | FIDFD_TRAIT_BINDS_SHARED,
 	.size = sizeof(struct fidfd_dgram_ep),
-	.xprt = &fidfd_ud_xprt,
+	.service = FIDFD_SERVICE_DGRAM,
 	.init = fidfd_dgram_ep_init,
 	.prepare = fidfd_ep_listen,
 	.start = fidfd_dgram_ep_start,

@@ -24,12 +24,14 @@
  * struct fidfd_domain_fd - a domain, with the parts that only this file uses
  * @domain: the part that all layers see
  * @attachment: what domain.attachment points to
- * @shutdown_work: shuts it down when the device or the address space goes
+ * @shutdown_work: shuts it down when the address space goes, or its only transport
+ * @evict_work: lets the device go, if the domain has the local transport
  */
 struct fidfd_domain_fd {
 	struct fidfd_domain domain;
 	struct fidfd_attachment attachment;
 	struct work_struct shutdown_work;
+	struct work_struct evict_work;
 };
 
 static struct fidfd_domain_fd *to_domain_fd(struct fidfd_obj *obj)
@@ -122,19 +124,44 @@ static void fidfd_domain_shutdown_work(struct work_struct *work)
 	fidfd_obj_put(&dfd->domain.obj);
 }
 
+/* Each endpoint is evicted too, and closes its own context on the device. */
+static void fidfd_domain_evict_work(struct work_struct *work)
+{
+	struct fidfd_domain_fd *dfd =
+		container_of(work, struct fidfd_domain_fd, evict_work);
+	struct fidfd_domain *domain = &dfd->domain;
+
+	mutex_lock(&domain->lock);
+	if (!domain->dead) {
+		WRITE_ONCE(domain->device, FIDFD_DEVICE_NONE);
+		if (domain->mem)
+			fidfd_mem_lose_device(domain->mem);
+		fidfd_domain_uncharge_all(domain);
+		fidfd_detach(domain->attachment);
+	}
+	mutex_unlock(&domain->lock);
+	fidfd_obj_put(&domain->obj);
+}
+
 /*
  * Called under a spinlock, on device removal or at the end of the address
  * space. Shutdown waits for both callers, so the reference that is dropped here
  * is never the last.
  */
-static void fidfd_domain_queue_shutdown(void *arg)
+static void fidfd_domain_queue_work(struct fidfd_domain *domain,
+				    struct work_struct *work)
+{
+	fidfd_obj_get(&domain->obj);
+	if (!queue_work(fidfd_close_wq, work))
+		refcount_dec(&domain->obj.refs);
+}
+
+static void fidfd_domain_orphaned(void *arg)
 {
 	struct fidfd_domain *domain = arg;
 
-	fidfd_obj_get(&domain->obj);
-	if (!queue_work(fidfd_close_wq,
-			&to_domain_fd(&domain->obj)->shutdown_work))
-		refcount_dec(&domain->obj.refs);
+	fidfd_domain_queue_work(domain,
+				&to_domain_fd(&domain->obj)->shutdown_work);
 }
 
 static void fidfd_domain_evict(struct fidfd_attachment *att)
@@ -142,7 +169,9 @@ static void fidfd_domain_evict(struct fidfd_attachment *att)
 	struct fidfd_domain_fd *dfd =
 		container_of(att, struct fidfd_domain_fd, attachment);
 
-	fidfd_domain_queue_shutdown(&dfd->domain);
+	fidfd_domain_queue_work(&dfd->domain, dfd->domain.local ?
+						      &dfd->evict_work :
+						      &dfd->shutdown_work);
 }
 
 static long fidfd_domain_stats(struct fidfd_obj *obj, void *arg)
@@ -235,12 +264,26 @@ static void fidfd_domain_count_write(struct fidfd_obj *cntr)
 }
 
 static int fidfd_domain_attach(struct fidfd_domain *domain,
-			       const struct fidfd_domain_create *cmd)
+			       struct fidfd_mem_attr *attr)
+{
+	int err;
+
+	domain->attachment->evict = fidfd_domain_evict;
+	err = fidfd_attach(domain->attachment, domain->obj.fabric->net,
+			   domain->device);
+	if (err)
+		return err;
+	fidfd_device_mem_attr(domain->attachment, attr);
+	return fidfd_domain_charge(&domain->obj);
+}
+
+static int fidfd_domain_start(struct fidfd_domain *domain,
+			      const struct fidfd_domain_create *cmd)
 {
 	struct fidfd_mem_attr attr = {
 		.cache_entries = cmd->cache_entries,
 		.cache_bytes = cmd->cache_bytes,
-		.orphaned = fidfd_domain_queue_shutdown,
+		.orphaned = fidfd_domain_orphaned,
 		.arg = domain,
 		.count_write = fidfd_domain_count_write,
 	};
@@ -248,16 +291,10 @@ static int fidfd_domain_attach(struct fidfd_domain *domain,
 	int err;
 
 	err = fidfd_domain_choose_cpus(domain);
+	if (!err && (!domain->local || cmd->device != FIDFD_DEVICE_NONE))
+		err = fidfd_domain_attach(domain, &attr);
 	if (err)
 		return err;
-
-	domain->attachment->evict = fidfd_domain_evict;
-	err = fidfd_attach(domain->attachment, domain->obj.fabric->net,
-			   cmd->device);
-	err = err ?: fidfd_domain_charge(&domain->obj);
-	if (err)
-		return err;
-	fidfd_device_mem_attr(domain->attachment, &attr);
 	mem = fidfd_mem_create(&attr);
 	if (IS_ERR(mem))
 		return PTR_ERR(mem);
@@ -282,7 +319,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_domain *domain;
 	int err;
 
-	if (cmd->flags)
+	if (cmd->flags & ~FIDFD_DOMAIN_LOCAL)
 		return -EOPNOTSUPP;
 	if (cmd->cache_entries > FIDFD_MAX_CACHE_ENTRIES)
 		return -EINVAL;
@@ -305,11 +342,13 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	domain->uid = current_euid();
 	domain->pid = get_task_pid(current, PIDTYPE_TGID);
 	domain->device = cmd->device;
+	domain->local = cmd->flags & FIDFD_DOMAIN_LOCAL;
 	mutex_init(&domain->totals.lock);
 	INIT_LIST_HEAD(&domain->totals.endpoints);
 	mutex_init(&domain->lock);
 	INIT_LIST_HEAD(&domain->objects);
 	INIT_WORK(&dfd->shutdown_work, fidfd_domain_shutdown_work);
+	INIT_WORK(&dfd->evict_work, fidfd_domain_evict_work);
 	xa_init_flags(&domain->avs, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 
 	/*
@@ -317,7 +356,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	 * until the domain is complete.
 	 */
 	mutex_lock(&domain->lock);
-	err = fidfd_domain_attach(domain, cmd);
+	err = fidfd_domain_start(domain, cmd);
 	mutex_unlock(&domain->lock);
 	if (err) {
 		fidfd_obj_abort(&domain->obj);

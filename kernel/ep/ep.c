@@ -68,9 +68,26 @@ void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state)
 }
 
 /**
+ * fidfd_ep_set_listener() - set up what holds the name of a new endpoint
+ * @ep: the endpoint
+ * @listener: part of it
+ * @service: what that may listen for
+ *
+ * Context: The kind's ->init().
+ */
+void fidfd_ep_set_listener(struct fidfd_ep *ep, struct fidfd_listener *listener,
+			   enum fidfd_service service)
+{
+	fidfd_listener_init(listener, service, ep->obj.fabric->net,
+			    ep->obj.domain->local);
+	listener->xprts = ep->proto.conns.xprts;
+	ep->listener = listener;
+}
+
+/**
  * fidfd_ep_set_name() - reserve an address, in place of any name that it has
  * @ep: the endpoint
- * @addr: on its domain's device; a port of zero asks for any
+ * @addr: one that its domain can have; a port of zero asks for any
  *
  * Context: The setup lock.
  * Return: 0, -EBADFD if it may not take a name now, or the transport's error.
@@ -87,13 +104,9 @@ int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr)
 	if (!listener || (ep->ops->may_rename && !ep->ops->may_rename(ep)))
 		return -EBADFD;
 
-	err = listener->ops->bind(listener, ep->obj.fabric->net, addr,
-				  ep->obj.domain);
+	err = fidfd_listener_bind(listener, addr, ep->obj.domain);
 	fidfd_identity_renew(self);
-	if (listener->bound)
-		self->addr = listener->addr;
-	else
-		memset(&self->addr, 0, sizeof(self->addr));
+	fidfd_listener_name(listener, &self->addr);
 	return err;
 }
 
@@ -106,7 +119,7 @@ int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr)
  */
 int fidfd_ep_listen(struct fidfd_ep *ep)
 {
-	return ep->listener->ops->listen(ep->listener, ep->tos);
+	return fidfd_listener_listen(ep->listener, ep->tos);
 }
 
 /* Endpoints that share a receive context share its progress context as well. */
@@ -128,36 +141,39 @@ static int fidfd_ep_choose_rx(struct fidfd_ep *ep)
 	return 0;
 }
 
-static int fidfd_ep_open_xprt(struct fidfd_ep *ep, struct fidfd_xprt *xprt)
+static int fidfd_ep_open_xprts(struct fidfd_ep *ep, struct fidfd_xprt *xprts)
 {
+	struct fidfd_xprt *xprt;
 	int err;
 
-	xprt->progress = fidfd_ep_progress(ep);
-	xprt->tos = ep->tos;
-	err = xprt->ops->open(xprt);
+	fidfd_for_each_xprt(xprt, xprts) {
+		xprt->progress = fidfd_ep_progress(ep);
+		xprt->tos = ep->tos;
+	}
+	err = fidfd_xprts_open(xprts);
 	if (err)
 		return err;
 	err = ep->ops->start ? ep->ops->start(ep) : 0;
 	if (err)
-		xprt->ops->close(xprt);
+		fidfd_xprts_close(xprts);
 	return err;
 }
 
 static int fidfd_ep_start(struct fidfd_ep *ep)
 {
 	struct fidfd_proto *proto = &ep->proto;
-	struct fidfd_xprt *xprt = proto->conns.xprt;
-	int err = xprt ? fidfd_ep_open_xprt(ep, xprt) : 0;
+	struct fidfd_xprt *xprts = proto->conns.xprts;
+	int err = xprts ? fidfd_ep_open_xprts(ep, xprts) : 0;
 
 	if (err) {
-		/* The device's removal may have scheduled it. */
+		/* A transport may have scheduled it. */
 		fidfd_progress_cancel(proto->conns.progress,
 				      &proto->conns.work);
 		return err;
 	}
 
 	proto->rx = ep->shared_rx ? ep->shared_rx->proto.own_rx : proto->own_rx;
-	if (xprt) {
+	if (xprts) {
 		if (proto->rx)
 			list_add_tail(&proto->rx_node, &proto->rx->protos);
 		/* Dropped when it reaches FIDFD_EP_FINISHED. */

@@ -9,6 +9,7 @@
 
 #include "ep/av.h"
 #include "proto/rx.h"
+#include "xprt/listener.h"
 
 struct fidfd_ep;
 
@@ -27,17 +28,17 @@ enum fidfd_ep_traits {
  * @type: its name in the uapi
  * @traits: enum fidfd_ep_traits
  * @size: of the struct that begins with the struct fidfd_ep
- * @xprt: its transport, or NULL if it has no connections of its own
+ * @service: what its transports give, or 0 if it has no connections of its own
  * @init: finishes creating it. The rest may be called even if this fails.
  * @may_rename: whether it may take a name now, if it has a listener
  * @prepare: the first step of enabling it. Under the setup lock, like the next two.
  * @take_requests: starts or stops taking peers' connection requests
  * @withdraw: gives up whatever else it holds outside the progress lock
- * @start: the last step of enabling, with the transport context open. Under the
+ * @start: the last step of enabling, with the transport contexts open. Under the
  *	progress lock, like the next five.
  * @run: its part of the endpoint's work
  * @tick: and of each tick
- * @cut: aborts what it has besides connections
+ * @cut: aborts what it has besides connections, on one transport or with NULL on all
  * @quiesced: no operation uses the owner's memory any more; @err is why
  * @show: adds what only this kind reports
  * @read_rings: reads the receive rings that name peers by its address vector, if
@@ -49,7 +50,7 @@ struct fidfd_ep_ops {
 	enum fidfd_ep_type type;
 	unsigned int traits;
 	size_t size;
-	const struct fidfd_xprt_ops *xprt;
+	enum fidfd_service service;
 	int (*init)(struct fidfd_ep *ep, const struct fidfd_ep_create *cmd);
 	bool (*may_rename)(struct fidfd_ep *ep);
 	int (*prepare)(struct fidfd_ep *ep);
@@ -59,7 +60,7 @@ struct fidfd_ep_ops {
 	int (*start)(struct fidfd_ep *ep);
 	void (*run)(struct fidfd_conns *conns);
 	void (*tick)(struct fidfd_conns *conns);
-	void (*cut)(struct fidfd_ep *ep, int err);
+	void (*cut)(struct fidfd_ep *ep, struct fidfd_xprt *xprt, int err);
 	void (*quiesced)(struct fidfd_ep *ep, int err);
 	void (*show)(struct fidfd_ep *ep, struct fidfd_report *r);
 
@@ -89,8 +90,6 @@ struct fidfd_ep_ops {
  * @peer: a connected endpoint's
  * @proto: its state, operations and connections. The progress lock guards it and
  *	all that follows, but for @totals_node.
- * @evicted: the device is going, and the work is to act on that; set without
- *	the lock
  * @tick: schedules @tick_work
  * @tick_work: probes peers, and ends the lingering
  * @linger_until: once it is quiesced, its connections are cut then
@@ -117,7 +116,6 @@ struct fidfd_ep {
 	struct fidfd_addr peer;
 
 	struct fidfd_proto proto;
-	bool evicted;
 	struct timer_list tick;
 	struct fidfd_work tick_work;
 	unsigned long linger_until;
@@ -182,6 +180,8 @@ static inline int fidfd_ep_check_no_parent(const struct fidfd_ep_create *cmd)
 	return cmd->parent_fd != -1 || cmd->index ? -EINVAL : 0;
 }
 
+void fidfd_ep_set_listener(struct fidfd_ep *ep, struct fidfd_listener *listener,
+			   enum fidfd_service service);
 void fidfd_ep_set_state(struct fidfd_ep *ep, enum fidfd_ep_state state);
 bool fidfd_ep_has_lingered(struct fidfd_ep *ep);
 int fidfd_ep_set_name(struct fidfd_ep *ep, const struct fidfd_addr *addr);

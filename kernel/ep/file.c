@@ -147,8 +147,7 @@ static void fidfd_ep_dealloc(struct fidfd_ep *ep)
 {
 	struct fidfd_conns *conns = &ep->proto.conns;
 
-	if (conns->xprt)
-		conns->xprt->ops->destroy(conns->xprt);
+	fidfd_xprts_destroy(conns->xprts);
 	if (conns->progress)
 		fidfd_progress_put(conns->progress);
 	kfree_sensitive(ep);
@@ -229,9 +228,9 @@ static struct fidfd_ep *fidfd_ep_alloc(const struct fidfd_ep_ops *ops,
 	ep->ops = ops;
 	conns = &ep->proto.conns;
 	conns->progress = fidfd_progress_create(domain);
-	if (ops->xprt)
-		conns->xprt = ops->xprt->create();
-	if (!conns->progress || (ops->xprt && !conns->xprt)) {
+	if (ops->service)
+		conns->xprts = fidfd_xprts_create(domain, ops->service);
+	if (!conns->progress || (ops->service && !conns->xprts)) {
 		fidfd_ep_dealloc(ep);
 		return NULL;
 	}
@@ -242,7 +241,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 			  const struct fidfd_ep_create *cmd)
 {
 	struct fidfd_proto *proto = &ep->proto;
-	struct fidfd_xprt *xprt = proto->conns.xprt;
+	struct fidfd_xprt *xprt;
 
 	ep->context = cmd->context;
 	ep->rx_depth = cmd->rx_depth ?: FIDFD_MAX_DEPTH;
@@ -258,9 +257,12 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	proto->tx.depth = cmd->tx_depth ?: FIDFD_MAX_DEPTH;
 	fidfd_identity_init(&proto->conns.self, cmd->auth_key,
 			    cmd->auth_key_len);
-	if (xprt) {
+	fidfd_for_each_xprt(xprt, proto->conns.xprts) {
 		xprt->upcalls = &fidfd_conn_upcalls;
 		xprt->owner = &proto->conns;
+		xprt->bytes = xprt->ops->transport == FIDFD_TRANSPORT_LOCAL ?
+				      &proto->stats.local_bytes :
+				      &proto->stats.device_bytes;
 		xprt->cpu = fidfd_domain_cpu(ep->obj.domain);
 	}
 	fidfd_ep_init_work(ep);

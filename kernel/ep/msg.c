@@ -145,7 +145,9 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 		return -EOPNOTSUPP;
 	if (!ep->eq)
 		return -ENOLINK;
-	if (!accept && fidfd_addr_is_any_or_loopback(&cmd->addr))
+	if (!accept &&
+	    (fidfd_addr_is_any(&cmd->addr) ||
+	     (fidfd_addr_is_loopback(&cmd->addr) && !ep->obj.domain->local)))
 		return -EADDRNOTAVAIL;
 	return fidfd_ep_enable(ep);
 }
@@ -160,25 +162,24 @@ static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
 		.len = cmd->len,
 		.features = cpu_to_le16(conns->ops->features(conns)),
 	};
-	struct fidfd_path *path = msg->request;
-	struct fidfd_xprt *xprt = conns->xprt;
+	struct fidfd_xprt *xprt;
+	int err;
 
 	conn->features = le16_to_cpu(pdata.features);
 	memcpy(pdata.data, cmd->data, cmd->len);
-	if (path) {
+	if (msg->request) {
+		xprt = fidfd_xprts_find(conns->xprts, msg->request);
+		if (IS_ERR(xprt))
+			return PTR_ERR(xprt);
+		fidfd_conn_accept(conn, xprt, msg->request, &pdata);
 		msg->request = NULL;
-		path->ops->accept(path, xprt, &pdata);
-	} else {
-		pdata.port = conns->self.addr.port;
-		path = xprt->ops->connect(xprt, &conns->self.addr, &cmd->addr,
-					  &pdata);
-		if (!path)
-			return -ENOMEM;
-		path->connect_ticks = FIDFD_ANSWER_TICKS;
-		conn->outbound = true;
+		return 0;
 	}
-	fidfd_conn_attach(conn, path);
-	return 0;
+	pdata.port = conns->self.addr.port;
+	err = fidfd_conn_connect(conn, &pdata);
+	if (!err)
+		conn->path->connect_ticks = FIDFD_ANSWER_TICKS;
+	return err;
 }
 
 static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
@@ -187,6 +188,7 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	const struct fidfd_addr *peer = msg->request ? &ep->peer : &cmd->addr;
 	struct fidfd_eq_entry *connected, *shutdown;
 	struct fidfd_conn *conn = NULL;
+	int err;
 
 	if (ep->proto.state != FIDFD_EP_IDLE)
 		return ep->proto.state == FIDFD_EP_DEAD ? -ENODEV : -EBADFD;
@@ -195,10 +197,11 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	shutdown = fidfd_eq_entry_alloc(0);
 	if (connected && shutdown)
 		conn = fidfd_conn_create(&ep->proto.conns, peer, 0);
-	if (!conn || fidfd_msg_open_path(msg, conn, cmd)) {
+	err = conn ? fidfd_msg_open_path(msg, conn, cmd) : -ENOMEM;
+	if (err) {
 		kfree(connected);
 		kfree(shutdown);
-		return -ENOMEM;
+		return err;
 	}
 
 	connected->event.len = 0;
@@ -308,8 +311,7 @@ static int fidfd_msg_take_request(struct fidfd_ep *ep, int pep_fd, u64 id)
 static int fidfd_msg_init(struct fidfd_ep *ep,
 			  const struct fidfd_ep_create *cmd)
 {
-	ep->listener = &to_msg(ep)->name;
-	ep->listener->ops = ep->ops->xprt;
+	fidfd_ep_set_listener(ep, &to_msg(ep)->name, FIDFD_SERVICE_MSG);
 	ep->proto.conns.cm = &fidfd_msg_cm_ops;
 	if (cmd->parent_fd == -1)
 		return fidfd_ep_check_no_parent(cmd);
@@ -332,6 +334,15 @@ static void fidfd_msg_withdraw(struct fidfd_ep *ep)
 	to_msg(ep)->request = NULL;
 }
 
+static void fidfd_msg_show(struct fidfd_ep *ep, struct fidfd_report *r)
+{
+	struct fidfd_conn *conn;
+
+	list_for_each_entry(conn, &ep->proto.conns.lru, lru_node)
+		fidfd_show(r, TRANSPORT, conn->path->ops->transport);
+	fidfd_ep_show_bounds(ep, r);
+}
+
 static void fidfd_msg_free(struct fidfd_ep *ep)
 {
 	kfree(to_msg(ep)->connected);
@@ -343,11 +354,11 @@ const struct fidfd_ep_ops fidfd_msg_ep_ops = {
 	.traits = FIDFD_TRAIT_TRANSMITS | FIDFD_TRAIT_RECEIVES |
 		  FIDFD_TRAIT_CONNECTED | FIDFD_TRAIT_BINDS_SHARED,
 	.size = sizeof(struct fidfd_msg_ep),
-	.xprt = &fidfd_rdma_xprt,
+	.service = FIDFD_SERVICE_MSG,
 	.init = fidfd_msg_init,
 	.may_rename = fidfd_msg_may_rename,
 	.withdraw = fidfd_msg_withdraw,
 	.quiesced = fidfd_msg_notify_end,
-	.show = fidfd_ep_show_bounds,
+	.show = fidfd_msg_show,
 	.free = fidfd_msg_free,
 };

@@ -10,16 +10,15 @@
 #include "ep/bind.h"
 #include "ep/pep.h"
 #include "queues/queues.h"
-#include "xprt/xprt.h"
+#include "xprt/listener.h"
 
 /**
  * struct fidfd_pep - a listener
  * @obj: its fd
  * @context: the source of its events
  * @tos: the traffic class for its connections, or -1
- * @setup: guards @listener
- * @listener: its name, and the transport's listener
- * @lost_work: closes @listener when its device goes
+ * @setup: held to change @listener, so that a close is the last change
+ * @listener: its name
  * @requests: unanswered, by id. Its lock guards the rest; changing @eq takes
  *	@setup too.
  * @next_id: ids are not reused soon, so that a stale one finds nothing
@@ -33,7 +32,6 @@ struct fidfd_pep {
 	int tos;
 	struct mutex setup; /* see above */
 	struct fidfd_listener listener;
-	struct work_struct lost_work;
 	struct xarray requests;
 	u32 next_id;
 	u32 pending;
@@ -100,27 +98,22 @@ static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id)
 	return path;
 }
 
-static void fidfd_pep_lost_work(struct work_struct *work)
-{
-	struct fidfd_pep *pep = container_of(work, struct fidfd_pep, lost_work);
-	struct fidfd_eq_entry *entry;
-
-	mutex_lock(&pep->setup);
-	entry = pep->listener.bound && pep->eq ? fidfd_pep_event(pep, 0) : NULL;
-	pep->listener.ops->unbind(&pep->listener);
-	if (entry) {
-		entry->event.error = ENODEV;
-		entry->event.local = pep->listener.addr;
-		fidfd_eq_post(pep->eq, entry, pep);
-	}
-	mutex_unlock(&pep->setup);
-}
-
 static void fidfd_pep_lost(struct fidfd_listener *listener)
 {
-	queue_work(
-		fidfd_cm_wq,
-		&container_of(listener, struct fidfd_pep, listener)->lost_work);
+	struct fidfd_pep *pep =
+		container_of(listener, struct fidfd_pep, listener);
+	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, 0);
+
+	if (!entry)
+		return;
+	entry->event.error = ENODEV;
+	entry->event.local = listener->addr;
+	xa_lock(&pep->requests);
+	if (pep->eq)
+		fidfd_eq_post(pep->eq, entry, pep);
+	else
+		kfree(entry);
+	xa_unlock(&pep->requests);
 }
 
 /* Returns the passive endpoint @fd, with a use, if it is in @net; or an ERR_PTR. */
@@ -154,12 +147,10 @@ int fidfd_pep_take_name(int fd, const struct net *net, struct fidfd_addr *addr)
 		return PTR_ERR(obj);
 	pep = to_pep(obj);
 	mutex_lock(&pep->setup);
-	if (!pep->listener.bound || pep->listener.listening) {
+	if (fidfd_listener_name(&pep->listener, addr) == FIDFD_LISTENER_BOUND)
+		fidfd_listener_unbind(&pep->listener);
+	else
 		err = -EBADFD;
-	} else {
-		*addr = pep->listener.addr;
-		pep->listener.ops->unbind(&pep->listener);
-	}
 	mutex_unlock(&pep->setup);
 	fidfd_obj_unuse(obj);
 	return err;
@@ -260,8 +251,7 @@ static long fidfd_pep_setname(struct fidfd_obj *obj, void *arg)
 
 	if (err)
 		return err;
-	err = pep->listener.ops->bind(&pep->listener, obj->fabric->net,
-				      &cmd->addr, NULL);
+	err = fidfd_listener_bind(&pep->listener, &cmd->addr, NULL);
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -274,8 +264,9 @@ static long fidfd_pep_getname(struct fidfd_obj *obj, void *arg)
 
 	if (err)
 		return err;
-	cmd->addr = pep->listener.addr;
-	err = pep->listener.bound ? 0 : -EADDRNOTAVAIL;
+	if (fidfd_listener_name(&pep->listener, &cmd->addr) ==
+	    FIDFD_LISTENER_UNBOUND)
+		err = -EADDRNOTAVAIL;
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -285,6 +276,7 @@ static long fidfd_pep_listen(struct fidfd_obj *obj, void *arg)
 	const struct fidfd_pep_listen *cmd = arg;
 	struct fidfd_pep *pep = to_pep(obj);
 	int err = fidfd_pep_lock(pep);
+	struct fidfd_addr addr;
 
 	if (err)
 		return err;
@@ -293,10 +285,11 @@ static long fidfd_pep_listen(struct fidfd_obj *obj, void *arg)
 			     FIDFD_MAX_BACKLOG);
 	xa_unlock(&pep->requests);
 
-	if (pep->listener.bound && !pep->eq)
+	if (!pep->eq && fidfd_listener_name(&pep->listener, &addr) !=
+				FIDFD_LISTENER_UNBOUND)
 		err = -ENOLINK;
 	else
-		err = pep->listener.ops->listen(&pep->listener, pep->tos);
+		err = fidfd_listener_listen(&pep->listener, pep->tos);
 	mutex_unlock(&pep->setup);
 	return err;
 }
@@ -308,12 +301,11 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 	struct fidfd_eq *eq;
 	unsigned long id;
 
-	/* With the port closed, no request comes and the work is not queued. */
+	/* With the port closed, no request comes. */
 	mutex_lock(&pep->setup);
-	pep->listener.ops->unbind(&pep->listener);
+	fidfd_listener_unbind(&pep->listener);
 	eq = fidfd_pep_set_eq(pep, NULL);
 	mutex_unlock(&pep->setup);
-	cancel_work_sync(&pep->lost_work);
 
 	xa_for_each(&pep->requests, id, path) {
 		path = fidfd_pep_remove(pep, id);
@@ -328,15 +320,14 @@ static void fidfd_pep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	enum fidfd_nl_state state = FIDFD_STATE_IDLE;
 	struct fidfd_pep *pep = to_pep(obj);
+	struct fidfd_addr addr;
 
-	mutex_lock(&pep->setup);
+	if (fidfd_listener_name(&pep->listener, &addr) ==
+	    FIDFD_LISTENER_LISTENING)
+		state = FIDFD_STATE_LISTENING;
 	if (fidfd_obj_retired(obj))
 		state = FIDFD_STATE_CLOSED;
-	else if (pep->listener.bound && pep->listener.listening)
-		state = FIDFD_STATE_LISTENING;
-	if (pep->listener.bound)
-		fidfd_show_addr(r, LOCAL, &pep->listener.addr);
-	mutex_unlock(&pep->setup);
+	fidfd_show_addr(r, LOCAL, &addr);
 	fidfd_show(r, STATE, state);
 	fidfd_show(r, REQUESTS, READ_ONCE(pep->pending));
 }
@@ -380,9 +371,13 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_pep *pep;
 	int err;
 
-	if ((cmd->flags & ~FIDFD_EP_TOS) ||
+	if ((cmd->flags &
+	     ~(FIDFD_EP_TOS | FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE)) ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
+	if ((cmd->flags & FIDFD_PEP_NO_DEVICE) &&
+	    !(cmd->flags & FIDFD_PEP_LOCAL))
+		return -EINVAL;
 	pep = kzalloc(sizeof(*pep), GFP_KERNEL_ACCOUNT);
 	if (!pep)
 		return -ENOMEM;
@@ -395,11 +390,11 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	pep->context = cmd->context;
 	pep->tos = cmd->flags & FIDFD_EP_TOS ? cmd->tos : -1;
 	mutex_init(&pep->setup);
-	pep->listener.ops = &fidfd_rdma_xprt;
+	fidfd_listener_init(&pep->listener, FIDFD_SERVICE_MSG,
+			    fabric->fabric->net, cmd->flags & FIDFD_PEP_LOCAL);
+	pep->listener.no_device = cmd->flags & FIDFD_PEP_NO_DEVICE;
 	pep->listener.request = fidfd_pep_request;
 	pep->listener.lost = fidfd_pep_lost;
-	pep->listener.service = FIDFD_SERVICE_MSG;
-	INIT_WORK(&pep->lost_work, fidfd_pep_lost_work);
 	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
 	return fidfd_obj_publish(&pep->obj);
 }

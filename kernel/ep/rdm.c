@@ -28,8 +28,7 @@ static int fidfd_rdm_ep_init(struct fidfd_ep *ep,
 
 	fidfd_rdm_listener_init(&rdm->listener, &conns->self, &rdm->only_ctx,
 				1);
-	ep->listener = &rdm->listener.listener;
-	ep->listener->ops = ep->ops->xprt;
+	fidfd_ep_set_listener(ep, &rdm->listener.listener, FIDFD_SERVICE_RDM);
 	conns->cm = &fidfd_rdm_cm_ops;
 	conns->requests.listener = &rdm->listener;
 	return fidfd_ep_check_no_parent(cmd);
@@ -41,7 +40,7 @@ const struct fidfd_ep_ops fidfd_rdm_ep_ops = {
 		  FIDFD_TRAIT_KEYED | FIDFD_TRAIT_BINDS_AV |
 		  FIDFD_TRAIT_BINDS_SHARED,
 	.size = sizeof(struct fidfd_rdm_ep),
-	.xprt = &fidfd_rdma_xprt,
+	.service = FIDFD_SERVICE_RDM,
 	.init = fidfd_rdm_ep_init,
 	.prepare = fidfd_ep_listen,
 	.take_requests = fidfd_rdm_take_requests,

@@ -42,8 +42,7 @@ static int fidfd_scalable_init(struct fidfd_ep *ep,
 
 	fidfd_rdm_listener_init(&sep->listener, &ep->proto.conns.self,
 				sep->rx_ctxs, FIDFD_MAX_CONTEXTS);
-	ep->listener = &sep->listener.listener;
-	ep->listener->ops = fidfd_rx_context_ops.xprt;
+	fidfd_ep_set_listener(ep, &sep->listener.listener, FIDFD_SERVICE_RDM);
 	return fidfd_ep_check_no_parent(cmd);
 }
 
@@ -157,7 +156,7 @@ const struct fidfd_ep_ops fidfd_tx_context_ops = {
 	.type = FIDFD_EP_TX_CONTEXT,
 	.traits = FIDFD_TRAIT_TRANSMITS,
 	.size = sizeof(struct fidfd_ep),
-	.xprt = &fidfd_rdma_xprt,
+	.service = FIDFD_SERVICE_RDM,
 	.init = fidfd_ctx_init,
 	.prepare = fidfd_ctx_inherit_name,
 	.run = fidfd_rdm_run,
@@ -171,7 +170,7 @@ const struct fidfd_ep_ops fidfd_rx_context_ops = {
 	.type = FIDFD_EP_RX_CONTEXT,
 	.traits = FIDFD_TRAIT_RECEIVES,
 	.size = sizeof(struct fidfd_ep),
-	.xprt = &fidfd_rdma_xprt,
+	.service = FIDFD_SERVICE_RDM,
 	.init = fidfd_ctx_init,
 	.prepare = fidfd_ctx_inherit_name,
 	.take_requests = fidfd_rdm_take_requests,

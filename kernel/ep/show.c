@@ -33,6 +33,8 @@ static const struct {
 	TRAFFIC(BATCHED, batched),
 	TRAFFIC(UNEXPECTED, unexpected),
 	TRAFFIC(FAILED, failed),
+	TRAFFIC(LOCAL_BYTES, local_bytes),
+	TRAFFIC(DEVICE_BYTES, device_bytes),
 };
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
@@ -214,6 +216,16 @@ static enum fidfd_nl_state fidfd_ep_nl_state(const struct fidfd_ep *ep)
 	}
 }
 
+static u64 fidfd_ep_buffer_bytes(const struct fidfd_ep *ep)
+{
+	const struct fidfd_xprt *xprt;
+	u64 bytes = 0;
+
+	fidfd_for_each_xprt(xprt, ep->proto.conns.xprts)
+		bytes += xprt->ops->buffer_bytes(xprt);
+	return bytes;
+}
+
 static bool fidfd_pool_is_full(const struct fidfd_pool *pool)
 {
 	return pool->held && !fidfd_pool_common(pool);
@@ -255,7 +267,6 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	u64 sums[FIDFD_TRAFFIC_COUNTS] = {};
 	struct fidfd_ep *ep = to_ep(obj);
 	struct fidfd_proto *proto = &ep->proto;
-	struct fidfd_xprt *xprt = proto->conns.xprt;
 	int cpu;
 
 	fidfd_show(r, TYPE, ep->ops->type);
@@ -279,7 +290,7 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show_traffic(r, sums);
 	fidfd_show(r, CHANNELS, proto->conns.paths);
 	fidfd_show(r, CHANNELS_PEAK, proto->conns.paths_peak);
-	fidfd_show(r, BUFFER_BYTES, xprt ? xprt->ops->buffer_bytes(xprt) : 0);
+	fidfd_show(r, BUFFER_BYTES, fidfd_ep_buffer_bytes(ep));
 	if (ep->ops->show)
 		ep->ops->show(ep, r);
 	cpu = READ_ONCE(fidfd_ep_progress(ep)->worker_cpu);
@@ -359,6 +370,11 @@ void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 		fidfd_part_begin(r, obj, FIDFD_NL_PEER);
 		fidfd_show_addr(r, PEER, &conn->addr);
 		fidfd_show(r, STATE, fidfd_peer_state(peer));
+		if (conn->path)
+			fidfd_show(r, TRANSPORT, conn->path->ops->transport);
+		else if (fidfd_conn_has_dest(conn))
+			fidfd_show(r, TRANSPORT,
+				   conn->route->dest->xprt->ops->transport);
 		fidfd_show(r, CREDITS, peer->tx.credit);
 		fidfd_show(r, CREDIT_BYTES, peer->tx.credit_bytes);
 		fidfd_show(r, QUEUED, conn->queued);

@@ -16,15 +16,16 @@
 /* True while it holds a reference to itself, and its work may be scheduled. */
 static bool fidfd_ep_is_running(const struct fidfd_ep *ep)
 {
-	return ep->enabled && ep->proto.conns.xprt &&
+	return ep->enabled && ep->proto.conns.xprts &&
 	       ep->proto.state != FIDFD_EP_FINISHED;
 }
 
-static void fidfd_ep_cut(struct fidfd_ep *ep, int err)
+/* Aborts what uses @xprt or, if that is NULL, everything. */
+static void fidfd_ep_cut(struct fidfd_ep *ep, struct fidfd_xprt *xprt, int err)
 {
-	fidfd_conns_cut(&ep->proto.conns, err);
+	fidfd_conns_cut(&ep->proto.conns, xprt, err);
 	if (ep->ops->cut)
-		ep->ops->cut(ep, err);
+		ep->ops->cut(ep, xprt, err);
 }
 
 /* What the operations end with when an endpoint enters @state. */
@@ -72,7 +73,7 @@ void fidfd_ep_quiesce(struct fidfd_ep *ep, enum fidfd_ep_state state,
 		fidfd_progress_lock(progress);
 		fidfd_proto_cut_awaited(proto);
 		if (ep->ops->cut)
-			fidfd_ep_cut(ep, -ECANCELED);
+			fidfd_ep_cut(ep, NULL, -ECANCELED);
 		fidfd_progress_unlock(progress);
 	}
 
@@ -86,15 +87,15 @@ void fidfd_ep_quiesce(struct fidfd_ep *ep, enum fidfd_ep_state state,
 static void fidfd_ep_wind_down(struct fidfd_ep *ep)
 {
 	struct fidfd_conns *conns = &ep->proto.conns;
-	struct fidfd_xprt *xprt = conns->xprt;
 
-	if (xprt->is_open && !fidfd_conns_need_xprt(conns)) {
+	if (fidfd_xprts_are_open(conns->xprts) &&
+	    !fidfd_conns_need_xprt(conns)) {
 		timer_delete_sync(&ep->tick);
 		fidfd_progress_cancel(conns->progress, &ep->tick_work);
-		xprt->ops->close(xprt);
+		fidfd_xprts_close(conns->xprts);
 	}
-	if (xprt->is_open || ep->proto.state < FIDFD_EP_LINGERING ||
-	    !list_empty(&conns->all))
+	if (fidfd_xprts_are_open(conns->xprts) ||
+	    ep->proto.state < FIDFD_EP_LINGERING || !list_empty(&conns->all))
 		return;
 
 	/* No listener, device or completion is left that could schedule it. */
@@ -105,18 +106,42 @@ static void fidfd_ep_wind_down(struct fidfd_ep *ep)
 	fidfd_obj_put(&ep->obj);
 }
 
+/* With another transport left, the endpoint loses only this one's peers. */
+static void fidfd_ep_lose_xprt(struct fidfd_ep *ep, struct fidfd_xprt *xprt)
+{
+	if (xprt != ep->proto.conns.xprts) {
+		fidfd_ep_cut(ep, xprt, -ENODEV);
+		return;
+	}
+	if (!fidfd_proto_is_closed(&ep->proto))
+		fidfd_ep_begin_quiesce(ep, FIDFD_EP_DEAD);
+	fidfd_ep_cut(ep, NULL, -ENODEV);
+}
+
+/* Closes each context whose device is going, once its paths are down. */
+static void fidfd_ep_let_devices_go(struct fidfd_ep *ep)
+{
+	struct fidfd_xprt *xprts = ep->proto.conns.xprts, *xprt;
+
+	fidfd_for_each_xprt(xprt, xprts) {
+		if (likely(!READ_ONCE(xprt->evicted)) || !xprt->is_open)
+			continue;
+		if (!xprt->cut)
+			fidfd_ep_lose_xprt(ep, xprt);
+		xprt->cut = true;
+		/* The first is closed when the endpoint winds down. */
+		if (!xprt->paths && xprt != xprts)
+			fidfd_xprt_close(xprt);
+	}
+}
+
 static void fidfd_ep_work(struct fidfd_work *work)
 {
 	struct fidfd_ep *ep =
 		container_of(work, struct fidfd_ep, proto.conns.work);
 	struct fidfd_proto *proto = &ep->proto;
 
-	if (unlikely(READ_ONCE(ep->evicted))) {
-		WRITE_ONCE(ep->evicted, false);
-		if (!fidfd_proto_is_closed(proto))
-			fidfd_ep_begin_quiesce(ep, FIDFD_EP_DEAD);
-		fidfd_ep_cut(ep, -ENODEV);
-	}
+	fidfd_ep_let_devices_go(ep);
 	fidfd_credit_resume(proto);
 	if (ep->ops->run)
 		ep->ops->run(&proto->conns);
@@ -129,16 +154,19 @@ static void fidfd_ep_tick_work(struct fidfd_work *work)
 	struct fidfd_ep *ep = container_of(work, struct fidfd_ep, tick_work);
 	struct fidfd_proto *proto = &ep->proto;
 	struct fidfd_conns *conns = &proto->conns;
+	struct fidfd_xprt *xprt;
 
 	if (conns->quiesced && fidfd_ep_has_lingered(ep))
-		fidfd_ep_cut(ep, -ETIMEDOUT);
+		fidfd_ep_cut(ep, NULL, -ETIMEDOUT);
 	fidfd_conns_tick(conns);
 	if (ep->ops->tick)
 		ep->ops->tick(conns);
 	fidfd_proto_tick(proto);
 
-	if (ep->last_zero_copy == proto->stats.zero_copy_bytes)
-		conns->xprt->ops->trim(conns->xprt);
+	fidfd_for_each_xprt(xprt, conns->xprts)
+		if (xprt->ops->trim &&
+		    ep->last_zero_copy == proto->stats.zero_copy_bytes)
+			xprt->ops->trim(xprt);
 	ep->last_zero_copy = proto->stats.zero_copy_bytes;
 	mod_timer(&ep->tick, jiffies + fidfd_tick());
 }
@@ -152,27 +180,25 @@ static void fidfd_ep_tick(struct timer_list *timer)
 
 static void fidfd_ep_evict(struct fidfd_xprt *xprt)
 {
-	struct fidfd_conns *conns = xprt->owner;
-
-	WRITE_ONCE(to_ep(conns->obj)->evicted, true);
-	fidfd_conns_schedule(conns);
+	fidfd_conns_schedule(xprt->owner);
 }
 
 /**
  * fidfd_ep_init_work() - set up an endpoint's work items and its timer
- * @ep: a new endpoint, with its transport context if it has one
+ * @ep: a new endpoint, with its transport contexts if it has any
  *
  * Context: No lock.
  */
 void fidfd_ep_init_work(struct fidfd_ep *ep)
 {
 	struct fidfd_conns *conns = &ep->proto.conns;
+	struct fidfd_xprt *xprt;
 
 	fidfd_work_init(&conns->work, fidfd_ep_work);
 	fidfd_work_init(&ep->tick_work, fidfd_ep_tick_work);
 	timer_setup(&ep->tick, fidfd_ep_tick, 0);
-	if (conns->xprt)
-		conns->xprt->evict = fidfd_ep_evict;
+	fidfd_for_each_xprt(xprt, conns->xprts)
+		xprt->evict = fidfd_ep_evict;
 }
 
 /* Makes it unreachable. Unbinding waits for handlers, so not under the lock. */
@@ -181,7 +207,7 @@ static void fidfd_ep_withdraw(struct fidfd_ep *ep)
 	if (ep->ops->take_requests)
 		ep->ops->take_requests(&ep->proto.conns, false);
 	if (ep->listener)
-		ep->listener->ops->unbind(ep->listener);
+		fidfd_listener_unbind(ep->listener);
 	if (ep->ops->withdraw)
 		ep->ops->withdraw(ep);
 }
@@ -209,7 +235,7 @@ static void fidfd_ep_linger(struct fidfd_ep *ep)
 {
 	if (fidfd_user_charge(ep->obj.fabric->user, FIDFD_RES_LINGERING)) {
 		fidfd_ep_set_state(ep, FIDFD_EP_ABORTING);
-		fidfd_ep_cut(ep, -ECANCELED);
+		fidfd_ep_cut(ep, NULL, -ECANCELED);
 	} else {
 		fidfd_ep_set_state(ep, FIDFD_EP_LINGERING);
 	}

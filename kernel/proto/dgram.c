@@ -16,13 +16,12 @@
 static int fidfd_dgram_check_header(struct fidfd_proto *proto,
 				    const struct fidfd_header *hdr)
 {
-	const struct fidfd_datagram_xprt *dx =
-		to_datagram_xprt(proto->conns.xprt);
+	const struct fidfd_routes *routes = proto->conns.routes;
 
 	if (hdr->type != FIDFD_REC_SEND ||
-	    ((hdr->flags & FIDFD_REC_F_TAGGED) && !dx->tagged))
+	    ((hdr->flags & FIDFD_REC_F_TAGGED) && !routes->tagged))
 		return -EOPNOTSUPP;
-	return hdr->size > dx->max_payload ? -EMSGSIZE : 0;
+	return hdr->size > routes->max_payload ? -EMSGSIZE : 0;
 }
 
 /* Why a transmit cannot be posted to a datagram endpoint, if it cannot. */
@@ -37,8 +36,9 @@ static int fidfd_dgram_check(const struct fidfd_tx *tx)
 }
 
 /*
- * Sends the payload that is in the buffer from fidfd_routes_reserve(). @tx, if
- * not NULL, is finished when the device has completed the datagram.
+ * Sends the payload that is in the buffer from fidfd_route_reserve(). After
+ * -EINPROGRESS, @tx is finished when the device has completed the datagram, unless
+ * it is NULL.
  */
 static int fidfd_dgram_send(struct fidfd_peer *peer,
 			    const struct fidfd_header *hdr, struct fidfd_tx *tx)
@@ -62,18 +62,22 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 	struct fidfd_proto *proto = peer->proto;
 	unsigned long missed;
 	void *room;
+	int err;
 
 	fidfd_proto_assert_locked(proto);
 	if (peer->conn.queued || !fidfd_conn_has_dest(&peer->conn) ||
 	    fidfd_dgram_check_header(proto, hdr))
 		return false;
-	room = fidfd_routes_reserve(proto->conns.routes);
+	room = fidfd_route_reserve(peer->conn.route);
 	if (IS_ERR(room))
 		return false;
 	pagefault_disable();
 	missed = copy_from_user(room, data, hdr->size);
 	pagefault_enable();
-	if (missed || fidfd_dgram_send(peer, hdr, NULL))
+	if (missed)
+		return false;
+	err = fidfd_dgram_send(peer, hdr, NULL);
+	if (err && err != -EINPROGRESS)
 		return false;
 	fidfd_proto_count_inject(proto, hdr->size);
 	return true;
@@ -83,7 +87,7 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 static bool fidfd_dgram_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	bool end_now = fidfd_tx_ends_when_copied(tx);
-	void *room = fidfd_routes_reserve(peer->proto->conns.routes);
+	void *room = fidfd_route_reserve(peer->conn.route);
 	int err = PTR_ERR_OR_ZERO(room);
 
 	if (err == -EAGAIN) {
@@ -96,8 +100,8 @@ static bool fidfd_dgram_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 			return false;
 	}
 	err = err ?: fidfd_dgram_send(peer, &tx->hdr, end_now ? NULL : tx);
-	if (err || end_now) {
-		fidfd_tx_finish(tx, err);
+	if (err != -EINPROGRESS || end_now) {
+		fidfd_tx_finish(tx, err == -EINPROGRESS ? 0 : err);
 		return true;
 	}
 
@@ -163,10 +167,8 @@ static void fidfd_dgram_received(struct fidfd_xprt *xprt,
 
 static void fidfd_dgram_writable(struct fidfd_xprt *xprt)
 {
-	struct fidfd_proto *proto = to_proto(xprt->owner);
-
-	fidfd_routes_writable(proto->conns.routes);
-	fidfd_proto_flush(proto);
+	fidfd_routes_writable(xprt);
+	fidfd_proto_flush(to_proto(xprt->owner));
 }
 
 static void fidfd_dgram_looked_up(struct fidfd_xprt *xprt)

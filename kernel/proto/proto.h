@@ -133,6 +133,8 @@ struct fidfd_ep_stats {
 	u64 unexpected;
 	u64 failed;
 	u64 dropped;
+	u64 local_bytes;
+	u64 device_bytes;
 };
 
 /**

@@ -127,7 +127,8 @@ static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
 	};
 	struct fidfd_mr *mr;
 
-	mr = path->ops->transfer(path, &span, rxop->rts.addr, rxop->rts.rkey);
+	mr = path->ops->mr_transfer(path, &span, rxop->rts.addr,
+				    rxop->rts.rkey);
 	if (mr == ERR_PTR(-ENOBUFS)) {
 		rxop->copy_only = true;
 		rxop->rts.len = 0;

@@ -39,7 +39,7 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 
 	if (tx->copy || path->mrs >= max_mrs)
 		return -ENOBUFS;
-	mr = path->ops->export(path, &span);
+	mr = path->ops->mr_export(path, &span);
 	if (IS_ERR(mr)) {
 		if (PTR_ERR(mr) != -ENOBUFS)
 			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,

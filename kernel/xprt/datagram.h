@@ -8,10 +8,25 @@
 #ifndef FIDFD_XPRT_DATAGRAM_H
 #define FIDFD_XPRT_DATAGRAM_H
 
-#include "xprt/xprt.h"
+#include "xprt/listener.h"
 
-struct fidfd_dest;
-struct fidfd_lookup;
+/**
+ * struct fidfd_lookup - the search for a peer's queue; a transport embeds it
+ * @xprt: the context that searches
+ */
+struct fidfd_lookup {
+	struct fidfd_xprt *xprt;
+};
+
+/**
+ * struct fidfd_dest - the way to a peer's queue; a transport embeds it
+ * @xprt: the context that sends to it
+ * @id: of that queue, as ->next_caller() gives it
+ */
+struct fidfd_dest {
+	struct fidfd_xprt *xprt;
+	u64 id;
+};
 
 /**
  * struct fidfd_datagram - one that is to go, or has come
@@ -60,6 +75,7 @@ enum fidfd_datagram_state {
  * @upcalls: set by the user before it listens, like the next two
  * @listener: whose name, port and partition ->open() takes
  * @tagged: the datagrams that it takes can have tags
+ * @blocked: the user's
  * @max_payload: set by ->open()
  * @state: of its queue; the transport sets it
  */
@@ -68,6 +84,7 @@ struct fidfd_datagram_xprt {
 	const struct fidfd_datagram_upcalls *upcalls;
 	const struct fidfd_listener *listener;
 	bool tagged;
+	struct list_head blocked;
 	u32 max_payload;
 	enum fidfd_datagram_state state;
 };
@@ -84,15 +101,15 @@ to_datagram_xprt(struct fidfd_xprt *xprt)
  * @stop: destroys the queue, if there is one, and ends its sends with @err
  * @reserve: room for a payload, which the next @send sends; ERR_PTR(-EAGAIN)
  *	until a later ->writable(); or ERR_PTR(-ENOMEM)
- * @send: unless it fails, ->sent() follows for an @owner that is not NULL
- * @drained: true if no send is in flight
+ * @send: returns 0 if it is done; -EINPROGRESS if ->sent() follows, for an @owner
+ *	that is not NULL; or another negative errno
+ * @drained: optional: true if no send is in flight
  * @lookup_start: schedules @work when it has an answer; or returns an ERR_PTR
  * @lookup_result: a new destination, or an ERR_PTR; -EINPROGRESS until then
  * @lookup_end: at any stage. The work is not scheduled once it has returned.
  * @dest_put: drops the reference that @lookup_result gave
- * @next_caller: the name of the next peer that has looked us up, and an id for
- *	the queue that it claims to have; false if there is none
- * @dest_id: the same id, for the queue that a destination leads to
+ * @next_caller: optional: the name of the next peer that has looked us up, and an
+ *	id for the queue that it claims to have; false if there is none
  */
 struct fidfd_datagram_ops {
 	int (*start)(struct fidfd_xprt *xprt);
@@ -110,7 +127,6 @@ struct fidfd_datagram_ops {
 	void (*dest_put)(struct fidfd_dest *dest);
 	bool (*next_caller)(struct fidfd_xprt *xprt, struct fidfd_addr *name,
 			    u64 *id);
-	u64 (*dest_id)(const struct fidfd_dest *dest);
 };
 
 #endif

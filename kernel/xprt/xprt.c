@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* What all transports share: the peer time-out, and their module-wide setup. */
+/*
+ * The transports as a whole: which of them an endpoint gets, and which it uses
+ * for a peer. What they share is here too, such as the peer time-out.
+ */
 #include <linux/moduleparam.h>
 
 #include "xprt/ud/buffer.h"
@@ -41,6 +44,212 @@ unsigned long fidfd_tick(void)
 unsigned int fidfd_peer_timeout(void)
 {
 	return READ_ONCE(peer_timeout);
+}
+
+/**
+ * fidfd_private_data_stamp() - set the magic and the range of versions
+ * @pdata: private data that is to be sent
+ * @min: the lowest wire version
+ * @max: the highest
+ *
+ * Context: Any context.
+ */
+void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max)
+{
+	pdata->magic = cpu_to_le32(FIDFD_WIRE_MAGIC);
+	pdata->version_min = min;
+	pdata->version_max = max;
+}
+
+/**
+ * fidfd_reject_errno() - translate the reason for which a request was rejected
+ * @reason: an enum fidfd_reject_reason, unchecked
+ *
+ * Context: Any context.
+ * Return: a negative errno.
+ */
+int fidfd_reject_errno(u8 reason)
+{
+	switch (reason) {
+	case FIDFD_REJECT_BUSY:
+		return -EBUSY;
+	case FIDFD_REJECT_VERSION:
+		return -EPROTONOSUPPORT;
+	case FIDFD_REJECT_SERVICE:
+		return -EPROTO;
+	case FIDFD_REJECT_KEY:
+		return -EKEYREJECTED;
+	default:
+		return -ECONNREFUSED;
+	}
+}
+
+/**
+ * fidfd_device_xprt() - get the transport that gives a service over a device
+ * @service: the service
+ *
+ * Context: Any context.
+ * Return: its operations.
+ */
+const struct fidfd_xprt_ops *fidfd_device_xprt(enum fidfd_service service)
+{
+	return service == FIDFD_SERVICE_DGRAM ? &fidfd_ud_xprt :
+						&fidfd_rdma_xprt;
+}
+
+/**
+ * fidfd_xprts_destroy() - free a list of contexts that are not open
+ * @xprts: the list, which may be empty
+ *
+ * Context: May sleep. No lock.
+ */
+void fidfd_xprts_destroy(struct fidfd_xprt *xprts)
+{
+	struct fidfd_xprt *next;
+
+	for (; xprts; xprts = next) {
+		next = xprts->next;
+		xprts->ops->destroy(xprts);
+	}
+}
+
+/* Puts a new context at the head of a list; or frees the list, and fails. */
+static int fidfd_xprts_add(struct fidfd_xprt **xprts,
+			   const struct fidfd_xprt_ops *ops)
+{
+	struct fidfd_xprt *xprt = ops->create();
+
+	if (!xprt) {
+		fidfd_xprts_destroy(*xprts);
+		return -ENOMEM;
+	}
+	xprt->next = *xprts;
+	*xprts = xprt;
+	return 0;
+}
+
+/**
+ * fidfd_xprts_create() - make an endpoint's transport contexts
+ * @domain: its domain
+ * @service: what it gives to its peers
+ *
+ * Context: May sleep. No lock.
+ * Return: a list of at least one, or NULL for want of memory.
+ */
+struct fidfd_xprt *fidfd_xprts_create(const struct fidfd_domain *domain,
+				      enum fidfd_service service)
+{
+	const struct fidfd_xprt_ops *local =
+		service == FIDFD_SERVICE_DGRAM ? &fidfd_local_datagram_xprt :
+						 &fidfd_local_xprt;
+	struct fidfd_xprt *xprts = NULL;
+
+	if (fidfd_domain_device(domain) != FIDFD_DEVICE_NONE &&
+	    fidfd_xprts_add(&xprts, fidfd_device_xprt(service)))
+		return NULL;
+	if (domain->local && fidfd_xprts_add(&xprts, local))
+		return NULL;
+	return xprts;
+}
+
+/**
+ * fidfd_xprt_close() - close a context, if it is open
+ * @xprt: a context with no path
+ *
+ * Context: The progress lock.
+ */
+void fidfd_xprt_close(struct fidfd_xprt *xprt)
+{
+	if (xprt->is_open && xprt->ops->close)
+		xprt->ops->close(xprt);
+	xprt->is_open = false;
+}
+
+/**
+ * fidfd_xprts_close() - close all of an endpoint's contexts
+ * @xprts: contexts with no path
+ *
+ * Context: The progress lock.
+ */
+void fidfd_xprts_close(struct fidfd_xprt *xprts)
+{
+	struct fidfd_xprt *xprt;
+
+	fidfd_for_each_xprt(xprt, xprts)
+		fidfd_xprt_close(xprt);
+}
+
+/**
+ * fidfd_xprts_open() - open an endpoint's contexts
+ * @xprts: the contexts, with their user's fields set
+ *
+ * One whose device has gone stays closed, unless it is the first.
+ *
+ * Context: The progress lock.
+ * Return: 0; or a negative errno, and then none is open.
+ */
+int fidfd_xprts_open(struct fidfd_xprt *xprts)
+{
+	struct fidfd_xprt *xprt;
+	int err;
+
+	fidfd_for_each_xprt(xprt, xprts) {
+		err = xprt->ops->open ? xprt->ops->open(xprt) : 0;
+		xprt->is_open = !err;
+		if (err && (err != -ENODEV || xprt == xprts)) {
+			fidfd_xprts_close(xprts);
+			return err;
+		}
+	}
+	return 0;
+}
+
+static struct fidfd_xprt *fidfd_xprt_if_usable(struct fidfd_xprt *xprt)
+{
+	return xprt->is_open && !READ_ONCE(xprt->evicted) ? xprt :
+							    ERR_PTR(-ENODEV);
+}
+
+/**
+ * fidfd_xprts_choose() - choose the transport for a peer
+ * @xprts: the endpoint's contexts
+ * @from: its name, or all zero
+ * @to: the peer's
+ *
+ * Context: The progress lock.
+ * Return: the first context that reaches the peer; ERR_PTR(-ENODEV) if that has
+ *	lost its device; or ERR_PTR(-ENETUNREACH) if there is none.
+ */
+struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
+				      const struct fidfd_addr *from,
+				      const struct fidfd_addr *to)
+{
+	struct fidfd_xprt *xprt;
+
+	fidfd_for_each_xprt(xprt, xprts)
+		if (xprt->ops->reaches(xprt, from, to))
+			return fidfd_xprt_if_usable(xprt);
+	return ERR_PTR(-ENETUNREACH);
+}
+
+/**
+ * fidfd_xprts_find() - find the context that can accept a request
+ * @xprts: the endpoint's contexts
+ * @request: the request
+ *
+ * Context: The progress lock.
+ * Return: the context; ERR_PTR(-ENODEV) if it has lost its device; or
+ *	ERR_PTR(-EADDRNOTAVAIL) if the endpoint lacks the request's transport.
+ */
+struct fidfd_xprt *fidfd_xprts_find(struct fidfd_xprt *xprts,
+				    const struct fidfd_path *request)
+{
+	struct fidfd_xprt *xprt;
+
+	fidfd_for_each_xprt(xprt, xprts)
+		if (xprt->ops == request->ops)
+			return fidfd_xprt_if_usable(xprt);
+	return ERR_PTR(-EADDRNOTAVAIL);
 }
 
 /**

@@ -2,7 +2,10 @@
 /*
  * The seam between connections and the ways to reach a peer. A transport
  * supplies a struct fidfd_xprt_ops, and embeds the structs of this file in its
- * own. Besides these, the layers above use only device.h.
+ * own. Besides these, the layers above use only listener.h and device.h.
+ *
+ * An endpoint has a context of each transport that its domain offers. xprt.c
+ * lists the transports, and chooses the one for a peer.
  *
  * A reliable transport makes paths. A path carries frames in order, and moves
  * chunks of pinned memory beside them. A datagram transport supplies the table
@@ -12,6 +15,8 @@
  */
 #ifndef FIDFD_XPRT_XPRT_H
 #define FIDFD_XPRT_XPRT_H
+
+#include <linux/fidfd_netlink.h>
 
 #include "core/progress.h"
 #include "mm/memory.h"
@@ -63,50 +68,59 @@ struct fidfd_path_upcalls {
 
 /**
  * struct fidfd_xprt_ops - what a transport supplies
+ * @transport: its name in reports
  * @create: allocates a transport context with only its ops set, or returns
  *	NULL. No lock.
  * @destroy: frees one that is not open. No lock.
- * @open: takes hold of the device of xprt->progress->domain
- * @close: lets go of it, once every path is down
- * @trim: frees the MRs that are cached and idle, if the transport has any
+ * @open: optional: takes hold of the device of xprt->progress->domain; -ENODEV
+ *	if that has gone
+ * @close: optional: undoes that, once every path is down
+ * @trim: optional: frees the MRs and buffers that are cached and idle
  * @buffer_bytes: the memory of its send and receive buffers
- * @bind: reserves @addr for a listener, in place of any name that it had. With
- *	a @domain, the address must be on that domain's device. No lock.
+ * @reaches: true if it is a way from our name, which may be all zero, to a peer
+ * @bind: set by a transport that uses a device, like the next two: reserves
+ *	@addr there, and fills in a port of zero. With a @domain, the address
+ *	must be on that domain's device. Returns the listener's binding, or an
+ *	ERR_PTR. No lock.
  * @listen: lets peers connect; @tos is their traffic class, or -1. No lock.
- * @unbind: frees the name. No upcall is running once it returns. No lock.
+ * @unbind: frees a binding. No upcall is running once it returns. No lock.
  * @connect: starts a path, or returns NULL for want of memory. @from may be all
  *	zero. The path ends in ->down(), whatever goes wrong.
  * @accept: takes a listener's request, which then ends in ->down() as well
  * @reject: refuses a request and frees it. No lock.
  * @answered: true once the peer has accepted, even before ->up() is called
  * @disconnect: fails the path. ->down() follows, never from within this call.
- * @probe: checks now that the peer is still there
+ * @probe: optional: checks now that the peer is still there
  * @tick: once for each fidfd_tick(): probes a silent peer, frees idle buffers
  * @get_frame: sends the open frame and opens another. Returns where its payload
  *	begins, or NULL until a later ->writable().
  * @flush: sends the open frame. Committed records may wait until this is called.
  * @drained: true if no frame is open, and none that is signalled is in flight
- * @export: pins the start of @span, and lets the peer move it. Fails like
+ * @mr_export: pins the start of @span, and lets the peer move it. Fails like
  *	fidfd_chunk_pin(), or with -ENOBUFS if no MR is to be had.
- * @transfer: moves the start of @span to or from what the peer has exported, and
+ * @mr_transfer: moves the start of @span to or from what the peer has exported, and
  *	cuts its length to that. Returns NULL if that is done, or else an MR whose
- *	->done() follows unless the path fails. Fails like @export.
+ *	->done() follows unless the path fails. Fails like @mr_export.
  * @mr_put: releases an MR. False if the device still uses it: try again after
  *	mr->done().
  * @datagram: set by a datagram transport, in place of @connect to @mr_put
  */
 struct fidfd_xprt_ops {
+	enum fidfd_nl_transport transport;
 	struct fidfd_xprt *(*create)(void);
 	void (*destroy)(struct fidfd_xprt *xprt);
 	int (*open)(struct fidfd_xprt *xprt);
 	void (*close)(struct fidfd_xprt *xprt);
 	void (*trim)(struct fidfd_xprt *xprt);
 	u64 (*buffer_bytes)(const struct fidfd_xprt *xprt);
+	bool (*reaches)(const struct fidfd_xprt *xprt,
+			const struct fidfd_addr *from,
+			const struct fidfd_addr *to);
 
-	int (*bind)(struct fidfd_listener *listener, struct net *net,
-		    const struct fidfd_addr *addr, struct fidfd_domain *domain);
-	int (*listen)(struct fidfd_listener *listener, int tos);
-	void (*unbind)(struct fidfd_listener *listener);
+	void *(*bind)(struct fidfd_listener *listener, struct fidfd_addr *addr,
+		      const struct fidfd_domain *domain);
+	int (*listen)(void *binding, int tos);
+	void (*unbind)(void *binding);
 
 	struct fidfd_path *(*connect)(struct fidfd_xprt *xprt,
 				      const struct fidfd_addr *from,
@@ -125,68 +139,57 @@ struct fidfd_xprt_ops {
 	void (*flush)(struct fidfd_path *path);
 	bool (*drained)(const struct fidfd_path *path);
 
-	struct fidfd_mr *(*export)(struct fidfd_path *path,
-				   const struct fidfd_span *span);
-	struct fidfd_mr *(*transfer)(struct fidfd_path *path,
-				     struct fidfd_span *span, u64 remote_addr,
-				     u32 rkey);
+	struct fidfd_mr *(*mr_export)(struct fidfd_path *path,
+				      const struct fidfd_span *span);
+	struct fidfd_mr *(*mr_transfer)(struct fidfd_path *path,
+					struct fidfd_span *span,
+					u64 remote_addr, u32 rkey);
 	bool (*mr_put)(struct fidfd_path *path, struct fidfd_mr *mr);
 
 	const struct fidfd_datagram_ops *datagram;
 };
 
+extern const struct fidfd_xprt_ops fidfd_local_xprt;
+extern const struct fidfd_xprt_ops fidfd_local_datagram_xprt;
 extern const struct fidfd_xprt_ops fidfd_rdma_xprt;
 extern const struct fidfd_xprt_ops fidfd_ud_xprt;
 
 /**
  * struct fidfd_xprt - a transport context: what one endpoint's paths share
  * @ops: its transport
- * @upcalls: its paths' user. The user sets this and the next five before ->open().
+ * @next: the endpoint's next context, in order of preference
+ * @upcalls: its paths' user. The user sets this and the next six before ->open().
  * @owner: the user's
  * @progress: its lock and its work
  * @evict: the device is going, so close the context soon. Called once, under a
  *	spinlock and without the progress lock.
+ * @bytes: where it counts the bytes that it sends or moves
  * @tos: IP traffic class, or -1 for the site's default
  * @cpu: where completions should arrive, unless @progress asks for a CPU
- * @is_open: between ->open() and ->close(); the transport sets it
+ * @paths: the user's count of its paths
+ * @is_open: between ->open() and ->close()
+ * @evicted: @evict has been called; set without the lock
+ * @cut: the user's: it has acted on that
  */
 struct fidfd_xprt {
 	const struct fidfd_xprt_ops *ops;
+	struct fidfd_xprt *next;
 	const struct fidfd_path_upcalls *upcalls;
 	void *owner;
 	struct fidfd_progress *progress;
 	void (*evict)(struct fidfd_xprt *xprt);
+	u64 *bytes;
 	int tos;
 	u32 cpu;
+	u32 paths;
 	bool is_open;
+	bool evicted;
+	bool cut;
 };
 
-/**
- * struct fidfd_listener - a reserved address, which may listen
- * @ops: its transport. The user sets this and the next four before ->bind().
- * @service: what it listens for
- * @request: a peer wants a path, whose @pdata shares a version with us. Returns
- *	FIDFD_REJECT_NONE to keep the request until ->accept() or ->reject().
- *	Has no progress lock, and may take only spinlocks.
- * @lost: optional: the device is going, so unbind soon. Locking as for @request.
- * @xprt: for a datagram transport, the context that peers look up
- * @bound: the transport's state, or NULL while it has no name
- * @listening: peers can connect
- * @memcg: while it listens, pays for their requests
- * @addr: its name
- */
-struct fidfd_listener {
-	const struct fidfd_xprt_ops *ops;
-	enum fidfd_service service;
-	enum fidfd_reject_reason (*request)(struct fidfd_listener *listener,
-					    struct fidfd_path *path);
-	void (*lost)(struct fidfd_listener *listener);
-	struct fidfd_xprt *xprt;
-	void *bound;
-	bool listening;
-	struct mem_cgroup *memcg;
-	struct fidfd_addr addr;
-};
+/* A list of contexts is known by its first. Its links never change. */
+#define fidfd_for_each_xprt(xprt, xprts) \
+	for ((xprt) = (xprts); (xprt); (xprt) = (xprt)->next)
 
 enum fidfd_path_state {
 	FIDFD_PATH_REQUESTED,
@@ -241,7 +244,7 @@ struct fidfd_open_frame {
  * @idle_ticks: since the last frame with a payload
  * @connect_ticks: that connecting may take; the user may change it
  * @pdata: our private data until it is sent, then the peer's if there was any
- * @device: index of the device that a request arrived on
+ * @device: index of the device that a request arrived on, or FIDFD_DEVICE_NONE
  * @local: our address; from ->up() on, with the port that a connect came from
  * @peer: the peer's name
  * @node: the user's, while it is a request
@@ -285,6 +288,32 @@ struct fidfd_mr {
 	void *owner;
 };
 
+const struct fidfd_xprt_ops *fidfd_device_xprt(enum fidfd_service service);
+struct fidfd_xprt *fidfd_xprts_create(const struct fidfd_domain *domain,
+				      enum fidfd_service service);
+void fidfd_xprts_destroy(struct fidfd_xprt *xprts);
+int fidfd_xprts_open(struct fidfd_xprt *xprts);
+void fidfd_xprt_close(struct fidfd_xprt *xprt);
+void fidfd_xprts_close(struct fidfd_xprt *xprts);
+struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
+				      const struct fidfd_addr *from,
+				      const struct fidfd_addr *to);
+struct fidfd_xprt *fidfd_xprts_find(struct fidfd_xprt *xprts,
+				    const struct fidfd_path *request);
+
+/* Only the first is sure to stay open until all are closed. */
+static inline bool fidfd_xprts_are_open(const struct fidfd_xprt *xprts)
+{
+	return xprts->is_open;
+}
+
+static inline struct net *fidfd_xprt_net(const struct fidfd_xprt *xprt)
+{
+	return xprt->progress->domain->obj.fabric->net;
+}
+
+void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max);
+int fidfd_reject_errno(u8 reason);
 unsigned long fidfd_tick(void);
 unsigned int fidfd_peer_timeout(void);
 

@@ -379,7 +379,7 @@ struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 				      const struct fidfd_addr *to,
 				      const struct fidfd_private_data *pdata)
 {
-	struct net *net = xprt->progress->domain->obj.fabric->net;
+	struct net *net = fidfd_xprt_net(xprt);
 	struct sockaddr_storage src, dst;
 	struct fidfd_rdma_path *rp;
 	struct rdma_cm_id *id;
@@ -432,7 +432,7 @@ fidfd_cm_new_request(const struct fidfd_listener *listener,
 	    !param->responder_resources || !param->initiator_depth)
 		return NULL;
 	*reason = FIDFD_REJECT_BUSY;
-	rp = fidfd_cm_alloc_path(listener->ops);
+	rp = fidfd_cm_alloc_path(fidfd_device_xprt(listener->service));
 	if (!rp)
 		return NULL;
 
@@ -443,6 +443,8 @@ fidfd_cm_new_request(const struct fidfd_listener *listener,
 	rp->cm.peer_reads = min(rp->cm.peer_reads, param->responder_resources);
 	rp->path.device = id->device->index;
 	fidfd_addr_from_sockaddr(&rp->path.local, &id->route.addr.src_addr);
+	/* iWARP's port mapper may have put another port on the wire. */
+	rp->path.local.port = listener->addr.port;
 	fidfd_addr_from_sockaddr(&rp->path.peer, &id->route.addr.dst_addr);
 	rp->path.peer.port = pdata.port ?: rp->path.peer.port;
 	id->context = rp;
@@ -476,15 +478,14 @@ static int fidfd_cm_listener_event(struct rdma_cm_id *id,
 /**
  * fidfd_rdma_bind() - reserve an address for RC connections
  * @listener: the listener
- * @net: the caller's network namespace
- * @addr: the address; port 0 picks a free port
+ * @addr: the address; a port of 0 is replaced by a free one
  * @domain: if not NULL, @addr must be on its device
  *
  * Context: May sleep; needs no progress lock.
  * Return: as for fidfd_cm_bind().
  */
-int fidfd_rdma_bind(struct fidfd_listener *listener, struct net *net,
-		    const struct fidfd_addr *addr, struct fidfd_domain *domain)
+void *fidfd_rdma_bind(struct fidfd_listener *listener, struct fidfd_addr *addr,
+		      const struct fidfd_domain *domain)
 {
 	static const struct fidfd_listener_type type = {
 		.handler = fidfd_cm_listener_event,
@@ -492,7 +493,7 @@ int fidfd_rdma_bind(struct fidfd_listener *listener, struct net *net,
 		.qp_type = IB_QPT_RC,
 	};
 
-	return fidfd_cm_bind(listener, &type, net, addr, domain);
+	return fidfd_cm_bind(listener, &type, addr, domain);
 }
 
 /* Takes a request's id away from the handler; NULL if it was withdrawn. */

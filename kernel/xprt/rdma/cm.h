@@ -10,8 +10,8 @@ struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 				      const struct fidfd_addr *from,
 				      const struct fidfd_addr *to,
 				      const struct fidfd_private_data *pdata);
-int fidfd_rdma_bind(struct fidfd_listener *listener, struct net *net,
-		    const struct fidfd_addr *addr, struct fidfd_domain *domain);
+void *fidfd_rdma_bind(struct fidfd_listener *listener, struct fidfd_addr *addr,
+		      const struct fidfd_domain *domain);
 void fidfd_rdma_reject(struct fidfd_path *path, enum fidfd_reject_reason reason,
 		       const void *data, u8 len);
 void fidfd_rdma_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,

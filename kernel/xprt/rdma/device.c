@@ -171,7 +171,9 @@ static enum rdmacg_resource_type fidfd_rdmacg_type(const struct fidfd_obj *obj)
  * @att: the attachment of the object's domain
  * @obj: a domain or an endpoint
  *
- * Context: May sleep. While attached.
+ * Nothing is charged without a device.
+ *
+ * Context: May sleep. @att is not detached meanwhile.
  * Return: 0, -ENOSPC at the cgroup's limit, or -ENOMEM.
  */
 int fidfd_device_charge(struct fidfd_attachment *att, struct fidfd_obj *obj)
@@ -179,8 +181,10 @@ int fidfd_device_charge(struct fidfd_attachment *att, struct fidfd_obj *obj)
 	int err = 0;
 
 #ifdef CONFIG_CGROUP_RDMA
-	err = rdmacg_try_charge(&obj->rdmacg, &att->device->ibdev->cg_device,
-				fidfd_rdmacg_type(obj));
+	if (att->device)
+		err = rdmacg_try_charge(&obj->rdmacg,
+					&att->device->ibdev->cg_device,
+					fidfd_rdmacg_type(obj));
 #endif
 	return err == -EAGAIN ? -ENOSPC : err;
 }

@@ -183,6 +183,7 @@ static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 		rp->tx.unsignalled = 0;
 		rp->tx.signalled++;
 	}
+	*rp->path.xprt->bytes += sge.length;
 	frame->wr = rp->tx.wrs_posted;
 	list_add_tail(&frame->node, &rp->tx.sending);
 	rp->path.open.buf = NULL;

@@ -3,7 +3,6 @@
  * Reserving an address with rdma_cm, and listening on it. The RC and UD
  * transports both use this, each with its own handler for requests.
  */
-#include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 
 #include "core/addr.h"
@@ -30,8 +29,8 @@ int fidfd_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event,
 	unsigned int nth;
 	int ret;
 
-	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL && listener->lost)
-		listener->lost(listener);
+	if (event->event == RDMA_CM_EVENT_DEVICE_REMOVAL)
+		fidfd_listener_evict(listener);
 	if (event->event != RDMA_CM_EVENT_CONNECT_REQUEST)
 		return 0;
 
@@ -50,15 +49,11 @@ static int fidfd_listener_bind_id(struct rdma_cm_id *id,
 	struct sockaddr_storage sa;
 	int err;
 
-	/* A loopback address is refused, and so is a wildcard with a domain. */
-	if (fidfd_addr_is_any_or_loopback(addr) &&
-	    (domain || !fidfd_addr_is_any(addr)))
-		return -EADDRNOTAVAIL;
 	fidfd_addr_to_sockaddr(addr, &sa);
 	err = rdma_bind_addr(id, (struct sockaddr *)&sa);
 	if (err == -ENODEV ||
 	    (!err && domain &&
-	     (!id->device || id->device->index != domain->device)))
+	     (!id->device || id->device->index != fidfd_domain_device(domain))))
 		return -EADDRNOTAVAIL;
 	if (!err && id->qp_type == IB_QPT_UD &&
 	    !rdma_cap_ib_cm(id->device, id->port_num))
@@ -66,23 +61,34 @@ static int fidfd_listener_bind_id(struct rdma_cm_id *id,
 	return err;
 }
 
-static struct rdma_cm_id *
-fidfd_listener_reserve(struct fidfd_listener *listener,
-		       const struct fidfd_listener_type *type, struct net *net,
-		       const struct fidfd_addr *addr,
-		       const struct fidfd_domain *domain)
+/**
+ * fidfd_cm_bind() - reserve an address with rdma_cm
+ * @listener: gets the events
+ * @type: the kind of cm id
+ * @addr: the address; a port of 0 is replaced by a free one
+ * @domain: if not NULL, @addr must be on its device
+ *
+ * Context: May sleep; needs no progress lock.
+ * Return: the cm id; or an ERR_PTR of -EADDRINUSE, -EADDRNOTAVAIL, -EOPNOTSUPP
+ *	for a port without UD, or another errno of rdma_cm.
+ */
+void *fidfd_cm_bind(struct fidfd_listener *listener,
+		    const struct fidfd_listener_type *type,
+		    struct fidfd_addr *addr, const struct fidfd_domain *domain)
 {
 	struct fidfd_addr host = *addr;
 	struct rdma_cm_id *id;
 	int err;
 
-	id = rdma_create_id(net, type->handler, listener, type->ps,
+	id = rdma_create_id(listener->net, type->handler, listener, type->ps,
 			    type->qp_type);
 	if (IS_ERR(id))
 		return id;
 	err = fidfd_listener_bind_id(id, addr, domain);
-	if (!err)
+	if (!err) {
+		fidfd_addr_from_sockaddr(addr, &id->route.addr.src_addr);
 		return id;
+	}
 
 	/*
 	 * If the port clashes with a wildcard listener, rdma_cm reports a bad
@@ -97,95 +103,46 @@ fidfd_listener_reserve(struct fidfd_listener *listener,
 }
 
 /**
- * fidfd_cm_bind() - reserve an address, in place of the listener's old one
- * @listener: the listener
- * @type: the kind of cm id
- * @net: the caller's network namespace
- * @addr: the address; port 0 picks a free port
- * @domain: if not NULL, @addr must be on its device
- *
- * A failure keeps the old address, unless that had to be released because it
- * had the same port.
- *
- * Context: May sleep; needs no progress lock.
- * Return: 0, -EBADFD if it listens already, -EADDRINUSE, -EADDRNOTAVAIL,
- *	-EOPNOTSUPP for a reserved field or a port without UD, or another errno
- *	of rdma_cm.
- */
-int fidfd_cm_bind(struct fidfd_listener *listener,
-		  const struct fidfd_listener_type *type, struct net *net,
-		  const struct fidfd_addr *addr,
-		  const struct fidfd_domain *domain)
-{
-	struct rdma_cm_id *id;
-
-	if (listener->listening)
-		return -EBADFD;
-	if (addr->reserved)
-		return -EOPNOTSUPP;
-	if (listener->bound && !memcmp(addr, &listener->addr, sizeof(*addr)))
-		return 0;
-
-	id = fidfd_listener_reserve(listener, type, net, addr, domain);
-	/* The old name may have the very port that the new one wants. */
-	if (id == ERR_PTR(-EADDRINUSE) && addr->port == listener->addr.port) {
-		fidfd_cm_unbind(listener);
-		id = fidfd_listener_reserve(listener, type, net, addr, domain);
-	}
-	if (IS_ERR(id))
-		return PTR_ERR(id);
-
-	fidfd_cm_unbind(listener);
-	listener->bound = id;
-	fidfd_addr_from_sockaddr(&listener->addr, &id->route.addr.src_addr);
-	return 0;
-}
-
-/**
  * fidfd_cm_listen() - let peers connect
- * @listener: the listener
+ * @binding: from fidfd_cm_bind()
  * @tos: the IP traffic class, or -1 for the default
  *
- * The caller's memory cgroup pays for their requests. Does nothing if it
- * listens already.
- *
  * Context: May sleep; needs no progress lock.
- * Return: 0, -EDESTADDRREQ if it has no address, or an errno of rdma_listen().
+ * Return: 0, or an errno of rdma_listen().
  */
-int fidfd_cm_listen(struct fidfd_listener *listener, int tos)
+int fidfd_cm_listen(void *binding, int tos)
 {
-	int err;
-
-	if (!listener->bound)
-		return -EDESTADDRREQ;
-	if (listener->listening)
-		return 0;
 	if (tos >= 0)
-		rdma_set_service_type(listener->bound, tos);
-	if (!listener->memcg)
-		listener->memcg = get_mem_cgroup_from_mm(current->mm);
+		rdma_set_service_type(binding, tos);
 	/*
 	 * Take the default backlog: iWARP's cm allocates it at once, uncharged.
 	 */
-	err = rdma_listen(listener->bound, 0);
-	listener->listening = !err;
-	return err;
+	return rdma_listen(binding, 0);
 }
 
 /**
- * fidfd_cm_unbind() - stop listening, and release the address if there is one
- * @listener: the listener
- *
- * No upcall is running once this returns.
+ * fidfd_cm_unbind() - undo fidfd_cm_bind(), and wait for its handler
+ * @binding: what that returned
  *
  * Context: May sleep; needs no progress lock.
  */
-void fidfd_cm_unbind(struct fidfd_listener *listener)
+void fidfd_cm_unbind(void *binding)
 {
-	if (listener->bound)
-		rdma_destroy_id(listener->bound);
-	mem_cgroup_put(listener->memcg);
-	listener->memcg = NULL;
-	listener->bound = NULL;
-	listener->listening = false;
+	rdma_destroy_id(binding);
+}
+
+/**
+ * fidfd_cm_reaches() - check whether a device is worth trying for a peer
+ * @xprt: the transport context
+ * @from: our name, or all zero
+ * @to: the peer's; rdma_cm judges it later
+ *
+ * Context: Any context.
+ * Return: false if our name is a loopback address, which no device has.
+ */
+bool fidfd_cm_reaches(const struct fidfd_xprt *xprt,
+		      const struct fidfd_addr *from,
+		      const struct fidfd_addr *to)
+{
+	return !fidfd_addr_is_loopback(from);
 }

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* Listeners on rdma_cm, for RC and UD alike. listener->bound is the cm id. */
+/* Listeners on rdma_cm, for RC and UD alike. A binding is a cm id. */
 #ifndef FIDFD_XPRT_RDMA_LISTENER_H
 #define FIDFD_XPRT_RDMA_LISTENER_H
 
 #include <rdma/rdma_cm.h>
 
-#include "xprt/xprt.h"
+#include "xprt/listener.h"
 
 /* Answers a peer's request. A non-zero return makes the cm destroy @id. */
 typedef int (*fidfd_request_fn)(struct fidfd_listener *listener,
@@ -26,11 +26,13 @@ struct fidfd_listener_type {
 
 int fidfd_listener_event(struct rdma_cm_id *id, struct rdma_cm_event *event,
 			 fidfd_request_fn request);
-int fidfd_cm_bind(struct fidfd_listener *listener,
-		  const struct fidfd_listener_type *type, struct net *net,
-		  const struct fidfd_addr *addr,
-		  const struct fidfd_domain *domain);
-int fidfd_cm_listen(struct fidfd_listener *listener, int tos);
-void fidfd_cm_unbind(struct fidfd_listener *listener);
+void *fidfd_cm_bind(struct fidfd_listener *listener,
+		    const struct fidfd_listener_type *type,
+		    struct fidfd_addr *addr, const struct fidfd_domain *domain);
+int fidfd_cm_listen(void *binding, int tos);
+void fidfd_cm_unbind(void *binding);
+bool fidfd_cm_reaches(const struct fidfd_xprt *xprt,
+		      const struct fidfd_addr *from,
+		      const struct fidfd_addr *to);
 
 #endif

@@ -254,7 +254,7 @@ static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 }
 
 /**
- * fidfd_rdma_export() - pin a chunk, and give the peer access to it
+ * fidfd_rdma_mr_export() - pin a chunk, and give the peer access to it
  * @path: the path
  * @span: the chunk is its start
  *
@@ -264,8 +264,8 @@ static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
  * Context: Needs the progress lock.
  * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
  */
-struct fidfd_mr *fidfd_rdma_export(struct fidfd_path *path,
-				   const struct fidfd_span *span)
+struct fidfd_mr *fidfd_rdma_mr_export(struct fidfd_path *path,
+				      const struct fidfd_span *span)
 {
 	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	struct fidfd_rdma_mr *rmr = fidfd_mr_get(rp, span, FIDFD_PIN_EXPOSED);
@@ -309,7 +309,7 @@ static void fidfd_mr_post(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
 }
 
 /**
- * fidfd_rdma_transfer() - pin a chunk, and post its RDMA READ or WRITE
+ * fidfd_rdma_mr_transfer() - pin a chunk, and post its RDMA READ or WRITE
  * @path: the path
  * @span: the chunk is its start; its length is cut to the chunk's
  * @remote_addr: the address that the peer exported
@@ -318,9 +318,9 @@ static void fidfd_mr_post(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
  * Context: Needs the progress lock.
  * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
  */
-struct fidfd_mr *fidfd_rdma_transfer(struct fidfd_path *path,
-				     struct fidfd_span *span, u64 remote_addr,
-				     u32 rkey)
+struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
+					struct fidfd_span *span,
+					u64 remote_addr, u32 rkey)
 {
 	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	struct fidfd_rdma_mr *rmr = fidfd_mr_get(rp, span, 0);
@@ -332,6 +332,7 @@ struct fidfd_mr *fidfd_rdma_transfer(struct fidfd_path *path,
 	rmr->transferring = true;
 	rp->transfers++;
 	span->len = rmr->mr.chunk.len;
+	*path->xprt->bytes += span->len;
 	return &rmr->mr;
 }
 

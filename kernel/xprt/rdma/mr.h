@@ -6,11 +6,11 @@
 #include "xprt/rdma/path.h"
 
 void fidfd_rdma_trim(struct fidfd_xprt *xprt);
-struct fidfd_mr *fidfd_rdma_export(struct fidfd_path *path,
-				   const struct fidfd_span *span);
-struct fidfd_mr *fidfd_rdma_transfer(struct fidfd_path *path,
-				     struct fidfd_span *span, u64 remote_addr,
-				     u32 rkey);
+struct fidfd_mr *fidfd_rdma_mr_export(struct fidfd_path *path,
+				      const struct fidfd_span *span);
+struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
+					struct fidfd_span *span,
+					u64 remote_addr, u32 rkey);
 bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr);
 void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr);
 void fidfd_mrs_destroy(struct fidfd_rdma_path *rp);

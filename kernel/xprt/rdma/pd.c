@@ -8,6 +8,7 @@ static void fidfd_pd_evict(struct fidfd_attachment *att)
 {
 	struct fidfd_pd *pd = container_of(att, struct fidfd_pd, attachment);
 
+	WRITE_ONCE(pd->xprt->evicted, true);
 	pd->xprt->evict(pd->xprt);
 }
 
@@ -16,8 +17,7 @@ static void fidfd_pd_evict(struct fidfd_attachment *att)
  * @pd: the context's PD
  * @xprt: the transport context that embeds @pd
  *
- * Sets @xprt->is_open. From the moment of attaching, @xprt->evict() may be
- * called.
+ * From the moment of attaching, @xprt->evict() may be called.
  *
  * Context: Needs the progress lock.
  * Return: 0, -ENODEV if the device is going, or -ENOMEM.
@@ -40,7 +40,6 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 		return -ENOMEM;
 	}
 	pd->ibpd = ibpd;
-	xprt->is_open = true;
 	return 0;
 }
 
@@ -56,7 +55,6 @@ void fidfd_pd_close(struct fidfd_pd *pd)
 {
 	fidfd_teardown_pd(pd->ibpd);
 	pd->ibpd = NULL;
-	pd->xprt->is_open = false;
 	fidfd_detach(&pd->attachment);
 }
 

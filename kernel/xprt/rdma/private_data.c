@@ -8,21 +8,6 @@
 #include "xprt/rdma/private_data.h"
 
 /**
- * fidfd_private_data_stamp() - set the magic and the range of versions
- * @pdata: private data that is to be sent
- * @min: the lowest wire version
- * @max: the highest
- *
- * Context: Any context.
- */
-void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max)
-{
-	pdata->magic = cpu_to_le32(FIDFD_WIRE_MAGIC);
-	pdata->version_min = min;
-	pdata->version_max = max;
-}
-
-/**
  * fidfd_private_data_parse() - copy and check a peer's private data
  * @pdata: gets the copy, padded with zeros
  * @param: the parameters of a cm event
@@ -66,19 +51,7 @@ int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
 {
 	if (fidfd_private_data_parse(pdata, param) == -EPROTO)
 		return -ECONNREFUSED;
-
-	switch (pdata->code) {
-	case FIDFD_REJECT_BUSY:
-		return -EBUSY;
-	case FIDFD_REJECT_VERSION:
-		return -EPROTONOSUPPORT;
-	case FIDFD_REJECT_SERVICE:
-		return -EPROTO;
-	case FIDFD_REJECT_KEY:
-		return -EKEYREJECTED;
-	default:
-		return -ECONNREFUSED;
-	}
+	return fidfd_reject_errno(pdata->code);
 }
 
 /**

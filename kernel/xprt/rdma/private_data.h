@@ -5,9 +5,8 @@
 
 #include <rdma/rdma_cm.h>
 
-#include "xprt/wire.h"
+#include "xprt/xprt.h"
 
-void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max);
 int fidfd_private_data_parse(struct fidfd_private_data *pdata,
 			     const struct rdma_conn_param *param);
 int fidfd_private_data_rejection(struct fidfd_private_data *pdata,

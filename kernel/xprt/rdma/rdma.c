@@ -56,12 +56,14 @@ static void fidfd_rdma_disconnect(struct fidfd_path *path, int err)
 }
 
 const struct fidfd_xprt_ops fidfd_rdma_xprt = {
+	.transport = FIDFD_TRANSPORT_RC,
 	.create = fidfd_rdma_create,
 	.destroy = fidfd_rdma_destroy,
 	.open = fidfd_rdma_open,
 	.close = fidfd_rdma_close,
 	.trim = fidfd_rdma_trim,
 	.buffer_bytes = fidfd_rdma_buffer_bytes,
+	.reaches = fidfd_cm_reaches,
 
 	.bind = fidfd_rdma_bind,
 	.listen = fidfd_cm_listen,
@@ -79,7 +81,7 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 	.flush = fidfd_rdma_flush,
 	.drained = fidfd_rdma_drained,
 
-	.export = fidfd_rdma_export,
-	.transfer = fidfd_rdma_transfer,
+	.mr_export = fidfd_rdma_mr_export,
+	.mr_transfer = fidfd_rdma_mr_transfer,
 	.mr_put = fidfd_rdma_mr_put,
 };

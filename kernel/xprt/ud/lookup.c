@@ -12,8 +12,8 @@
 #include "xprt/ud/ud.h"
 
 /**
- * struct fidfd_lookup - one lookup and its answer
- * @ud: the context that asks
+ * struct fidfd_ud_lookup - one lookup and its answer
+ * @head: the public part
  * @id: its cm id, destroyed by @teardown
  * @teardown: frees the lookup
  * @self: our QP, as it was when the lookup began
@@ -23,11 +23,11 @@
  * @err: -EINPROGRESS until the answer. With 0, the rest is valid and fixed.
  * @ah_attr: the route to the peer; holds a reference to its source GID
  * @peer: the QP that was found
- * @prefixed: as in struct fidfd_dest
+ * @prefixed: as in struct fidfd_ud_dest
  * @mtu: likewise
  */
-struct fidfd_lookup {
-	struct fidfd_ud *ud;
+struct fidfd_ud_lookup {
+	struct fidfd_lookup head;
 	struct rdma_cm_id *id;
 	struct work_struct teardown;
 	struct fidfd_ud_id self;
@@ -41,6 +41,11 @@ struct fidfd_lookup {
 	u32 mtu;
 };
 
+static struct fidfd_ud_lookup *to_ud_lookup(struct fidfd_lookup *head)
+{
+	return container_of(head, struct fidfd_ud_lookup, head);
+}
+
 static int fidfd_lookup_step_ms(void)
 {
 	return jiffies_to_msecs(4 * fidfd_tick());
@@ -49,7 +54,8 @@ static int fidfd_lookup_step_ms(void)
 /*
  * Sends the request, which also tells the peer how to recognize our datagrams.
  */
-static int fidfd_lookup_ask(struct fidfd_lookup *lookup, struct rdma_cm_id *id)
+static int fidfd_lookup_ask(struct fidfd_ud_lookup *lookup,
+			    struct rdma_cm_id *id)
 {
 	struct sa_path_rec *rec = id->route.path_rec;
 	struct fidfd_ud_private_data ud = {
@@ -77,7 +83,7 @@ static int fidfd_lookup_ask(struct fidfd_lookup *lookup, struct rdma_cm_id *id)
 	return rdma_connect_locked(id, &param);
 }
 
-static int fidfd_lookup_answered(struct fidfd_lookup *lookup,
+static int fidfd_lookup_answered(struct fidfd_ud_lookup *lookup,
 				 const struct rdma_cm_event *event)
 {
 	const struct rdma_ud_param *found = &event->param.ud;
@@ -108,7 +114,8 @@ static int fidfd_lookup_answered(struct fidfd_lookup *lookup,
 }
 
 /* Returns -EINPROGRESS if another event is to come. */
-static int fidfd_lookup_step(struct fidfd_lookup *lookup, struct rdma_cm_id *id,
+static int fidfd_lookup_step(struct fidfd_ud_lookup *lookup,
+			     struct rdma_cm_id *id,
 			     const struct rdma_cm_event *event)
 {
 	int err;
@@ -136,7 +143,7 @@ static int fidfd_lookup_step(struct fidfd_lookup *lookup, struct rdma_cm_id *id,
 static int fidfd_lookup_event(struct rdma_cm_id *id,
 			      struct rdma_cm_event *event)
 {
-	struct fidfd_lookup *lookup = id->context;
+	struct fidfd_ud_lookup *lookup = id->context;
 	int err = fidfd_lookup_step(lookup, id, event);
 
 	if (err == -EINPROGRESS)
@@ -147,7 +154,7 @@ static int fidfd_lookup_event(struct rdma_cm_id *id,
 			rdma_copy_ah_attr(&lookup->ah_attr,
 					  &event->param.ud.ah_attr);
 		lookup->err = err;
-		fidfd_progress_schedule(lookup->ud->dx.xprt.progress,
+		fidfd_progress_schedule(lookup->head.xprt->progress,
 					lookup->work);
 	}
 	spin_unlock(&lookup->lock);
@@ -156,8 +163,8 @@ static int fidfd_lookup_event(struct rdma_cm_id *id,
 
 static void fidfd_lookup_teardown(struct work_struct *work)
 {
-	struct fidfd_lookup *lookup =
-		container_of(work, struct fidfd_lookup, teardown);
+	struct fidfd_ud_lookup *lookup =
+		container_of(work, struct fidfd_ud_lookup, teardown);
 
 	rdma_destroy_id(lookup->id);
 	kfree(lookup);
@@ -165,14 +172,16 @@ static void fidfd_lookup_teardown(struct work_struct *work)
 
 /**
  * fidfd_lookup_end() - abandon or finish a lookup, and free it
- * @lookup: the lookup
+ * @head: the lookup
  *
  * Allowed at any stage. The work item is not scheduled once this has returned.
  *
  * Context: Needs the progress lock.
  */
-void fidfd_lookup_end(struct fidfd_lookup *lookup)
+void fidfd_lookup_end(struct fidfd_lookup *head)
 {
+	struct fidfd_ud_lookup *lookup = to_ud_lookup(head);
+
 	spin_lock(&lookup->lock);
 	lookup->work = NULL;
 	spin_unlock(&lookup->lock);
@@ -195,10 +204,10 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 					struct fidfd_work *work)
 {
 	struct fidfd_ud *ud = to_ud(xprt);
-	struct net *net = xprt->progress->domain->obj.fabric->net;
+	struct net *net = fidfd_xprt_net(xprt);
 	struct fidfd_addr from = ud->name;
 	struct sockaddr_storage src, dst;
-	struct fidfd_lookup *lookup;
+	struct fidfd_ud_lookup *lookup;
 
 	if (!ud->qp || fidfd_addr_is_any_or_loopback(to))
 		return ERR_PTR(-EHOSTUNREACH);
@@ -213,7 +222,7 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 	}
 	INIT_WORK(&lookup->teardown, fidfd_lookup_teardown);
 	spin_lock_init(&lookup->lock);
-	lookup->ud = ud;
+	lookup->head.xprt = xprt;
 	/* It changes only under the progress lock, which we hold. */
 	lookup->self = ud->senders.self;
 	lookup->port = from.port;
@@ -229,24 +238,25 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 	if (rdma_resolve_addr(lookup->id, (struct sockaddr *)&src,
 			      (struct sockaddr *)&dst,
 			      fidfd_lookup_step_ms())) {
-		fidfd_lookup_end(lookup);
+		fidfd_lookup_end(&lookup->head);
 		return ERR_PTR(-EHOSTUNREACH);
 	}
-	return lookup;
+	return &lookup->head;
 }
 
 /**
  * fidfd_lookup_result() - make a destination from a lookup's answer
- * @lookup: the lookup
+ * @head: the lookup
  *
  * Context: Needs the progress lock.
  * Return: a destination with one reference, or an ERR_PTR: -EINPROGRESS while
  *	there is no answer.
  */
-struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *lookup)
+struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *head)
 {
-	struct ib_pd *pd = lookup->ud->pd.ibpd;
-	struct fidfd_dest *dest;
+	struct fidfd_ud_lookup *lookup = to_ud_lookup(head);
+	struct ib_pd *pd = to_ud(head->xprt)->pd.ibpd;
+	struct fidfd_ud_dest *dest;
 	int err;
 
 	spin_lock(&lookup->lock);
@@ -268,21 +278,25 @@ struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *lookup)
 		kfree(dest);
 		return ERR_PTR(err);
 	}
+	dest->dest.xprt = head->xprt;
+	dest->dest.id = fidfd_ud_id_pack(lookup->peer);
 	dest->peer = lookup->peer;
 	dest->mtu = lookup->mtu;
 	dest->prefixed = lookup->prefixed;
 	dest->refs = 1;
-	return dest;
+	return &dest->dest;
 }
 
 /**
  * fidfd_dest_put() - drop a reference to a destination
- * @dest: the destination
+ * @head: the destination
  *
  * Context: Needs the progress lock; may sleep.
  */
-void fidfd_dest_put(struct fidfd_dest *dest)
+void fidfd_dest_put(struct fidfd_dest *head)
 {
+	struct fidfd_ud_dest *dest = to_ud_dest(head);
+
 	if (--dest->refs)
 		return;
 	rdma_destroy_ah(dest->ah, RDMA_DESTROY_AH_SLEEPABLE);

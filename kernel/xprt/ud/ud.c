@@ -104,9 +104,10 @@ static void *fidfd_ud_reserve(struct fidfd_xprt *xprt)
 	return buf->data + FIDFD_UD_PREFIX;
 }
 
-static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *dest,
+static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *to,
 			 const struct fidfd_datagram *dg, void *owner)
 {
+	struct fidfd_ud_dest *dest = to_ud_dest(to);
 	struct fidfd_ud *ud = to_ud(xprt);
 	struct fidfd_ud_buf *buf = fidfd_ud_oldest(&ud->free);
 	u32 skip = dest->prefixed ? 0 : FIDFD_UD_PREFIX;
@@ -155,10 +156,11 @@ static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *dest,
 	}
 
 	dest->refs++;
-	buf->dest = dest;
+	buf->dest = to;
 	buf->owner = owner;
 	list_move_tail(&buf->node, &ud->sending);
-	return 0;
+	*xprt->bytes += sge.length;
+	return -EINPROGRESS;
 }
 
 static void fidfd_ud_sent(struct fidfd_ud *ud, int err)
@@ -417,7 +419,13 @@ static int fidfd_ud_place(struct fidfd_ud *ud)
 	struct ib_qp_attr attr = { .qp_state = IB_QPS_INIT };
 	int mask, mtu;
 
-	if (rdma_init_qp_attr(listener->bound, &attr, &mask))
+	/*
+	 * The binding stays while we hold the device: rdma_cm learns of a
+	 * removal only after we have let go. A loopback name has none.
+	 */
+	if (!listener->binding)
+		return -ENODEV;
+	if (rdma_init_qp_attr(listener->binding, &attr, &mask))
 		return -EADDRNOTAVAIL;
 	mtu = fidfd_device_mtu(&ud->pd.attachment, attr.port_num);
 	if (mtu < 0)
@@ -448,11 +456,6 @@ static void fidfd_ud_close(struct fidfd_xprt *xprt)
 	fidfd_pd_close(&to_ud(xprt)->pd);
 }
 
-/* Datagrams are always copied, so there are no MRs. */
-static void fidfd_ud_trim(struct fidfd_xprt *xprt)
-{
-}
-
 static u64 fidfd_ud_buffer_bytes(const struct fidfd_xprt *xprt)
 {
 	return to_ud(xprt)->buffer_bytes;
@@ -461,16 +464,6 @@ static u64 fidfd_ud_buffer_bytes(const struct fidfd_xprt *xprt)
 static bool fidfd_ud_drained(const struct fidfd_xprt *xprt)
 {
 	return list_empty(&to_ud(xprt)->sending);
-}
-
-static u64 fidfd_ud_id_pack(struct fidfd_ud_id id)
-{
-	return (u64)id.qpn << 32 | id.qkey;
-}
-
-static u64 fidfd_ud_dest_id(const struct fidfd_dest *dest)
-{
-	return fidfd_ud_id_pack(dest->peer);
 }
 
 static bool fidfd_ud_next_caller(struct fidfd_xprt *xprt,
@@ -493,7 +486,8 @@ static int fidfd_ud_answer(struct fidfd_listener *listener,
 			   struct rdma_cm_id *id,
 			   const struct rdma_conn_param *request)
 {
-	struct fidfd_ud *ud = to_ud(listener->xprt);
+	struct fidfd_ud *ud =
+		to_ud(fidfd_listener_xprt(listener, &fidfd_ud_xprt));
 	struct fidfd_private_data pdata, answer = {
 		.code = FIDFD_REJECT_NONE,
 		.len = 1,
@@ -529,9 +523,9 @@ static int fidfd_ud_listener_event(struct rdma_cm_id *id,
 	return fidfd_listener_event(id, event, fidfd_ud_answer);
 }
 
-static int fidfd_ud_bind(struct fidfd_listener *listener, struct net *net,
-			 const struct fidfd_addr *addr,
-			 struct fidfd_domain *domain)
+static void *fidfd_ud_bind(struct fidfd_listener *listener,
+			   struct fidfd_addr *addr,
+			   const struct fidfd_domain *domain)
 {
 	static const struct fidfd_listener_type type = {
 		.handler = fidfd_ud_listener_event,
@@ -539,7 +533,7 @@ static int fidfd_ud_bind(struct fidfd_listener *listener, struct net *net,
 		.qp_type = IB_QPT_UD,
 	};
 
-	return fidfd_cm_bind(listener, &type, net, addr, domain);
+	return fidfd_cm_bind(listener, &type, addr, domain);
 }
 
 static struct fidfd_xprt *fidfd_ud_create(void)
@@ -577,16 +571,16 @@ static const struct fidfd_datagram_ops fidfd_ud_datagram_ops = {
 	.lookup_end = fidfd_lookup_end,
 	.dest_put = fidfd_dest_put,
 	.next_caller = fidfd_ud_next_caller,
-	.dest_id = fidfd_ud_dest_id,
 };
 
 const struct fidfd_xprt_ops fidfd_ud_xprt = {
+	.transport = FIDFD_TRANSPORT_UD,
 	.create = fidfd_ud_create,
 	.destroy = fidfd_ud_destroy,
 	.open = fidfd_ud_open,
 	.close = fidfd_ud_close,
-	.trim = fidfd_ud_trim,
 	.buffer_bytes = fidfd_ud_buffer_bytes,
+	.reaches = fidfd_cm_reaches,
 
 	.bind = fidfd_ud_bind,
 	.listen = fidfd_cm_listen,
