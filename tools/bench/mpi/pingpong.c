@@ -48,15 +48,27 @@ static double now(void)
 	return ts.tv_sec + ts.tv_nsec / 1e9;
 }
 
+/*
+ * Over libfabric, Open MPI's MPI_Send() spins without ever yielding, so on one
+ * CPU it would measure the scheduler's time slice. MPI_Wait() does yield.
+ */
+static void send_message(void)
+{
+	MPI_Request request;
+
+	MPI_Isend(tx, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD, &request);
+	MPI_Wait(&request, MPI_STATUS_IGNORE);
+}
+
 static void round_trips(int rounds)
 {
 	for (int i = 0; i < rounds; i++) {
 		if (!rank)
-			MPI_Send(tx, size, MPI_BYTE, 1, 0, MPI_COMM_WORLD);
+			send_message();
 		MPI_Recv(rx, size, MPI_BYTE, !rank, 0, MPI_COMM_WORLD,
 			 MPI_STATUS_IGNORE);
 		if (rank)
-			MPI_Send(tx, size, MPI_BYTE, 0, 0, MPI_COMM_WORLD);
+			send_message();
 	}
 	operations += 2ULL * rounds;
 }
