@@ -418,6 +418,83 @@ def monitor_reports_events_to_those_who_may_see_them() -> None:
     assert other.communicate()[0] == ""
 
 
+def row_of(table: str, first: object) -> dict[str, str]:
+    """The first row that begins with that cell, by its headings."""
+    heading, *rows = (line.split() for line in table.splitlines())
+    return next(dict(zip(heading, row)) for row in rows
+                if row[0] == str(first))
+
+
+@test
+def each_connection_names_its_transport() -> None:
+    node = Node(local=True)
+    a, near, far = Endpoint(node), Endpoint(node), Endpoint(Node())
+    only_us = "-p", str(os.getpid())
+    records = monitor("-j", "-n", "4", *only_us)
+    lines = monitor("-n", "4", *only_us)
+    for peer, size in (near, 1000), (far, 3000):
+        peer.post(RECV, size)
+        a.post(SEND, size, node.insert(peer.port))
+        a.reap()
+        peer.reap()
+
+    wanted = {(a.id, near.name): "local", (near.id, a.name): "local",
+              (a.id, far.name): "rc", (far.id, a.name): "rc"}
+    events = records.communicate(timeout=uapi.PATIENCE)[0].splitlines()
+    for shown in mine("peers"), map(json.loads, events):
+        assert wanted == {(each["id"], each["peer"]): each["transport"]
+                          for each in shown}
+    matches(lines.communicate(timeout=uapi.PATIENCE)[0],
+            rf" connected {near.name} \(via local\)$",
+            rf" connected {far.name} \(via rc\)$")
+    table = text("show", "peers", *only_us)
+    expect(row_of(table, near.id), TRANSPORT="local")
+    expect(row_of(table, far.id), TRANSPORT="rc")
+
+    # Headers count too, so each sum is a little more than its payload.
+    endpoints = mine("endpoints")
+    (owner,) = parsed("stat", *only_us)
+    for key, size in ("local_bytes", 1000), ("device_bytes", 3000):
+        heading = key.upper().replace("_", "-")
+        assert size <= endpoints[0][key] < size + 1000, endpoints[0]
+        assert owner[key] == sum(each[key] for each in endpoints)
+        assert prometheus()[f"fidfd_{key}_total"][1] >= size
+        for row in (row_of(text("stat", *only_us), os.getpid()),
+                    row_of(text("show", "endpoints", *only_us), a.id)):
+            assert size <= int(row[heading]) < size + 1000, row
+
+    for peer in near, far:
+        a.post(SEND, 70000, node.insert(peer.port))
+    matches(why(), rf"Peer {near.name} is connected \(via local\)",
+            rf"Peer {far.name} is connected \(via rc\)")
+
+
+@test
+def a_domain_without_a_device_is_called_local() -> None:
+    node, other = Node(address="127.0.0.1", local=True), Node()
+    a, b = Endpoint(node), Endpoint(node)
+    only_us = "-p", str(os.getpid())
+    b.post(RECV, 100, count=2)
+    a.post(SEND, 100, b.index)
+    a.reap()
+    b.reap()
+
+    alone, on_device = mine("domains")
+    expect(alone, id=object_id(node.domain), device=None)
+    rows = {each["device"]: each for each in parsed("stat", *only_us)}
+    expect(rows.pop("local"), sent=1, received=1, device_bytes=0)
+    expect(rows.pop(on_device["device"]), sent=0, local_bytes=0)
+    assert not rows
+    matches(text("stat", *only_us), r" root +local +1 +100 ")
+    matches(text("stat", "-m", *only_us), r'^fidfd_sent_total.*"local"} 1$')
+    expect(row_of(text("show", "domains"), alone["id"]), DEVICE="local")
+    expect(row_of(text("show", "endpoints"), a.id), DEVICE="local")
+    for device, owner in ("local", node), (on_device["device"], other):
+        shown = parsed("show", "domains", "-d", device, *only_us)["domains"]
+        assert [each["id"] for each in shown] == [object_id(owner.domain)]
+    matches(why(), f"at {b.name} with no device$")
+
+
 @test
 def monitors_are_limited_for_each_user() -> None:
     running = [monitor(user=NOBODY) for _ in range(16)]

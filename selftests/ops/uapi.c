@@ -50,15 +50,19 @@ long uapi_fabric(void)
 	return fidfd_open();
 }
 
-long uapi_domain(long fabric, const char *ipv4)
+/* With @local, an address that no device has gives a domain without one. */
+long uapi_domain(long fabric, const char *ipv4, long local)
 {
 	struct fidfd_device_find find =
 		FIDFD_ARG(fidfd_device_find, .addr = address(ipv4, 0));
 	int ret = fidfd_ioctl(fabric, FIDFD_DEVICE_FIND, &find);
 
-	if (ret)
+	if (ret == -ENODEV && local)
+		find.out_index = FIDFD_DEVICE_NONE;
+	else if (ret)
 		return ret;
 	return FIDFD_CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+			  .flags = local ? FIDFD_DOMAIN_LOCAL : 0,
 			  .device = find.out_index, .cache_entries = 64);
 }
 

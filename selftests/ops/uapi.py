@@ -51,17 +51,20 @@ def object_id(fd: int) -> int:
 
 
 class Node:
-    def __init__(self, av_name: bytes = b"") -> None:
+    def __init__(self, av_name: bytes = b"", address: str = ADDRESS,
+                 local: bool = False) -> None:
+        self.address = address
         self.fabric = run("fabric")
-        self.domain = run("domain", self.fabric, ADDRESS)
+        self.domain = run("domain", self.fabric, address, local)
         self.av = self.new_av(av_name)
         run("region", self.domain)
 
     def new_av(self, name: bytes = b"") -> int:
         return run("av", self.domain, name)
 
-    def insert(self, port: int) -> int:
-        return run("insert", self.domain, self.av, ADDRESS, port)
+    def insert(self, port: int, address: str = "") -> int:
+        return run("insert", self.domain, self.av, address or self.address,
+                   port)
 
 
 class Endpoint:
@@ -69,10 +72,10 @@ class Endpoint:
 
     def __init__(self, node: Node, entries: int = 64) -> None:
         self.cq = run("cq", node.domain, entries)
-        self.fd = run("endpoint", node.domain, self.cq, node.av, ADDRESS)
-        port = run("port", self.fd)
-        self.index = node.insert(port)
-        self.name = f"{ADDRESS}:{port}"
+        self.fd = run("endpoint", node.domain, self.cq, node.av, node.address)
+        self.port = run("port", self.fd)
+        self.index = node.insert(self.port)
+        self.name = f"{node.address}:{self.port}"
         self.id = object_id(self.fd)
 
     def post(self, opcode: int, size: int, peer: int = ANYONE,

@@ -20,6 +20,7 @@ _fidfd() {
 		# compgen would expand what a name holds.
 		words=$(fidfd show devices 2>/dev/null |
 			awk 'NR > 1 && $1 ~ /^[[:alnum:]_.-]+$/ { print $1 }')
+		[[ $command == doctor ]] || words+=' local'
 		;;
 	-i | --interval | -n | --count | -P | --port) ;;
 	*)

@@ -65,6 +65,7 @@ const struct nlattr *find(struct record rec, int type);
 uint64_t number(struct record rec, int type); /* 0 if it is absent */
 const char *name_in(struct record rec, int type); /* "" if it is absent */
 struct records nests(struct record rec, int type); /* free .at alone */
+uint64_t device_of(struct record rec); /* FIDFD_DEVICE_NONE if it has none */
 
 /* An attribute for people, or "-". The caller frees it. */
 char *describe(struct record rec, int type);
@@ -76,9 +77,10 @@ void print_json(struct record rec);
 
 bool module_loaded(void);
 struct records dump(enum fidfd_nl_cmd cmd, bool lists); /* under the filters */
+struct records own_objects(void); /* of this process, whatever the filters */
 void records_free(struct records *list);
 void subscribe(bool (*handle)(struct record event)); /* until that is false */
-const char *device_name(uint64_t index);
+const char *device_name(uint64_t index); /* "local" for FIDFD_DEVICE_NONE */
 
 /* text.c: names may hold any byte */
 

@@ -24,7 +24,7 @@ static const char help[] =
 	"\n"
 	"  -j, --json           print JSON\n"
 	"  -p, --pid PID        only this process (show, stat, top, monitor)\n"
-	"  -d, --device NAME    only this RDMA device\n"
+	"  -d, --device NAME    only this RDMA device, or \"local\" for none\n"
 	"  -m, --prometheus     print Prometheus's text format (stat)\n"
 	"  -i, --interval SECS  between samples; 1 (top)\n"
 	"  -n, --count N        stop after N samples or events (top, monitor)\n"

@@ -13,10 +13,15 @@ static void print_line(struct record event)
 		int attr;
 		const char *after;
 	} words[] = {
-		{ " pid ", FIDFD_A_PID, "" }, { " (", FIDFD_A_COMMAND, ")" },
-		{ " ", FIDFD_A_DEVICE, "" },  { " endpoint ", FIDFD_A_ID, "" },
-		{ " ", FIDFD_A_EVENT, "" },   { " ", FIDFD_A_OPCODE, "" },
-		{ " ", FIDFD_A_PEER, "" },    { ": ", FIDFD_A_ERROR, "" },
+		{ " pid ", FIDFD_A_PID, "" },
+		{ " (", FIDFD_A_COMMAND, ")" },
+		{ " ", FIDFD_A_DEVICE, "" },
+		{ " endpoint ", FIDFD_A_ID, "" },
+		{ " ", FIDFD_A_EVENT, "" },
+		{ " ", FIDFD_A_OPCODE, "" },
+		{ " ", FIDFD_A_PEER, "" },
+		{ ": ", FIDFD_A_ERROR, "" },
+		{ " (via ", FIDFD_A_TRANSPORT, ")" },
 	};
 	uint64_t ms = number(event, FIDFD_A_TIME_NS) / 1000000;
 	time_t seconds = ms / 1000;

@@ -5,12 +5,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include <linux/genetlink.h>
 
 #include "fidfd.h"
 
 #define EVENT_BUFFER (4 << 20)
+#define NO_DEVICE_NAME "local" /* as the provider calls such a domain */
 
 static struct mnl_socket *sock;
 static uint16_t family;
@@ -169,6 +171,8 @@ const char *device_name(uint64_t index)
 	static uint64_t unknown = UINT64_MAX;
 	static char gone[32];
 
+	if (index == FIDFD_DEVICE_NONE)
+		return NO_DEVICE_NAME;
 	if (!known_device(index) && index != unknown) {
 		unknown = index;
 		load_devices();
@@ -183,6 +187,8 @@ static uint64_t chosen_device(void)
 	     device++)
 		if (!strcmp(name_in(*device, FIDFD_A_NAME), options.device))
 			return number(*device, FIDFD_A_DEVICE);
+	if (!strcmp(options.device, NO_DEVICE_NAME))
+		return FIDFD_DEVICE_NONE;
 	die(1, "no usable RDMA device is called \"%s\"", options.device);
 }
 
@@ -228,6 +234,16 @@ struct records dump(enum fidfd_nl_cmd cmd, bool lists)
 	if (cmd == FIDFD_CMD_GET_OBJECTS && !list.count)
 		check_permission();
 	return list;
+}
+
+/* module_loaded() must have been true. */
+struct records own_objects(void)
+{
+	struct nlmsghdr *msg =
+		request(family, FIDFD_CMD_GET_OBJECTS, NLM_F_DUMP);
+
+	mnl_attr_put_u64(msg, FIDFD_A_PID, getpid());
+	return collect(msg);
 }
 
 struct listener {

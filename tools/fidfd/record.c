@@ -169,6 +169,12 @@ struct records nests(struct record rec, int type)
 	return list;
 }
 
+uint64_t device_of(struct record rec)
+{
+	return find(rec, FIDFD_A_DEVICE) ? number(rec, FIDFD_A_DEVICE) :
+					   FIDFD_DEVICE_NONE;
+}
+
 /* In lower case; good until the next call. */
 const char *attr_name(int type)
 {

@@ -16,13 +16,21 @@ struct column {
 	char *(*describe)(struct record rec);
 };
 
-static char *transport(struct record rec)
+static char *link_type(struct record rec)
 {
 	uint64_t flags = number(rec, FIDFD_A_DEVICE_FLAGS);
 
 	if (flags & FIDFD_DEVICE_IWARP)
 		return format("iWARP");
 	return format(flags & FIDFD_DEVICE_ROCE ? "RoCE" : "InfiniBand");
+}
+
+/* A listener has no domain, and so is neither on a device nor without one. */
+static char *device(struct record rec)
+{
+	if (number(rec, FIDFD_A_KIND) == FIDFD_NL_PEP)
+		return describe(rec, FIDFD_A_DEVICE);
+	return printable(device_name(device_of(rec)));
 }
 
 static char *liveness(struct record rec)
@@ -84,26 +92,28 @@ static const struct section {
 	struct column columns[MAX_COLUMNS];
 } sections[] = {
 	{ "devices", FIDFD_CMD_GET_DEVICES, KIND(DEVICE), {
-		COLUMN("DEVICE", NAME), DERIVED("TRANSPORT", transport),
+		COLUMN("DEVICE", NAME), DERIVED("TRANSPORT", link_type),
 		COLUMN(">MTU", MTU) } },
 	{ "fabrics", FIDFD_CMD_GET_OBJECTS, KIND(FABRIC), {
 		COLUMN(">FABRIC", ID), COLUMN(">USER-OBJECTS", USER_OBJECTS),
 		COLUMN(">USER-CHANNELS", USER_CHANNELS) } },
 	{ "domains", FIDFD_CMD_GET_OBJECTS, KIND(DOMAIN), {
-		COLUMN(">DOMAIN", ID), COLUMN("DEVICE", DEVICE),
+		COLUMN(">DOMAIN", ID), DERIVED("DEVICE", device),
 		DERIVED("STATE", liveness), COLUMN(">PINNED", PINNED_BYTES),
 		COLUMN(">CACHED", CACHE_ENTRIES), COLUMN(">FAULTS", FAULTS) } },
 	{ "endpoints", FIDFD_CMD_GET_OBJECTS, KIND(EP) | KIND(PEP), {
 		COLUMN(">ENDPOINT", ID), DERIVED("TYPE", type),
-		COLUMN("DEVICE", DEVICE), COLUMN("STATE", STATE),
+		DERIVED("DEVICE", device), COLUMN("STATE", STATE),
 		COLUMN("ADDRESS", LOCAL), DERIVED(">TX", transmits),
 		DERIVED(">RX", receives), DERIVED(">HELD", held),
-		COLUMN(">CHANNELS", CHANNELS) } },
+		COLUMN(">CHANNELS", CHANNELS), COLUMN("TRANSPORT", TRANSPORT),
+		COLUMN(">LOCAL-BYTES", LOCAL_BYTES),
+		COLUMN(">DEVICE-BYTES", DEVICE_BYTES) } },
 	{ "peers", FIDFD_CMD_GET_PARTS, KIND(PEER), {
 		COLUMN(">ENDPOINT", ID), COLUMN("PEER", PEER),
 		COLUMN("STATE", STATE), COLUMN(">CREDITS", CREDITS),
 		COLUMN(">CREDIT-BYTES", CREDIT_BYTES), COLUMN(">QUEUED", QUEUED),
-		COLUMN(">HELD", HELD) } },
+		COLUMN(">HELD", HELD), COLUMN("TRANSPORT", TRANSPORT) } },
 	{ "queues", FIDFD_CMD_GET_OBJECTS,
 	  KIND(EQ) | KIND(CQ) | KIND(CNTR) | KIND(WAITSET) | KIND(POLLSET), {
 		COLUMN(">QUEUE", ID), COLUMN("KIND", KIND),

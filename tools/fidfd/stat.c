@@ -29,6 +29,10 @@ static const struct metric {
 	{ FIDFD_A_FAILED, ">FAILED", false, false, "Operations that failed" },
 	{ FIDFD_A_FAULTS, NULL, false, false, "Operations that waited for a page" },
 	{ FIDFD_A_PINNED_BYTES, ">PINNED", true, true, "Bytes pinned now" },
+	{ FIDFD_A_LOCAL_BYTES, ">LOCAL-BYTES", true, false,
+	  "Bytes sent or moved by the local transport, with headers" },
+	{ FIDFD_A_DEVICE_BYTES, ">DEVICE-BYTES", true, false,
+	  "Bytes sent or moved by the RDMA device, with headers" },
 	{ FIDFD_A_WORKER_NS, ">CPU", false, false, "CPU time of kernel workers" },
 };
 
@@ -51,19 +55,35 @@ struct sample {
 	double time;
 };
 
+/* These count again, by transport, what the other metrics count by operation. */
+static bool by_transport(size_t m)
+{
+	return metrics[m].attr == FIDFD_A_LOCAL_BYTES ||
+	       metrics[m].attr == FIDFD_A_DEVICE_BYTES;
+}
+
+/* An older module does not count by transport, and a zero would be untrue. */
+static bool counted(const struct owner *owner, size_t m)
+{
+	return !by_transport(m) ||
+	       find(attr_nest(find(owner->domain, FIDFD_A_TOTALS)),
+		    metrics[m].attr);
+}
+
+static int compare(uint64_t x, uint64_t y)
+{
+	return (x > y) - (x < y);
+}
+
 static int compare_owners(const void *left, const void *right)
 {
-	static const int keys[] = { FIDFD_A_PID, FIDFD_A_UID, FIDFD_A_DEVICE };
-	const struct owner *a = left, *b = right;
+	struct record a = ((const struct owner *)left)->domain;
+	struct record b = ((const struct owner *)right)->domain;
+	int order = compare(number(a, FIDFD_A_PID), number(b, FIDFD_A_PID));
 
-	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
-		uint64_t x = number(a->domain, keys[i]);
-		uint64_t y = number(b->domain, keys[i]);
-
-		if (x != y)
-			return x < y ? -1 : 1;
-	}
-	return 0;
+	if (!order)
+		order = compare(number(a, FIDFD_A_UID), number(b, FIDFD_A_UID));
+	return order ?: compare(device_of(a), device_of(b));
 }
 
 static int busiest_first(const void *left, const void *right)
@@ -72,7 +92,8 @@ static int busiest_first(const void *left, const void *right)
 	double gap = 0;
 
 	for (size_t m = 0; m < METRICS; m++)
-		if (metrics[m].heading && metrics[m].bytes && !metrics[m].gauge)
+		if (metrics[m].heading && metrics[m].bytes &&
+		    !metrics[m].gauge && !by_transport(m))
 			gap += b->rates[m] - a->rates[m];
 	return gap ? (gap > 0) - (gap < 0) : compare_owners(a, b);
 }
@@ -128,7 +149,7 @@ static void print_labels(struct record domain, bool json)
 	       number(domain, FIDFD_A_PID), number(domain, FIDFD_A_UID));
 	quote(name_in(domain, FIDFD_A_COMMAND));
 	fputs(json ? ",\"device\":" : ",device=", stdout);
-	quote(device_name(number(domain, FIDFD_A_DEVICE)));
+	quote(device_name(device_of(domain)));
 }
 
 static void print_prometheus(const struct sample *s)
@@ -145,6 +166,8 @@ static void print_prometheus(const struct sample *s)
 		for (size_t i = 0; i < s->count; i++) {
 			uint64_t value = s->owners[i].values[m];
 
+			if (!counted(&s->owners[i], m))
+				continue;
 			fputs(name, stdout);
 			print_labels(s->owners[i].domain, false);
 			if (m == WORKER)
@@ -165,6 +188,8 @@ static void print_as_json(const struct sample *s, bool rates)
 		fputs(i ? "," : "", stdout);
 		print_labels(owner->domain, true);
 		for (size_t m = 0; m < METRICS; m++) {
+			if (!counted(owner, m))
+				continue;
 			printf(",\"%s", attr_name(metrics[m].attr));
 			if (rates && !metrics[m].gauge)
 				printf("_per_s\":%.1f", owner->rates[m]);
@@ -180,6 +205,8 @@ static char *describe_metric(const struct owner *owner, size_t m, bool rates)
 {
 	uint64_t value = owner->values[m];
 
+	if (!counted(owner, m))
+		return format("-");
 	if (m == WORKER)
 		return rates ? format("%.1f%%", owner->rates[m] / 1e7) :
 			       format("%.3fs", value / 1e9);
@@ -202,7 +229,8 @@ static void print_as_table(const struct sample *s, bool rates)
 
 		table_cell(&table, describe(owner->domain, FIDFD_A_PID));
 		table_cell(&table, describe(owner->domain, FIDFD_A_UID));
-		table_cell(&table, describe(owner->domain, FIDFD_A_DEVICE));
+		table_cell(&table,
+			   printable(device_name(device_of(owner->domain))));
 		for (size_t m = 0; m < METRICS; m++)
 			if (metrics[m].heading)
 				table_cell(&table,

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* fidfd why: of a process's objects, those in which something waits. */
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -141,6 +142,27 @@ static void explain_matching(struct record ep)
 	free(messages.at);
 }
 
+static void say_transport(struct record rec)
+{
+	if (find(rec, FIDFD_A_TRANSPORT))
+		SAY(rec, " (via @)", FIDFD_A_TRANSPORT);
+}
+
+static const char *awaited(struct record peer, uint64_t stage)
+{
+	static const char *const stages[] = {
+		[FIDFD_STAGE_QUEUED] = "to start",
+		[FIDFD_STAGE_PAGE_FAULT] = "for a page of its buffer",
+		[FIDFD_STAGE_SENT] = "for the device",
+		[FIDFD_STAGE_AT_PEER] = "for the peer to take it",
+	};
+
+	if (stage == FIDFD_STAGE_SENT && find(peer, FIDFD_A_TRANSPORT) &&
+	    NUMBER(peer, TRANSPORT) == FIDFD_TRANSPORT_LOCAL)
+		return "for the local transport";
+	return stage < ARRAY_SIZE(stages) ? stages[stage] : "so far";
+}
+
 static void explain_peer(struct record peer)
 {
 	static const char *const states[] = {
@@ -152,20 +174,16 @@ static void explain_peer(struct record peer)
 			"gives no credit until it receives what it holds",
 		[FIDFD_STATE_UNREACHABLE] = "is unreachable",
 	};
-	static const char *const stages[] = {
-		[FIDFD_STAGE_QUEUED] = "to start",
-		[FIDFD_STAGE_PAGE_FAULT] = "for a page of its buffer",
-		[FIDFD_STAGE_SENT] = "for the device",
-		[FIDFD_STAGE_AT_PEER] = "for the peer to take it",
-	};
 	struct record oldest = attr_nest(find(peer, FIDFD_A_TRANSMIT));
-	uint64_t state = NUMBER(peer, STATE), stage = NUMBER(oldest, STAGE);
+	uint64_t state = NUMBER(peer, STATE);
 
 	SAY(peer, "  Peer @ ", FIDFD_A_PEER);
 	if (state < ARRAY_SIZE(states) && states[state])
-		printf("%s.\n", states[state]);
+		fputs(states[state], stdout);
 	else
-		SAY(peer, "is @.\n", FIDFD_A_STATE);
+		SAY(peer, "is @", FIDFD_A_STATE);
+	say_transport(peer);
+	puts(".");
 	if (!oldest.len)
 		return;
 	SAY(oldest, "    The oldest @, of @ bytes", FIDFD_A_OPCODE,
@@ -173,7 +191,7 @@ static void explain_peer(struct record peer)
 	if (find(oldest, FIDFD_A_TAG))
 		SAY(oldest, " with tag @", FIDFD_A_TAG);
 	SAY(oldest, ", has waited @", FIDFD_A_AGE_MS);
-	printf(" %s.\n", stage < ARRAY_SIZE(stages) ? stages[stage] : "so far");
+	printf(" %s.\n", awaited(peer, NUMBER(oldest, STAGE)));
 }
 
 /* Peers come in the order of their endpoints, so @peers only moves on. */
@@ -208,8 +226,12 @@ static void explain_endpoint(struct record ep, struct records peers)
 {
 	struct record failure = attr_nest(find(ep, FIDFD_A_FAILURE));
 
-	SAY(ep, "\nendpoint @ (@, @) at @ on @\n", FIDFD_A_ID, FIDFD_A_TYPE,
-	    FIDFD_A_STATE, FIDFD_A_LOCAL, FIDFD_A_DEVICE);
+	SAY(ep, "\nendpoint @ (@, @) at @", FIDFD_A_ID, FIDFD_A_TYPE,
+	    FIDFD_A_STATE, FIDFD_A_LOCAL);
+	SAY(ep, find(ep, FIDFD_A_DEVICE) ? " on @" : " with no device",
+	    FIDFD_A_DEVICE);
+	say_transport(ep);
+	putchar('\n');
 	explain_matching(ep);
 	explain_bounds(ep);
 	if (NUMBER(ep, TRANSMITS))
@@ -220,6 +242,8 @@ static void explain_endpoint(struct record ep, struct records peers)
 	if (failure.len)
 		SAY(failure, "  The connection to @ failed @ ago: @.\n",
 		    FIDFD_A_PEER, FIDFD_A_AGE_MS, FIDFD_A_ERROR);
+	if (NUMBER(failure, ERROR) == ENETUNREACH)
+		puts("  Only an endpoint at an RDMA device's address reaches other nodes.");
 }
 
 static void explain_queue(struct record queue)
