@@ -4,6 +4,7 @@
 # shellcheck source=selftests/common/tap.sh disable=SC2317
 . "$(dirname "$0")/../common/tap.sh"
 
+export FI_FIDFD_LOCAL=0
 port=7475
 log=$(mktemp)
 trap 'rm -f "$log"; jobs -p | xargs -r kill' EXIT
@@ -56,8 +57,20 @@ the_client_falls_back_for_an_old_server() {
 		says 'verbs: four' mixed_echo "$FIDFD_TEST_ADDR" $((port + 2)) four
 }
 
+a_server_on_this_node_is_reached_without_the_device() {
+	local address
+
+	serve verbs env -u FI_FIDFD_LOCAL mixed_echo -l "$FIDFD_TEST_ADDR" $((port + 4)) || return
+	for address in "$FIDFD_TEST_ADDR" 127.0.0.1; do
+		says five raw_client "$address" $((port + 4)) five || return
+	done
+	fidfd_has_received 2 &&
+		fidfd -j stat -p "$server" | grep -q '"local_bytes":[1-9].*"device_bytes":0,'
+}
+
 for name in one_loop_serves_both_providers the_uapi_alone_is_enough \
-	a_refused_client_says_so the_client_falls_back_for_an_old_server; do
+	a_refused_client_says_so the_client_falls_back_for_an_old_server \
+	a_server_on_this_node_is_reached_without_the_device; do
 	report "$name" "$name"
 done
 echo "1..$count"

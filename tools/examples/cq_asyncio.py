@@ -87,7 +87,8 @@ async def run(address: str, count: int) -> int:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("address", help="IP address of a local RDMA link")
+    parser.add_argument("address",
+                        help="127.0.0.1, or an RDMA link's IP address")
     parser.add_argument("-n", "--count", type=int, default=10,
                         help="messages to send (default: %(default)s)")
     args = parser.parse_args()

@@ -51,8 +51,8 @@ static struct fi_info *find_provider(const char *address)
 			 &info);
 	fi_freeinfo(hints);
 	if (ret)
-		errx(1, "fidfd has no device at %s: %s", address,
-		     fi_strerror(-ret));
+		errx(1, "fidfd has no device or local domain at %s: %s",
+		     address, fi_strerror(-ret));
 	return info;
 }
 

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <err.h>
 #include <poll.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,6 +34,29 @@ static struct fidfd_addr parse_address(const char *ip, const char *port)
 		errx(2, "%s is not an IP address", ip);
 	addr.port = htons(atoi(port));
 	return addr;
+}
+
+/*
+ * On the first device; given an address, FIDFD_DEVICE_FIND finds that one's.
+ * With the local transport, a server on this node needs no device at all.
+ */
+static int open_domain(int fabric)
+{
+	struct fidfd_device_find device = FIDFD_ARG(fidfd_device_find);
+	struct fidfd_query query = FIDFD_ARG(fidfd_query);
+	bool local;
+	int ret;
+
+	must(fidfd_ioctl(fabric, FIDFD_QUERY, &query), "FIDFD_QUERY");
+	local = query.out_features & FIDFD_FEAT_LOCAL;
+	ret = fidfd_ioctl(fabric, FIDFD_DEVICE_FIND, &device);
+	if (ret == -ENODEV && local)
+		device.out_index = FIDFD_DEVICE_NONE;
+	else
+		must(ret, "FIDFD_DEVICE_FIND");
+	return CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+		    .flags = local ? FIDFD_DOMAIN_LOCAL : 0,
+		    .device = device.out_index);
 }
 
 static struct fidfd_cqe await_completion(const struct fidfd_cq_reader *cq)
@@ -89,7 +113,6 @@ static void echo(int ep, const struct fidfd_cq_reader *cq, const char *text)
 
 int main(int argc, char **argv)
 {
-	struct fidfd_device_find device = FIDFD_ARG(fidfd_device_find);
 	int fabric, domain, eq, cq_fd, ep;
 	struct fidfd_addr server;
 	struct fidfd_cq_reader cq;
@@ -98,11 +121,7 @@ int main(int argc, char **argv)
 		errx(2, "usage: ADDRESS PORT TEXT...");
 	server = parse_address(argv[1], argv[2]);
 	fabric = must(fidfd_open(), FIDFD_DEVICE_PATH);
-	/* The first device. Given a local address, this finds that one's. */
-	must(fidfd_ioctl(fabric, FIDFD_DEVICE_FIND, &device),
-	     "FIDFD_DEVICE_FIND");
-	domain = CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
-		      .device = device.out_index);
+	domain = open_domain(fabric);
 	eq = CALL(fabric, FIDFD_EQ_CREATE, fidfd_eq_create);
 	cq_fd = CALL(domain, FIDFD_CQ_CREATE, fidfd_cq_create,
 		     .entries = ENTRIES);
