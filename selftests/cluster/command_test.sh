@@ -21,13 +21,15 @@ listening() {
 doctors_meet() {
 	local listener
 
-	timeout 300 "$nobody" fidfd doctor --listen >"$FIDFD_TEST_OUT/doctor" 2>&1 &
+	timeout 300 env -u FI_FIDFD_LOCAL "$nobody" fidfd doctor --listen \
+		>"$FIDFD_TEST_OUT/doctor" 2>&1 &
 	listener=$!
 	eventually "$listener" listening || return
-	capture on-peer fidfd doctor "$FIDFD_TEST_ADDR"
+	capture on-peer env -u FI_FIDFD_LOCAL fidfd doctor "$FIDFD_TEST_ADDR"
 	show_output
-	((status == 0)) && printed 1 '^ok +peer' && wait "$listener" &&
-		grep -qE '^ok +peer' "$FIDFD_TEST_OUT/doctor"
+	((status == 0)) && printed 1 "^ok +peer .* with $FIDFD_TEST_ADDR$" &&
+		wait "$listener" &&
+		grep -qE '^ok +peer .* the other node$' "$FIDFD_TEST_OUT/doctor"
 }
 
 rank_is_stuck() {

@@ -36,7 +36,7 @@ install_modules() {
 
 	if [[ ! -d $tree ]]; then
 		mkdir -p "$tree"/{extra,"$1"}
-		cp "$FIDFD_TEST_MODULE" "$tree/extra"
+		cp "$FIDFD_TEST_MODULE" "$tree/extra/fidfd.ko"
 		cp "$(modinfo -n ib_core)" "$tree/$1"
 	fi
 	mount --bind "$tree" "/lib/modules/$release"
@@ -51,6 +51,64 @@ a_healthy_node_passes_for_any_user() {
 	((status == 0)) && python3 -c 'import json, sys
 checks = {each["check"]: each["result"] for each in json.load(sys.stdin)}
 sys.exit(len(checks) != 8 or set(checks.values()) != {"ok"})' <<<"$output" && return
+	show_output
+	return 1
+}
+
+# watched COMMAND...: also set $transports, to those of the connections made.
+watched() {
+	local deadline monitor
+
+	rm -f "$scratch/log"
+	fidfd monitor >"$scratch/events" 2>"$scratch/log" &
+	monitor=$!
+	until grep -qs waiting "$scratch/log"; do
+		kill -0 "$monitor" || return
+		sleep 0.1
+	done
+	"$@"
+	# The events of closing come after those of connecting.
+	deadline=$((SECONDS + 30))
+	until grep -q disconnected "$scratch/events" || ((SECONDS > deadline)); do
+		sleep 0.1
+	done
+	kill "$monitor"
+	transports=$(sed -n 's/.* connected .*(via \(.*\))$/\1/p' "$scratch/events" |
+		uniq | xargs)
+}
+
+both_transports_are_checked() {
+	watched capture env -u FI_FIDFD_LOCAL "$nobody" fidfd doctor
+	[[ $status == 0 && $transports == 'local rc' ]] && printed 8 '^ok ' &&
+		printed 1 '^ok +loopback .* and by the local transport$' && return
+	show_output
+	return 1
+}
+
+the_local_transport_is_turned_off() {
+	watched capture env FI_FIDFD_LOCAL=No fidfd doctor
+	[[ $status == 0 && $transports == rc ]] &&
+		printed 1 '^ok +loopback .*FI_FIDFD_LOCAL turns' && return
+	show_output
+	return 1
+}
+
+# Both ends could use the local transport, which would leave the device untested.
+a_peer_on_this_node_is_reached_by_the_device() {
+	local doctor=(env -u FI_FIDFD_LOCAL timeout 300 fidfd doctor) listener
+
+	"${doctor[@]}" --listen >"$scratch/listener" 2>&1 &
+	listener=$!
+	until grep -qs 'now run' "$scratch/listener"; do
+		kill -0 "$listener" || return
+		sleep 0.1
+	done
+	watched capture "${doctor[@]}" "$FIDFD_TEST_ADDR"
+	((status == 0)) || kill "$listener"
+	wait "$listener" && [[ $transports == 'local rc' ]] &&
+		grep -q ' connected .*:7470 (via rc)' "$scratch/events" &&
+		grep -qE '^ok +peer .*same node' "$scratch/listener" &&
+		printed 1 '^ok +peer .*same node' && return
 	show_output
 	return 1
 }
@@ -88,13 +146,13 @@ nobody_listens_at_the_peer() {
 	diagnosed failed peer 'refused.*--listen'
 }
 
-# Its two ends need a channel each.
+# Its two ends need a QP each. The local transport, which needs none, passes.
 loopback_fails() {
 	local knob=/sys/module/fidfd/parameters/user_channels limit
 
 	limit=$(<"$knob")
 	echo 1 >"$knob"
-	capture "$nobody" fidfd doctor
+	capture env -u FI_FIDFD_LOCAL "$nobody" fidfd doctor
 	echo "$limit" >"$knob"
 	diagnosed failed loopback connecting
 }
@@ -133,6 +191,21 @@ link_has_no_address() {
 		rdma link add scratch_rdma type "$FIDFD_TEST_DRIVER" netdev scratch0
 	capture env FI_PROVIDER=udp fidfd doctor -d scratch_rdma
 	diagnosed failed address 'ip address add'
+}
+
+# A container that has a network of its own sees the device, but no address of it.
+one_node_works_beside_a_useless_device() {
+	capture env -u FI_FIDFD_LOCAL unshare -n \
+		sh -c 'ip link set lo up && exec fidfd doctor'
+	diagnosed failed address 'ip address add' &&
+		printed 1 '^ok +loopback +one node works'
+}
+
+lo_is_down() {
+	ip link set lo down
+	capture env -u FI_FIDFD_LOCAL FI_PROVIDER=udp fidfd doctor
+	ip link set lo up
+	diagnosed warning address 'lo is down.*ip link set lo up'
 }
 
 link_is_down() {
@@ -206,11 +279,13 @@ run() {
 
 run a_healthy_node_passes_for_any_user provider_not_in_the_path \
 	provider_damaged provider_filtered_out libfabric_damaged no_such_device \
-	nobody_listens_at_the_peer
+	nobody_listens_at_the_peer both_transports_are_checked \
+	the_local_transport_is_turned_off a_peer_on_this_node_is_reached_by_the_device \
+	one_node_works_beside_a_useless_device
 if [[ $FIDFD_TEST_GUEST ]]; then
 	run loopback_fails device_node_missing device_node_stale device_node_private \
 		another_release_is_loaded an_upgrade_is_not_loaded_yet \
-		link_has_no_address link_is_down unloading_ends_a_monitor \
+		lo_is_down link_has_no_address link_is_down unloading_ends_a_monitor \
 		other_commands_name_the_missing_module module_not_installed \
 		module_not_loaded module_not_signed vendor_stack_without_headers
 	if [[ $(modinfo -F vermagic "$FIDFD_TEST_MODULE") == *modversions* ]]; then

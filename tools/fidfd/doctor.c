@@ -31,7 +31,7 @@ static const struct check {
 	[VERSIONS]	= { "versions", check_versions, 1 << NODE },
 	[LOOPBACK]	= { "loopback", check_loopback,
 			    1 << ADDRESS | 1 << PROVIDER | 1 << VERSIONS },
-	[PEER]		= { "peer", check_peer, 1 << LOOPBACK },
+	[PEER]		= { "peer", check_peer, 1 << ADDRESS | 1 << LOOPBACK },
 };
 
 /* clang-format on */
@@ -60,6 +60,15 @@ static void print_diagnosis(enum step step, struct diagnosis diagnosis)
 	putchar('}');
 }
 
+/* The local transport can be checked even if the device is of no use. */
+static unsigned int needs(enum step step, const struct host *host)
+{
+	if (step == LOOPBACK && !host->no_local && *host->loopback &&
+	    !options.device)
+		return checks[step].needs & ~(1 << ADDRESS);
+	return checks[step].needs;
+}
+
 int cmd_doctor(void)
 {
 	enum step last = options.operand || options.listen ? PEER : LOOPBACK;
@@ -69,7 +78,7 @@ int cmd_doctor(void)
 	if (options.operand && options.listen)
 		die(EXIT_USAGE, "give either --listen or an address");
 	for (enum step step = 0; step <= last; step++) {
-		unsigned int lacks = checks[step].needs & missing;
+		unsigned int lacks = needs(step, &host) & missing;
 		struct diagnosis diagnosis = { .result = SKIPPED };
 
 		if (lacks)

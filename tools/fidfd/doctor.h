@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* The doctor's checks: of the module (kernel.c), and through libfabric. */
+/* The doctor's checks: of the module, of the network, and through libfabric. */
 #ifndef FIDFD_DOCTOR_H
 #define FIDFD_DOCTOR_H
 
@@ -9,13 +9,6 @@
 #include <rdma/fi_errno.h>
 
 #include "fidfd.h"
-
-/* What earlier checks have found out for later ones. */
-struct host {
-	int fabric;
-	struct fidfd_query query;
-	char address[NI_MAXHOST];
-};
 
 enum result {
 	PASSED,
@@ -30,6 +23,18 @@ struct diagnosis {
 	const char *cure;
 };
 
+/* What earlier checks have found out for later ones. */
+struct host {
+	int fabric;
+	struct fidfd_query query;
+	const char *no_local; /* why the local transport is off, or NULL */
+	bool one_node; /* FI_FIDFD_ONE_NODE */
+	struct diagnosis no_device; /* the link's warning, if it has no device */
+	char loopback[NI_MAXHOST]; /* "" if lo is down */
+	char address[NI_MAXHOST]; /* of @device; "" if none can be used */
+	char device[FIDFD_NAME_LEN];
+};
+
 #define PASS(...) ((struct diagnosis){ PASSED, format(__VA_ARGS__), NULL })
 #define WARN(cure, ...) \
 	((struct diagnosis){ WARNED, format(__VA_ARGS__), cure })
@@ -40,9 +45,13 @@ struct diagnosis {
 struct diagnosis check_stack(struct host *host);
 struct diagnosis check_module(struct host *host);
 struct diagnosis check_node(struct host *host);
+struct diagnosis check_versions(struct host *host);
+char *read_line(const char *path); /* the first, or "" */
+
+/* network.c */
 struct diagnosis check_link(struct host *host);
 struct diagnosis check_address(struct host *host);
-struct diagnosis check_versions(struct host *host);
+bool is_device_address(const struct host *host, const struct sockaddr *sa);
 
 /*
  * libfabric is loaded only here, so that the other commands start at once and
@@ -59,6 +68,7 @@ struct libfabric {
 extern struct libfabric libfabric;
 
 /* provider.c */
+bool variable_is(const char *name, bool value);
 struct diagnosis check_provider(struct host *host);
 
 /* transfer.c */

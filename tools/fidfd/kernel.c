@@ -1,9 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* The doctor's checks of the module, its device node and the RDMA devices. */
+/* The doctor's checks of the RDMA stack, the module and its device node. */
 #include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
-#include <ifaddrs.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,7 +37,7 @@ static char *first_line(FILE *file, int (*close)(FILE *file))
 	return format("%.*s", (int)strcspn(line, "\n"), line);
 }
 
-static char *read_line(const char *path)
+char *read_line(const char *path)
 {
 	return first_line(fopen(path, "re"), fclose);
 }
@@ -213,104 +212,6 @@ struct diagnosis check_node(struct host *host)
 			    " has mode %o, which keeps some users out",
 			    st.st_mode & 0777);
 	return PASS(FIDFD_DEVICE_PATH " is open to all users");
-}
-
-static bool find_device(const struct host *host, struct fidfd_device_find *find)
-{
-	find->size = sizeof(*find);
-	return !fidfd_ioctl(host->fabric, FIDFD_DEVICE_FIND, find);
-}
-
-static bool chosen(const struct fidfd_device_find *find)
-{
-	return !options.device || !strcmp(find->out_name, options.device);
-}
-
-/* With @port "*", any will do. A container may have no sysfs to say. */
-static bool port_active(const char *device, const char *port)
-{
-	char *pattern =
-		format("/sys/class/infiniband/%s/ports/%s/state", device, port);
-	bool active = false;
-	glob_t found;
-
-	if (glob(pattern, 0, NULL, &found))
-		return true;
-	for (size_t i = 0; i < found.gl_pathc; i++)
-		active |= !!strstr(read_line(found.gl_pathv[i]), "ACTIVE");
-	globfree(&found);
-	return active;
-}
-
-struct diagnosis check_link(struct host *host)
-{
-	struct fidfd_device_find find = {};
-	const char *down = NULL;
-	glob_t all;
-
-	for (; find_device(host, &find); find.index = find.out_index + 1) {
-		if (!chosen(&find))
-			continue;
-		if (port_active(find.out_name, "*"))
-			return PASS("%s is active", find.out_name);
-		down = format("%s", find.out_name);
-	}
-	if (down)
-		return FAIL(
-			"check the cable, ip link set NETDEV up, and on InfiniBand the subnet manager",
-			"no port of %s is active", down);
-	if (options.device)
-		return FAIL("choose one that fidfd show devices lists",
-			    "no usable RDMA device is called %s",
-			    options.device);
-	if (!glob("/sys/class/infiniband/*", 0, NULL, &all))
-		return FAIL(
-			"fidfd needs a device with fast memory registration, in this network namespace",
-			"%s is not usable", all.gl_pathv[0]);
-	return FAIL(
-		"load the adapter's driver; without one: rdma link add rxe0 type rxe netdev NETDEV",
-		"there is no RDMA device");
-}
-
-/* False for what cannot name this node to another one. */
-static bool to_fidfd_addr(const struct sockaddr *sa, struct fidfd_addr *addr)
-{
-	const struct sockaddr_in6 *sin6 = (const void *)sa;
-	const struct sockaddr_in *sin = (const void *)sa;
-
-	if (sa && sa->sa_family == AF_INET) {
-		memset(&addr->ip[10], 0xff, 2);
-		memcpy(&addr->ip[12], &sin->sin_addr, 4);
-		return true;
-	}
-	if (!sa || sa->sa_family != AF_INET6)
-		return false;
-	memcpy(addr->ip, &sin6->sin6_addr, sizeof(addr->ip));
-	return !IN6_IS_ADDR_LINKLOCAL(&sin6->sin6_addr);
-}
-
-struct diagnosis check_address(struct host *host)
-{
-	struct ifaddrs *all;
-
-	if (getifaddrs(&all))
-		die(1, "cannot list this node's addresses: %m");
-	for (struct ifaddrs *ifa = all; ifa; ifa = ifa->ifa_next) {
-		struct fidfd_device_find find = {};
-
-		if (!to_fidfd_addr(ifa->ifa_addr, &find.addr) ||
-		    !find_device(host, &find) || !chosen(&find) ||
-		    !port_active(find.out_name, format("%u", find.out_port)) ||
-		    getnameinfo(ifa->ifa_addr, sizeof(struct sockaddr_in6),
-				host->address, sizeof(host->address), NULL, 0,
-				NI_NUMERICHOST))
-			continue;
-		return PASS("%s on %s belongs to %s", host->address,
-			    ifa->ifa_name, find.out_name);
-	}
-	return FAIL(
-		"ip address add ADDRESS dev NETDEV; on InfiniBand that is the IPoIB link (modprobe ib_ipoib)",
-		"no active RDMA port has an IP address");
 }
 
 struct diagnosis check_versions(struct host *host)

@@ -12,6 +12,19 @@
 
 struct libfabric libfabric;
 
+/* Whether a boolean variable is set to @value, in one of libfabric's words. */
+bool variable_is(const char *name, bool value)
+{
+	static const char *const words[2][4] = { { "0", "false", "no", "off" },
+						 { "1", "true", "yes", "on" } };
+	const char *text = getenv(name) ?: "";
+
+	for (size_t i = 0; i < ARRAY_SIZE(words[value]); i++)
+		if (!strcasecmp(text, words[value][i]))
+			return true;
+	return false;
+}
+
 static bool load_libfabric(void)
 {
 	void *lib = dlopen("libfabric.so.1", RTLD_NOW);

@@ -21,10 +21,17 @@
 #define TIMEOUT_MS 60000
 #define DONE_LEN 2 /* the client's last message, once it is satisfied */
 
+#define WORK_WITH "messages, RMA and atomics work with "
+#define CHECK_MTU \
+	"check the link's MTU at both ends and in the switch, and see dmesg"
+#define SEE_LOG \
+	"FI_LOG_LEVEL=info and dmesg say more; --port picks another port"
+
 #define TRY(side, call) succeeded(side, #call, call)
 
 /* What is opened is left to the end of the process. */
 struct side {
+	const char *device; /* or NULL for the domain that has the address */
 	struct fi_info *info;
 	struct fid_fabric *fabric;
 	struct fid_domain *domain;
@@ -64,14 +71,14 @@ static bool resolve(struct side *side, const char *node, const char *port,
 		hints->caps = FI_MSG | FI_RMA | FI_ATOMIC;
 		hints->ep_attr->type = FI_EP_MSG;
 		hints->fabric_attr->prov_name = format("fidfd");
-		if (options.device)
-			hints->domain_attr->name = format("%s", options.device);
+		if (side->device)
+			hints->domain_attr->name = format("%s", side->device);
 		ret = libfabric.getinfo(FI_VERSION(1, 17), node, port, flags,
 					hints, &side->info);
 	}
 	if (ret == -FI_ENODATA)
 		side->error =
-			format("libfabric finds no fidfd device for %s", node);
+			format("libfabric finds no fidfd domain for %s", node);
 	return succeeded(side, "fi_getinfo", ret) &&
 	       succeeded(side, "fi_fabric",
 			 libfabric.fabric(side->info->fabric_attr,
@@ -247,49 +254,137 @@ static bool visit(struct side *side, const char *node, const char *port)
 	return add_atomically(side) && echo(side, DONE_LEN);
 }
 
-static struct diagnosis judge(const struct side *side, const char *with)
+/* What this process has sent or moved by one transport; 0 for an older module. */
+static uint64_t bytes_carried(int attr)
 {
-	const char *cure =
-		"check the link's MTU at both ends and in the switch, and see dmesg";
+	struct records objects = own_objects();
+	uint64_t bytes = 0;
 
-	if (!side->error)
-		return PASS("messages, RMA and atomics work with %s", with);
-	if (!side->stage && options.operand && with == options.operand)
-		cure = "run fidfd doctor --listen there first, and give the address that it prints";
-	else if (!side->stage)
-		cure = "FI_LOG_LEVEL=info and dmesg say more; --port picks another port";
-	return FAIL(cure, "%s", side->error);
+	for (struct record *rec = objects.at; rec != end_of(objects); rec++)
+		bytes += number(attr_nest(find(*rec, FIDFD_A_TOTALS)), attr);
+	records_free(&objects);
+	return bytes;
 }
 
-struct diagnosis check_loopback(struct host *host)
+/* The provider reads these anew for each fabric. */
+static void turn_local_off(void)
 {
-	static struct side server, client;
+	setenv("FI_FIDFD_LOCAL", "0", 1);
+	unsetenv("FI_FIDFD_ONE_NODE");
+}
+
+/* Serves and visits at one of our own addresses. Returns the side that failed. */
+static const struct side *visit_self(struct side pair[2], const char *address)
+{
+	struct side *server = &pair[0], *client = &pair[1];
 	struct sockaddr_in6 name; /* the port is in one place for both families */
 	size_t len = sizeof(name);
 	pthread_t thread;
 
-	if (!listen_at(&server, host->address, "0") ||
-	    !TRY(&server, fi_getname(&server.pep->fid, &name, &len)) ||
-	    !succeeded(&server, "pthread_create",
-		       -pthread_create(&thread, NULL, server_thread, &server)))
-		return judge(&server, NULL);
-	if (visit(&client, host->address, format("%u", ntohs(name.sin6_port))))
-		pthread_join(thread, NULL);
-	return judge(&client, "this node");
+	if (!listen_at(server, address, "0") ||
+	    !TRY(server, fi_getname(&server->pep->fid, &name, &len)) ||
+	    !succeeded(server, "pthread_create",
+		       -pthread_create(&thread, NULL, server_thread, server)))
+		return server;
+	if (!visit(client, address, format("%u", ntohs(name.sin6_port))))
+		return client;
+	pthread_join(thread, NULL);
+	return NULL;
 }
 
+static struct diagnosis check_local(const struct host *host)
+{
+	static struct side pair[2];
+	const struct side *failed = visit_self(
+		pair, *host->address ? host->address : host->loopback);
+
+	if (failed)
+		return FAIL("FI_LOG_LEVEL=info and dmesg say more",
+			    "by the local transport: %s", failed->error);
+	if (bytes_carried(FIDFD_A_DEVICE_BYTES))
+		return WARN("install one release of all packages",
+			    "the provider does not use the local transport");
+	return PASS(
+		"one node works: messages, RMA and atomics pass by the local transport");
+}
+
+static struct diagnosis device_failure(const struct side *side)
+{
+	return FAIL(side->stage ? CHECK_MTU : SEE_LOG, "%s", side->error);
+}
+
+static struct diagnosis check_device(const struct host *host)
+{
+	uint64_t local_bytes = bytes_carried(FIDFD_A_LOCAL_BYTES);
+	const struct side *failed;
+	static struct side pair[2];
+
+	turn_local_off();
+	pair[0].device = host->device;
+	pair[1].device = host->device;
+	failed = visit_self(pair, host->address);
+	if (failed)
+		return device_failure(failed);
+	if (bytes_carried(FIDFD_A_LOCAL_BYTES) != local_bytes)
+		return FAIL(
+			"install one release of all packages",
+			"%s is untested: the provider ignores FI_FIDFD_LOCAL=0",
+			host->device);
+	if (host->no_local)
+		return PASS(WORK_WITH "this node, by %s; %s", host->device,
+			    host->no_local);
+	return PASS(WORK_WITH "this node, by %s and by the local transport",
+		    host->device);
+}
+
+struct diagnosis check_loopback(struct host *host)
+{
+	struct diagnosis local = {}, device;
+
+	if (!host->no_local)
+		local = check_local(host);
+	if (local.result == FAILED || !*host->address)
+		return local;
+	device = check_device(host);
+	return device.result == PASSED && local.result == WARNED ? local :
+								   device;
+}
+
+/* check_device() has turned the local transport off, so no peer can use it. */
 struct diagnosis check_peer(struct host *host)
 {
 	const char *port = format("%lu", options.port);
+	const char *peer = options.operand ?: "the other node";
 	static struct side side;
 
+	if (host->no_device.finding)
+		return FAIL(host->no_device.cure, "%s",
+			    host->no_device.finding);
+
+	side.device = options.device;
 	if (options.operand) {
-		visit(&side, options.operand, port);
+		if (!visit(&side, peer, port) && !side.stage)
+			return FAIL(
+				"run fidfd doctor --listen there first, and give the address that it prints",
+				"%s", side.error);
 	} else if (listen_at(&side, host->address, port)) {
 		fprintf(stderr,
 			"fidfd: now run on the other node: fidfd doctor -P %s %s\n",
 			port, host->address);
 		serve(&side);
 	}
-	return judge(&side, options.operand ?: "the other node");
+	if (side.error)
+		return device_failure(&side);
+	if (is_device_address(host, side.info->dest_addr))
+		return PASS(
+			WORK_WITH
+			"a peer on this same node, by %s; that tests no link",
+			side.info->domain_attr->name);
+	if (host->one_node)
+		return WARN(
+			"unset FI_FIDFD_ONE_NODE for a job on several nodes",
+			WORK_WITH
+			"%s, but FI_FIDFD_ONE_NODE hides the device from programs",
+			peer);
+	return PASS(WORK_WITH "%s", peer);
 }

@@ -1,0 +1,184 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * The doctor's checks of the RDMA devices and this node's addresses. They find
+ * out which transports the later checks can use.
+ */
+#include <glob.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <string.h>
+
+#include <rdma/fidfd_raw.h>
+
+#include "doctor.h"
+
+#define LO_UP "as root: ip link set lo up"
+
+static bool find_device(const struct host *host, struct fidfd_device_find *find)
+{
+	find->size = sizeof(*find);
+	return !fidfd_ioctl(host->fabric, FIDFD_DEVICE_FIND, find);
+}
+
+static bool chosen(const struct fidfd_device_find *find)
+{
+	return !options.device || !strcmp(find->out_name, options.device);
+}
+
+/* With @port "*", any will do. A container may have no sysfs to say. */
+static bool port_active(const char *device, const char *port)
+{
+	char *pattern =
+		format("/sys/class/infiniband/%s/ports/%s/state", device, port);
+	bool active = false;
+	glob_t found;
+
+	if (glob(pattern, 0, NULL, &found))
+		return true;
+	for (size_t i = 0; i < found.gl_pathc; i++)
+		active |= !!strstr(read_line(found.gl_pathv[i]), "ACTIVE");
+	globfree(&found);
+	return active;
+}
+
+static struct ifaddrs *list_addresses(void)
+{
+	struct ifaddrs *all;
+
+	if (getifaddrs(&all))
+		die(1, "cannot list this node's addresses: %m");
+	return all;
+}
+
+static bool to_text(const struct sockaddr *sa, char text[NI_MAXHOST])
+{
+	return sa && !getnameinfo(sa, sizeof(struct sockaddr_in6), text,
+				  NI_MAXHOST, NULL, 0, NI_NUMERICHOST);
+}
+
+static void find_local_transport(struct host *host)
+{
+	const unsigned int flags = IFF_LOOPBACK | IFF_UP;
+	struct ifaddrs *all = list_addresses();
+
+	if (!(host->query.out_features & FIDFD_FEAT_LOCAL))
+		host->no_local = "the loaded module has no local transport";
+	else if (variable_is("FI_FIDFD_LOCAL", false))
+		host->no_local = "FI_FIDFD_LOCAL turns the local transport off";
+	host->one_node = variable_is("FI_FIDFD_ONE_NODE", true);
+
+	for (struct ifaddrs *ifa = all; ifa; ifa = ifa->ifa_next)
+		if ((ifa->ifa_flags & flags) == flags &&
+		    to_text(ifa->ifa_addr, host->loopback))
+			break;
+	freeifaddrs(all);
+}
+
+/* With the local transport, a node that has no device still works alone. */
+static struct diagnosis lacks_device(struct host *host, const char *finding,
+				     const char *cure)
+{
+	if (!host->no_local) {
+		host->no_device = WARN(format("for more nodes: %s", cure),
+				       "%s, so fidfd reaches no other node",
+				       finding);
+		return host->no_device;
+	}
+	if (host->query.out_features & FIDFD_FEAT_LOCAL)
+		cure = format(
+			"for one node: unset FI_FIDFD_LOCAL; for more: %s",
+			cure);
+	return FAIL(cure, "%s, and %s", finding, host->no_local);
+}
+
+struct diagnosis check_link(struct host *host)
+{
+	struct fidfd_device_find find = {};
+	const char *down = NULL;
+	glob_t all;
+
+	find_local_transport(host);
+	for (; find_device(host, &find); find.index = find.out_index + 1) {
+		if (!chosen(&find))
+			continue;
+		if (port_active(find.out_name, "*"))
+			return PASS("%s is active", find.out_name);
+		down = format("%s", find.out_name);
+	}
+	if (down)
+		return FAIL(
+			"check the cable, ip link set NETDEV up, and on InfiniBand the subnet manager",
+			"no port of %s is active", down);
+	if (options.device)
+		return FAIL("choose one that fidfd show devices lists",
+			    "no usable RDMA device is called %s",
+			    options.device);
+	if (!glob("/sys/class/infiniband/*", 0, NULL, &all))
+		return lacks_device(
+			host, format("%s is not usable", all.gl_pathv[0]),
+			"fidfd needs a device with fast memory registration, in this network namespace");
+	return lacks_device(
+		host, "there is no RDMA device",
+		"load the adapter's driver; without one: rdma link add rxe0 type rxe netdev NETDEV");
+}
+
+/* False for what cannot name this node to another one. */
+static bool to_fidfd_addr(const struct sockaddr *sa, struct fidfd_addr *addr)
+{
+	const struct sockaddr_in6 *sin6 = (const void *)sa;
+	const struct sockaddr_in *sin = (const void *)sa;
+
+	if (sa && sa->sa_family == AF_INET) {
+		memset(&addr->ip[10], 0xff, 2);
+		memcpy(&addr->ip[12], &sin->sin_addr, 4);
+		return true;
+	}
+	if (!sa || sa->sa_family != AF_INET6)
+		return false;
+	memcpy(addr->ip, &sin6->sin6_addr, sizeof(addr->ip));
+	return !IN6_IS_ADDR_LINKLOCAL(&sin6->sin6_addr);
+}
+
+bool is_device_address(const struct host *host, const struct sockaddr *sa)
+{
+	struct fidfd_device_find find = {};
+
+	return to_fidfd_addr(sa, &find.addr) && find_device(host, &find);
+}
+
+/* Returns the name of the address's link, or NULL if there is no address. */
+static const char *find_device_address(struct host *host)
+{
+	for (struct ifaddrs *ifa = list_addresses(); ifa; ifa = ifa->ifa_next) {
+		struct fidfd_device_find find = {};
+
+		if (!to_fidfd_addr(ifa->ifa_addr, &find.addr) ||
+		    !find_device(host, &find) || !chosen(&find) ||
+		    !port_active(find.out_name, format("%u", find.out_port)) ||
+		    !to_text(ifa->ifa_addr, host->address))
+			continue;
+		memcpy(host->device, find.out_name, sizeof(host->device));
+		return ifa->ifa_name;
+	}
+	return NULL;
+}
+
+struct diagnosis check_address(struct host *host)
+{
+	const char *link = find_device_address(host);
+
+	if (link && !host->no_local && !*host->loopback)
+		return WARN(LO_UP, "%s on %s belongs to %s, but lo is down",
+			    host->address, link, host->device);
+	if (link)
+		return PASS("%s on %s belongs to %s", host->address, link,
+			    host->device);
+	if (!host->no_local && !*host->loopback)
+		return FAIL(LO_UP,
+			    "lo is down, and no RDMA port has an IP address");
+	if (host->no_device.finding)
+		return PASS("%s serves this node", host->loopback);
+	return FAIL(
+		"ip address add ADDRESS dev NETDEV; on InfiniBand that is the IPoIB link (modprobe ib_ipoib)",
+		"no active RDMA port has an IP address");
+}
