@@ -3,12 +3,15 @@
 
 PACKAGING := tools/packaging
 UDEV_DIR ?= /usr/lib/udev/rules.d
+MODULES_LOAD_DIR ?= /usr/lib/modules-load.d
 DKMS_DIR := /usr/src/fidfd-$(VERSION)
 MAN_PAGES = $(wildcard Documentation/man/*.[1-8])
 
 # Pairs of FILE:DESTINATION.
-installed-module = $(MODULE_DIR)/fidfd.ko:/lib/modules/$(KRELEASE)/extra/fidfd.ko
-installed-dkms = $(O)/packaging/dkms.conf:$(DKMS_DIR)/dkms.conf \
+load-at-boot = $(PACKAGING)/modules-load.conf:$(MODULES_LOAD_DIR)/fidfd.conf
+installed-module = $(load-at-boot) \
+	$(MODULE_DIR)/fidfd.ko:/lib/modules/$(KRELEASE)/extra/fidfd.ko
+installed-dkms = $(load-at-boot) $(O)/packaging/dkms.conf:$(DKMS_DIR)/dkms.conf \
 	$(foreach f,Kbuild $(shell find kernel uapi -name '*.[ch]'),$f:$(DKMS_DIR)/$f)
 installed-user = \
 	$(PROVIDER):$(LIBDIR)/libfabric/libfidfd-fi.so \

@@ -32,6 +32,7 @@ Recommends:     fidfd-dkms
 
 %description -n libfidfd-fi
 The provider that libfabric loads. Both ends of a connection need the module.
+Programs on one node need no RDMA device.
 
 %package devel
 Summary:        Headers of the fidfd libfabric provider
@@ -54,9 +55,7 @@ make %{places} DESTDIR=%{buildroot} install-user install-dkms
 # After the old package's %%preun, which may remove the same version.
 %posttrans dkms
 dkms install %{module} || :
-if ls /sys/class/infiniband/* >/dev/null 2>&1; then
-    modprobe -b fidfd || :
-fi
+modprobe -b fidfd || :
 
 # An upgrade leaves the running module alone, and so does removal if it is in use.
 %preun dkms
@@ -74,6 +73,7 @@ dkms remove %{module} --all || :
 %files dkms
 %license COPYING
 /usr/src/fidfd-%{version}
+/usr/lib/modules-load.d/fidfd.conf
 /usr/lib/udev/rules.d/60-fidfd.rules
 
 %files -n libfidfd-fi
