@@ -36,9 +36,11 @@ void note_caller(const char *file, int line);
 const char *
 test_env(const char *name); /* FIDFD_TEST_<name>, which must be set */
 bool in_guest(void);
+bool on_two_nodes(void);
 bool has_device(void); /* an RDMA device */
 bool uses_local(void); /* peers on this node go by the local transport */
-bool device_has_ud(void);
+bool uses_device(void); /* or else through the device */
+bool device_has_ud(void); /* also true without a device */
 unsigned int slowdown(void);
 unsigned long scaled(unsigned long loops); /* fewer on a slow kernel; not 0 */
 /* NAME=NUMBER in FIDFD_TEST_SIZES, or else @usual */
@@ -56,6 +58,23 @@ void keep_waiting(const char *file, int line, const char *what, int64_t start);
 		for (int64_t start_ = now_ms(); !(cond);)                \
 			keep_waiting(__FILE__, __LINE__, #cond, start_); \
 	} while (0)
+
+/* Transports */
+
+enum transport {
+	BY_EITHER,
+	BY_LOCAL,
+	BY_DEVICE,
+};
+
+enum transport run_transport(void); /* what must carry this run's traffic */
+void check_transport(int ep, enum transport wanted); /* and nothing else did */
+
+/* What the target of a large transfer pins. The local transport copies instead. */
+size_t target_pins(size_t len);
+
+long long device_packets(const char *device); /* sent; -1 if it has no count */
+void check_packets_since(const char *device, long long before);
 
 /* Data */
 

@@ -75,6 +75,11 @@ uint64_t random_seed(void)
 	return env_number("FIDFD_TEST_SEED", 1);
 }
 
+bool on_two_nodes(void)
+{
+	return getenv("FIDFD_TEST_PEER_ADDR");
+}
+
 bool has_device(void)
 {
 	return strcmp(test_env("DRIVER"), "none");
@@ -83,6 +88,11 @@ bool has_device(void)
 bool uses_local(void)
 {
 	return env_number("FIDFD_TEST_LOCAL", 0);
+}
+
+bool uses_device(void)
+{
+	return !uses_local();
 }
 
 bool device_has_ud(void)

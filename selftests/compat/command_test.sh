@@ -4,6 +4,9 @@
 # shellcheck source=selftests/common/tap.sh disable=SC2317
 . selftests/common/tap.sh
 
+# Today's command runs as it is installed, with the local transport on.
+unset FI_FIDFD_LOCAL
+
 release=$FIDFD_TEST_RELEASE
 released=(env "PATH=$release/bin:$PATH" "FI_PROVIDER_PATH=$release/lib")
 

@@ -397,6 +397,8 @@ static void play(const struct role *role)
 	node_init(&node, role->type, role->caps);
 	node_open(&node);
 	expect_versions(&node, role->versions);
+	/* One end lacks the local transport. The released module has no count. */
+	node.transport = role->versions.released_module ? BY_EITHER : BY_DEVICE;
 	if (role->type != FI_EP_DGRAM) {
 		CHECK(node.info->ep_attr->max_msg_size >= RELEASED_MAX_MSG);
 		CHECK(node.info->tx_attr->inject_size >= RELEASED_MAX_INJECT);
@@ -541,6 +543,8 @@ TEST(todays_library_works_on_the_released_module)
 
 int main(int argc, char **argv)
 {
+	/* Today's library runs as it is installed, with the local transport on. */
+	unsetenv("FI_FIDFD_LOCAL");
 	if (argc == 3 && !strcmp(argv[1], "peer"))
 		return peer_main(argv[2], play_for_test);
 	peers_start();

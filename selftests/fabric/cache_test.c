@@ -52,7 +52,7 @@ TEST_F(cache, second_transfer_pins_nothing)
 	ASSERT_EQ(MiB, first.pinned_bytes);
 	ASSERT_EQ(MiB / getpagesize(), first.pinned_total);
 	ASSERT_EQ(0, first.cache_hits);
-	ASSERT_EQ(2 * MiB, pinned_bytes(0));
+	ASSERT_EQ(MiB + target_pins(MiB), pinned_bytes(0));
 
 	ASSERT_FALSE(write_pins(ORIGIN, buf, MiB));
 	second = domain_stats(ORIGIN);
@@ -97,7 +97,7 @@ TEST_F(cache, messages_and_parts_share_an_entry)
 	ASSERT_EQ(MiB + LARGE, node_stat(ORIGIN, "zero-copy-bytes"));
 
 	/* Of the receive's buffer, only what the message fills is pinned. */
-	ASSERT_EQ(MiB + LARGE, domain_stats(TARGET).pinned_bytes);
+	ASSERT_EQ(target_pins(MiB + LARGE), domain_stats(TARGET).pinned_bytes);
 }
 
 TEST_F(cache, pin_for_reading_is_replaced_for_writing)
@@ -168,10 +168,10 @@ TEST_F(cache, closing_the_domain_unpins_all)
 	open_pair(TARGET, ORIGIN, UNIT);
 	ASSERT_TRUE(write_pins(ORIGIN, kept, UNIT));
 	ASSERT_TRUE(write_pins(ORIGIN, dropped, UNIT));
-	ASSERT_EQ(3 * UNIT, pinned_bytes(0));
+	ASSERT_EQ(2 * UNIT + target_pins(UNIT), pinned_bytes(0));
 	buffer_free(dropped, UNIT);
 	node_close(ORIGIN);
-	ASSERT_EQ(UNIT, pinned_bytes(0));
+	ASSERT_EQ(target_pins(UNIT), pinned_bytes(0));
 	regions_close();
 	node_close(TARGET);
 	ASSERT_EQ(0, pinned_bytes(0));

@@ -152,10 +152,39 @@ TEST_F(cm, wildcard_listener_answers_on_the_real_address)
 	ASSERT_TRUE(same_name(name, node_name(&self->server)));
 }
 
-TEST_F(cm, loopback_stands_for_a_real_address)
+TEST_F_IF(uses_local(), cm, loopback_listener_keeps_that_address)
 {
+	union name name;
+
 	self->server.host = variant->loopback;
 	self->client.host = variant->loopback;
+	name = make_name(variant->family, variant->loopback,
+			 node_listen(&self->server).in.sin_port);
+	ASSERT_TRUE(same_name(name, node_listen(&self->server)));
+	connect_to(&self->server, &self->client, name);
+	ASSERT_TRUE(same_name(name, node_name(&self->server)));
+	ASSERT_TRUE(same_name(name, peer_name(&self->client)));
+}
+
+/* The device could only put it on an address that other nodes reach. */
+TEST_F_IF(uses_device(), cm, loopback_listener_is_refused)
+{
+	union name name = make_name(variant->family, variant->loopback, 0);
+	struct node *server = &self->server;
+	struct fi_info *info;
+
+	EXPECT_EQ(-FI_ENODATA, fi_getinfo(NODE_API, variant->loopback, NULL,
+					  FI_SOURCE, server->hints, &info));
+	node_open(server);
+	ASSERT_EQ(0, fi_passive_ep(server->fabric, server->info, &server->pep,
+				   NULL));
+	EXPECT_EQ(-FI_EADDRNOTAVAIL, fi_setname(&server->pep->fid, &name,
+						server->info->src_addrlen));
+}
+
+TEST_F(cm, loopback_destination_reaches_a_wildcard_listener)
+{
+	self->server.host = variant->wildcard;
 	connect_to(&self->server, &self->client,
 		   make_name(variant->family, variant->loopback,
 			     node_listen(&self->server).in.sin_port));

@@ -210,7 +210,7 @@ FIXTURE(scratch)
 	struct node a, b;
 };
 
-FIXTURE_SETUP(scratch)
+FIXTURE_SETUP_IF(uses_device(), scratch)
 {
 	if (!in_guest() || !device_has_ud())
 		SKIP(return, "needs a link of its own, with datagrams");

@@ -173,4 +173,8 @@ void node_expect_traffic(struct node *node)
 {
 	WAIT_UNTIL(node_stat(node, "sent") || node_stat(node, "received") ||
 		   node_stat(node, "rma") || node_stat(node, "rma-served"));
+	check_transport(fd_of(&node->ep->fid), node->transport);
+	if (node->transport == BY_DEVICE)
+		check_packets_since(node->info->domain_attr->name,
+				    node->packets);
 }

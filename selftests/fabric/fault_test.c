@@ -79,7 +79,7 @@ TEST_F(mapped, stores_reach_the_file_after_each_writeback)
 	in = buffer_alloc(LARGE);
 	expect_rma(ORIGIN, READ_OP(in, LARGE, 1));
 	ASSERT_EQ(0, memcmp(in, file->data + 1, LARGE));
-	ASSERT_GT(domain_stats(TARGET).pinned_total, 0);
+	ASSERT_EQ(uses_device(), domain_stats(TARGET).pinned_total > 0);
 }
 
 TEST_F(mapped, unreadable_page_fails_the_operation)
@@ -284,7 +284,7 @@ TEST_F(mapped, one_user_cannot_take_anothers_workers)
 	child_kill(&child);
 }
 
-TEST_F(mapped, device_removal_does_not_wait)
+TEST_F_IF(uses_device(), mapped, device_removal_does_not_wait)
 {
 	struct fusefile *file;
 	char *map;

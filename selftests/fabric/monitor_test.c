@@ -45,7 +45,7 @@ static void move(struct node *target, struct node *origin, enum way way,
 
 /*
  * New bytes leave @buf and reach it in every way, and the CPU sees the same.
- * This leaves pins of it in both domains.
+ * This leaves pins of it in both domains, or on one node in the origin's alone.
  */
 static void exercise(struct node *target, struct node *origin, char *buf)
 {
@@ -62,7 +62,7 @@ static void exercise(struct node *target, struct node *origin, char *buf)
 		move(target, origin, way, buf, other, LEN);
 		CHECK(pattern_matches(buf, LEN, seed));
 	}
-	CHECK(domain_stats(target).cache_hits);
+	CHECK_EQ(uses_device(), domain_stats(target).cache_hits > 0);
 	CHECK(domain_stats(origin).cache_hits);
 }
 
@@ -112,12 +112,12 @@ TEST_F(monitor, munmap_unpins_without_a_call)
 
 	open_pair(TARGET, ORIGIN);
 	move(TARGET, ORIGIN, BY_WRITE, to, from, LEN);
-	ASSERT_EQ(2 * LEN, pinned_bytes(0));
+	ASSERT_EQ(LEN + target_pins(LEN), pinned_bytes(0));
 	ASSERT_EQ(0, munmap(from + LEN - getpagesize(), getpagesize()));
 	ASSERT_EQ(0, domain_stats(ORIGIN).cache_entries);
 	ASSERT_EQ(1, domain_stats(ORIGIN).cache_deletions);
-	WAIT_UNTIL(pinned_bytes(0) == LEN);
-	ASSERT_EQ(1, domain_stats(TARGET).cache_entries);
+	WAIT_UNTIL(pinned_bytes(0) == target_pins(LEN));
+	ASSERT_EQ(target_pins(1), domain_stats(TARGET).cache_entries);
 }
 
 /* The domains of a process share one subscription. */
@@ -457,6 +457,7 @@ TEST_F(monitor, random_changes_never_show_a_stale_byte)
 	uint64_t seed = random_seed();
 	struct child child = {};
 	const int rounds = 50 + scaled(450);
+	struct fi_fidfd_stats stats;
 
 	open_pair(TARGET, ORIGIN);
 	for (int round = 0; round < rounds; round++) {
@@ -478,8 +479,9 @@ TEST_F(monitor, random_changes_never_show_a_stale_byte)
 	}
 	if (child.pid)
 		child_kill(&child);
-	ASSERT_GT(domain_stats(TARGET).cache_hits, 0);
-	ASSERT_GT(domain_stats(TARGET).cache_deletions, 0);
+	stats = domain_stats(uses_device() ? TARGET : ORIGIN);
+	ASSERT_GT(stats.cache_hits, 0);
+	ASSERT_GT(stats.cache_deletions, 0);
 }
 
 TEST_HARNESS_MAIN

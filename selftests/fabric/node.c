@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Opening, connecting and closing nodes. */
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "node.h"
@@ -21,6 +22,27 @@ static void __attribute__((constructor)) start_libfabric(void)
 		return;
 	CHECK_EQ(0, fi_getparams(&params, &count));
 	fi_freeparams(params);
+}
+
+static bool local_is_off(void)
+{
+	return !strcmp(getenv("FI_FIDFD_LOCAL") ?: "", "0");
+}
+
+static bool local_was_off;
+
+static void __attribute__((constructor)) note_environment(void)
+{
+	local_was_off = local_is_off();
+}
+
+static void note_transport(struct node *node)
+{
+	if (strcmp(node->info->fabric_attr->prov_name, "fidfd") ||
+	    local_is_off() != local_was_off)
+		node->transport = BY_EITHER;
+	if (node->transport == BY_DEVICE)
+		node->packets = device_packets(node->info->domain_attr->name);
 }
 
 /* Every libfabric object begins with its fid. */
@@ -51,6 +73,8 @@ void node_init(struct node *node, enum fi_ep_type type, uint64_t caps)
 		.tx_attr = cq_attr,
 		.rx_attr = cq_attr,
 		.av_attr.type = FI_AV_TABLE,
+		.transport = run_transport(),
+		.packets = -1,
 		.peer = FI_ADDR_UNSPEC,
 	};
 	CHECK(node->hints);
@@ -69,6 +93,7 @@ void node_open(struct node *node)
 			       node->hints, &node->info));
 	CHECK(!strcmp(node->info->fabric_attr->prov_name,
 		      node->hints->fabric_attr->prov_name));
+	note_transport(node);
 	CHECK_EQ(0, fi_fabric(node->info->fabric_attr, &node->fabric, NULL));
 	CHECK_EQ(0, fi_eq_open(node->fabric, &node->eq_attr, &node->eq, NULL));
 	CHECK_EQ(0, fi_domain(node->fabric, node->info, &domain, NULL));
@@ -241,13 +266,15 @@ void node_join(struct node *node, struct child *child)
 
 void node_close_ep(struct node *node)
 {
+	if (node->ep && node->transport != BY_EITHER)
+		check_transport(fd_of(&node->ep->fid), node->transport);
 	CLOSE(node->ep);
 	node->ep = NULL;
 }
 
 void node_close(struct node *node)
 {
-	CLOSE(node->ep);
+	node_close_ep(node);
 	CLOSE(node->pep);
 	for (int i = 0; i < node->binding_count; i++)
 		if (node->bindings[i].owned)

@@ -49,6 +49,14 @@ struct node {
 	uint64_t tx_bind, rx_bind; /* extra flags for binding the CQs */
 	void (*before_enable)(struct node *node);
 
+	/*
+	 * What must carry the endpoint's traffic, as is checked when it closes.
+	 * It starts as the run's transport. node_open() makes it BY_EITHER if
+	 * the suite has changed FI_FIDFD_LOCAL.
+	 */
+	enum transport transport;
+	long long packets; /* that the device had sent at node_open() */
+
 	/* node_close() closes those that are not NULL. */
 	struct fi_info *info;
 	struct fid_fabric *fabric;
@@ -146,7 +154,7 @@ void node_expect_traffic(struct node *node);
 /* One checked message between two nodes of this process. */
 #define expect_transfer(from, to, len) TRACED(node_transfer(from, to, len))
 
-/* The module has counted messages or RMA on the node's endpoint. */
+/* The module has counted messages or RMA, and so has a device that took part. */
 #define expect_traffic(node) TRACED(node_expect_traffic(node))
 
 #endif

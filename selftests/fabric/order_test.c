@@ -427,7 +427,7 @@ FIXTURE_VARIANT_ADD(unordered, rdm) { FI_EP_RDM };
 FIXTURE_VARIANT_ADD(unordered, msg) { FI_EP_MSG };
 /* clang-format on */
 
-FIXTURE_SETUP(lost)
+FIXTURE_SETUP_IF(uses_device(), lost)
 {
 	if (!in_guest())
 		SKIP(return, "deletes a device");

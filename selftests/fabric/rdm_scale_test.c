@@ -278,7 +278,7 @@ FIXTURE(shortage)
 	unsigned int channels;
 };
 
-FIXTURE_SETUP(shortage)
+FIXTURE_SETUP_IF(uses_device(), shortage)
 {
 	if (!in_guest())
 		SKIP(return, "changes a parameter of the module");

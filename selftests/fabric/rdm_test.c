@@ -318,7 +318,7 @@ FIXTURE(unanswered)
 	unsigned int timeout;
 };
 
-FIXTURE_SETUP(unanswered)
+FIXTURE_SETUP_IF(uses_device(), unanswered)
 {
 	if (!in_guest())
 		SKIP(return, "needs an address that is known to be unused");

@@ -257,6 +257,8 @@ static void check_uninterrupted(void (*run)(struct node *node))
 	int fds = count_fds(0);
 
 	node_init(&steps.node, FI_EP_MSG, FI_MSG);
+	/* Reading the counters would be a cancellation point of our own. */
+	steps.node.transport = BY_EITHER;
 	blocked_start(&blocked, run_cancelled, &steps, true);
 	check_cancelled(&blocked);
 	CHECK(steps.finished);

@@ -53,9 +53,12 @@ static void flow_open_rdm(struct flow *flow)
 	flow->name = ep_name(flow->ep);
 }
 
-void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)
+void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
+		  uint64_t seed)
 {
 	*flow = (struct flow){
+		.node = *node,
+		.transport = run_transport(),
 		.rdm = rdm,
 		.pep = -1,
 		.ep = -1,
@@ -63,7 +66,6 @@ void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)
 		.random = seed,
 		.max_len = FLOW_MAX_LEN,
 	};
-	raw_node_open_at(&flow->node, ipv4);
 	flow->eq = eq_open(flow->node.fabric);
 	/* Shorter than what can be outstanding, so that the backlog is used. */
 	flow->cq = must(CALL(flow->node.domain, FIDFD_CQ_CREATE,
@@ -78,6 +80,14 @@ void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)
 	}
 	if (rdm)
 		flow_open_rdm(flow);
+}
+
+void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed)
+{
+	struct raw_node node;
+
+	raw_node_open_at(&node, ipv4);
+	flow_open_on(flow, &node, rdm, seed);
 }
 
 void flow_listen(struct flow *flow)
@@ -348,8 +358,10 @@ void flow_close(struct flow *flow)
 	flows_settle(flow, 1);
 	flow_end_receives(flow);
 	CHECK_EQ(flow->contexts, flow->done + flow->failed);
-	if (flow->ep >= 0)
+	if (flow->ep >= 0) {
+		check_transport(flow->ep, flow->transport);
 		must(plain(flow->ep, FIDFD_CLOSE));
+	}
 	CHECK(read_now(flow->cq, &cqe, sizeof(cqe)) < 0);
 
 	close(flow->ep);
@@ -405,8 +417,11 @@ void duo_close(struct flow duo[2])
 static _Noreturn void bystander_main(struct child *child)
 {
 	struct flow duos[2][2];
-	char stop = 0;
+	char stop = 0, device[16];
+	long long packets;
 
+	snprintf(device, sizeof(device), "%s0", test_env("DRIVER"));
+	packets = device_packets(device);
 	CHECK(!seteuid(BYSTANDER_UID) && !prctl(PR_SET_PDEATHSIG, SIGKILL));
 	for (int rdm = 0; rdm < 2; rdm++) {
 		duo_open(duos[rdm], test_env("ADDR"), rdm, random_seed());
@@ -425,6 +440,10 @@ static _Noreturn void bystander_main(struct child *child)
 			child_send(child, &stop, 1);
 		}
 	}
+	for (int i = 0; i < 4; i++)
+		check_transport(duos[i / 2][i % 2].ep, run_transport());
+	if (uses_device())
+		check_packets_since(device, packets);
 	printf("# %llu operations went through beside it, intact\n",
 	       0ULL + duos[0][0].done + duos[0][1].done + duos[1][0].done +
 		       duos[1][1].done);

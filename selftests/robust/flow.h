@@ -33,6 +33,7 @@ struct flow_slot {
 /**
  * struct flow - one endpoint, in a domain of its own
  * @node: its fabric and domain
+ * @transport: what must carry its traffic, as is checked when it closes
  * @rdm: its type is not MSG
  * @eq: for @pep and @ep
  * @cq: for both directions
@@ -59,6 +60,7 @@ struct flow_slot {
  */
 struct flow {
 	struct raw_node node;
+	enum transport transport;
 	bool rdm;
 	int eq;
 	int cq;
@@ -85,6 +87,8 @@ struct flow {
 };
 
 void flow_open(struct flow *flow, const char *ipv4, bool rdm, uint64_t seed);
+void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
+		  uint64_t seed); /* it then owns @node */
 void flow_listen(struct flow *flow); /* for MSG; RDM always does */
 void flow_connect(struct flow *flow, const struct fidfd_addr *peer);
 void flow_start(struct flow *flow, enum flow_op op, uint32_t len);

@@ -36,5 +36,8 @@ FIXTURE_TEARDOWN_PARENT(guest)
 
 /* A test whose size can be set has no time limit but its suite's. */
 #define TEST_SIZED(name) TEST_F_TIMEOUT(guest, name, 0)
+#define TEST_SIZED_IF(cond, name)                                  \
+	LEAVE_OUT_UNLESS(cond, name, _guest_fixture_object, #name) \
+	TEST_SIZED(name)
 
 #endif

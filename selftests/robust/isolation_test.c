@@ -26,17 +26,24 @@ static int fabric_in_new_namespace(void)
 
 static long first_domain(int fabric)
 {
-	struct fidfd_device_find find = {};
+	struct fidfd_device_find find = { .out_index = FIDFD_DEVICE_NONE };
+	long result = 0;
 
-	return call(fabric, FIDFD_DEVICE_FIND, &find, sizeof(find)) ?:
-		       CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
-			    .device = find.out_index);
+	if (has_device())
+		result = call(fabric, FIDFD_DEVICE_FIND, &find, sizeof(find));
+	if (result)
+		return result;
+	return CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+		    .flags = uses_local() ? FIDFD_DOMAIN_LOCAL : 0,
+		    .device = find.out_index);
 }
 
 static long try_name(int fabric, struct fidfd_addr addr)
 {
-	return CALL(must(CALL(fabric, FIDFD_PEP_CREATE, fidfd_pep_create)),
-		    FIDFD_EP_SETNAME, fidfd_ep_name, .addr = addr);
+	int pep = must(CALL(fabric, FIDFD_PEP_CREATE, fidfd_pep_create,
+			    .flags = pep_flags(uses_local())));
+
+	return ep_set_name(pep, addr);
 }
 
 static long open_table(int domain, uint32_t flags)
@@ -64,8 +71,10 @@ TEST_F(guest, a_fabric_has_only_its_namespaces_addresses_and_names)
 	EXPECT_EQ(0, try_name(fabric, any));
 
 	must(ep_bind(ep, eq, 0));
-	must(CALL(ep, FIDFD_EP_CONNECT, fidfd_cm, .addr = ours->name));
-	eq_expect(eq, FIDFD_EVENT_CONNECTED, EHOSTUNREACH);
+	EXPECT_EQ(has_device() ? 0 : -ENETUNREACH,
+		  CALL(ep, FIDFD_EP_CONNECT, fidfd_cm, .addr = ours->name));
+	if (has_device())
+		eq_expect(eq, FIDFD_EVENT_CONNECTED, EHOSTUNREACH);
 	EXPECT_EQ(0, readiness(ours->eq));
 	EXPECT_EQ(-EXDEV, CALL(domain, FIDFD_EP_CREATE, fidfd_ep_create,
 			       .parent_fd = ours->pep, .index = 1));
@@ -81,7 +90,8 @@ static void set_namespace_mode(const char *mode)
 			  mode));
 }
 
-TEST_F(guest, exclusive_mode_hides_a_device_from_other_namespaces)
+TEST_F_IF(has_device(), guest,
+	  exclusive_mode_hides_a_device_from_other_namespaces)
 {
 	struct fidfd_device_find find = {};
 	int ours = fabric_open(), theirs;
@@ -198,7 +208,7 @@ static void misuse_key(struct rogue *rogue, enum misuse misuse)
 	flow_close(&flow);
 }
 
-TEST(a_key_covers_one_piece_one_way_until_its_operation_ends)
+TEST_IF(uses_device(), a_key_covers_one_piece_one_way_until_its_operation_ends)
 {
 	struct rogue rogue = { .received = note_rts };
 

@@ -68,7 +68,7 @@ static int connect_error(void)
 	return error;
 }
 
-TEST_F(guest, channels_are_counted_for_each_user)
+TEST_F_IF(uses_device(), guest, channels_are_counted_for_each_user)
 {
 	file_write(PARAMETERS "user_channels", "2");
 	CHECK(!seteuid(CHANNELS_UID));
@@ -82,8 +82,21 @@ TEST_F(guest, channels_are_counted_for_each_user)
 	WAIT_UNTIL(!connect_error());
 }
 
+/* That limit protects the device's QPs. */
+TEST_F_IF(uses_local(), guest, local_channels_are_not_counted_for_the_user)
+{
+	file_write(PARAMETERS "user_channels", "2");
+	CHECK(!seteuid(CHANNELS_UID));
+	duo_open(duo, test_env("ADDR"), false, 1);
+	duo_connect(duo);
+	duo_exchange(duo, 1);
+	EXPECT_EQ(0, connect_error());
+	duo_close(duo);
+}
+
 /* The rogue ignores a goodbye, so only the module can end the connection. */
-TEST_F(guest, an_endpoint_beyond_the_lingering_limit_is_cut_off)
+TEST_F_IF(uses_device(), guest,
+	  an_endpoint_beyond_the_lingering_limit_is_cut_off)
 {
 	struct rogue rogues[2] = {};
 
@@ -104,7 +117,8 @@ TEST_F(guest, an_endpoint_beyond_the_lingering_limit_is_cut_off)
 	EXPECT_TRUE(rogues[0].up);
 }
 
-TEST_F(guest, an_endpoint_that_has_lingered_gives_its_place_back)
+TEST_F_IF(uses_device(), guest,
+	  an_endpoint_that_has_lingered_gives_its_place_back)
 {
 	long long uses;
 
@@ -137,7 +151,7 @@ static long long endpoints_charged(void)
 			   SCRATCH_DEVICE " hca_handle=1 hca_object=");
 }
 
-TEST_F(guest, rdma_cgroup_counts_domains_and_endpoints)
+TEST_F_IF(has_device(), guest, rdma_cgroup_counts_domains_and_endpoints)
 {
 	struct raw_node node;
 	int ep;
@@ -259,7 +273,7 @@ TEST_F(guest, work_goes_to_the_cpu_that_a_cq_names)
 }
 
 /* ib_core logs each query of a port whose link, like the guest's, has no speed. */
-TEST_F(guest, finding_a_device_cannot_fill_the_log)
+TEST_F_IF(has_device(), guest, finding_a_device_cannot_fill_the_log)
 {
 	int log = open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	int64_t start = now_ms(), lines = 0;

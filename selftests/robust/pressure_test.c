@@ -76,6 +76,7 @@ static void send_chunks(char *buf, size_t len)
 		transfer(scratch, buf + at, CHUNK);
 		CHECK_EQ(1 + at / CHUNK, scratch[CHUNK - 1]);
 	}
+	check_transport(conn.sender, run_transport());
 }
 
 static size_t zero_copy_bytes(void)
@@ -101,7 +102,7 @@ static void check_fork(int advice)
 	cgroup_enter();
 	connect_self();
 	send_chunks(chunks_alloc(len, advice), len);
-	CHECK_EQ(len + CHUNK, pinned_bytes(0));
+	CHECK_EQ(len + target_pins(CHUNK), pinned_bytes(0));
 
 	before = cgroup_bytes();
 	if (child_fork(&child))
@@ -136,7 +137,7 @@ TEST_F(pressure, sent_pages_go_to_swap_at_the_limit)
 	ASSERT_GE(zero_copy_bytes(), len / 2);
 }
 
-/* Only the device writes these pages after they have come back from swap. */
+/* Only the transport writes these pages after they have come back from swap. */
 TEST_F(pressure, received_pages_go_to_swap_intact)
 {
 	const size_t len = 8 * MiB;
@@ -149,7 +150,7 @@ TEST_F(pressure, received_pages_go_to_swap_intact)
 		pattern_fill(scratch, CHUNK, round);
 		for (size_t at = 0; at < len; at += CHUNK)
 			transfer(buf + at, scratch, CHUNK);
-		ASSERT_GE(pinned_bytes(0), len);
+		ASSERT_GE(pinned_bytes(0), target_pins(len));
 
 		file_write(CGROUP "memory.high", "3M");
 		ASSERT_GE(file_number(CGROUP "memory.swap.current", ""),
@@ -175,10 +176,10 @@ TEST_F(pressure, reclaim_takes_only_the_pins_of_its_cgroup)
 	/* The domain is older than the move, and there is no swap. */
 	cgroup_enter();
 	send_chunks(chunks_alloc(len, MADV_NOHUGEPAGE), len);
-	ASSERT_EQ(2 * len + CHUNK, pinned_bytes(0));
+	ASSERT_EQ(2 * len + target_pins(CHUNK), pinned_bytes(0));
 
 	reclaim_cgroup();
-	ASSERT_EQ(len + CHUNK, pinned_bytes(0));
+	ASSERT_EQ(len + target_pins(CHUNK), pinned_bytes(0));
 }
 
 TEST_F(pressure, idle_pins_expire)

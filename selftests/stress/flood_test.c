@@ -137,7 +137,7 @@ static long flood_with_requests(bool rdm, long count, const char *gauge)
 	return refused + refusals(answers, count / 2 + 1 - refused);
 }
 
-TEST_SIZED(requests_at_a_listener)
+TEST_SIZED_IF(uses_device(), requests_at_a_listener)
 {
 	long count = test_size("requests", 500);
 
@@ -149,7 +149,32 @@ TEST_SIZED(requests_at_a_listener)
 	end(count, "requests");
 }
 
-TEST_SIZED(half_open_channels_at_an_rdm_endpoint)
+TEST_SIZED_IF(uses_local(), local_requests_at_a_listener)
+{
+	long count = test_size("requests", 500);
+	struct raw_node node;
+	int eq;
+
+	begin(false);
+	raw_node_open(&node);
+	eq = eq_open(node.fabric);
+	for (long i = 0; i < count; i++) {
+		int ep = ep_open(node.domain);
+
+		must(ep_bind(ep, eq, 0));
+		must(CALL(ep, FIDFD_EP_CONNECT, fidfd_cm, .addr = name));
+		if (i < ROOM) {
+			WAIT_UNTIL(ask("requests") == i + 1);
+			continue;
+		}
+		eq_expect(eq, FIDFD_EVENT_CONNECTED, ECONNREFUSED);
+		close(ep);
+	}
+	EXPECT_EQ(ROOM, ask("requests"));
+	end(count, "requests");
+}
+
+TEST_SIZED_IF(uses_device(), half_open_channels_at_an_rdm_endpoint)
 {
 	long count = test_size("requests", 500);
 
@@ -163,7 +188,7 @@ TEST_SIZED(half_open_channels_at_an_rdm_endpoint)
 }
 
 /* The first takes the only channel, and nothing times out to make room. */
-TEST_SIZED(requests_that_wait_for_a_channel)
+TEST_SIZED_IF(uses_device(), requests_that_wait_for_a_channel)
 {
 	struct rdma_event_channel *answers = rdma_create_event_channel();
 	struct flow flooded;

@@ -98,6 +98,20 @@ static void join_sleepers(struct sleeper sleepers[3])
 	close(sleepers[1].fd);
 }
 
+static void start_removal(struct child *remover)
+{
+	if (child_fork(remover)) {
+		execlp("rdma", "rdma", "link", "delete", SCRATCH_DEVICE, NULL);
+		FAIL("rdma: %m");
+	}
+}
+
+static void replace_device(void)
+{
+	CHECK_EQ(0, shell("rdma link add %s type %s netdev %s", SCRATCH_DEVICE,
+			  test_env("DRIVER"), SCRATCH_NETDEV));
+}
+
 static void remove_once(struct flow duo[2], bool rdm)
 {
 	struct sleeper sleepers[3];
@@ -115,17 +129,14 @@ static void remove_once(struct flow duo[2], bool rdm)
 		duo[i].goal = UINT64_MAX;
 	}
 	run_a_while(duo, 2);
-	if (child_fork(&remover)) {
-		execlp("rdma", "rdma", "link", "delete", SCRATCH_DEVICE, NULL);
-		FAIL("rdma: %m");
-	}
+	start_removal(&remover);
 	FLOWS_UNTIL(duo, 2, duo[0].error && duo[1].error);
 	child_reap(&remover);
 	join_sleepers(sleepers);
 	duo_close(duo);
 }
 
-TEST_SIZED(the_device_is_deleted_and_replaced)
+TEST_SIZED_IF(uses_device(), the_device_is_deleted_and_replaced)
 {
 	unsigned long removals = test_size("removals", 50);
 	uint64_t done = 0, failed = 0;
@@ -139,11 +150,70 @@ TEST_SIZED(the_device_is_deleted_and_replaced)
 		remove_once(duo, i % 2);
 		done += duo[0].done + duo[1].done;
 		failed += duo[0].failed + duo[1].failed;
-		CHECK_EQ(0, shell("rdma link add %s type %s netdev %s",
-				  SCRATCH_DEVICE, test_env("DRIVER"),
-				  SCRATCH_NETDEV));
+		replace_device();
 	}
 	bystander_stop(&bystander);
+	report("removals", removals, done, failed);
+}
+
+/* If only one of them has the local transport, they meet through the device. */
+static void start_duo(struct flow duo[2], bool rdm, bool first_local,
+		      bool second_local)
+{
+	for (int i = 0; i < 2; i++) {
+		struct raw_node node;
+
+		raw_node_open_as(&node, SCRATCH_ADDR,
+				 i ? second_local : first_local);
+		flow_open_on(&duo[i], &node, rdm, random_next(&dice));
+		duo[i].transport = first_local && second_local ? BY_LOCAL :
+								 BY_DEVICE;
+		duo[i].max_len = 48 * KiB;
+	}
+	duo_connect(duo);
+	duo_exchange(duo, 1);
+}
+
+static void remove_beside_local_traffic(struct flow flows[4], bool rdm)
+{
+	struct flow *near = flows, *far = flows + 2;
+	bool local_server = one_in(2);
+	struct child remover;
+
+	start_duo(near, rdm, true, true);
+	start_duo(far, rdm, local_server, !local_server);
+	/* A listener is told of the removal, which its flow takes for a failure. */
+	close(near->pep);
+	near->pep = -1;
+
+	for (int i = 0; i < 4; i++) {
+		flows[i].may_fail = flows + i >= far;
+		flows[i].goal = UINT64_MAX;
+	}
+	run_a_while(flows, 4);
+	start_removal(&remover);
+	FLOWS_UNTIL(flows, 4, far[0].error && far[1].error);
+	child_reap(&remover);
+	duo_exchange(near, 64 * KiB);
+	CHECK(!(readiness(far[!local_server].cq) & HUNG_UP));
+	duo_close(near);
+	duo_close(far);
+}
+
+TEST_SIZED_IF(has_device(), local_traffic_goes_on_while_the_device_is_deleted)
+{
+	unsigned long removals = test_size("removals", 50);
+	uint64_t done = 0, failed = 0;
+	struct flow flows[4];
+
+	dice = random_seed();
+	scratch_link_add();
+	for (unsigned long i = 0; i < removals; i++) {
+		remove_beside_local_traffic(flows, i % 2);
+		done += flows[0].done + flows[1].done;
+		failed += flows[2].failed + flows[3].failed;
+		replace_device();
+	}
 	report("removals", removals, done, failed);
 }
 

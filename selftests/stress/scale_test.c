@@ -116,6 +116,7 @@ static void echo_on_all(int count)
 	collect(2 * count, 0);
 	for (int i = 0; i < count; i++)
 		CHECK_EQ(i, words[2 * i + 1]);
+	check_transport(eps[count - 1], run_transport());
 }
 
 /* A CQ with no connection gets the completion of a cancelled receive. */

@@ -159,7 +159,8 @@ TEST_F(ep, refused_name_leaves_the_old_one)
 			  CALL(ep, FIDFD_EP_GETNAME, fidfd_ep_name));
 		ASSERT_EQ(0, ep_set_name(ep, own));
 		TRACED(refuses_name(ep, reserved, 0, EOPNOTSUPP));
-		TRACED(refuses_name(ep, loopback, 0, EADDRNOTAVAIL));
+		if (!self->node->local)
+			TRACED(refuses_name(ep, loopback, 0, EADDRNOTAVAIL));
 		TRACED(refuses_name(ep, absent, 0, EADDRNOTAVAIL));
 		TRACED(refuses_name(ep, absent, ep_name(ep).port,
 				    EADDRNOTAVAIL));
@@ -214,7 +215,9 @@ TEST_F(ep, bad_calls_do_not_spoil_a_connection)
 	must(ep_bind(ep, eq, 0));
 	EXPECT_EQ(-EINVAL, CM(ep, EP_CONNECT, .addr = name, .len = too_long));
 	EXPECT_EQ(-EINVAL, CM(ep, EP_CONNECT, .addr = name, .request = 1));
-	EXPECT_EQ(-EADDRNOTAVAIL, CM(ep, EP_CONNECT, .addr = loopback));
+	EXPECT_EQ(-EADDRNOTAVAIL, CM(ep, EP_CONNECT, .addr = any_v4));
+	if (!self->node->local)
+		EXPECT_EQ(-EADDRNOTAVAIL, CM(ep, EP_CONNECT, .addr = loopback));
 	EXPECT_EQ(-EBADFD, CM(ep, EP_ACCEPT));
 	EXPECT_EQ(-EBADFD, CM(CREATE(RDM, -1), EP_CONNECT, .addr = name));
 	EXPECT_EQ(-ENOTCONN, plain(ep, FIDFD_EP_SHUTDOWN));

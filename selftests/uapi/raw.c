@@ -59,22 +59,51 @@ int fabric_open(void)
 	return must(fidfd_open());
 }
 
-long domain_open(int fabric, const struct fidfd_addr *addr)
+struct fidfd_addr ipv4_addr(const char *text)
+{
+	struct fidfd_addr addr = { .ip[10] = 0xff, .ip[11] = 0xff };
+
+	CHECK_EQ(1, inet_pton(AF_INET, text, &addr.ip[12]));
+	return addr;
+}
+
+static uint32_t device_at(int fabric, const struct fidfd_addr *addr)
 {
 	struct fidfd_device_find find = { .addr = *addr };
 
+	if (!has_device())
+		return FIDFD_DEVICE_NONE;
 	/* A new link's address takes a moment to reach the device. */
 	WAIT_UNTIL(!call(fabric, FIDFD_DEVICE_FIND, &find, sizeof(find)));
+	return find.out_index;
+}
+
+static long domain_open_as(int fabric, const struct fidfd_addr *addr,
+			   bool local)
+{
+	uint32_t device = device_at(fabric, addr);
+
 	return CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
-		    .device = find.out_index, .cache_entries = 64);
+		    .flags = local ? FIDFD_DOMAIN_LOCAL : 0, .device = device,
+		    .cache_entries = 64);
+}
+
+long domain_open(int fabric, const struct fidfd_addr *addr)
+{
+	return domain_open_as(fabric, addr, uses_local());
+}
+
+void raw_node_open_as(struct raw_node *node, const char *ipv4, bool local)
+{
+	node->addr = ipv4_addr(ipv4);
+	node->local = local;
+	node->fabric = fabric_open();
+	node->domain = must(domain_open_as(node->fabric, &node->addr, local));
 }
 
 void raw_node_open_at(struct raw_node *node, const char *ipv4)
 {
-	node->addr = (struct fidfd_addr){ .ip[10] = 0xff, .ip[11] = 0xff };
-	CHECK_EQ(1, inet_pton(AF_INET, ipv4, &node->addr.ip[12]));
-	node->fabric = fabric_open();
-	node->domain = must(domain_open(node->fabric, &node->addr));
+	raw_node_open_as(node, ipv4, uses_local());
 }
 
 void raw_node_open(struct raw_node *node)
@@ -314,9 +343,17 @@ struct fidfd_addr ep_name(int ep)
 	return cmd.addr;
 }
 
+uint32_t pep_flags(bool local)
+{
+	if (!local)
+		return 0;
+	return FIDFD_PEP_LOCAL | (has_device() ? 0 : FIDFD_PEP_NO_DEVICE);
+}
+
 int pep_listen(const struct raw_node *node, int eq, struct fidfd_addr *name)
 {
-	int pep = must(CALL(node->fabric, FIDFD_PEP_CREATE, fidfd_pep_create));
+	int pep = must(CALL(node->fabric, FIDFD_PEP_CREATE, fidfd_pep_create,
+			    .flags = pep_flags(node->local)));
 
 	must(ep_bind(pep, eq, 0));
 	must(ep_set_name(pep, node->addr));

@@ -33,15 +33,23 @@ long wait_for(int fd, uint64_t threshold, int timeout_ms);
 int readiness(int fd); /* what poll() for POLLIN says now */
 void *map(int fd, size_t len, uint64_t offset);
 
-/* A fabric, and a domain on the device that has @addr. */
+/*
+ * A fabric, and a domain on the device that has @addr, if the node has one.
+ * @local says that it and its listeners have the local transport.
+ */
 struct raw_node {
 	int fabric;
 	int domain;
 	struct fidfd_addr addr;
+	bool local;
 };
 
+struct fidfd_addr ipv4_addr(const char *text);
 int fabric_open(void);
 long domain_open(int fabric, const struct fidfd_addr *addr);
+void raw_node_open_as(struct raw_node *node, const char *ipv4, bool local);
+
+/* These have the local transport if the run uses it. */
 void raw_node_open_at(struct raw_node *node, const char *ipv4);
 void raw_node_open(struct raw_node *node);
 
@@ -108,6 +116,7 @@ long ep_bind(int ep, int fd, uint32_t flags);
 long ep_bind_av(int ep, uint32_t av);
 long ep_set_name(int ep, struct fidfd_addr addr);
 struct fidfd_addr ep_name(int ep);
+uint32_t pep_flags(bool local);
 int pep_listen(const struct raw_node *node, int eq, struct fidfd_addr *name);
 long post(int ep, const struct fidfd_op *ops, uint32_t count);
 long post_send(int ep, const void *buf, size_t len, uint64_t context);

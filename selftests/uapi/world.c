@@ -21,7 +21,8 @@ long world_create(const struct world *world, enum kind kind)
 	case WAITSET:
 		return plain(parent, FIDFD_WAITSET_CREATE);
 	case PEP:
-		return CALL(parent, FIDFD_PEP_CREATE, fidfd_pep_create);
+		return CALL(parent, FIDFD_PEP_CREATE, fidfd_pep_create,
+			    .flags = pep_flags(world->node.local));
 	case CQ:
 		return CALL(parent, FIDFD_CQ_CREATE, fidfd_cq_create,
 			    .entries = 128);

@@ -21,7 +21,7 @@ static bool is_documented(int error)
 		EAGAIN,	  ENOSPC,     ENODEV,	    ENOMEM,	   ETIMEDOUT,
 		EINTR,	  EIO,	      ECANCELED,    EMSGSIZE,	   ENOMSG,
 		EACCES,	  EUCLEAN,    ENOENT,	    EEXIST,	   ENOLINK,
-		ENOTCONN, EADDRINUSE, EDESTADDRREQ, EADDRNOTAVAIL,
+		ENOTCONN, EADDRINUSE, EDESTADDRREQ, EADDRNOTAVAIL, ENETUNREACH,
 	};
 
 	for (size_t i = 0; i < ARRAY_SIZE(errors); i++)
@@ -87,8 +87,11 @@ static void make_domain(void)
 	if (one_in(4))
 		find.addr = name_of_node();
 	issue(pick(FABRICS), FIDFD_DEVICE_FIND, &find, sizeof(find));
+	if (one_in(has_device() ? 3 : 1) && !one_in(10))
+		find.out_index = FIDFD_DEVICE_NONE;
 	keep(DOMAINS,
 	     ISSUE(pick(FABRICS), FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+		   .flags = one_in(3) ? 0 : FIDFD_DOMAIN_LOCAL,
 		   .device = find.out_index, .cache_entries = below(4),
 		   .cache_bytes = some_length(MiB)));
 }

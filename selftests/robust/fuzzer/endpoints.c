@@ -20,6 +20,15 @@ static int new_ep(uint32_t type, int parent, uint64_t index)
 		     .auth_key_len = type == FIDFD_EP_RDM && one_in(8));
 }
 
+static int new_pep(int fabric)
+{
+	uint32_t flags = pep_flags(uses_local());
+
+	flags ^= some_bits(FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE, 8);
+	return ISSUE(fabric, FIDFD_PEP_CREATE, fidfd_pep_create,
+		     .flags = flags);
+}
+
 static void bind_fd(int ep, int fd, uint32_t flags)
 {
 	ISSUE(ep, FIDFD_EP_BIND, fidfd_ep_bind, .fd = fd, .flags = flags);
@@ -93,8 +102,7 @@ static void advertise(int ep)
 void make_ep(void)
 {
 	if (one_in(4))
-		keep(PEPS,
-		     ISSUE(pick(FABRICS), FIDFD_PEP_CREATE, fidfd_pep_create));
+		keep(PEPS, new_pep(pick(FABRICS)));
 	else
 		keep(IDLE_EPS,
 		     new_ep(below(FIDFD_EP_SHARED_RX + 1),
@@ -171,7 +179,7 @@ void build_connection(void)
 	struct event event;
 	int pep, ep;
 
-	pep = ISSUE(fabric, FIDFD_PEP_CREATE, fidfd_pep_create);
+	pep = new_pep(fabric);
 	bind_fd(pep, eq, 0);
 	take_name(pep);
 	ISSUE(pep, FIDFD_PEP_LISTEN, fidfd_pep_listen, .backlog = below(3));

@@ -48,7 +48,7 @@ void *pick_page(enum pool pool); /* a ring's writable page, or a blank one */
 void *arena_pick(uint32_t len); /* now and then a bad place */
 void name_keep(int fd);
 struct fidfd_addr name_pick(void);
-struct fidfd_addr name_of_node(void);
+struct fidfd_addr name_of_node(void); /* now and then a loopback address */
 
 /* calls.c */
 extern __thread unsigned int mutation_odds;

@@ -98,12 +98,16 @@ void name_keep(int fd)
 
 struct fidfd_addr name_of_node(void)
 {
-	return node.addr;
+	static const struct fidfd_addr loopback6 = { .ip[15] = 1 };
+
+	if (!one_in(node.local ? 4 : 16))
+		return node.addr;
+	return one_in(4) ? loopback6 : ipv4_addr("127.0.0.1");
 }
 
 struct fidfd_addr name_pick(void)
 {
-	struct fidfd_addr name = node.addr;
+	struct fidfd_addr name = name_of_node();
 
 	for (int i = 0; i < NAMES && !name.port; i++)
 		name.port = ports[below(NAMES)];
