@@ -74,9 +74,11 @@ In QEMU guests, on Debian 12; missing packages are installed
   test         all quick suites on Linux 6.1 and 6.12, and against each release;
                then test-devices and test-core
                T=fabric/cq, T='uapi/*', T=fabric/cq:TEST, K=6.1, DEV=siw
+               DEV=none or LOCAL=1 for the local transport, here and below
   test-debug   all quick suites on a kernel with KASAN, lockdep and kmemleak
   test-core    the part of "test" that runs on that kernel
-  test-devices the part of "test" that runs on siw, and with lowered limits
+  test-devices the part of "test" that runs on siw, with lowered limits, and
+               with no device
   fuzz         the long runs of the ioctl and frame fuzzers; SEED=, SIZES=
   stress       failed allocations, kills, floods and bad links; T=, SIZES=
   scale        2,000 connections and 10,000 CQs
@@ -85,7 +87,7 @@ In QEMU guests, on Debian 12; missing packages are installed
   test-packages  install, use and remove the packages of a clone; URL=
   bench        count instructions for each message, beside verbs
   run          CMD='shell command' in one guest
-               K=6.1|6.12|debug, MEM=, CPUS=, ICOUNT=1, DEV=siw
+               K=6.1|6.12|debug, MEM=, CPUS=, ICOUNT=1, DEV=siw|none, LOCAL=0
   run-cluster  CMD='shell command' on the first of two guests
 
 On this machine

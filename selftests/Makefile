@@ -60,15 +60,27 @@ $(MPICH_PROGRAMS): $(O)/selftests/mpich/%: selftests/%.c | $(MPICH_DIR)/bin/mpic
 # Picking suites. T holds globs, each with an optional ":test".
 
 comma := ,
-suites = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
-	$(foreach s,$1 $1/*,selftests/$s_test.c selftests/$s_test.sh)))))
+matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
+	$(foreach s,$1 $(1:=/*),selftests/$s_test.c selftests/$s_test.sh)))))
+
+# These need a device or another node, or run on the host. A run on the local
+# transport leaves them out, unless T has their very names.
+DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
+DEVICE_SUITES += $(addprefix fabric/,device getinfo links local* manual naming stranger)
+DEVICE_SUITES += $(addprefix robust/,datagram frame_fuzz rules wire)
+DEVICE_SUITES += stress/link stress/quarantine
+LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
+
+suites = $(filter-out $(filter-out $1,$(LEFT_OUT)),$(call matching,$1))
 pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
 picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
 # Only the debug kernel has KUnit.
-QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),,robust/kunit),$(call suites,*))
+QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),,robust/kunit) \
+	$(if $(WHOLE),$(NO_DEVICE_ONLY)),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
-SUITES = $(foreach p,$(PICKS) $(DEBUG_PICKS),$(firstword $(subst :, ,$p)))
+SUITES = $(foreach p,$(PICKS) $(NO_DEVICE_PICKS) $(DEBUG_PICKS) $(DEBUG_LOCAL_PICKS), \
+	$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
@@ -112,11 +124,21 @@ module-checked: kernel-$(firstword $(KERNELS))
 
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
+# What runs with no device. Two guests take these in turn, so neighbours should be
+# about equally long. A whole "test" runs the first ones nowhere else.
+NO_DEVICE_ONLY := $(call matching,mpi/one_node ops/no_device)
+NO_DEVICE := $(NO_DEVICE_ONLY)
+NO_DEVICE += $(addprefix fabric/,load order model monitor msg fault access unexpected)
+NO_DEVICE += $(addprefix fabric/,cache atomic scalable cm rma full_queue match rdm_failure)
+NO_DEVICE += $(addprefix fabric/,trigger multi_recv shared_context rdm dgram buffer dgram_peer fork)
+NO_DEVICE += robust/ioctl_fuzz robust/isolation
 DEVICE_RUNS = CHECKED_MODULE=$(CHECKED_DIR)/fidfd.ko \
-	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))"
+	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))" \
+	NO_DEVICE_PICKS="$(NO_DEVICE_PICKS)"
 WHOLE = $(if $(T)$(K)$(DEV)$(LOCAL)$(MODULE),,1)
 
 test-devices: PICKS = $(call picks,$(or $(T),$(DATA_PATH)))
+test-devices: NO_DEVICE_PICKS = $(if $(T),,$(call picks,$(NO_DEVICE)))
 test-devices:
 	$(call prepare,$(lastword $(KERNELS)),module-checked $(SUITE_NEEDS))
 	$(Q)$(DEVICE_RUNS) $(RIG)/run-tests "$(KERNELS)"
@@ -130,15 +152,21 @@ CORE += stress/quarantine fabric/model
 CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
-DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1"
+# They then take these, on the local transport.
+LOCAL_CORE := fabric/rma fabric/model
+LOCAL_CORE += robust/ioctl_fuzz stress/kill:either_side_is_killed
+DEBUG_LOCAL_PICKS = $(if $(DEBUG_PICKS),$(if $(T)$(LEFT_OUT),,$(call picks,$(LOCAL_CORE))))
+DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_LOCAL_PICKS="$(DEBUG_LOCAL_PICKS)" \
+	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1"
 
 test-core: PICKS =
-test-core: DEBUG_PICKS = $(call picks,$(or $(T),$(CORE)))
+test-core: DEBUG_PICKS = $(call picks,$(or $(T),$(filter-out $(LEFT_OUT),$(CORE))))
 test-core:
 	$(call prepare,debug,$(SUITE_NEEDS))
 	$(Q)$(DEBUG_RUNS) $(RIG)/run-tests debug
 
 test: DEBUG_PICKS = $(if $(WHOLE),$(call picks,$(CORE)))
+test: NO_DEVICE_PICKS = $(if $(WHOLE),$(call picks,$(NO_DEVICE)))
 test-debug: override K := debug
 test-debug: export TIMEOUT ?= 7200
 test test-debug:

@@ -25,7 +25,7 @@ $(FUZZERS): $(O)/selftests/robust/fuzzer%: $(FUZZER_SOURCES) uapi/linux/fidfd.h 
 		-D_FILE_OFFSET_BITS=64 -o $@ $(FUZZER_SOURCES)
 
 # $(call long,NAME,KERNEL,SUITES,SIZES): those of SUITES that T leaves, if any.
-wanted = $(if $(T),$(filter $(foreach s,$1,$s $s/% $s:%),$(PICKS)),$1)
+wanted = $(if $(T),$(filter $(foreach s,$1,$s $s/% $s:%),$(PICKS)),$(filter-out $(LEFT_OUT),$1))
 define long
 +$(Q)$(if $(call wanted,$3),LOGS=$1 TIMEOUT=$${TIMEOUT:-14400} \
 	SUITE_TIMEOUT=$${SUITE_TIMEOUT:-7200} $(MAKE) test K=$(or $(K),$2) \
