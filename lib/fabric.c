@@ -58,7 +58,7 @@ int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 	if (!fabric)
 		return -FI_ENOMEM;
 
-	fd = fidfd_module_open(&fabric->query, &fabric->params);
+	fd = fidfd_module_open(&fabric->query);
 	if (fd < 0)
 		return fidfd_object_finish(
 			&fabric->obj,
@@ -66,5 +66,6 @@ int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 
 	fabric->obj.fd = fd;
 	fabric->obj.fabric.ops = &fabric_ops;
+	fidfd_params_read(&fabric->params, &fabric->query);
 	return fidfd_object_finish(&fabric->obj, 0, fid);
 }

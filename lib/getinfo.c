@@ -20,7 +20,7 @@ struct search {
 	uint64_t flags;
 	struct fi_info hints; /* with every attribute struct */
 	struct fidfd_query query;
-	struct fidfd_params params;
+	struct fidfd_params params; /* only local and one_node */
 	bool type_fits[ARRAY_SIZE(types)];
 	struct fidfd_ifaddr *ifaddrs;
 	int ifaddr_count;
@@ -328,6 +328,7 @@ static int add_local(struct search *s, const struct addr_pair *pair)
 	if (!local_is_wanted(s, pair) || !local_reaches(s, pair))
 		return 0;
 
+	/* A node with 127.0.0.1 has all of 127.0.0.0/8. */
 	if (fidfd_addr_is_placeholder(&local.addr))
 		fidfd_addr_set_loopback(&local.addr);
 	own = ifaddr_find(s, &local.addr);
@@ -515,9 +516,10 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	int fd, ret = 0;
 
 	fidfd_no_cancel();
-	fd = fidfd_module_open(&s.query, &s.params);
+	fd = fidfd_module_open(&s.query);
 	if (fd < 0)
 		return -FI_ENODATA;
+	fidfd_params_read_local(&s.params, &s.query);
 	if (hints_can_fit(&s))
 		ret = search_node(&s, fd);
 	close(fd);

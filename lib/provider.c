@@ -32,9 +32,58 @@ ssize_t fidfd_nosys(void)
 	return -FI_ENOSYS;
 }
 
+static const char *open_advice(int err)
+{
+	switch (err) {
+	case ENOENT:
+	case ENODEV:
+	case ENXIO:
+		return "the kernel module is not loaded; as root, run \"modprobe fidfd\"";
+	case EACCES:
+	case EPERM:
+		return "give it mode 0666 and, in a container, pass the device in";
+	default:
+		return "check the limits on open files and memory";
+	}
+}
+
+/**
+ * fidfd_module_open() - open the module, and check its ABI version
+ * @query: set to the module's features and limits
+ *
+ * Context: Takes no lock.
+ * Return: a new fabric's fd, or a negative errno with advice in the log.
+ */
+int fidfd_module_open(struct fidfd_query *query)
+{
+	fidfd_no_cancel();
+	int fd = fidfd_open();
+
+	if (fd < 0) {
+		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
+			   FIDFD_DEVICE_PATH, strerror(-fd), open_advice(-fd));
+		return fd;
+	}
+
+	*query = FIDFD_ARG(fidfd_query);
+	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
+	    query->out_abi_version != FIDFD_ABI_VERSION) {
+		fidfd_warn(
+			FI_LOG_FABRIC,
+			"the module does not speak ABI %d: install the module and the library from one release\n",
+			FIDFD_ABI_VERSION);
+		close(fd);
+		return -FI_ENODEV;
+	}
+	return fd;
+}
+
 #define FIELD(name) offsetof(struct fidfd_params, name)
 
-/* The FI_FIDFD_* variables that libfabric parses. The bounds come first. */
+/*
+ * The FI_FIDFD_* variables that libfabric parses. The bounds come first, and
+ * the two that discovery needs last.
+ */
 static const struct {
 	const char *name;
 	const char *help;
@@ -76,6 +125,23 @@ static const struct {
 	  FI_PARAM_BOOL, FIELD(one_node) },
 };
 
+#define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 2)
+
+static void read_variables(struct fidfd_params *params, size_t first,
+			   size_t end)
+{
+	/* libfabric logs what it reads. */
+	fidfd_no_cancel();
+
+	for (size_t i = first; i < end; i++) {
+		void *value = (void *)params + variables[i].offset;
+
+		if (!fi_param_get(&fidfd_provider, variables[i].name, value) &&
+		    i < FIDFD_BOUNDS)
+			params->bounds[i].name = variables[i].name;
+	}
+}
+
 /*
  * libfabric is not told of this variable, since it logs the values of those
  * that it knows, and "fi_info -e" prints them.
@@ -101,27 +167,20 @@ static void read_auth_key(struct fidfd_auth_key *key)
 	}
 }
 
-static void params_read(struct fidfd_params *params,
-			const struct fidfd_query *query)
+/**
+ * fidfd_params_read_local() - read FI_FIDFD_LOCAL and FI_FIDFD_ONE_NODE
+ * @params: those two are filled in
+ * @query: the module's features, which may rule both out
+ *
+ * Context: Takes no lock.
+ */
+void fidfd_params_read_local(struct fidfd_params *params,
+			     const struct fidfd_query *query)
 {
-	*params = (struct fidfd_params){
-		.cache_entries = DEFAULT_CACHE_ENTRIES,
-		.tos = -1,
-		.local = true,
-	};
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++) {
-		void *value = (void *)params + variables[i].offset;
+	params->local = true;
+	params->one_node = false;
+	read_variables(params, FIRST_FOR_DISCOVERY, ARRAY_SIZE(variables));
 
-		if (!fi_param_get(&fidfd_provider, variables[i].name, value) &&
-		    i < FIDFD_BOUNDS)
-			params->bounds[i].name = variables[i].name;
-	}
-	read_auth_key(&params->auth_key);
-
-	if (params->tos > UINT8_MAX) {
-		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");
-		params->tos = -1;
-	}
 	if (!(query->out_features & FIDFD_FEAT_LOCAL))
 		params->local = false;
 	if (params->one_node && !params->local) {
@@ -132,53 +191,28 @@ static void params_read(struct fidfd_params *params,
 	}
 }
 
-static const char *open_advice(int err)
-{
-	switch (err) {
-	case ENOENT:
-	case ENODEV:
-	case ENXIO:
-		return "the kernel module is not loaded; as root, run \"modprobe fidfd\"";
-	case EACCES:
-	case EPERM:
-		return "give it mode 0666 and, in a container, pass the device in";
-	default:
-		return "check the limits on open files and memory";
-	}
-}
-
 /**
- * fidfd_module_open() - open the module, and read the FI_FIDFD_* variables
- * @query: set to the module's features and limits
+ * fidfd_params_read() - read all FI_FIDFD_* variables
  * @params: filled in
+ * @query: the module's features
  *
  * Context: Takes no lock.
- * Return: a new fabric's fd, or a negative errno with advice in the log.
  */
-int fidfd_module_open(struct fidfd_query *query, struct fidfd_params *params)
+void fidfd_params_read(struct fidfd_params *params,
+		       const struct fidfd_query *query)
 {
-	fidfd_no_cancel();
-	int fd = fidfd_open();
+	*params = (struct fidfd_params){
+		.cache_entries = DEFAULT_CACHE_ENTRIES,
+		.tos = -1,
+	};
+	read_variables(params, 0, FIRST_FOR_DISCOVERY);
+	fidfd_params_read_local(params, query);
+	read_auth_key(&params->auth_key);
 
-	if (fd < 0) {
-		fidfd_warn(FI_LOG_FABRIC, "cannot open %s (%s): %s\n",
-			   FIDFD_DEVICE_PATH, strerror(-fd), open_advice(-fd));
-		return fd;
+	if (params->tos > UINT8_MAX) {
+		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");
+		params->tos = -1;
 	}
-
-	*query = FIDFD_ARG(fidfd_query);
-	if (fidfd_ioctl(fd, FIDFD_QUERY, query) ||
-	    query->out_abi_version != FIDFD_ABI_VERSION) {
-		fidfd_warn(
-			FI_LOG_FABRIC,
-			"the module does not speak ABI %d: install the module and the library from one release\n",
-			FIDFD_ABI_VERSION);
-		close(fd);
-		return -FI_ENODEV;
-	}
-
-	params_read(params, query);
-	return fd;
 }
 
 /*

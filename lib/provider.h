@@ -86,8 +86,12 @@ extern struct fi_provider fidfd_provider;
 extern unsigned int fidfd_fork_generation;
 #pragma GCC visibility pop
 
+void fidfd_params_read_local(struct fidfd_params *params,
+			     const struct fidfd_query *query);
+void fidfd_params_read(struct fidfd_params *params,
+		       const struct fidfd_query *query);
 ssize_t fidfd_nosys(void);
-int fidfd_module_open(struct fidfd_query *query, struct fidfd_params *params);
+int fidfd_module_open(struct fidfd_query *query);
 
 int fidfd_pep_register_atfork(void);
 int fidfd_errno(int err);
