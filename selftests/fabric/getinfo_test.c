@@ -17,6 +17,9 @@
 	(TRANSFERS | DIRECTIONS | RMA_OUT | RMA_IN | FI_DIRECTED_RECV | \
 	 FI_NAMED_RX_CTX)
 
+#define BOTH_COMM (FI_LOCAL_COMM | FI_REMOTE_COMM)
+#define LOOPBACK "127.0.0.1"
+
 bool fresh_libfabric = true;
 
 static char last_log[64 * KiB];
@@ -100,11 +103,16 @@ FIXTURE(getinfo)
 };
 
 /* libfabric reads its variables at a process's first call. */
-FIXTURE_SETUP(getinfo)
+static void log_everything(void)
 {
 	setenv("FI_LOG_LEVEL", "info", 1);
 	setenv("FI_LOG_PROV", "fidfd", 1);
 	unsetenv("FI_PROVIDER");
+}
+
+FIXTURE_SETUP(getinfo)
+{
+	log_everything();
 	self->hints = new_hints("fidfd");
 	self->addr = test_env("ADDR");
 }
@@ -199,14 +207,14 @@ TEST_F(getinfo, node_names_the_destination_and_the_route_the_source)
 	info = ask(NODE_API, self->addr, "7", 0, hints);
 	ASSERT_NE(NULL, info);
 	expect_addr(info->dest_addr, self->addr, 7);
-	expect_addr(info->src_addr, self->addr, 0);
+	expect_addr(info->src_addr, has_device() ? self->addr : LOOPBACK, 0);
 
 	snprintf(uri, sizeof(uri), "fi_sockaddr_in6://[%s]:8", addr6);
 	info = ask(NODE_API, uri, NULL, 0, hints);
 	ASSERT_NE(NULL, info);
 	EXPECT_EQ(sizeof(struct sockaddr_in6), info->dest_addrlen);
 	expect_addr(info->dest_addr, addr6, 8);
-	expect_addr(info->src_addr, addr6, 0);
+	expect_addr(info->src_addr, has_device() ? addr6 : "::1", 0);
 	EXPECT_EQ(NULL, ask(NODE_API, uri, "8", 0, hints));
 
 	set_addr(&hints->src_addr, &hints->src_addrlen, self->addr, 1);
@@ -231,23 +239,11 @@ TEST_F(getinfo, bad_addresses_match_nothing)
 		EXPECT_EQ(NULL,
 			  ask(NODE_API, nodes[i], NULL, FI_NUMERICHOST, hints));
 	EXPECT_EQ(NULL, ask(NODE_API, SCRATCH_ADDR, NULL, FI_SOURCE, hints));
-	expect_log("is on no RDMA device");
+	expect_log(has_device() ? "is on no RDMA device" : "has no address");
 	set_addr(&hints->src_addr, &hints->src_addrlen, self->addr, 0);
 	hints->src_addrlen--;
 	EXPECT_EQ(NULL, find(hints));
 	expect_log("no IP sockaddr");
-}
-
-TEST_F(getinfo, loopback_gives_way_to_a_real_address)
-{
-	struct fi_info *info = ask(NODE_API, "127.0.0.1", "7", 0, self->hints);
-	const struct sockaddr_in *src;
-
-	ASSERT_NE(NULL, info);
-	expect_log("no RDMA device has a loopback address");
-	src = info->src_addr;
-	EXPECT_NE(htonl(INADDR_LOOPBACK), src->sin_addr.s_addr);
-	expect_addr(info->dest_addr, inet_ntoa(src->sin_addr), 7);
 }
 
 TEST_F(getinfo, formats_and_names_filter)
@@ -512,14 +508,15 @@ FIXTURE(device) {};
 
 FIXTURE_SETUP(device)
 {
-	if (!in_guest())
+	if (!in_guest() || !has_device())
 		SKIP(return, "deletes the RDMA link");
+	setenv("FI_FIDFD_LOCAL", "0", 1);
 	setenv("FI_LOG_LEVEL", "warn", 1);
 }
 
 FIXTURE_TEARDOWN_PARENT(device)
 {
-	if (shell("rdma link show | grep -q ."))
+	if (has_device() && shell("rdma link show | grep -q ."))
 		ASSERT_EQ(0, add_main_device());
 }
 
@@ -537,6 +534,281 @@ TEST_F(device, missing_device_or_address_is_explained)
 	WAIT_UNTIL(find(hints));
 	ASSERT_EQ(0, unshare(CLONE_NEWNET));
 	TRACED(check_declined(hints, "no RDMA device has an IP address"));
+}
+
+static bool is_local(const struct fi_info *info)
+{
+	return !strcmp(info->domain_attr->name, "local");
+}
+
+/*
+ * @order has a letter for each run of entries: L for the domain "local", D for
+ * devices. Only an entry that can reach other nodes may say so.
+ */
+static struct fi_info *check_domains(struct fi_info *list, const char *order)
+{
+	char seen[16] = "";
+	size_t runs = 0;
+
+	for (struct fi_info *info = list; info; info = info->next) {
+		const union name *src = info->src_addr;
+		char letter = is_local(info) ? 'L' : 'D';
+		uint64_t reach = BOTH_COMM;
+
+		if (is_local(info) ||
+		    (src->any.sa_family == AF_INET &&
+		     src->in.sin_addr.s_addr == htonl(INADDR_LOOPBACK)))
+			reach = FI_LOCAL_COMM;
+		CHECK_EQ(reach, info->caps & BOTH_COMM);
+		CHECK_EQ(reach, info->domain_attr->caps & BOTH_COMM);
+		CHECK_EQ(0, (info->tx_attr->caps | info->rx_attr->caps) &
+				    BOTH_COMM & ~reach);
+		if (!runs || seen[runs - 1] != letter)
+			seen[runs++] = letter;
+		CHECK(runs < sizeof(seen));
+	}
+	if (strcmp(order, seen))
+		FAIL("the domains are \"%s\", not \"%s\"", seen, order);
+	return list;
+}
+
+#define expect_domains(list, order) TRACED(check_domains(list, order))
+
+static struct fi_info *from(const char *node, const struct fi_info *hints)
+{
+	return ask(NODE_API, node, "7", FI_SOURCE, hints);
+}
+
+static struct fi_info *to(const char *node, const struct fi_info *hints)
+{
+	return ask(NODE_API, node, "7", 0, hints);
+}
+
+/* Gives the node SCRATCH_ADDR, on no RDMA device. */
+static struct fi_info *setup_plain_link(void)
+{
+	log_everything();
+	unsetenv("FI_FIDFD_LOCAL");
+	CHECK_EQ(
+		0,
+		shell("ip link add %1$s up type dummy && ip address add %2$s/24 dev %1$s",
+		      SCRATCH_NETDEV, SCRATCH_ADDR));
+	return new_hints("fidfd");
+}
+
+FIXTURE(no_rdma)
+{
+	struct fi_info *hints;
+};
+
+FIXTURE_SETUP(no_rdma)
+{
+	ASSERT_EQ(0, unshare(CLONE_NEWNET));
+	ASSERT_EQ(0, shell("ip link set lo up"));
+	self->hints = setup_plain_link();
+}
+
+FIXTURE_TEARDOWN(no_rdma)
+{
+}
+
+TEST_F(no_rdma, local_domain_has_every_type_on_loopback)
+{
+	static const enum fi_ep_type types[] = { FI_EP_RDM, FI_EP_MSG,
+						 FI_EP_DGRAM };
+	struct fi_info *info = expect_domains(find(self->hints), "L");
+
+	for (int i = 0; i < 6; i++, info = info->next) {
+		ASSERT_NE(NULL, info);
+		EXPECT_EQ(types[i % 3], info->ep_attr->type);
+		expect_addr(info->src_addr, i < 3 ? LOOPBACK : "::1", 0);
+		EXPECT_STREQ("local", info->nic->device_attr->name);
+		EXPECT_EQ(FI_BUS_UNKNOWN, info->nic->bus_attr->bus_type);
+		if (types[i % 3] == FI_EP_DGRAM)
+			EXPECT_EQ(4096, info->ep_attr->max_msg_size);
+	}
+	EXPECT_EQ(NULL, info);
+
+	file_write("/proc/sys/net/ipv6/conf/lo/disable_ipv6", "1");
+	info = expect_domains(find(self->hints), "L");
+	EXPECT_EQ(NULL, info->next->next->next);
+}
+
+TEST_F(no_rdma, source_is_kept_if_the_node_has_it)
+{
+	struct fi_info *hints = self->hints, *info;
+
+	info = expect_domains(from(SCRATCH_ADDR, hints), "L");
+	expect_addr(info->src_addr, SCRATCH_ADDR, 7);
+	info = expect_domains(from("127.0.1.1", hints), "L");
+	expect_addr(info->src_addr, "127.0.1.1", 7);
+	info = expect_domains(from(NULL, hints), "L");
+	expect_addr(info->src_addr, LOOPBACK, 7);
+	expect_addr(info->next->src_addr, "0.0.0.0", 7);
+	EXPECT_EQ(NULL, from(NOBODY_THERE, hints));
+	expect_log("has no address");
+}
+
+TEST_F(no_rdma, destination_must_be_on_this_node)
+{
+	struct fi_info *hints = self->hints, *info;
+
+	info = expect_domains(to(SCRATCH_ADDR, hints), "L");
+	expect_addr(info->src_addr, LOOPBACK, 0);
+	expect_addr(info->dest_addr, SCRATCH_ADDR, 7);
+	info = expect_domains(to("0.0.0.0", hints), "L");
+	expect_addr(info->dest_addr, LOOPBACK, 7);
+
+	/* One has a route, and the other has none. */
+	EXPECT_EQ(NULL, to("203.0.113.2", hints));
+	expect_log("another node takes an RDMA device");
+	setenv("FI_FIDFD_ONE_NODE", "1", 1);
+	EXPECT_EQ(NULL, to(NOBODY_THERE, hints));
+	expect_log("another node takes an RDMA device");
+}
+
+TEST_F(no_rdma, remote_comm_needs_the_users_word)
+{
+	struct fi_info *hints = self->hints;
+	uint64_t *places[] = { &hints->caps, &hints->domain_attr->caps,
+			       &hints->tx_attr->caps, &hints->rx_attr->caps };
+
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		*places[i] = BOTH_COMM;
+		TRACED(check_declined(hints, "set FI_FIDFD_ONE_NODE=1"));
+		EXPECT_EQ(NULL, to(NULL, hints));
+		EXPECT_EQ(NULL, from(SCRATCH_ADDR, hints));
+		expect_domains(from(LOOPBACK, hints), "L");
+		expect_domains(to("::1", hints), "L");
+		setenv("FI_FIDFD_ONE_NODE", "1", 1);
+		expect_domains(find(hints), "L");
+		unsetenv("FI_FIDFD_ONE_NODE");
+		*places[i] = 0;
+	}
+}
+
+TEST_F(no_rdma, what_is_off_or_down_is_explained)
+{
+	ASSERT_EQ(0, shell("ip link set lo down"));
+	TRACED(check_declined(self->hints, "ip link set lo up"));
+	EXPECT_EQ(NULL, to("::1", self->hints));
+	expect_log("ip link set lo up");
+	ASSERT_EQ(0, unshare(CLONE_NEWNET));
+	TRACED(check_declined(self->hints, "ip link set lo up"));
+
+	ASSERT_EQ(0, shell("ip link set lo up"));
+	expect_domains(find(self->hints), "L");
+	setenv("FI_FIDFD_LOCAL", "0", 1);
+	TRACED(check_declined(self->hints, "no RDMA device"));
+}
+
+FIXTURE(with_rdma)
+{
+	struct fi_info *hints;
+	const char *addr;
+};
+
+FIXTURE_SETUP(with_rdma)
+{
+	if (!in_guest() || !has_device())
+		SKIP(return, "adds a link beside an RDMA device");
+	self->hints = setup_plain_link();
+	self->addr = test_env("ADDR");
+}
+
+FIXTURE_TEARDOWN_PARENT(with_rdma)
+{
+	scratch_link_delete();
+}
+
+TEST_F(with_rdma, local_domain_is_not_offered_by_accident)
+{
+	struct fi_info *hints = self->hints;
+
+	expect_domains(find(hints), "D");
+	expect_domains(from(NULL, hints), "D");
+	expect_domains(from(self->addr, hints), "D");
+	expect_domains(to(NULL, hints), "D");
+	expect_domains(to(self->addr, hints), "D");
+	expect_domains(to(NOBODY_THERE, hints), "D");
+	EXPECT_EQ(NULL, from(SCRATCH_ADDR, hints));
+	expect_log("is on no RDMA device");
+	hints->caps = BOTH_COMM;
+	expect_domains(find(hints), "D");
+}
+
+TEST_F(with_rdma, local_domain_is_offered_on_request)
+{
+	struct fi_info *hints = self->hints, *info;
+	struct fid_fabric *fabric;
+
+	hints->caps = FI_LOCAL_COMM;
+	expect_domains(find(hints), "DL");
+	expect_domains(to(NOBODY_THERE, hints), "D");
+	hints->caps = 0;
+
+	hints->domain_attr->name = strdup("local");
+	info = expect_domains(from(self->addr, hints), "L");
+	expect_addr(info->src_addr, self->addr, 7);
+	hints->domain_attr->name = NULL;
+
+	ASSERT_EQ(0, fi_fabric(info->fabric_attr, &fabric, NULL));
+	ASSERT_EQ(0,
+		  fi_domain(fabric, info, &hints->domain_attr->domain, NULL));
+	expect_domains(find(hints), "L");
+	hints->domain_attr->domain = NULL;
+
+	setenv("FI_FIDFD_ONE_NODE", "1", 1);
+	hints->caps = BOTH_COMM;
+	expect_domains(find(hints), "L");
+	expect_domains(to(self->addr, hints), "L");
+}
+
+TEST_F(with_rdma, addresses_that_no_device_has_stay_on_the_node)
+{
+	struct fi_info *hints = self->hints, *info;
+
+	info = expect_domains(from(LOOPBACK, hints), "L");
+	expect_addr(info->src_addr, LOOPBACK, 7);
+	info = expect_domains(to(LOOPBACK, hints), "LD");
+	for (; info; info = info->next)
+		expect_addr(info->dest_addr, LOOPBACK, 7);
+	expect_domains(to(SCRATCH_ADDR, hints), "L");
+
+	hints->caps = BOTH_COMM;
+	expect_domains(from(LOOPBACK, hints), "L");
+	expect_domains(to(LOOPBACK, hints), "DL");
+	expect_domains(to(SCRATCH_ADDR, hints), "D");
+
+	hints->domain_attr->name = from(self->addr, hints)->domain_attr->name;
+	info = expect_domains(from(LOOPBACK, hints), "D");
+	expect_addr(info->src_addr, LOOPBACK, 7);
+	set_addr(&hints->src_addr, &hints->src_addrlen, LOOPBACK, 0);
+	EXPECT_EQ(NULL, to(NOBODY_THERE, hints));
+	expect_log("a loopback source cannot reach");
+}
+
+TEST_F(with_rdma, without_the_local_transport_loopback_is_only_a_destination)
+{
+	struct fi_info *hints = self->hints, *info;
+	const struct sockaddr_in *src;
+
+	setenv("FI_FIDFD_LOCAL", "0", 1);
+	info = expect_domains(to(LOOPBACK, hints), "D");
+	expect_log("no RDMA device has a loopback address");
+	src = info->src_addr;
+	EXPECT_NE(htonl(INADDR_LOOPBACK), src->sin_addr.s_addr);
+	expect_addr(info->dest_addr, inet_ntoa(src->sin_addr), 7);
+
+	EXPECT_EQ(NULL, from(LOOPBACK, hints));
+	expect_log("FI_FIDFD_LOCAL=0");
+	EXPECT_EQ(NULL, from("::1", hints));
+	EXPECT_EQ(NULL, to(SCRATCH_ADDR, hints));
+
+	setenv("FI_FIDFD_ONE_NODE", "1", 1);
+	hints->caps = FI_LOCAL_COMM;
+	expect_domains(find(hints), "D");
+	expect_log("FI_FIDFD_ONE_NODE is ignored");
 }
 
 TEST_HARNESS_MAIN

@@ -107,6 +107,9 @@ static void check_capability(const struct fi_info *info, const char *name,
 
 	hints->caps = FI_MSG | cap_named(name);
 	found = find(hints);
+	/* The text below the table states this exception. */
+	if (!has_device() && hints->caps & FI_REMOTE_COMM)
+		stated = "no";
 	CHECK(!found || (found->caps & hints->caps) == hints->caps);
 	if (strcmp(stated, found ? "yes" : "no"))
 		FAIL("%s of type %d is not \"%s\"", name, info->ep_attr->type,
