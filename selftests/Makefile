@@ -178,9 +178,11 @@ test-local:
 	$(Q)$(RIG)/run-tests local $(PICKS)
 
 test-mpich:
-	$(call prepare,$(KERNELS),lib $(MPICH_PROGRAMS))
+	$(call prepare,$(KERNELS),lib tools $(MPICH_PROGRAMS))
 	$(Q)$(RIG)/cluster mpich $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
 		"MPICH=$(MPICH_DIR) selftests/cluster/mpi_test.sh"
+	$(Q)DEV=none $(RIG)/boot mpich-one-node $(lastword $(KERNELS)) \
+		"MPICH=$(MPICH_DIR) selftests/mpi/one_node_test.sh"
 
 # These show the product as it is installed, with the local transport on.
 run run-cluster demo: export LOCAL ?= 1

@@ -3,22 +3,11 @@
 # Four ranks on two nodes run mpi_check, as an ordinary user. MPICH, if set, is
 # the prefix of an MPICH to use instead of Open MPI.
 # shellcheck disable=SC2317 # report() calls the functions
-# shellcheck source=selftests/common/tap.sh
-. selftests/common/tap.sh
-
-program=$FIDFD_TEST_BUILD/selftests/${MPICH:+mpich/}mpi/mpi_check
-launch=selftests/mpi/launch
+# shellcheck source=selftests/mpi/job.sh
+. selftests/mpi/job.sh
 
 on_both() {
 	bash -c "$1" && on-peer "$1"
-}
-
-report_checks() {
-	local check
-
-	for check; do
-		report "$check" printed 1 "^$check: ok,"
-	done
 }
 
 ranks_are_ordinary() {
@@ -26,41 +15,57 @@ ranks_are_ordinary() {
 		printed 2 'on node-b: uid 65534, lock limit 8192 KiB'
 }
 
-# Only a failure inside MPI_Init counts: no rank may have introduced itself.
+# pairs_use TRANSPORT: that one within a node, and the device between the nodes.
+pairs_use() {
+	printed 4 "^pair [0-3] on (node-.) to [0-3] on \\1: $1\$" &&
+		printed 4 '^pair [0-3] on node-a to [0-3] on node-b: device$' &&
+		printed 4 '^pair [0-3] on node-b to [0-3] on node-a: device$'
+}
+
+# peers NODE ADDRESS TRANSPORT: count such peers of that node's two ranks. Each
+# context of a scalable endpoint lists them again.
+peers() {
+	grep "^peers on $1: " <<<"$output" | tr '{' '\n' |
+		grep -F "\"transport\":\"$3\"" |
+		grep -o "\"pid\":.*\"peer\":\"$2:[0-9]*" | sort -u | wc -l
+}
+
+# A rank that has sent to itself is its own peer too.
+peers_name_their_transports() {
+	local a=$FIDFD_TEST_ADDR b=$FIDFD_TEST_PEER_ADDR
+
+	(($(peers node-a "$a" local) >= 2 && $(peers node-a "$a" rc) == 0 &&
+		$(peers node-b "$b" local) >= 2 && $(peers node-b "$b" rc) == 0 &&
+		$(peers node-a "$b" rc) == 4 && $(peers node-b "$a" rc) == 4))
+}
+
 # shellcheck disable=SC2016 # each node has its own module
 fails_without_the_module() {
 	on_both 'rmmod fidfd' || return
 	capture "$launch" "$program" messages
 	on_both 'insmod "$FIDFD_TEST_MODULE"' || return
-	# 124 and 137 are the launcher's time-out.
-	((status != 0 && status != 124 && status != 137)) &&
-		printed 0 '^rank [0-9]+ of' && ! printed 0 'MPI_Init|PML|pml' &&
-		return
-	echo "# exit status $status"
-	show_output
-	return 1
+	failed_in_init
 }
 
-echo 1..18
+echo 1..21
 
-# The ranks must be able to reach an MPICH that is in a private home.
-path=${MPICH:-}
-while [[ $path ]]; do
-	on_both "chmod a+rx ${path@Q}"
-	path=${path%/*}
-done
+open_mpich on_both
+export FI_FIDFD_LOCAL=1
 
-capture "$launch" "$program" messages
+capture "$launch" "$program" messages pairs peers
 show_output
 report "the message job succeeds" test $status = 0
 report "four ranks on two nodes, unprivileged" ranks_are_ordinary
 report_checks point-to-point "reversed tags" wildcards probes \
 	"synchronous send" cancel collectives
+report "neighbours use the local transport, and others the device" pairs_use local
+report "the command names each peer's transport" peers_name_their_transports
 
-capture "$launch" "$program" unexpected
+FI_FIDFD_LOCAL=0 capture "$launch" "$program" unexpected pairs
 show_output
 report "the job that sends ahead succeeds" test $status = 0
 report_checks "sends before receives" "last first"
+report "with FI_FIDFD_LOCAL=0 all pairs use the device" pairs_use device
 
 capture "$launch" --rma "$program" windows
 show_output

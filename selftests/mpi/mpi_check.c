@@ -1,10 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Usage: mpi_check [messages] [unexpected] [windows]
+ * Usage: mpi_check [messages] [unexpected] [windows] [own-windows] [pairs]
+ *                  [peers]
  *
  * Checks the results of MPI calls on two or more ranks. An MPI library that
  * cannot use fidfd may quietly use something else, so a check passes only if
  * fidfd's own counters moved on every rank as well.
+ *
+ * "pairs" prints the transport that carries each rank's messages to each other
+ * rank, and "peers" prints what the fidfd command says of each rank's peers.
  */
 #include <glob.h>
 #include <mpi.h>
@@ -24,15 +28,18 @@
 #define MANY_SMALL 20001
 #define MANY_BLOCKS 300
 #define BLOCK_WORDS (8192 / 8)
+#define PAIR_BYTES 4096
 
 #define expect(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
 
 static int rank, ranks, next, previous;
+static char host[MPI_MAX_PROCESSOR_NAME];
 static uint64_t out[LARGE / 8], in[LARGE / 8];
 
 /* WORDS words on each rank. */
 static MPI_Win window;
 static uint64_t *exposed;
+static bool own_memory; /* from MPI_Win_create() */
 
 static void fail(int line, const char *what)
 {
@@ -355,21 +362,29 @@ static uint64_t take_ticket(int target)
 	return found;
 }
 
-/* All ranks draw from each other's counters: no ticket may come twice. */
+/*
+ * All ranks draw from each other's counters: no ticket may come twice. On a
+ * single node, Open MPI 4.1 crashes if a rank draws from its own.
+ */
 static void check_compare_and_swap(void)
 {
-	clear_window();
-	memset(out, 0, ranks * ranks * sizeof(*out));
-	for (int target = 0; target < ranks; target++) {
-		uint64_t ticket = take_ticket(target);
+	int tickets = own_memory ? ranks - 1 : ranks;
 
-		expect(ticket < (uint64_t)ranks);
-		out[target * ranks + ticket]++;
+	clear_window();
+	memset(out, 0, ranks * tickets * sizeof(*out));
+	for (int target = 0; target < ranks; target++) {
+		uint64_t ticket;
+
+		if (own_memory && target == rank)
+			continue;
+		ticket = take_ticket(target);
+		expect(ticket < (uint64_t)tickets);
+		out[target * tickets + ticket]++;
 	}
 	synchronize();
-	expect(exposed[0] == (uint64_t)ranks);
-	MPI_Allreduce(out, in, ranks * ranks, MPI_UINT64_T, MPI_SUM, WORLD);
-	for (int i = 0; i < ranks * ranks; i++)
+	expect(exposed[0] == (uint64_t)tickets);
+	MPI_Allreduce(out, in, ranks * tickets, MPI_UINT64_T, MPI_SUM, WORLD);
+	for (int i = 0; i < ranks * tickets; i++)
 		expect(in[i] == 1);
 }
 
@@ -428,8 +443,10 @@ static bool run_checks(const struct check *check)
 	return passed;
 }
 
-static bool run_window_checks(void)
+/* Ranks of one node may share a window that MPI allocates, and bypass fidfd. */
+static bool run_window_checks(bool own)
 {
+	static uint64_t memory[WORDS];
 	MPI_Info hints;
 	bool passed;
 
@@ -437,8 +454,14 @@ static bool run_window_checks(void)
 	MPI_Info_create(&hints);
 	MPI_Info_set(hints, "accumulate_ops", "same_op");
 	MPI_Info_set(hints, "disable_shm_accumulate", "true");
-	MPI_Win_allocate(WORDS * sizeof(*exposed), sizeof(*exposed), hints,
-			 WORLD, &exposed, &window);
+	own_memory = own;
+	exposed = memory;
+	if (own)
+		MPI_Win_create(memory, sizeof(memory), sizeof(*memory), hints,
+			       WORLD, &window);
+	else
+		MPI_Win_allocate(sizeof(memory), sizeof(*memory), hints, WORLD,
+				 &exposed, &window);
 	MPI_Info_free(&hints);
 
 	MPI_Win_lock_all(0, window);
@@ -448,9 +471,64 @@ static bool run_window_checks(void)
 	return passed;
 }
 
+/* The other counter may move a little, for a barrier that others have reached. */
+static const char *transport_to(int peer)
+{
+	uint64_t local = -fidfd_count("fidfd-local-bytes");
+	uint64_t device = -fidfd_count("fidfd-device-bytes");
+
+	for (int i = 0; i < ROUNDS; i++)
+		MPI_Ssend(out, PAIR_BYTES, MPI_BYTE, peer, 0, WORLD);
+	local += fidfd_count("fidfd-local-bytes");
+	device += fidfd_count("fidfd-device-bytes");
+
+	if (local >= ROUNDS * PAIR_BYTES && device < PAIR_BYTES)
+		return "local";
+	if (device >= ROUNDS * PAIR_BYTES && local < PAIR_BYTES)
+		return "device";
+	return "UNKNOWN";
+}
+
+/* One rank sends at a time, since the counters are sums over all its peers. */
+static void print_pairs(void)
+{
+	char(*hosts)[sizeof(host)] = calloc(ranks, sizeof(host));
+
+	expect(hosts);
+	MPI_Allgather(host, sizeof(host), MPI_CHAR, hosts, sizeof(host),
+		      MPI_CHAR, WORLD);
+	for (int sender = 0; sender < ranks; sender++) {
+		MPI_Barrier(WORLD);
+		for (int i = 0; rank != sender && i < ROUNDS; i++)
+			MPI_Recv(in, PAIR_BYTES, MPI_BYTE, sender, 0, WORLD,
+				 MPI_STATUS_IGNORE);
+		for (int peer = 0; rank == sender && peer < ranks; peer++)
+			if (peer != rank)
+				printf("pair %d on %s to %d on %s: %s\n", rank,
+				       host, peer, hosts[peer],
+				       transport_to(peer));
+	}
+	free(hosts);
+}
+
+/* The barriers keep every rank's endpoint open meanwhile. */
+static void print_peers(void)
+{
+	char command[64], json[BUFSIZ / 2];
+	FILE *show;
+
+	snprintf(command, sizeof(command), "fidfd show peers --json --pid %d",
+		 getpid());
+	MPI_Barrier(WORLD);
+	show = popen(command, "r");
+	expect(show && fgets(json, sizeof(json), show));
+	expect(!pclose(show));
+	printf("peers on %s: %s", host, json);
+	MPI_Barrier(WORLD);
+}
+
 static void introduce(void)
 {
-	char host[MPI_MAX_PROCESSOR_NAME];
 	struct rlimit limit;
 	int length;
 
@@ -483,7 +561,13 @@ int main(int argc, char **argv)
 		else if (!strcmp(argv[i], "unexpected"))
 			passed &= run_checks(unexpected_checks);
 		else if (!strcmp(argv[i], "windows"))
-			passed &= run_window_checks();
+			passed &= run_window_checks(false);
+		else if (!strcmp(argv[i], "own-windows"))
+			passed &= run_window_checks(true);
+		else if (!strcmp(argv[i], "pairs"))
+			print_pairs();
+		else if (!strcmp(argv[i], "peers"))
+			print_peers();
 		else
 			fail(__LINE__, "the name of a group of checks");
 	}
