@@ -160,6 +160,15 @@ struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
 	return conn;
 }
 
+static void fidfd_conn_note_failure(struct fidfd_conn *conn, int err)
+{
+	struct fidfd_conns *conns = conn->conns;
+
+	conns->failure.peer = conn->addr;
+	conns->failure.error = err;
+	conns->failure.when = jiffies;
+}
+
 /* Gives an idle connection a path that is not yet up. */
 static void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path,
 			      bool outbound)
@@ -196,8 +205,10 @@ int fidfd_conn_connect(struct fidfd_conn *conn,
 	struct fidfd_path *path;
 
 	xprt = fidfd_xprts_choose(conn->conns->xprts, self, &conn->addr);
-	if (IS_ERR(xprt))
+	if (IS_ERR(xprt)) {
+		fidfd_conn_note_failure(conn, PTR_ERR(xprt));
 		return PTR_ERR(xprt);
+	}
 	path = xprt->ops->connect(xprt, self, &conn->addr, pdata);
 	if (!path)
 		return -ENOMEM;
@@ -350,11 +361,8 @@ static void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
 {
 	struct fidfd_conns *conns = conn->conns;
 
-	if (cause) {
-		conns->failure.peer = conn->addr;
-		conns->failure.error = cause;
-		conns->failure.when = jiffies;
-	}
+	if (cause)
+		fidfd_conn_note_failure(conn, cause);
 	fidfd_conn_event(conns->obj,
 			 conn->path->established ? FIDFD_NL_DISCONNECTED :
 						   FIDFD_NL_CONNECT_FAILED,

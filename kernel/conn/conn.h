@@ -32,6 +32,7 @@ struct fidfd_routes;
  * @xmit: sends whatever can be sent now
  * @fail_queued: fails the operations that have not started
  * @path_down: the path has gone: ends the operations that had started on it
+ * @known_as: replaces a peer's own name by the one that the program uses for it
  * @identified: conn->uid is the user that has the peer's name
  * @peer_closing: the peer has begun to close
  * @peer_closed: it has closed in order, and a successor may take its name
@@ -55,6 +56,7 @@ struct fidfd_conn_ops {
 	void (*fail_queued)(struct fidfd_conn *conn, int err);
 	void (*path_down)(struct fidfd_conn *conn, int err);
 
+	void (*known_as)(struct fidfd_conns *conns, struct fidfd_addr *name);
 	void (*identified)(struct fidfd_conn *conn);
 	void (*peer_closing)(struct fidfd_conn *conn);
 	void (*peer_closed)(struct fidfd_conn *conn);

@@ -45,8 +45,8 @@ void fidfd_handshake_write(struct fidfd_conn *conn,
 	/* A token names us as the peer has, which may be by a loopback address. */
 	if (request)
 		rdm.token = fidfd_identity_token(self, &request->local,
-						 &conn->addr, conn->incarnation,
-						 true);
+						 &request->peer,
+						 conn->incarnation, true);
 	else
 		rdm.token = fidfd_identity_token(self, &self->addr, &conn->addr,
 						 self->incarnation, false);

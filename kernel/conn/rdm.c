@@ -211,14 +211,18 @@ static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 		    ctx == conns->ctx &&
 		    !memcmp(&path->peer, &conns->self.addr,
 			    offsetofend(struct fidfd_addr, port));
-	struct fidfd_conn *conn = fidfd_table_find(conns, &path->peer, ctx);
-	bool unindexed = self ||
-			 (conn && fidfd_rdm_is_extra(conn, path, incarnation));
 	struct fidfd_xprt *xprt = fidfd_xprts_find(conns->xprts, path);
+	struct fidfd_addr name = path->peer;
 	struct fidfd_private_data pdata;
+	struct fidfd_conn *conn;
+	bool unindexed;
 
 	if (IS_ERR(xprt))
 		return -ECONNREFUSED;
+	conns->ops->known_as(conns, &name);
+	conn = fidfd_table_find(conns, &name, ctx);
+	unindexed = self ||
+		    (conn && fidfd_rdm_is_extra(conn, path, incarnation));
 	if (!unindexed && conn && conn->path &&
 	    !fidfd_rdm_resolve_conflict(conn, incarnation))
 		return -EBUSY;
@@ -229,8 +233,8 @@ static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 		return path->silent_ticks < FIDFD_REQUEST_TICKS ? -EAGAIN :
 								  -EBUSY;
 
-	conn = unindexed ? fidfd_conn_create(conns, &path->peer, ctx) :
-			   fidfd_conn_get(conns, &path->peer, ctx);
+	conn = unindexed ? fidfd_conn_create(conns, &name, ctx) :
+			   fidfd_conn_get(conns, &name, ctx);
 	if (!conn)
 		return -EBUSY;
 	list_del(&path->node);

@@ -5,10 +5,12 @@
  * rules.
  */
 #include "conn/table.h"
+#include "core/addr.h"
 #include "proto/access.h"
 #include "proto/av_table.h"
 #include "proto/rx.h"
 #include "proto/rx_op.h"
+#include "xprt/name.h"
 
 /* The rule that denies this peer all RMA and atomics, or 0. */
 static enum fidfd_denial fidfd_access_peer(const struct fidfd_peer *peer)
@@ -98,4 +100,39 @@ void fidfd_access_claim(struct fidfd_peer *peer)
 	if (proto->rx && (proto->rx->owner->flags & FIDFD_EP_DIRECTED))
 		fidfd_match_tie(&proto->rx->matcher, &peer->source,
 				peer->conn.uid);
+}
+
+/**
+ * fidfd_access_known_as() - find the name by which the program knows a peer
+ * @proto: the endpoint
+ * @name: the peer's own; replaced if the address vector has only a loopback
+ *	address that stands for it
+ *
+ * Such an entry stays if it was inserted before the peer had its name.
+ *
+ * Context: The progress lock.
+ */
+void fidfd_access_known_as(struct fidfd_proto *proto, struct fidfd_addr *name)
+{
+	struct fidfd_av_view *av = fidfd_proto_av(proto);
+	struct fidfd_addr alias = { .port = name->port }, found;
+	struct in6_addr *ip = (struct in6_addr *)alias.ip;
+
+	if (!av || !proto->obj->domain->local || fidfd_addr_is_loopback(name))
+		return;
+	if (fidfd_addr_is_v4(name))
+		ipv6_addr_set_v4mapped(READ_ONCE(av->table->loopback), ip);
+	else if (READ_ONCE(av->table->loopback6))
+		*ip = in6addr_loopback;
+	if (!fidfd_addr_is_loopback(&alias) ||
+	    fidfd_av_table_find(av->table, name, FIDFD_UID_NONE) !=
+		    FIDFD_PEER_NONE ||
+	    fidfd_av_table_find(av->table, &alias, FIDFD_UID_NONE) ==
+		    FIDFD_PEER_NONE)
+		return;
+
+	found = alias;
+	fidfd_name_resolve(proto->obj->fabric->net, &found);
+	if (!memcmp(found.ip, name->ip, sizeof(found.ip)))
+		*name = alias;
 }

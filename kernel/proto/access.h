@@ -7,10 +7,12 @@
 #include <linux/types.h>
 
 struct fidfd_peer;
+struct fidfd_proto;
 struct fidfd_rx_op;
 
 int fidfd_access_check(struct fidfd_rx_op *rxop,
 		       const struct fidfd_rma_iov *remote);
+void fidfd_access_known_as(struct fidfd_proto *proto, struct fidfd_addr *name);
 void fidfd_access_claim(struct fidfd_peer *peer);
 
 #endif

@@ -11,6 +11,7 @@
 #include <linux/vmalloc.h>
 
 #include "conn/identity.h"
+#include "core/addr.h"
 #include "limits.h"
 #include "proto/av_table.h"
 
@@ -295,6 +296,10 @@ static void fidfd_av_occupy(struct fidfd_av_table *table, u32 index,
 	write_seqcount_end(&table->seq);
 
 	table->count++;
+	if (fidfd_addr_is_loopback(addr) && fidfd_addr_is_v4(addr))
+		WRITE_ONCE(table->loopback, fidfd_addr_v4(addr));
+	else if (fidfd_addr_is_loopback(addr))
+		WRITE_ONCE(table->loopback6, true);
 	if (bitmap_full(page->used, FIDFD_AV_PAGE_ENTRIES))
 		xa_clear_mark(&table->pages, index / FIDFD_AV_PAGE_ENTRIES,
 			      FIDFD_AV_HAS_ROOM);

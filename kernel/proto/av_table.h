@@ -20,6 +20,8 @@ struct fidfd_av_hash;
  * @count: addresses in the table
  * @hash: the reverse index, or NULL before the first address
  * @hashed: its slots in use
+ * @loopback: the last IPv4 loopback address that was inserted, or zero
+ * @loopback6: likewise, "::1" has been
  * @key: keeps a user from choosing addresses that collide
  */
 struct fidfd_av_table {
@@ -30,6 +32,8 @@ struct fidfd_av_table {
 	u32 count;
 	struct fidfd_av_hash __rcu *hash;
 	u32 hashed;
+	__be32 loopback;
+	bool loopback6;
 	hsiphash_key_t key;
 };
 

@@ -9,6 +9,7 @@
 #include <linux/uaccess.h>
 
 #include "conn/route.h"
+#include "proto/access.h"
 #include "proto/arrive.h"
 #include "proto/dgram.h"
 #include "proto/tx.h"
@@ -156,12 +157,14 @@ static void fidfd_dgram_received(struct fidfd_xprt *xprt,
 		.payload = dg->payload,
 		.payload_len = dg->len,
 	};
+	struct fidfd_addr from = dg->from;
 
+	fidfd_access_known_as(proto, &from);
 	/* No credit holds senders back, so drop what exceeds the limits. */
 	if (proto->state != FIDFD_EP_READY ||
 	    proto->ops_pool.held >= FIDFD_MAX_HELD_DATAGRAMS ||
 	    atomic_read(&proto->unpaid) >= FIDFD_MAX_UNPAID ||
-	    fidfd_rx_op_datagram(proto, &dg->from, &op))
+	    fidfd_rx_op_datagram(proto, &from, &op))
 		proto->stats.dropped++;
 }
 

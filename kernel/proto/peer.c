@@ -225,6 +225,12 @@ static void fidfd_peer_path_down(struct fidfd_conn *conn, int err)
 	fidfd_peer_xmit(peer, false);
 }
 
+static void fidfd_peer_known_as(struct fidfd_conns *conns,
+				struct fidfd_addr *name)
+{
+	fidfd_access_known_as(to_proto(conns), name);
+}
+
 static void fidfd_peer_identified(struct fidfd_conn *conn)
 {
 	fidfd_access_claim(to_peer(conn));
@@ -296,6 +302,7 @@ const struct fidfd_conn_ops fidfd_peer_conn_ops = {
 	.xmit = fidfd_peer_xmit_now,
 	.fail_queued = fidfd_peer_fail_queued,
 	.path_down = fidfd_peer_path_down,
+	.known_as = fidfd_peer_known_as,
 	.identified = fidfd_peer_identified,
 	.peer_closing = fidfd_peer_closing,
 	.peer_closed = fidfd_peer_closed,

@@ -15,7 +15,7 @@
 
 /**
  * struct fidfd_mailbox - a local datagram context, which peers may keep alive
- * @dx: the public part. Peers read only @dx.tagged.
+ * @dx: the public part. Peers read only @dx.tagged and @dx.max_payload.
  * @refs: its endpoint's, and one for each destination and unread datagram
  * @name: its endpoint's
  * @payload: where the next datagram is put together; under the progress lock
@@ -189,6 +189,8 @@ static int fidfd_mailbox_send(struct fidfd_xprt *xprt, struct fidfd_dest *to,
 	lockdep_assert_held(&xprt->progress->lock);
 	if (unlikely(!READ_ONCE(dest->mailbox->progress)))
 		fidfd_local_dest_renew(dest);
+	if (dg->len > dest->mailbox->dx.max_payload)
+		return -EMSGSIZE;
 	if (dg->tagged && !dest->mailbox->dx.tagged)
 		return -EOPNOTSUPP;
 	mail = kmalloc(struct_size(mail, payload, dg->len),
