@@ -13,6 +13,10 @@
 #include <linux/timer.h>
 #include <linux/uaccess.h>
 
+#ifndef __uninitialized
+#define __uninitialized
+#endif
+
 #ifndef FIDFD_HAVE_VM_FLAGS_SET
 static inline void vm_flags_set(struct vm_area_struct *vma, vm_flags_t flags)
 {

@@ -338,6 +338,17 @@ static int fidfd_conn_bare(struct fidfd_path *path, u8 flags, const void *body,
 	return conn->conns->ops->bare(conn, flags, body, len);
 }
 
+static bool fidfd_conn_offered(struct fidfd_path *path,
+			       const struct fidfd_offer *offer)
+{
+	struct fidfd_conn *conn = path->owner;
+
+	if (unlikely(!fidfd_conn_is_open(conn) || conn->closing))
+		return false;
+	fidfd_conn_touch(conn);
+	return conn->conns->ops->offered(conn, offer);
+}
+
 static void fidfd_conn_writable(struct fidfd_path *path)
 {
 	struct fidfd_conn *conn = path->owner;
@@ -398,6 +409,7 @@ const struct fidfd_path_upcalls fidfd_conn_upcalls = {
 	.up = fidfd_conn_up,
 	.frame = fidfd_conn_frame,
 	.bare = fidfd_conn_bare,
+	.offered = fidfd_conn_offered,
 	.writable = fidfd_conn_writable,
 	.down = fidfd_conn_down,
 };

@@ -29,6 +29,7 @@ struct fidfd_routes;
  * @in_use: true while it has an operation, in either direction
  * @frame: a frame's records have arrived. Non-zero fails the path.
  * @bare: likewise, the one record of a bare frame
+ * @offered: as in struct fidfd_path_upcalls
  * @xmit: sends whatever can be sent now
  * @fail_queued: fails the operations that have not started
  * @path_down: the path has gone: ends the operations that had started on it
@@ -52,6 +53,8 @@ struct fidfd_conn_ops {
 	int (*frame)(struct fidfd_conn *conn, const void *records, u32 len);
 	int (*bare)(struct fidfd_conn *conn, u8 flags, const void *body,
 		    u32 len);
+	bool (*offered)(struct fidfd_conn *conn,
+			const struct fidfd_offer *offer);
 	void (*xmit)(struct fidfd_conn *conn);
 	void (*fail_queued)(struct fidfd_conn *conn, int err);
 	void (*path_down)(struct fidfd_conn *conn, int err);

@@ -16,6 +16,7 @@
 #include <linux/module.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "core/domain.h"
 #include "core/id.h"
 #include "core/object.h"
@@ -308,7 +309,8 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	struct fidfd_obj *obj = file->private_data;
 	void __user *uarg = (void __user *)arg;
 	const struct fidfd_ioctl *ioctl;
-	union fidfd_command buf;
+	/* All that the handler knows of is copied in. */
+	union fidfd_command buf __uninitialized;
 	u32 size;
 	long ret;
 

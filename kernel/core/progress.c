@@ -248,15 +248,13 @@ static void fidfd_progress_defer_to_worker(struct fidfd_progress *progress)
 }
 
 /**
- * fidfd_progress_flush_now() - make deferred work run before the next unlock
- * @progress: the progress context
+ * __fidfd_progress_flush_now() - make deferred work ready
+ * @progress: a progress context that has some
  *
  * Context: The progress lock is held.
  */
-void fidfd_progress_flush_now(struct fidfd_progress *progress)
+void __fidfd_progress_flush_now(struct fidfd_progress *progress)
 {
-	if (likely(list_empty(&progress->deferred)))
-		return;
 	hrtimer_try_to_cancel(&progress->flush_timer);
 	fidfd_progress_defer_to_worker(progress);
 }

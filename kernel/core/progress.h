@@ -119,6 +119,21 @@ static inline void fidfd_progress_lock(struct fidfd_progress *progress)
 	WRITE_ONCE(progress->owned, true);
 }
 
+/*
+ * Takes the lock for a moment, in any address space and perhaps under a spinlock,
+ * but only if that overtakes no work. Work that becomes ready meanwhile is run as if
+ * the lock were free.
+ */
+static inline bool fidfd_progress_trylock_idle(struct fidfd_progress *progress)
+{
+	return list_empty(&progress->ready) && mutex_trylock(&progress->lock);
+}
+
+static inline void fidfd_progress_unlock_idle(struct fidfd_progress *progress)
+{
+	mutex_unlock(&progress->lock);
+}
+
 void fidfd_progress_unlock(struct fidfd_progress *progress);
 void fidfd_progress_run(struct fidfd_progress *progress);
 
@@ -144,7 +159,14 @@ void fidfd_progress_defer(struct fidfd_progress *progress,
 
 void fidfd_progress_arm_flush(struct fidfd_progress *progress, u64 ns, u64 now);
 
-void fidfd_progress_flush_now(struct fidfd_progress *progress);
+void __fidfd_progress_flush_now(struct fidfd_progress *progress);
+
+/* Makes deferred work run before the next unlock. */
+static inline void fidfd_progress_flush_now(struct fidfd_progress *progress)
+{
+	if (unlikely(!list_empty(&progress->deferred)))
+		__fidfd_progress_flush_now(progress);
+}
 
 void fidfd_progress_cancel(struct fidfd_progress *progress,
 			   struct fidfd_work *work);

@@ -14,6 +14,7 @@
 #include "ep/teardown.h"
 #include "proto/credit.h"
 #include "proto/tx.h"
+#include "xprt/name.h"
 
 /* The listener's program has to answer, and may be slower than a kernel. */
 #define FIDFD_ANSWER_TICKS (6 * FIDFD_TIMEOUT_TICKS)
@@ -182,10 +183,32 @@ static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
 	return err;
 }
 
+/*
+ * The name to connect to. No device has a loopback address, so a listener that has
+ * only a device needs its own address or, if that is a wildcard, ours.
+ */
+static struct fidfd_addr fidfd_msg_target(struct fidfd_ep *ep,
+					  const struct fidfd_addr *to)
+{
+	const struct fidfd_addr *self = &ep->proto.conns.self.addr;
+	struct net *net = ep->obj.fabric->net;
+	struct fidfd_addr addr = *to;
+
+	if (!fidfd_addr_is_loopback(to) || fidfd_name_is_near(net, to, false))
+		return addr;
+	fidfd_name_resolve(net, &addr);
+	if (fidfd_addr_is_loopback(&addr) && self->port) {
+		addr = *self;
+		addr.port = to->port;
+	}
+	return addr;
+}
+
 static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 {
 	struct fidfd_ep *ep = &msg->ep;
-	const struct fidfd_addr *peer = msg->request ? &ep->peer : &cmd->addr;
+	const struct fidfd_addr peer =
+		msg->request ? ep->peer : fidfd_msg_target(ep, &cmd->addr);
 	struct fidfd_eq_entry *connected, *shutdown;
 	struct fidfd_conn *conn = NULL;
 	int err;
@@ -196,7 +219,7 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	connected = fidfd_eq_entry_alloc(FIDFD_MAX_CM_DATA);
 	shutdown = fidfd_eq_entry_alloc(0);
 	if (connected && shutdown)
-		conn = fidfd_conn_create(&ep->proto.conns, peer, 0);
+		conn = fidfd_conn_create(&ep->proto.conns, &peer, 0);
 	err = conn ? fidfd_msg_open_path(msg, conn, cmd) : -ENOMEM;
 	if (err) {
 		kfree(connected);
@@ -207,7 +230,7 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	connected->event.len = 0;
 	msg->connected = connected;
 	msg->shutdown = shutdown;
-	ep->peer = *peer;
+	ep->peer = peer;
 	fidfd_ep_set_state(ep, FIDFD_EP_CONNECTING);
 	return 0;
 }

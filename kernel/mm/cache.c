@@ -10,7 +10,10 @@
  * invalidated it is about to check the pages: fork() copies a pinned page, and
  * migration, KSM and reclaim skip one.
  */
+#include <linux/highmem.h>
 #include <linux/moduleparam.h>
+#include <linux/uaccess.h>
+#include <linux/uio.h>
 
 #include "mm/cache.h"
 #include "mm/mem.h"
@@ -309,9 +312,9 @@ void fidfd_cache_add(struct fidfd_pin *pin)
 	fidfd_pins_free(&dead);
 }
 
-static struct fidfd_pin *fidfd_cache_search(struct fidfd_cache *cache,
-					    unsigned long addr, u32 len,
-					    bool write)
+static __always_inline struct fidfd_pin *
+fidfd_cache_search(struct fidfd_cache *cache, unsigned long addr, u32 len,
+		   bool write)
 {
 	unsigned long reach = addr + min_t(u32, len, FIDFD_LEAST_HIT);
 	struct fidfd_pin *pin, *best = NULL;
@@ -370,6 +373,63 @@ struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 		pin = NULL;
 	spin_unlock(&cache->lock);
 	return pin;
+}
+
+static int fidfd_pin_fill(struct fidfd_pin *pin, unsigned long addr,
+			  const void __user *src, u32 len)
+{
+	struct iov_iter from;
+	size_t part, done;
+
+	if (!access_ok(src, len))
+		return -EAGAIN;
+	iov_iter_ubuf(&from, WRITE, (void __user *)src, len);
+	pagefault_disable();
+	do {
+		struct page *page = pin->dma.pages[PFN_DOWN(addr - pin->addr)];
+		void *to = kmap_local_page(page) + offset_in_page(addr);
+
+		part = min_t(u32, len, PAGE_SIZE - offset_in_page(addr));
+		done = _copy_from_iter(to, part, &from);
+		kunmap_local(to);
+		flush_dcache_page(page);
+		addr += done;
+		len -= done;
+	} while (len && done == part);
+	pagefault_enable();
+	return len ? -EAGAIN : 0;
+}
+
+/**
+ * fidfd_pinned_write() - copy from the caller's memory to another owner's
+ * @mem: that owner's memory
+ * @addr: where to, in its address space
+ * @src: from where, in the caller's
+ * @len: a few pages at most, since the cache's lock is held throughout
+ *
+ * Context: Process context. Does not sleep. Takes the cache lock.
+ * Return: 0; -ENOENT if no cached, writable pin covers the range; or -EAGAIN if
+ *	a page of @src is missing, and then the range holds anything.
+ */
+int fidfd_pinned_write(struct fidfd_mem *mem, u64 addr, const void __user *src,
+		       u32 len)
+{
+	struct fidfd_cache *cache = &mem->cache;
+	struct fidfd_pin *pin;
+	int err = -ENOENT;
+
+	if (!len)
+		return 0;
+	if (addr > ULONG_MAX - len)
+		return -ENOENT;
+	spin_lock(&cache->lock);
+	pin = fidfd_cache_search(cache, addr, len, true);
+	if (pin) {
+		pin->referenced = true;
+		err = fidfd_pin_fill(pin, addr, src, len);
+	}
+	spin_unlock(&cache->lock);
+	return err;
 }
 
 /**

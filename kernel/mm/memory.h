@@ -95,7 +95,7 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		     u64 offset, const void *src, u32 len);
 int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
 
-/* pin.c and map.c: zero copy */
+/* pin.c, map.c and cache.c: zero copy */
 
 /* The device or a peer writes the pages. */
 #define FIDFD_PIN_WRITE BIT(0)
@@ -141,6 +141,8 @@ int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 int fidfd_chunk_map(struct fidfd_chunk *chunk);
 void fidfd_chunk_release(struct fidfd_chunk *chunk);
 void fidfd_chunk_abandon(struct fidfd_chunk *chunk);
+int fidfd_pinned_write(struct fidfd_mem *mem, u64 addr, const void __user *src,
+		       u32 len);
 void fidfd_mem_lose_device(struct fidfd_mem *mem);
 
 /* fault.c: waiting for missing pages */

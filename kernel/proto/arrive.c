@@ -15,6 +15,9 @@
 #include "proto/rx.h"
 #include "proto/rx_op.h"
 
+/* A longer run of one-way messages to a sleeper is left to share frames. */
+#define FIDFD_OFFERS_TO_SLEEPER 4
+
 /* Gets the regions, and prepares a completion if there is remote CQ data. */
 static int fidfd_rx_op_check_rma(struct fidfd_rx_op *rxop,
 				 const struct fidfd_arrival *op)
@@ -98,6 +101,14 @@ static bool fidfd_rx_op_negotiated(const struct fidfd_peer *peer,
 		 hdr->id < FIDFD_MAX_IDS / 2));
 }
 
+/* True if no earlier operation of the peer holds a message up. */
+static bool fidfd_rx_op_is_next(const struct fidfd_peer *peer,
+				const struct fidfd_header *hdr)
+{
+	return list_empty(&peer->rx.fence_queue) &&
+	       fidfd_fence_is_open(peer, hdr) && !peer->rx.aborts;
+}
+
 /* True for a whole message that owes no answer and waits for nothing. */
 static bool fidfd_rx_op_is_plain(const struct fidfd_peer *peer,
 				 const struct fidfd_arrival *op)
@@ -107,8 +118,7 @@ static bool fidfd_rx_op_is_plain(const struct fidfd_peer *peer,
 
 	return (op->hdr.flags & kind) == FIDFD_REC_F_EAGER &&
 	       op->payload_len == op->hdr.size &&
-	       list_empty(&peer->rx.fence_queue) &&
-	       fidfd_fence_is_open(peer, &op->hdr) && !peer->rx.aborts;
+	       fidfd_rx_op_is_next(peer, &op->hdr);
 }
 
 /**
@@ -169,6 +179,49 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	else
 		fidfd_rx_op_arrived(rxop);
 	return 0;
+}
+
+/* True if each message of a stream would otherwise wake the reader by itself. */
+static bool fidfd_rx_op_prefers_frames(struct fidfd_peer *peer)
+{
+	struct fidfd_proto *proto = peer->proto;
+
+	if (!fidfd_cq_has_sleepers(proto->rx_cq))
+		return false;
+	if (peer->rx.offers_since != (u32)proto->stats.sent) {
+		peer->rx.offers_since = proto->stats.sent;
+		peer->rx.offers = 0;
+	}
+	if (peer->rx.offers == FIDFD_OFFERS_TO_SLEEPER)
+		return true;
+	peer->rx.offers++;
+	return false;
+}
+
+/**
+ * fidfd_rx_op_offered() - take a message from its sender's memory
+ * @conn: the connection with its sender
+ * @offer: the message
+ *
+ * It needs a receive that is next in the ring. We never hold it, so it takes no
+ * credit.
+ *
+ * Context: The progress lock, in the sender's thread. Does not sleep.
+ * Return: True if the receive has completed. Otherwise it has not arrived.
+ */
+bool fidfd_rx_op_offered(struct fidfd_conn *conn,
+			 const struct fidfd_offer *offer)
+{
+	struct fidfd_peer *peer = to_peer(conn);
+	struct fidfd_proto *proto = peer->proto;
+
+	fidfd_proto_assert_locked(proto);
+	if (!proto->rx || !proto->rx_cq || fidfd_rx_op_prefers_frames(peer) ||
+	    peer->rx.partial || !fidfd_rx_op_is_next(peer, &offer->hdr) ||
+	    !fidfd_rx_take_offer(proto, offer, &peer->source))
+		return false;
+	fidfd_cq_flush(proto->rx_cq);
+	return true;
 }
 
 /**

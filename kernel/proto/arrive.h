@@ -7,11 +7,15 @@
 #include <linux/types.h>
 
 struct fidfd_arrival;
+struct fidfd_conn;
+struct fidfd_offer;
 struct fidfd_peer;
 struct fidfd_proto;
 struct fidfd_rec;
 
 int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op);
+bool fidfd_rx_op_offered(struct fidfd_conn *conn,
+			 const struct fidfd_offer *offer);
 int fidfd_rx_op_datagram(struct fidfd_proto *proto,
 			 const struct fidfd_addr *from,
 			 const struct fidfd_arrival *op);

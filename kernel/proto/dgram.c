@@ -78,10 +78,7 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 	if (missed)
 		return false;
 	err = fidfd_dgram_send(peer, hdr, NULL);
-	if (err && err != -EINPROGRESS)
-		return false;
-	fidfd_proto_count_inject(proto, hdr->size);
-	return true;
+	return !err || err == -EINPROGRESS;
 }
 
 /* False if @tx stays in the queue: it has no room, or waits for a page. */

@@ -44,7 +44,8 @@ static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
 	struct fidfd_xfer *xfer;
 
 	for (;;) {
-		fidfd_peer_run_local(peer);
+		if (unlikely(!list_empty(&peer->local)))
+			fidfd_peer_run_local(peer);
 		xfer = list_first_entry_or_null(&peer->runnable,
 						struct fidfd_xfer, node);
 		if (!xfer)
@@ -196,6 +197,8 @@ static void fidfd_peer_free(struct fidfd_conn *conn)
 {
 	struct fidfd_peer *peer = to_peer(conn);
 
+	if (peer->proto->tx.last.peer == peer)
+		peer->proto->tx.last.peer = NULL;
 	xa_destroy(&peer->tx.ids);
 	xa_destroy(&peer->rx.ids);
 	kmem_cache_free(fidfd_peer_cache, peer);
@@ -299,6 +302,7 @@ const struct fidfd_conn_ops fidfd_peer_conn_ops = {
 	.in_use = fidfd_peer_in_use,
 	.frame = fidfd_peer_frame,
 	.bare = fidfd_peer_bare,
+	.offered = fidfd_rx_op_offered,
 	.xmit = fidfd_peer_xmit_now,
 	.fail_queued = fidfd_peer_fail_queued,
 	.path_down = fidfd_peer_path_down,

@@ -53,6 +53,8 @@ struct fidfd_peer_tx {
  * @seq: numbers @ops
  * @abort_before: ordered operations with a lower number are aborted
  * @aborts: all ordered operations are, until the peer has sent this many RESUMEs
+ * @offers: messages taken from the peer's memory since we last sent any
+ * @offers_since: the endpoint's count of sends at that time
  * @op_share: the peer's share of the endpoint's pool of operations
  * @byte_share: and of its pool of payload
  */
@@ -68,6 +70,8 @@ struct fidfd_peer_rx {
 	u64 seq;
 	u64 abort_before;
 	u32 aborts;
+	u32 offers;
+	u32 offers_since;
 	struct fidfd_share op_share;
 	struct fidfd_share byte_share;
 };

@@ -2,13 +2,15 @@
 /*
  * Posting and cancelling. An operation from user space is checked and becomes a
  * receive or a transmit, which starts at once or waits for a counter (defer.c).
- * A plain inject goes straight into a frame if it can, with no request.
+ * A plain inject goes straight into a frame if it can, with no request. So does
+ * a small send on a lossless path, which completes there and then.
  */
 #include <linux/indirect_call_wrapper.h>
 #include <linux/nospec.h>
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "conn/table.h"
 #include "diag/trace.h"
 #include "proto/admit.h"
 #include "proto/autocork.h"
@@ -150,9 +152,10 @@ static noinline_for_stack int fidfd_post_recv(struct fidfd_proto *proto,
 	return err;
 }
 
-static void fidfd_header_from_op(struct fidfd_header *hdr,
-				 struct fidfd_proto *proto,
-				 const struct fidfd_op *op, u64 size)
+static __always_inline void fidfd_header_from_op(struct fidfd_header *hdr,
+						 struct fidfd_proto *proto,
+						 const struct fidfd_op *op,
+						 u64 size)
 {
 	u32 order = op->opcode == FIDFD_OP_SEND ? FIDFD_EP_ORDER_SEND :
 						  FIDFD_EP_ORDER_RMA;
@@ -264,28 +267,14 @@ static int fidfd_tx_build(struct fidfd_tx *tx, const struct fidfd_op *op,
 	return fidfd_tx_copy_in(tx);
 }
 
-/*
- * The peer that a transmit to @index goes to, or an ERR_PTR(). *@uid is the
- * user that the entry in the address vector is tied to, or FIDFD_UID_NONE.
- */
-static __always_inline struct fidfd_peer *
-fidfd_post_resolve(struct fidfd_proto *proto, u64 index, u32 *uid)
+static noinline struct fidfd_peer *fidfd_post_look_up(struct fidfd_proto *proto,
+						      struct fidfd_av_view *av,
+						      u64 index, u32 *uid)
 {
+	unsigned int seq = raw_seqcount_begin(&av->table->seq);
 	struct fidfd_av_peer found;
 	struct fidfd_peer *peer;
-	struct fidfd_av_view *av;
 
-	*uid = FIDFD_UID_NONE;
-	if (unlikely(proto->state != FIDFD_EP_READY))
-		return ERR_PTR(fidfd_ep_state_errno(proto->state));
-	if (proto->connected)
-		return fidfd_proto_only_peer(proto);
-	if (!proto->tx.enabled)
-		return ERR_PTR(-EBADFD);
-
-	av = fidfd_proto_av(proto);
-	if (!av)
-		return ERR_PTR(-EDESTADDRREQ);
 	if (fidfd_av_resolve(av, index, &found))
 		return ERR_PTR(-ENOENT);
 	peer = fidfd_peer_get(proto, &found.addr, found.context);
@@ -303,7 +292,40 @@ fidfd_post_resolve(struct fidfd_proto *proto, u64 index, u32 *uid)
 		found.uid = peer->conn.uid;
 	}
 	*uid = found.uid;
+	if (found.uid != FIDFD_UID_NONE)
+		proto->tx.last =
+			(struct fidfd_last_peer){ peer, index, seq, found.uid };
 	return peer;
+}
+
+/*
+ * The peer that a transmit to @index goes to, or an ERR_PTR(). *@uid is the
+ * user that the entry in the address vector is tied to, or FIDFD_UID_NONE.
+ */
+static __always_inline struct fidfd_peer *
+fidfd_post_resolve(struct fidfd_proto *proto, u64 index, u32 *uid)
+{
+	const struct fidfd_last_peer *last = &proto->tx.last;
+	struct fidfd_av_view *av;
+
+	*uid = FIDFD_UID_NONE;
+	if (unlikely(proto->state != FIDFD_EP_READY))
+		return ERR_PTR(fidfd_ep_state_errno(proto->state));
+	if (proto->connected)
+		return fidfd_proto_only_peer(proto);
+	if (!proto->tx.enabled)
+		return ERR_PTR(-EBADFD);
+
+	av = fidfd_proto_av(proto);
+	if (!av)
+		return ERR_PTR(-EDESTADDRREQ);
+	if (!last->peer || last->index != index ||
+	    read_seqcount_retry(&av->table->seq, last->seq) ||
+	    !fidfd_conn_in_table(&last->peer->conn) ||
+	    last->peer->conn.close_received)
+		return fidfd_post_look_up(proto, av, index, uid);
+	*uid = last->uid;
+	return last->peer;
 }
 
 /* Starts what has been queued, and what earlier posts held back for more. */
@@ -324,40 +346,125 @@ static __always_inline void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags,
 	}
 }
 
-static bool fidfd_op_is_plain_inject(const struct fidfd_op *op)
+/* True for a plain inject, and for a small send that a lossless path could end. */
+static bool fidfd_op_may_be_fast(const struct fidfd_proto *proto,
+				 const struct fidfd_op *op)
 {
-	const u32 any = FIDFD_OP_TAGGED | FIDFD_OP_DATA | FIDFD_OP_MORE |
-			FIDFD_OP_COMPLETION | FIDFD_OP_INJECT_COMPLETE;
+	u32 flags = op->flags &
+		    ~(FIDFD_OP_TAGGED | FIDFD_OP_DATA | FIDFD_OP_MORE |
+		      FIDFD_OP_COMPLETION | FIDFD_OP_INJECT_COMPLETE);
 
-	return op->opcode == FIDFD_OP_SEND && !op->iov_count &&
-	       (op->flags & ~any) == (FIDFD_OP_INJECT | FIDFD_OP_SILENT) &&
-	       op->buf.len <= FIDFD_MAX_INJECT;
+	if (op->opcode != FIDFD_OP_SEND || op->iov_count ||
+	    op->buf.len > FIDFD_MAX_INJECT)
+		return false;
+	return flags == (FIDFD_OP_INJECT | FIDFD_OP_SILENT) ||
+	       (READ_ONCE(proto->tx.lossless) &&
+		!(flags & ~(FIDFD_OP_INJECT | FIDFD_OP_TRANSMIT_COMPLETE)));
+}
+
+/* Remembers whether the next send is worth trying without a request. */
+static bool fidfd_post_note_path(struct fidfd_peer *peer)
+{
+	bool lossless = peer->conn.path && peer->conn.path->lossless;
+
+	WRITE_ONCE(peer->proto->tx.lossless, lossless);
+	return lossless;
+}
+
+/* True if a send can complete at once: no earlier transmit is to complete first. */
+static bool fidfd_post_may_complete(struct fidfd_peer *peer)
+{
+	struct fidfd_tx_ctx *tx = &peer->proto->tx;
+
+	if (!fidfd_post_note_path(peer) || atomic_read(&tx->used))
+		return false;
+	if (unlikely(!tx->spare))
+		tx->spare = fidfd_tx_alloc(peer->proto);
+	return tx->spare;
+}
+
+/* Reports a send that has gone with no request. */
+static void fidfd_post_complete(struct fidfd_proto *proto,
+				const struct fidfd_op *op)
+{
+	const struct fidfd_cqe cqe = {
+		.context = op->context,
+		.flags = FIDFD_CQE_SEND |
+			 (op->flags & FIDFD_OP_TAGGED ? FIDFD_CQE_TAGGED :
+							FIDFD_CQE_MSG),
+		.source = FIDFD_PEER_NONE,
+	};
+	bool wanted = (op->flags & FIDFD_OP_COMPLETION) ||
+		      !(proto->selective & FIDFD_BIND_SEND);
+	struct fidfd_tx *tx = proto->tx.spare;
+
+	if (!wanted || !proto->tx_cq ||
+	    likely(fidfd_cq_try_post(proto->tx_cq, &cqe))) {
+		trace_fidfd_complete(proto->obj->id, &cqe);
+		return;
+	}
+	proto->tx.spare = NULL;
+	tx->req.comp.cqe = cqe;
+	tx->req.flags = op->flags;
+	tx->req.role = FIDFD_ROLE_NONE;
+	fidfd_tx_admit(tx);
+	fidfd_req_finish(&tx->req, 0);
+}
+
+/* Gives a small message to the peer itself, or else to a frame, if it can. */
+static bool fidfd_post_small(struct fidfd_peer *peer, const struct fidfd_op *op)
+{
+	struct fidfd_path *path = peer->conn.path;
+	struct fidfd_proto *proto = peer->proto;
+	struct fidfd_offer offer __uninitialized;
+	bool taken;
+
+	fidfd_header_from_op(&offer.hdr, proto, op, op->buf.len);
+	offer.data = u64_to_user_ptr(op->buf.addr);
+	taken = path && path->ops->offer &&
+		fidfd_tx_is_next(peer, &offer.hdr) &&
+		path->ops->offer(path, &offer, op->buf.len);
+	if (!taken && !INDIRECT_CALL_1(proto->ops->inject, fidfd_tx_inject,
+				       peer, &offer.hdr, offer.data)) {
+		fidfd_post_xmit(peer, FIDFD_OP_MORE, op->buf.len);
+		return false;
+	}
+
+	if (!(op->flags & FIDFD_OP_SILENT))
+		fidfd_post_complete(proto, op);
+	proto->stats.sent++;
+	proto->stats.sent_bytes += op->buf.len;
+	if (proto->cntr[FIDFD_ROLE_SEND])
+		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_SEND], false);
+	if (!taken) {
+		fidfd_post_xmit(peer, op->flags, op->buf.len);
+		return true;
+	}
+	fidfd_conn_touch(&peer->conn);
+	fidfd_progress_mark_active(proto->conns.progress);
+	fidfd_proto_flush(proto);
+	if (!(op->flags & FIDFD_OP_MORE))
+		fidfd_progress_flush_now(proto->conns.progress);
+	return true;
 }
 
 /*
  * The fast path. If it returns false, the caller posts an ordinary transmit,
  * which also finds the error if there is one.
  */
-static bool fidfd_post_inject(struct fidfd_proto *proto,
-			      const struct fidfd_op *op)
+static bool fidfd_post_fast(struct fidfd_proto *proto,
+			    const struct fidfd_op *op)
 {
 	struct fidfd_progress *progress = proto->conns.progress;
-	struct fidfd_header hdr;
 	struct fidfd_peer *peer;
 	bool sent = false;
 	u32 uid;
 
-	fidfd_header_from_op(&hdr, proto, op, op->buf.len);
 	fidfd_progress_lock(progress);
 	peer = fidfd_post_resolve(proto, op->peer, &uid);
-	if (!IS_ERR(peer) && uid == peer->conn.uid) {
-		const void __user *data = u64_to_user_ptr(op->buf.addr);
-
-		sent = INDIRECT_CALL_1(proto->ops->inject, fidfd_tx_inject,
-				       peer, &hdr, data);
-		fidfd_post_xmit(peer, sent ? op->flags : FIDFD_OP_MORE,
-				hdr.size);
-	}
+	if (!IS_ERR(peer) && uid == peer->conn.uid &&
+	    ((op->flags & FIDFD_OP_SILENT) || fidfd_post_may_complete(peer)))
+		sent = fidfd_post_small(peer, op);
 	fidfd_progress_unlock(progress);
 	return sent;
 }
@@ -381,6 +488,7 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 		return err;
 	fidfd_tx_admit(tx);
 	if (!d) {
+		fidfd_post_note_path(peer);
 		fidfd_tx_enqueue(peer, tx);
 		fidfd_post_xmit(peer, op->flags, tx->hdr.size);
 	}
@@ -466,7 +574,7 @@ static int fidfd_post_op(struct fidfd_proto *proto, struct fidfd_op *op)
 	if (op->flags & ~fidfd_opcodes[opcode].flags)
 		return -EOPNOTSUPP;
 
-	if (fidfd_op_is_plain_inject(op) && fidfd_post_inject(proto, op))
+	if (fidfd_op_may_be_fast(proto, op) && fidfd_post_fast(proto, op))
 		return 0;
 	if (opcode > FIDFD_OP_RECV || (op->flags & FIDFD_WAIT_FLAGS))
 		return fidfd_post_extra(proto, op);
@@ -500,7 +608,7 @@ long fidfd_post_batch(struct fidfd_proto *proto, const struct fidfd_post *cmd)
 {
 	const struct fidfd_op __user *ops = u64_to_user_ptr(cmd->ops);
 	u32 count = min_t(u32, cmd->count, FIDFD_MAX_BATCH);
-	struct fidfd_op op;
+	struct fidfd_op op __uninitialized;
 	int err = 0;
 	u32 done;
 

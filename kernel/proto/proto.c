@@ -48,6 +48,8 @@ void fidfd_proto_destroy(struct fidfd_proto *proto)
 {
 	if (proto->own_rx)
 		fidfd_rx_destroy(proto->own_rx);
+	if (proto->tx.spare)
+		fidfd_tx_free(proto->tx.spare);
 	fidfd_alloc_cache_trim(&proto->tx.cache, fidfd_tx_cache);
 }
 

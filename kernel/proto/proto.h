@@ -87,6 +87,20 @@ struct fidfd_autocork {
 	unsigned long preemptions;
 };
 
+/**
+ * struct fidfd_last_peer - what the latest post found in the address vector
+ * @peer: its peer, or NULL if that has been freed or was not yet known
+ * @index: the program's name for it
+ * @seq: the address table's sequence count at the time
+ * @uid: the user that its entry is tied to
+ */
+struct fidfd_last_peer {
+	struct fidfd_peer *peer;
+	u64 index;
+	unsigned int seq;
+	u32 uid;
+};
+
 /* Requests that wait for a trigger: oldest first, and by context. */
 struct fidfd_deferrals {
 	struct list_head all;
@@ -104,7 +118,10 @@ struct fidfd_deferrals {
  * @starved: fidfd_admit_check() has refused a post, so the fd is not writable
  * @order: requests that must complete in order
  * @cache: freed transmits
+ * @spare: a transmit for the completion of a send that had none, if the CQ is full
  * @autocork: its latest posts
+ * @last: the latest one's peer
+ * @lossless: the latest send's path was; a hint that is read without the lock
  */
 struct fidfd_tx_ctx {
 	bool enabled;
@@ -116,7 +133,10 @@ struct fidfd_tx_ctx {
 	bool starved;
 	struct list_head order;
 	struct fidfd_alloc_cache cache;
+	struct fidfd_tx *spare;
 	struct fidfd_autocork autocork;
+	struct fidfd_last_peer last;
+	bool lossless;
 };
 
 /* Documentation/monitoring.rst says what each counts. */
@@ -226,15 +246,6 @@ fidfd_proto_av(const struct fidfd_proto *proto)
 {
 	/* Pairs with the release in fidfd_ep_bind_av(). */
 	return smp_load_acquire(&proto->root->av);
-}
-
-/* Counts an injected message that has gone with no request. */
-static inline void fidfd_proto_count_inject(struct fidfd_proto *proto, u32 size)
-{
-	proto->stats.sent++;
-	proto->stats.sent_bytes += size;
-	if (proto->cntr[FIDFD_ROLE_SEND])
-		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_SEND], false);
 }
 
 /* Wakes the readers of what has been reported. */

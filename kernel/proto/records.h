@@ -143,6 +143,12 @@ struct fidfd_arrival {
 	u32 payload_len;
 };
 
+/* A small message that is still in its sender's memory, and in no record. */
+struct fidfd_offer {
+	struct fidfd_header hdr;
+	const void __user *data;
+};
+
 static inline bool fidfd_header_is_atomic(const struct fidfd_header *hdr)
 {
 	return hdr->type == FIDFD_REC_ATOMIC || hdr->type == FIDFD_REC_FETCH;

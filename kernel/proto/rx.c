@@ -12,6 +12,13 @@
 #include "proto/recv.h"
 #include "proto/rx.h"
 
+/*
+ * While near senders miss a pin, one receive buffer in this many gets one. So those
+ * in constant use soon have one, at little cost to other programs. The number is
+ * prime, so that it does not fall in step with a ring of buffers.
+ */
+#define FIDFD_PIN_ONE_IN 127
+
 static int fidfd_ring_op_check(const struct fidfd_op *op)
 {
 	if (op->opcode != FIDFD_OP_RECV || op->reserved ||
@@ -120,23 +127,86 @@ static bool fidfd_rx_is_clear(const struct fidfd_proto *proto)
 	       list_empty(&proto->rx_order);
 }
 
-/* True if @op matches, holds the whole message, and wants a plain CQ entry. */
-static bool fidfd_ring_op_fits(const struct fidfd_op *op,
-			       const struct fidfd_proto *proto,
-			       const struct fidfd_header *hdr)
+/* What the fast paths keep of a receive in the ring. Each field is read once. */
+struct fidfd_ring_recv {
+	u64 context;
+	u64 addr;
+};
+
+/* True if the ring's next receive takes all of a message, with a plain CQ entry. */
+static __always_inline bool fidfd_ring_fits(const struct fidfd_proto *proto,
+					    const struct fidfd_header *hdr,
+					    struct fidfd_ring_recv *recv)
 {
 	u32 kind = hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_OP_TAGGED : 0;
+	const struct fidfd_op *op = fidfd_ring_next(proto->rx);
+	u32 flags;
 
-	if ((op->flags & ~(FIDFD_OP_COMPLETION | FIDFD_OP_MORE)) != kind ||
-	    fidfd_ring_op_check(op) || op->buf.len < hdr->size)
+	if (!fidfd_ring_unread(proto->rx) || !fidfd_rx_is_clear(proto) ||
+	    !proto->rx_cq || (proto->flags & FIDFD_EP_SOURCE))
 		return false;
-	if (kind && ((op->tag ^ hdr->tag) & ~op->ignore))
+	flags = READ_ONCE(op->flags);
+	if ((flags & ~(FIDFD_OP_COMPLETION | FIDFD_OP_MORE)) != kind ||
+	    READ_ONCE(op->opcode) != FIDFD_OP_RECV || READ_ONCE(op->reserved) ||
+	    READ_ONCE(op->iov_count) || READ_ONCE(op->buf.len) < hdr->size)
+		return false;
+	if (kind && ((READ_ONCE(op->tag) ^ hdr->tag) & ~READ_ONCE(op->ignore)))
 		return false;
 	if ((proto->rx->owner->flags & FIDFD_EP_DIRECTED) &&
-	    op->peer != FIDFD_PEER_NONE)
+	    READ_ONCE(op->peer) != FIDFD_PEER_NONE)
 		return false;
-	return (op->flags & FIDFD_OP_COMPLETION) ||
+	recv->context = READ_ONCE(op->context);
+	recv->addr = READ_ONCE(op->buf.addr);
+	return (flags & FIDFD_OP_COMPLETION) ||
 	       !(proto->selective & FIDFD_BIND_RECV);
+}
+
+/* The payload is in place. False, with nothing changed, if the CQ is full. */
+static __always_inline bool
+fidfd_ring_complete(struct fidfd_proto *proto, const struct fidfd_header *hdr,
+		    const struct fidfd_ring_recv *recv,
+		    const struct fidfd_source *source)
+{
+	struct fidfd_rx *rx = proto->rx;
+	const struct fidfd_cqe cqe = {
+		.context = recv->context,
+		.flags = FIDFD_CQE_RECV |
+			 (hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_CQE_TAGGED :
+							    FIDFD_CQE_MSG) |
+			 (hdr->flags & FIDFD_REC_F_DATA ? FIDFD_CQE_DATA : 0),
+		.len = hdr->size,
+		.buf = recv->addr,
+		.data = hdr->data,
+		.tag = hdr->tag,
+		.source = FIDFD_PEER_NONE,
+	};
+
+	if (!fidfd_cq_try_post(proto->rx_cq, &cqe))
+		return false;
+	trace_fidfd_post(rx->owner->obj->id, fidfd_ring_next(rx));
+	trace_fidfd_match(proto->obj->id, recv->context, hdr->tag, hdr->size,
+			  source->ip, source->port);
+	trace_fidfd_complete(proto->obj->id, &cqe);
+	rx->ring_head++;
+	fidfd_ring_free(rx, 1);
+	fidfd_progress_mark_active(proto->conns.progress);
+	proto->stats.received++;
+	proto->stats.received_bytes += hdr->size;
+	if (proto->cntr[FIDFD_ROLE_RECV])
+		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_RECV], false);
+	return true;
+}
+
+/* Leaves a pin in the cache, through which senders can write this range. */
+static noinline void fidfd_rx_pin(struct fidfd_rx *rx, u64 addr, u32 len)
+{
+	struct fidfd_chunk chunk;
+	struct fidfd_ubuf buf;
+
+	fidfd_ubuf_set(&buf, addr, len);
+	if (len && !fidfd_chunk_pin(rx->owner->mem, &buf, 0, len, U32_MAX,
+				    FIDFD_PIN_WRITE, &chunk))
+		fidfd_chunk_release(&chunk);
 }
 
 /**
@@ -156,47 +226,45 @@ bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 		    const struct fidfd_source *source)
 {
 	const struct fidfd_header *hdr = &msg->hdr;
-	struct fidfd_rx *rx = proto->rx;
-	struct fidfd_cqe cqe;
-	struct fidfd_op op;
+	struct fidfd_ring_recv recv;
 
 	fidfd_proto_assert_locked(proto);
-	if (!fidfd_ring_unread(rx) || !fidfd_rx_is_clear(proto) ||
-	    !proto->rx_cq || (proto->flags & FIDFD_EP_SOURCE))
+	if (!fidfd_ring_fits(proto, hdr, &recv) ||
+	    fidfd_user_write(proto->mem, recv.addr, msg->payload, hdr->size))
 		return false;
-	op = *fidfd_ring_next(rx);
-	/* From here on, only the copy is read. */
-	barrier();
-	if (!fidfd_ring_op_fits(&op, proto, hdr))
-		return false;
+	if (unlikely(proto->rx->pin_in) && !--proto->rx->pin_in)
+		fidfd_rx_pin(proto->rx, recv.addr, hdr->size);
+	return fidfd_ring_complete(proto, hdr, &recv, source);
+}
 
-	if (fidfd_user_write(proto->mem, op.buf.addr, msg->payload, hdr->size))
-		return false;
-	memset(&cqe, 0, sizeof(cqe));
-	cqe.context = op.context;
-	cqe.flags = fidfd_recv_cqe_flags(&op);
-	if (hdr->flags & FIDFD_REC_F_DATA)
-		cqe.flags |= FIDFD_CQE_DATA;
-	cqe.len = hdr->size;
-	cqe.buf = op.buf.addr;
-	cqe.data = hdr->data;
-	cqe.tag = hdr->tag;
-	cqe.source = FIDFD_PEER_NONE;
-	if (!fidfd_cq_try_post(proto->rx_cq, &cqe))
-		return false;
+/**
+ * fidfd_rx_take_offer() - likewise, from a near sender's memory
+ * @proto: the endpoint
+ * @offer: the message
+ * @source: the sender's name
+ *
+ * This is the sender's thread, so the receive's buffer must be pinned already.
+ *
+ * Context: The progress lock. Does not sleep.
+ * Return: True if the receive has completed.
+ */
+bool fidfd_rx_take_offer(struct fidfd_proto *proto,
+			 const struct fidfd_offer *offer,
+			 const struct fidfd_source *source)
+{
+	const struct fidfd_header *hdr = &offer->hdr;
+	struct fidfd_ring_recv recv;
+	int err;
 
-	rx->ring_head++;
-	fidfd_ring_free(rx, 1);
-	trace_fidfd_post(rx->owner->obj->id, &op);
-	trace_fidfd_match(proto->obj->id, op.context, hdr->tag, hdr->size,
-			  source->ip, source->port);
-	trace_fidfd_complete(proto->obj->id, &cqe);
-	fidfd_progress_mark_active(proto->conns.progress);
-	proto->stats.received++;
-	proto->stats.received_bytes += hdr->size;
-	if (proto->cntr[FIDFD_ROLE_RECV])
-		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_RECV], false);
-	return true;
+	fidfd_proto_assert_locked(proto);
+	if (!fidfd_ring_fits(proto, hdr, &recv))
+		return false;
+	err = fidfd_pinned_write(proto->mem, recv.addr, offer->data, hdr->size);
+	if (likely(!err))
+		return fidfd_ring_complete(proto, hdr, &recv, source);
+	if (err == -ENOENT && !proto->rx->pin_in)
+		proto->rx->pin_in = FIDFD_PIN_ONE_IN;
+	return false;
 }
 
 /**

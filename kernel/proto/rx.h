@@ -32,6 +32,7 @@ struct fidfd_min_multi_recv {
  * @used: receives accepted and not yet in a CQ's ring; lowered without the lock
  * @depth: bounds @used, but for what the ring has accepted
  * @stalled: the ring has entries for which there was no memory
+ * @pin_in: unless 0, a near sender has missed a pin; counts down to the next
  * @alloc_cache: freed receives
  * @min_multi_recv: for buffers posted from now on
  * @error: no message will come any more, and unmatched receives end with this
@@ -47,6 +48,7 @@ struct fidfd_rx {
 	atomic_t used;
 	u32 depth;
 	bool stalled;
+	u32 pin_in;
 	struct fidfd_alloc_cache alloc_cache;
 	struct fidfd_min_multi_recv min_multi_recv;
 	int error;
@@ -65,6 +67,9 @@ void fidfd_rx_destroy(struct fidfd_rx *rx);
 void fidfd_rx_read_ring(struct fidfd_rx *rx);
 bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
 		    const struct fidfd_source *source);
+bool fidfd_rx_take_offer(struct fidfd_proto *proto,
+			 const struct fidfd_offer *offer,
+			 const struct fidfd_source *source);
 void fidfd_rx_update_ring(struct fidfd_rx *rx);
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context);
 void fidfd_rx_fail_source(struct fidfd_rx *rx,

@@ -261,13 +261,6 @@ static int fidfd_tx_keep_copy(struct fidfd_tx *tx, u32 payload)
 	return 0;
 }
 
-/* True if the target would abort this operation, should an earlier RMA fail. */
-static bool fidfd_tx_may_be_aborted(const struct fidfd_peer *peer,
-				    const struct fidfd_header *hdr)
-{
-	return peer->tx.transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
-}
-
 static bool fidfd_tx_needs_answer(const struct fidfd_tx *tx, bool eager)
 {
 	const struct fidfd_peer *peer = tx->xfer.peer;
@@ -483,9 +476,8 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	unsigned long missed;
 
 	fidfd_proto_assert_locked(peer->proto);
-	if (peer->conn.queued || !fidfd_conn_is_open(&peer->conn) ||
-	    !peer->tx.credit || hdr->size > peer->tx.credit_bytes ||
-	    fidfd_tx_may_be_aborted(peer, hdr))
+	if (!fidfd_tx_is_next(peer, hdr) || !peer->tx.credit ||
+	    hdr->size > peer->tx.credit_bytes)
 		return false;
 	rec = fidfd_rec_reserve(&peer->conn, head + hdr->size);
 	if (!rec)
@@ -499,7 +491,6 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	hdr->flags |= FIDFD_REC_F_EAGER;
 	fidfd_header_encode(rec, hdr, NULL, NULL);
 	fidfd_tx_commit(peer, rec, hdr, head + hdr->size, hdr->size);
-	fidfd_proto_count_inject(peer->proto, hdr->size);
 	return true;
 }
 

@@ -152,6 +152,21 @@ static inline int fidfd_tx_check_peer(const struct fidfd_tx *tx)
 	return tx->hdr.size > fidfd_peer_max_size(peer) ? -EFBIG : 0;
 }
 
+/* True if the target would abort this operation, should an earlier RMA fail. */
+static inline bool fidfd_tx_may_be_aborted(const struct fidfd_peer *peer,
+					   const struct fidfd_header *hdr)
+{
+	return peer->tx.transfers && (hdr->flags & FIDFD_REC_F_ORDERED);
+}
+
+/* True if a message may go at once, with no transmit to wait or to fail in. */
+static inline bool fidfd_tx_is_next(const struct fidfd_peer *peer,
+				    const struct fidfd_header *hdr)
+{
+	return !peer->conn.queued && fidfd_conn_is_open(&peer->conn) &&
+	       !fidfd_tx_may_be_aborted(peer, hdr);
+}
+
 extern struct kmem_cache *fidfd_tx_cache;
 
 struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto);

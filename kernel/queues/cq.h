@@ -79,6 +79,14 @@ static inline u32 fidfd_cq_consumed(const struct fidfd_cq *cq)
 	return cq ? READ_ONCE(cq->user->head) : 0;
 }
 
+/* True if a post may have to wake somebody. Only a hint: it takes no lock. */
+static inline bool fidfd_cq_has_sleepers(struct fidfd_cq *cq)
+{
+	/* No barrier, since no wake-up depends on this. */
+	return waitqueue_active(&cq->queue.pollers) ||
+	       fidfd_queue_watched(&cq->queue);
+}
+
 bool fidfd_cq_post(struct fidfd_cq *cq, struct fidfd_completion *comp);
 bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe);
 void __fidfd_cq_flush(struct fidfd_cq *cq);

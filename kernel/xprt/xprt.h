@@ -31,6 +31,7 @@
 struct fidfd_datagram_ops;
 struct fidfd_listener;
 struct fidfd_mr;
+struct fidfd_offer;
 struct fidfd_path;
 struct fidfd_xprt;
 
@@ -53,6 +54,8 @@ struct fidfd_span {
  * @up: it is connected, and path->pdata is the peer's. Non-zero fails it.
  * @frame: a frame's payload has arrived. Non-zero fails the path.
  * @bare: likewise for a bare frame; see fidfd_path_may_bare()
+ * @offered: the peer's ->offer(), in its thread, which may not sleep. True if the
+ *	message is taken.
  * @writable: after arrivals or completions: there may be room to send
  * @down: it has failed with path->error, and the device no longer uses its MRs.
  *	The path is freed on return.
@@ -62,6 +65,8 @@ struct fidfd_path_upcalls {
 	int (*frame)(struct fidfd_path *path, const void *payload, u32 len);
 	int (*bare)(struct fidfd_path *path, u8 flags, const void *body,
 		    u32 len);
+	bool (*offered)(struct fidfd_path *path,
+			const struct fidfd_offer *offer);
 	void (*writable)(struct fidfd_path *path);
 	void (*down)(struct fidfd_path *path);
 };
@@ -95,6 +100,9 @@ struct fidfd_path_upcalls {
  * @get_frame: sends the open frame and opens another. Returns where its payload
  *	begins, or NULL until a later ->writable().
  * @flush: sends the open frame. Committed records may wait until this is called.
+ * @offer: optional: shows a message to the peer's user here and now, if that would
+ *	overtake no frame. True if it was taken; otherwise it must go in a frame.
+ *	@len is for the count of bytes.
  * @drained: true if no frame is open, and none that is signalled is in flight
  * @mr_export: pins the start of @span, and lets the peer move it. Fails like
  *	fidfd_chunk_pin(), or with -ENOBUFS if no MR is to be had.
@@ -137,6 +145,8 @@ struct fidfd_xprt_ops {
 
 	void *(*get_frame)(struct fidfd_path *path);
 	void (*flush)(struct fidfd_path *path);
+	bool (*offer)(struct fidfd_path *path, const struct fidfd_offer *offer,
+		      u32 len);
 	bool (*drained)(const struct fidfd_path *path);
 
 	struct fidfd_mr *(*mr_export)(struct fidfd_path *path,
@@ -235,6 +245,7 @@ struct fidfd_open_frame {
  * @error: why it is down, a negative errno
  * @established: it is or was up
  * @local_acks: a frame's completion does not show that the peer has it (iWARP)
+ * @lossless: what is committed reaches the peer, unless that has gone
  * @can_bare: it can send bare frames
  * @open: the frame being filled
  * @frames_sent: also the number that @open will have
@@ -257,6 +268,7 @@ struct fidfd_path {
 	int error;
 	bool established;
 	bool local_acks;
+	bool lossless;
 	bool can_bare;
 	struct fidfd_open_frame open;
 	u32 frames_sent;

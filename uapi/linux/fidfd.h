@@ -31,8 +31,8 @@
  * - EAGAIN: a queue is full or empty for now
  * - ENOSPC: a limit on the number of objects has been reached
  * - ENODEV: the RDMA device is gone
- * - ENETUNREACH: the peer is on another node, and our domain has no device or
- *   our name is a loopback address
+ * - ENETUNREACH: only a device reaches the peer, and our domain has none or our
+ *   name is a loopback address
  */
 
 #define FIDFD_DEVICE_PATH "/dev/fidfd"
@@ -100,7 +100,8 @@ enum fidfd_feature {
 	FIDFD_FEAT_RMA = 1 << 3,
 	FIDFD_FEAT_ATOMIC = 1 << 4,
 	FIDFD_FEAT_LARGE = 1 << 5, /* FIDFD_EP_LARGE */
-	FIDFD_FEAT_LOCAL = 1 << 6, /* FIDFD_DOMAIN_LOCAL, enum fidfd_pep_flags */
+	FIDFD_FEAT_LOCAL = 1
+			   << 6, /* FIDFD_DOMAIN_LOCAL, enum fidfd_pep_flags */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */

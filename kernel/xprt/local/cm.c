@@ -188,8 +188,8 @@ void fidfd_local_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 	spin_unlock(&lp->link->lock);
 }
 
-static enum fidfd_reject_reason
-fidfd_local_offer(struct fidfd_listener *listener, struct fidfd_path *path)
+static enum fidfd_reject_reason fidfd_local_ask(struct fidfd_listener *listener,
+						struct fidfd_path *path)
 {
 	enum fidfd_reject_reason reason;
 	struct mem_cgroup *old_memcg;
@@ -221,7 +221,7 @@ static void fidfd_link_request(struct work_struct *work)
 
 	listener = fidfd_name_hold(net, &path->local, false, &name);
 	if (listener) {
-		reason = fidfd_local_offer(listener, path);
+		reason = fidfd_local_ask(listener, path);
 		fidfd_name_unhold(name);
 	}
 	if (reason != FIDFD_REJECT_NONE)
@@ -243,6 +243,7 @@ static struct fidfd_link *fidfd_link_alloc(const struct fidfd_xprt_ops *ops)
 		struct fidfd_local_path *lp = &link->ends[i];
 
 		lp->path.ops = ops;
+		lp->path.lossless = true;
 		lp->path.device = FIDFD_DEVICE_NONE;
 		lp->path.connect_ticks = FIDFD_TIMEOUT_TICKS - 1;
 		lp->link = link;

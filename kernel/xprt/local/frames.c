@@ -3,6 +3,9 @@
  * A local path's frames. The sender allocates a frame, fills it and puts it in
  * the other end's inbox. The receiver reads it in place, and returns it. So a
  * frame is always charged to its sender, and needs no credit.
+ *
+ * A small message may need no frame: if the other end is idle, the sender tries to
+ * complete the receive itself. That spares the receiver a system call or a worker.
  */
 #include <linux/slab.h>
 
@@ -10,6 +13,8 @@
 
 /* Frames that one path may have on their way. */
 #define FIDFD_LOCAL_FRAMES 64
+/* Not a slab object, for which each copy from or to user space is checked longer. */
+#define FIDFD_FRAME_ORDER get_order(FIDFD_FRAME_SIZE)
 
 /**
  * struct fidfd_local_frame - a buffer for one frame
@@ -37,7 +42,8 @@ fidfd_local_frame_get(struct fidfd_local *local)
 	frame = kmalloc(sizeof(*frame), gfp);
 	if (!frame)
 		return NULL;
-	frame->hdr = kmalloc(FIDFD_FRAME_SIZE, gfp);
+	frame->hdr =
+		(void *)__get_free_pages(gfp | __GFP_COMP, FIDFD_FRAME_ORDER);
 	if (!frame->hdr) {
 		kfree(frame);
 		return NULL;
@@ -53,7 +59,7 @@ static u32 fidfd_local_frames_free(struct list_head *frames)
 	u32 count = 0;
 
 	list_for_each_entry_safe(frame, next, frames, node) {
-		kfree(frame->hdr);
+		free_pages((unsigned long)frame->hdr, FIDFD_FRAME_ORDER);
 		kfree(frame);
 		count++;
 	}
@@ -72,19 +78,10 @@ static void fidfd_local_reclaim(struct fidfd_local_path *lp)
 	lp->inbox.returned_count = 0;
 }
 
-/* Takes back the open frame, unsent. */
-static void fidfd_local_unopen(struct fidfd_local_path *lp)
-{
-	list_add(&lp->open->node, &to_local(lp->path.xprt)->free);
-	lp->frames--;
-	lp->open = NULL;
-	lp->path.open.buf = NULL;
-}
-
 /* A frame is complete once it is in the inbox: no failure can lose it there. */
 static void fidfd_local_send(struct fidfd_local_path *lp)
 {
-	struct fidfd_local_inbox *to = &lp->peer->inbox;
+	struct list_head *inbox = &lp->peer->inbox.frames;
 	struct fidfd_local_frame *frame = lp->open;
 	struct fidfd_path *path = &lp->path;
 
@@ -95,12 +92,12 @@ static void fidfd_local_send(struct fidfd_local_path *lp)
 	lp->open = NULL;
 
 	spin_lock(&lp->link->lock);
-	list_add_tail(&frame->node, &to->frames);
+	/* Behind an older frame, the other end's work is on its way. */
+	if (list_empty(inbox))
+		fidfd_local_kick(lp->peer, true);
+	list_add_tail(&frame->node, inbox);
 	if (likely(!(lp->inbox.events & FIDFD_LINK_HUNG_UP)))
 		lp->delivered = path->frames_sent;
-	/* With an older frame there, its work is on its way. */
-	if (list_is_singular(&to->frames))
-		fidfd_local_kick(lp->peer, true);
 	spin_unlock(&lp->link->lock);
 
 	if (path->open.signalled && !lp->signalled) {
@@ -142,7 +139,7 @@ static struct fidfd_local_frame *fidfd_local_take(struct fidfd_local_path *lp)
 		return NULL;
 	frame = fidfd_local_frame_get(local);
 	if (!frame)
-		fidfd_local_disconnect(&lp->path, -ENOMEM);
+		fidfd_local_fail(lp, -ENOMEM);
 	return frame;
 }
 
@@ -163,10 +160,12 @@ void *fidfd_local_get_frame(struct fidfd_path *path)
 		return NULL;
 	if (path->open.buf)
 		fidfd_local_send(lp);
-	lp->open = fidfd_local_take(lp);
-	if (!lp->open)
-		return NULL;
-	lp->frames++;
+	if (!lp->open) {
+		lp->open = fidfd_local_take(lp);
+		if (!lp->open)
+			return NULL;
+		lp->frames++;
+	}
 	path->open.buf = lp->open->hdr;
 	path->open.len = sizeof(struct fidfd_frame_hdr);
 	path->open.signalled = false;
@@ -185,9 +184,58 @@ void fidfd_local_flush(struct fidfd_path *path)
 	if (!path->open.buf)
 		return;
 	if (path->open.len == sizeof(struct fidfd_frame_hdr))
-		fidfd_local_unopen(to_local_path(path));
+		path->open.buf = NULL;
 	else
 		fidfd_local_send(to_local_path(path));
+}
+
+/**
+ * fidfd_local_offer() - show a message to the other end's user
+ * @path: the path
+ * @offer: the message
+ * @len: its length
+ *
+ * The other end's progress lock is only tried, so two that send to each other
+ * cannot deadlock. The link's lock keeps us from being preempted while we hold
+ * it, so its owner never waits for us to be scheduled.
+ *
+ * Context: Needs the progress lock.
+ * Return: true if the message was taken.
+ */
+bool fidfd_local_offer(struct fidfd_path *path, const struct fidfd_offer *offer,
+		       u32 len)
+{
+	struct fidfd_local_path *lp = to_local_path(path), *peer = lp->peer;
+	struct fidfd_progress *progress;
+	bool taken = false;
+
+	lockdep_assert_held(&path->xprt->progress->lock);
+	if (path->open.buf)
+		return false;
+	spin_lock(&lp->link->lock);
+	progress = peer->inbox.progress;
+	if (progress && list_empty(&peer->inbox.frames) &&
+	    fidfd_progress_trylock_idle(progress)) {
+		taken = peer->path.xprt->upcalls->offered(&peer->path, offer);
+		fidfd_progress_unlock_idle(progress);
+	}
+	spin_unlock(&lp->link->lock);
+	if (taken)
+		*path->xprt->bytes += sizeof(struct fidfd_frame_hdr) + len;
+	return taken;
+}
+
+/**
+ * fidfd_local_disconnect() - take a path down, behind what it has committed
+ * @path: the path
+ * @err: the negative errno for path->error
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_local_disconnect(struct fidfd_path *path, int err)
+{
+	fidfd_local_flush(path);
+	fidfd_local_fail(to_local_path(path), err);
 }
 
 /**
@@ -285,6 +333,11 @@ void fidfd_local_trim(struct fidfd_xprt *xprt)
  */
 void fidfd_local_frames_trim(struct fidfd_local_path *lp)
 {
+	if (lp->open && !lp->path.open.buf) {
+		list_add(&lp->open->node, &to_local(lp->path.xprt)->free);
+		lp->frames--;
+		lp->open = NULL;
+	}
 	spin_lock(&lp->link->lock);
 	fidfd_local_reclaim(lp);
 	spin_unlock(&lp->link->lock);
@@ -301,8 +354,6 @@ void fidfd_local_frames_trim(struct fidfd_local_path *lp)
  */
 void fidfd_local_frames_end(struct fidfd_local_path *lp)
 {
-	if (lp->open)
-		fidfd_local_unopen(lp);
 	fidfd_local_frames_trim(lp);
 	to_local(lp->path.xprt)->frames -= lp->frames;
 }

@@ -7,6 +7,9 @@
 
 void *fidfd_local_get_frame(struct fidfd_path *path);
 void fidfd_local_flush(struct fidfd_path *path);
+void fidfd_local_disconnect(struct fidfd_path *path, int err);
+bool fidfd_local_offer(struct fidfd_path *path, const struct fidfd_offer *offer,
+		       u32 len);
 bool fidfd_local_drained(const struct fidfd_path *path);
 void fidfd_local_poll(struct fidfd_local_path *lp);
 void fidfd_local_trim(struct fidfd_xprt *xprt);

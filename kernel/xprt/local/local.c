@@ -66,6 +66,7 @@ const struct fidfd_xprt_ops fidfd_local_xprt = {
 
 	.get_frame = fidfd_local_get_frame,
 	.flush = fidfd_local_flush,
+	.offer = fidfd_local_offer,
 	.drained = fidfd_local_drained,
 
 	.mr_export = fidfd_local_mr_export,

@@ -20,24 +20,23 @@ void fidfd_local_hang_up(struct fidfd_local_path *lp, int err)
 }
 
 /**
- * fidfd_local_disconnect() - take a path down, unless it is already
- * @path: the path
+ * fidfd_local_fail() - take a path down, unless it is already
+ * @lp: the path
  * @err: the negative errno for path->error
  *
- * Its work does the rest, and needs nothing of the other end.
+ * No frame may be open. Its work does the rest, and needs nothing of the other end.
  *
  * Context: Needs the progress lock.
  */
-void fidfd_local_disconnect(struct fidfd_path *path, int err)
+void fidfd_local_fail(struct fidfd_local_path *lp, int err)
 {
-	struct fidfd_local_path *lp = to_local_path(path);
+	struct fidfd_path *path = &lp->path;
 
 	lockdep_assert_held(&path->xprt->progress->lock);
 	if (path->state == FIDFD_PATH_DOWN)
 		return;
 	path->state = FIDFD_PATH_DOWN;
 	path->error = err;
-	path->open.buf = NULL;
 	fidfd_local_hang_up(lp, -ECONNRESET);
 	fidfd_progress_schedule(path->xprt->progress, &lp->work);
 }

@@ -3,7 +3,7 @@
  * The structs of the local transport, which joins two endpoints of one node with
  * no device. A link holds both ends of a connection, and each end is a path of
  * its own endpoint. An end leaves frames and events for the other, and schedules
- * its work; it never takes the other's progress lock.
+ * its work; it never waits for the other's progress lock.
  */
 #ifndef FIDFD_XPRT_LOCAL_PATH_H
 #define FIDFD_XPRT_LOCAL_PATH_H
@@ -59,7 +59,7 @@ struct fidfd_local_inbox {
  * @inbox: see there
  * @work: acts on @inbox, and frees the end once it is down
  * @port: the name that it connects from, if its endpoint has none
- * @open: the frame being filled, or NULL
+ * @open: the buffer of the open frame or of the next, or NULL
  * @frames: that it has taken from its context, and not yet put back
  * @delivered: how many of the frames sent have reached the other's inbox
  * @signalled: one of those awaits ->writable()
@@ -123,6 +123,6 @@ static inline void fidfd_local_kick(struct fidfd_local_path *lp,
 }
 
 void fidfd_local_hang_up(struct fidfd_local_path *lp, int err);
-void fidfd_local_disconnect(struct fidfd_path *path, int err);
+void fidfd_local_fail(struct fidfd_local_path *lp, int err);
 
 #endif

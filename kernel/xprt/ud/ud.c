@@ -159,7 +159,7 @@ static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *to,
 	buf->dest = to;
 	buf->owner = owner;
 	list_move_tail(&buf->node, &ud->sending);
-	*xprt->bytes += sge.length;
+	*xprt->bytes += sizeof(union rdma_network_hdr) + sge.length;
 	return -EINPROGRESS;
 }
 
