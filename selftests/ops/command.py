@@ -492,7 +492,10 @@ def a_domain_without_a_device_is_called_local() -> None:
     for device, owner in ("local", node), (on_device["device"], other):
         shown = parsed("show", "domains", "-d", device, *only_us)["domains"]
         assert [each["id"] for each in shown] == [object_id(owner.domain)]
-    matches(why(), f"at {b.name} with no device$")
+
+    a.post(SEND, 1, node.insert(9, "203.0.113.99"))
+    a.reap(error=errno.ENETUNREACH)
+    matches(why(), f"at {b.name} with no device$", "reaches other nodes")
 
 
 @test
