@@ -307,8 +307,9 @@ TEST_SIZED(datagrams)
 	PREPARE();
 	if (!device_has_ud())
 		SKIP(return, "iWARP has none");
+	/* A local one is sent within the call, and no worker allocates for it. */
 	sweep((struct scene){ "a datagram", open_node, send_datagram,
-			      close_the_rest, true });
+			      close_the_rest, uses_device() });
 }
 
 static const struct posting {
