@@ -126,7 +126,7 @@ module-checked: kernel-$(firstword $(KERNELS))
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
 # What runs with no device. Two guests take these in turn, so neighbours should be
 # about equally long. A whole "test" runs the first ones nowhere else.
-NO_DEVICE_ONLY := $(call matching,mpi/one_node ops/no_device)
+NO_DEVICE_ONLY := mpi/one_node ops/no_device
 NO_DEVICE := $(NO_DEVICE_ONLY)
 NO_DEVICE += $(addprefix fabric/,load order model monitor msg fault access unexpected)
 NO_DEVICE += $(addprefix fabric/,cache atomic scalable cm rma full_queue match rdm_failure)
