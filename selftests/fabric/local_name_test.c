@@ -120,6 +120,19 @@ TEST_F(name, loopback_reaches_an_endpoint_on_the_devices_address)
 	TRACED(reach_at(CLIENT, SERVER, self->loopback));
 }
 
+TEST_F(name, loopback_reaches_an_endpoint_that_has_only_the_device)
+{
+	union name name;
+
+	open_far(SERVER);
+	name = node_serve(SERVER);
+	name = name_on(self->loopback, &name);
+	contact_start(CLIENT, &name);
+	TRACED(contact_finish(CLIENT, SERVER));
+	expect_transfer(CLIENT, SERVER, SMALL);
+	expect_far(CLIENT);
+}
+
 TEST_F(name, loopback_reaches_an_endpoint_on_the_wildcard)
 {
 	SERVER->host = variant->family->wildcard;
@@ -330,6 +343,16 @@ static void reach_late_server(enum fi_ep_type type, bool server_speaks_first)
 TEST_F(loopback, reaches_an_rdm_endpoint_that_starts_late)
 {
 	reach_late_server(FI_EP_RDM, false);
+}
+
+TEST_F(loopback, is_the_source_of_an_rdm_endpoint_that_starts_late)
+{
+	reach_late_server(FI_EP_RDM, true);
+}
+
+TEST_F(loopback, reaches_a_datagram_endpoint_that_starts_late)
+{
+	reach_late_server(FI_EP_DGRAM, false);
 }
 
 static void open_with_key(struct node *node, const char *key)
