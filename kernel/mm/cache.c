@@ -222,18 +222,6 @@ void fidfd_cache_watch(struct fidfd_pin *pin, u32 count)
 }
 
 /**
- * fidfd_cache_watching() - test whether a pin is watched
- * @pin: the pin
- *
- * Context: Any context.
- * Return: true if fidfd_cache_watch() registered its notifier.
- */
-bool fidfd_cache_watching(const struct fidfd_pin *pin)
-{
-	return pin->notifier.ops;
-}
-
-/**
  * fidfd_cache_unwatch() - hide a pin from the notifier and the shrinker
  * @pin: a pin, watched or not
  *
@@ -241,7 +229,7 @@ bool fidfd_cache_watching(const struct fidfd_pin *pin)
  */
 void fidfd_cache_unwatch(struct fidfd_pin *pin)
 {
-	if (!fidfd_cache_watching(pin))
+	if (!fidfd_pin_watched(pin))
 		return;
 	fidfd_reclaim_del(pin);
 	mmu_interval_notifier_remove(&pin->notifier);

@@ -50,7 +50,6 @@ struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 				  u32 len, unsigned int flags);
 void fidfd_cache_put(struct fidfd_pin *pin, unsigned int flags);
 void fidfd_cache_watch(struct fidfd_pin *pin, u32 count);
-bool fidfd_cache_watching(const struct fidfd_pin *pin);
 void fidfd_cache_add(struct fidfd_pin *pin);
 void fidfd_cache_unwatch(struct fidfd_pin *pin);
 bool fidfd_cache_abandon(struct fidfd_pin *pin);

@@ -72,7 +72,7 @@ int fidfd_chunk_map(struct fidfd_chunk *chunk)
 
 	if (!atomic_inc_not_zero(&mem->lent))
 		return -ENOBUFS;
-	if (!atomic_read(&pin->map_tried) && fidfd_cache_watching(pin) &&
+	if (!atomic_read(&pin->map_tried) && fidfd_pin_watched(pin) &&
 	    !atomic_xchg(&pin->map_tried, 1))
 		fidfd_pin_map(pin);
 	chunk->mapping = atomic_inc_not_zero(&pin->map_users) ? pin->serial : 0;

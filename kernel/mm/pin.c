@@ -377,7 +377,7 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 		fidfd_pin_free(pin);
 		return ERR_PTR(err);
 	}
-	if (fidfd_cache_watching(pin)) {
+	if (fidfd_pin_watched(pin)) {
 		fidfd_pin_dirty(pin);
 		fidfd_cache_add(pin);
 	}

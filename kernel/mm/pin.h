@@ -62,6 +62,12 @@ static inline bool fidfd_pin_writable(const struct fidfd_pin *pin)
 	return pin->dma.dir == DMA_BIDIRECTIONAL;
 }
 
+/* True if fidfd_cache_watch() has registered its notifier. */
+static inline bool fidfd_pin_watched(const struct fidfd_pin *pin)
+{
+	return pin->notifier.ops;
+}
+
 long fidfd_pin_present(unsigned long addr, u32 count, unsigned int gup_flags,
 		       struct page **pages);
 void fidfd_pin_drop_pages(struct fidfd_pin *pin);

@@ -149,7 +149,7 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	op->hdr.uid = peer->conn.uid;
 
 	if (likely(!refuse && fidfd_rx_op_is_plain(peer, op))) {
-		if (fidfd_rx_place(proto, op, &peer->source))
+		if (fidfd_rx_place(peer, op))
 			return 0;
 		recv = fidfd_rx_take(proto, &op->hdr, &peer->source);
 		if (recv && fidfd_rx_op_deliver(proto, recv, op->payload))
@@ -218,7 +218,7 @@ bool fidfd_rx_op_offered(struct fidfd_conn *conn,
 	fidfd_proto_assert_locked(proto);
 	if (!proto->rx || !proto->rx_cq || fidfd_rx_op_prefers_frames(peer) ||
 	    peer->rx.partial || !fidfd_rx_op_is_next(peer, &offer->hdr) ||
-	    !fidfd_rx_take_offer(proto, offer, &peer->source))
+	    !fidfd_rx_take_offer(peer, offer))
 		return false;
 	fidfd_cq_flush(proto->rx_cq);
 	return true;

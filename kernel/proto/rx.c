@@ -9,6 +9,8 @@
 
 #include "core/area.h"
 #include "diag/trace.h"
+#include "proto/av_table.h"
+#include "proto/peer.h"
 #include "proto/recv.h"
 #include "proto/rx.h"
 
@@ -127,6 +129,21 @@ static bool fidfd_rx_is_clear(const struct fidfd_proto *proto)
 	       list_empty(&proto->rx_order);
 }
 
+/* True if a receive that is directed at @index takes a message from @peer. */
+static noinline bool fidfd_ring_directed_at(const struct fidfd_peer *peer,
+					    u64 index)
+{
+	const struct fidfd_proto *proto = peer->proto;
+	struct fidfd_av_view *av = fidfd_proto_av(proto);
+	struct fidfd_av_peer entry;
+
+	return av && !fidfd_proto_shares_rx(proto) &&
+	       !fidfd_av_resolve(av, index, &entry) &&
+	       entry.addr.port == peer->source.port &&
+	       !memcmp(entry.addr.ip, peer->source.ip, sizeof(entry.addr.ip)) &&
+	       (entry.uid == peer->conn.uid || entry.uid == FIDFD_UID_NONE);
+}
+
 /* What the fast paths keep of a receive in the ring. Each field is read once. */
 struct fidfd_ring_recv {
 	u64 context;
@@ -134,12 +151,14 @@ struct fidfd_ring_recv {
 };
 
 /* True if the ring's next receive takes all of a message, with a plain CQ entry. */
-static __always_inline bool fidfd_ring_fits(const struct fidfd_proto *proto,
+static __always_inline bool fidfd_ring_fits(const struct fidfd_peer *peer,
 					    const struct fidfd_header *hdr,
 					    struct fidfd_ring_recv *recv)
 {
+	const struct fidfd_proto *proto = peer->proto;
 	u32 kind = hdr->flags & FIDFD_REC_F_TAGGED ? FIDFD_OP_TAGGED : 0;
 	const struct fidfd_op *op = fidfd_ring_next(proto->rx);
+	u64 index;
 	u32 flags;
 
 	if (!fidfd_ring_unread(proto->rx) || !fidfd_rx_is_clear(proto) ||
@@ -152,8 +171,10 @@ static __always_inline bool fidfd_ring_fits(const struct fidfd_proto *proto,
 		return false;
 	if (kind && ((READ_ONCE(op->tag) ^ hdr->tag) & ~READ_ONCE(op->ignore)))
 		return false;
-	if ((proto->rx->owner->flags & FIDFD_EP_DIRECTED) &&
-	    READ_ONCE(op->peer) != FIDFD_PEER_NONE)
+	index = READ_ONCE(op->peer);
+	if (index != FIDFD_PEER_NONE &&
+	    (proto->rx->owner->flags & FIDFD_EP_DIRECTED) &&
+	    !fidfd_ring_directed_at(peer, index))
 		return false;
 	recv->context = READ_ONCE(op->context);
 	recv->addr = READ_ONCE(op->buf.addr);
@@ -211,9 +232,8 @@ static noinline void fidfd_rx_pin(struct fidfd_rx *rx, u64 addr, u32 len)
 
 /**
  * fidfd_rx_place() - deliver a message straight to the ring's next receive
- * @proto: the endpoint
+ * @peer: its sender
  * @msg: an eager message with all of its payload
- * @source: the sender's name
  *
  * This fast path allocates no request. If it gives up, it has changed nothing
  * but perhaps bytes in the buffer, and the ordinary path then pairs the same
@@ -222,46 +242,45 @@ static noinline void fidfd_rx_pin(struct fidfd_rx *rx, u64 addr, u32 len)
  * Context: The progress lock.
  * Return: True if the receive has completed.
  */
-bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
-		    const struct fidfd_source *source)
+bool fidfd_rx_place(struct fidfd_peer *peer, const struct fidfd_arrival *msg)
 {
 	const struct fidfd_header *hdr = &msg->hdr;
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_ring_recv recv;
 
 	fidfd_proto_assert_locked(proto);
-	if (!fidfd_ring_fits(proto, hdr, &recv) ||
+	if (!fidfd_ring_fits(peer, hdr, &recv) ||
 	    fidfd_user_write(proto->mem, recv.addr, msg->payload, hdr->size))
 		return false;
 	if (unlikely(proto->rx->pin_in) && !--proto->rx->pin_in)
 		fidfd_rx_pin(proto->rx, recv.addr, hdr->size);
-	return fidfd_ring_complete(proto, hdr, &recv, source);
+	return fidfd_ring_complete(proto, hdr, &recv, &peer->source);
 }
 
 /**
  * fidfd_rx_take_offer() - likewise, from a near sender's memory
- * @proto: the endpoint
+ * @peer: the sender
  * @offer: the message
- * @source: the sender's name
  *
  * This is the sender's thread, so the receive's buffer must be pinned already.
  *
  * Context: The progress lock. Does not sleep.
  * Return: True if the receive has completed.
  */
-bool fidfd_rx_take_offer(struct fidfd_proto *proto,
-			 const struct fidfd_offer *offer,
-			 const struct fidfd_source *source)
+bool fidfd_rx_take_offer(struct fidfd_peer *peer,
+			 const struct fidfd_offer *offer)
 {
 	const struct fidfd_header *hdr = &offer->hdr;
+	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_ring_recv recv;
 	int err;
 
 	fidfd_proto_assert_locked(proto);
-	if (!fidfd_ring_fits(proto, hdr, &recv))
+	if (!fidfd_ring_fits(peer, hdr, &recv))
 		return false;
 	err = fidfd_pinned_write(proto->mem, recv.addr, offer->data, hdr->size);
 	if (likely(!err))
-		return fidfd_ring_complete(proto, hdr, &recv, source);
+		return fidfd_ring_complete(proto, hdr, &recv, &peer->source);
 	if (err == -ENOENT && !proto->rx->pin_in)
 		proto->rx->pin_in = FIDFD_PIN_ONE_IN;
 	return false;

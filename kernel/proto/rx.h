@@ -65,11 +65,9 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
 				 struct fidfd_min_multi_recv min_multi_recv);
 void fidfd_rx_destroy(struct fidfd_rx *rx);
 void fidfd_rx_read_ring(struct fidfd_rx *rx);
-bool fidfd_rx_place(struct fidfd_proto *proto, const struct fidfd_arrival *msg,
-		    const struct fidfd_source *source);
-bool fidfd_rx_take_offer(struct fidfd_proto *proto,
-			 const struct fidfd_offer *offer,
-			 const struct fidfd_source *source);
+bool fidfd_rx_place(struct fidfd_peer *peer, const struct fidfd_arrival *msg);
+bool fidfd_rx_take_offer(struct fidfd_peer *peer,
+			 const struct fidfd_offer *offer);
 void fidfd_rx_update_ring(struct fidfd_rx *rx);
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context);
 void fidfd_rx_fail_source(struct fidfd_rx *rx,

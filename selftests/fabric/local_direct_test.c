@@ -69,7 +69,10 @@ static void warm_up(FIXTURE_DATA(direct) * self)
 FIXTURE_SETUP(direct)
 {
 	near_init(FROM, variant->type, FI_MSG | FI_TAGGED, LOOPBACK);
-	near_init(TO, variant->type, FI_MSG | FI_TAGGED, LOOPBACK);
+	near_init(TO, variant->type,
+		  FI_MSG | FI_TAGGED |
+			  (variant->type == FI_EP_RDM ? FI_DIRECTED_RECV : 0),
+		  LOOPBACK);
 	FROM->tx_attr.size = 8;
 	node_pair(TO, FROM);
 	self->size = 2 * getpagesize();
@@ -196,7 +199,7 @@ TEST_F(direct, uses_an_address_only_while_it_is_inserted)
 {
 	fi_addr_t old = FROM->peer;
 	struct node other;
-	union name name;
+	union name name, receiver;
 
 	if (variant->type == FI_EP_MSG) {
 		ASSERT_EQ(0, fi_shutdown(TO->ep, 0));
@@ -211,6 +214,15 @@ TEST_F(direct, uses_an_address_only_while_it_is_inserted)
 	EXPECT_EQ(-FI_EINVAL, send_flags(FROM, self->out, 1, CTX(2), 0));
 	ASSERT_EQ(old, node_insert(FROM, &name));
 	expect_transfer(FROM, &other, SMALL);
+
+	/* Nor does it take a receive that is directed at another sender. */
+	receiver = node_name(TO);
+	node_insert(FROM, &receiver);
+	ASSERT_EQ(0, fi_recv(TO->ep, self->in, LONGEST, NULL,
+			     node_insert(TO, &name), CTX(1)));
+	ASSERT_EQ(0, fi_inject(FROM->ep, self->out, 1, FROM->peer));
+	WAIT_UNTIL(node_stat(TO, "held"));
+	expect_no_completion(TO->rx_cq);
 	node_close(&other);
 }
 
