@@ -186,9 +186,12 @@ static bool source_matters(struct fidfd_ep *ep, const struct fidfd_addr *dest)
 	if (fidfd_device_is_none(&domain->device))
 		return !fidfd_addr_is_any(&ep->src);
 
-	/* A removed device may have taken the source address with it. */
-	return !fidfd_addr_is_loopback(dest) &&
-	       routed_elsewhere(domain, dest) &&
+	/*
+	 * A listener without the local transport takes a loopback destination at
+	 * our own address. A removed device may have taken that with it.
+	 */
+	return (fidfd_addr_is_loopback(dest) ||
+		routed_elsewhere(domain, dest)) &&
 	       fidfd_domain_has_device(domain);
 }
 

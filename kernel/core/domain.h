@@ -74,6 +74,7 @@ struct fidfd_domain_ops {
  * @attachment: its hold on the device, given up with the device or once @dead
  * @avs: its address vectors, by handle
  * @device: index of its device, or FIDFD_DEVICE_NONE; changes under @lock
+ * @had_device: it was made on a device
  * @local: it has the local transport
  * @totals: of its endpoints
  */
@@ -92,6 +93,7 @@ struct fidfd_domain {
 	struct fidfd_attachment *attachment;
 	struct xarray avs;
 	u32 device;
+	bool had_device;
 	bool local;
 	struct fidfd_totals totals;
 };

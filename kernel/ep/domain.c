@@ -291,7 +291,7 @@ static int fidfd_domain_start(struct fidfd_domain *domain,
 	int err;
 
 	err = fidfd_domain_choose_cpus(domain);
-	if (!err && (!domain->local || cmd->device != FIDFD_DEVICE_NONE))
+	if (!err && (domain->had_device || !domain->local))
 		err = fidfd_domain_attach(domain, &attr);
 	if (err)
 		return err;
@@ -342,6 +342,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	domain->uid = current_euid();
 	domain->pid = get_task_pid(current, PIDTYPE_TGID);
 	domain->device = cmd->device;
+	domain->had_device = cmd->device != FIDFD_DEVICE_NONE;
 	domain->local = cmd->flags & FIDFD_DOMAIN_LOCAL;
 	mutex_init(&domain->totals.lock);
 	INIT_LIST_HEAD(&domain->totals.endpoints);

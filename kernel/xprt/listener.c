@@ -49,7 +49,7 @@ static void fidfd_listener_release(struct fidfd_listener *listener)
 
 static struct fidfd_name *
 fidfd_listener_reserve_local(struct fidfd_listener *listener,
-			     const struct fidfd_addr *addr)
+			     const struct fidfd_addr *addr, unsigned int flags)
 {
 	struct net *net = listener->net;
 
@@ -60,7 +60,7 @@ fidfd_listener_reserve_local(struct fidfd_listener *listener,
 	    inet_port_requires_bind_service(net, ntohs(addr->port)) &&
 	    !ns_capable(net->user_ns, CAP_NET_BIND_SERVICE))
 		return ERR_PTR(-EACCES);
-	return fidfd_name_reserve(net, addr, fidfd_listener_flags(listener));
+	return fidfd_name_reserve(net, addr, flags);
 }
 
 /* Sets *@binding, to NULL if the name is on no device. */
@@ -78,17 +78,22 @@ fidfd_listener_reserve(struct fidfd_listener *listener,
 	*binding = NULL;
 	if (domain && fidfd_addr_is_any(addr))
 		return ERR_PTR(-EADDRNOTAVAIL);
-	if (listener->no_device || fidfd_addr_is_loopback(addr) ||
-	    (domain && fidfd_domain_device(domain) == FIDFD_DEVICE_NONE))
-		return fidfd_listener_reserve_local(listener, addr);
+	if (listener->no_device || fidfd_addr_is_loopback(addr))
+		return fidfd_listener_reserve_local(listener, addr, flags);
+	if (domain && fidfd_domain_device(domain) == FIDFD_DEVICE_NONE) {
+		if (domain->had_device)
+			flags |= FIDFD_NAME_ORPHAN;
+		return fidfd_listener_reserve_local(listener, addr, flags);
+	}
 
+	if (!addr->port && listener->local)
+		flags |= FIDFD_NAME_PICKED;
 	do {
 		got = *addr;
 		*binding = ops->bind(listener, &got, domain);
 		if (IS_ERR(*binding))
 			return ERR_CAST(*binding);
-		name = fidfd_name_reserve(listener->net, &got,
-					  flags | FIDFD_NAME_ON_DEVICE);
+		name = fidfd_name_reserve(listener->net, &got, flags);
 		if (IS_ERR(name))
 			ops->unbind(*binding);
 	} while (name == ERR_PTR(-EADDRINUSE) && --tries);

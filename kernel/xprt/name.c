@@ -45,6 +45,10 @@ static int fidfd_name_cmp(const void *key, const struct rb_node *node)
 	const struct fidfd_name *a = key, *b = to_name(node);
 	int order = fidfd_name_cmp_port(key, node);
 
+	/* Loopback addresses come last, so that they hide no other. */
+	if (!order)
+		order = fidfd_addr_is_loopback(&a->addr) -
+			fidfd_addr_is_loopback(&b->addr);
 	if (!order)
 		order = memcmp(a->addr.ip, b->addr.ip, sizeof(a->addr.ip));
 	if (!order && a->addr.scope != b->addr.scope)
@@ -113,7 +117,9 @@ static bool fidfd_name_clashes(const struct fidfd_name *name)
 		return true;
 	if ((name->flags & FIDFD_NAME_DUAL) && fidfd_name_on_port(name, true))
 		return true;
-	return fidfd_addr_is_any(&name->addr) &&
+	/* A shared port would make a loopback address ambiguous by chance. */
+	return (fidfd_addr_is_any(&name->addr) ||
+		(name->flags & FIDFD_NAME_PICKED)) &&
 	       fidfd_name_on_port(name, fidfd_addr_is_v4(&name->addr));
 }
 
@@ -134,6 +140,7 @@ static int fidfd_name_insert_anywhere(struct fidfd_name *name)
 	u32 start = get_random_u32() >> 1;
 	int low, high, i;
 
+	name->flags |= FIDFD_NAME_PICKED;
 	inet_get_local_port_range(name->net, &low, &high);
 	for (i = 0; i <= high - low; i++) {
 		name->addr.port = htons(low + (start + i) % (high - low + 1));
@@ -171,7 +178,7 @@ bool fidfd_addr_is_ours(struct net *net, const struct fidfd_addr *addr)
 		return true;
 	if (fidfd_addr_is_v4(addr))
 		return inet_addr_type(net, fidfd_addr_v4(addr)) == RTN_LOCAL;
-	if (!IS_ENABLED(CONFIG_IPV6))
+	if (!IS_ENABLED(CONFIG_IPV6) || !ipv6_mod_enabled())
 		return false;
 	if (!(ipv6_addr_type(ip) & IPV6_ADDR_LINKLOCAL))
 		return ipv6_chk_addr(net, ip, NULL, 0);
@@ -266,7 +273,7 @@ void fidfd_name_listen(struct fidfd_name *name, struct fidfd_listener *listener)
 void fidfd_name_leave_device(struct fidfd_name *name)
 {
 	spin_lock(&fidfd_names_lock);
-	name->flags &= ~FIDFD_NAME_ON_DEVICE;
+	name->flags |= FIDFD_NAME_ORPHAN;
 	spin_unlock(&fidfd_names_lock);
 }
 
@@ -291,7 +298,7 @@ bool fidfd_name_is_near(struct net *net, const struct fidfd_addr *addr,
 	spin_lock(&fidfd_names_lock);
 	name = near ? fidfd_name_lookup(&key) : fidfd_name_exact(&key);
 	/* A device takes its addresses along, but the names on them stay. */
-	if (name && (near || !(name->flags & FIDFD_NAME_ON_DEVICE)))
+	if (name && (near || (name->flags & FIDFD_NAME_ORPHAN)))
 		near = name->flags & FIDFD_NAME_LOCAL;
 	spin_unlock(&fidfd_names_lock);
 	return near;

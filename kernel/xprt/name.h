@@ -13,8 +13,9 @@ struct net;
 enum fidfd_name_flags {
 	FIDFD_NAME_DATAGRAM = BIT(0), /* datagrams have ports of their own */
 	FIDFD_NAME_LOCAL = BIT(1), /* its endpoint has the local transport */
-	FIDFD_NAME_ON_DEVICE = BIT(2), /* a device has it reserved as well */
+	FIDFD_NAME_PICKED = BIT(2), /* the program did not choose its port */
 	FIDFD_NAME_DUAL = BIT(3), /* it is "::", and stands for 0.0.0.0 too */
+	FIDFD_NAME_ORPHAN = BIT(4), /* its endpoint's device has gone */
 };
 
 /**

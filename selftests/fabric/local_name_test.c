@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Loopback addresses, as names and as destinations, and the local domain. */
 #include <poll.h>
+#include <sched.h>
 
 #include "near.h"
 #include "pair.h"
@@ -124,6 +125,20 @@ TEST_F(name, loopback_reaches_an_endpoint_that_has_only_the_device)
 {
 	union name name;
 
+	open_far(SERVER);
+	name = node_serve(SERVER);
+	name = name_on(self->loopback, &name);
+	contact_start(CLIENT, &name);
+	TRACED(contact_finish(CLIENT, SERVER));
+	expect_transfer(CLIENT, SERVER, SMALL);
+	expect_far(CLIENT);
+}
+
+TEST_F(name, loopback_reaches_a_wildcard_that_has_only_the_device)
+{
+	union name name;
+
+	SERVER->host = variant->family->wildcard;
 	open_far(SERVER);
 	name = node_serve(SERVER);
 	name = name_on(self->loopback, &name);
@@ -378,6 +393,45 @@ TEST_F(loopback, works_with_an_authorization_key)
 	name = name_on(LOOPBACK, &name);
 	contact_start(&stranger, &name);
 	EXPECT_EQ(FI_EKEYREJECTED, contact_error(&stranger));
+}
+
+static union name serve_at(struct node *node, const char *host,
+			   const char *port)
+{
+	near_init(node, FI_EP_RDM, FI_MSG, host);
+	node->service = port;
+	open_without_device(node);
+	return node_serve(node);
+}
+
+/* In a namespace that has only two ports to pick from. */
+TEST(nothing_takes_a_servers_loopback_clients_by_chance)
+{
+	struct node server, other, client;
+	union name name;
+
+	if (!in_guest())
+		SKIP(return, "needs a guest");
+	ASSERT_EQ(0, unshare(CLONE_NEWNET));
+	ASSERT_EQ(0, shell("ip link set lo up && ip address add %s dev lo",
+			   SCRATCH_ADDR));
+	file_write("/proc/sys/net/ipv4/ip_local_port_range", "40000 40001");
+	name = serve_at(&server, SCRATCH_ADDR, "40000");
+	for (int i = 0; i < 16; i++) {
+		ASSERT_EQ(40001,
+			  ntohs(serve_at(&client, LOOPBACK, NULL).in.sin_port));
+		node_close(&client);
+	}
+
+	serve_at(&other, "127.0.0.2", "40000");
+	serve_at(&client, LOOPBACK, NULL);
+	name = name_on(LOOPBACK, &name);
+	contact_start(&client, &name);
+	TRACED(contact_finish(&client, &server));
+	expect_near(&client);
+	node_close(&client);
+	node_close(&other);
+	node_close(&server);
 }
 
 TEST_HARNESS_MAIN
