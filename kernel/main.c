@@ -69,7 +69,10 @@ static void __exit fidfd_exit(void)
 {
 	misc_deregister(&fidfd_misc);
 	fidfd_netlink_exit();
-	/* No fd is open, so this has only lingering endpoints to abort. */
+	/*
+	 * No fd is open, so this has only lingering endpoints to evict. Their near
+	 * peers are all closed too, so their local paths end by themselves.
+	 */
 	fidfd_device_exit();
 	fidfd_fabrics_await();
 	fidfd_proto_caches_exit();

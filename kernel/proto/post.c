@@ -163,13 +163,16 @@ static __always_inline void fidfd_header_from_op(struct fidfd_header *hdr,
 	*hdr = (struct fidfd_header){
 		.type = fidfd_opcodes[op->opcode].record,
 		.size = size,
-		.tag = op->tag,
-		.data = op->data,
 	};
-	if (op->flags & FIDFD_OP_TAGGED)
+	/* A field that is not in use may hold anything, and a near peer sees it. */
+	if (op->flags & FIDFD_OP_TAGGED) {
 		hdr->flags |= FIDFD_REC_F_TAGGED;
-	if (op->flags & FIDFD_OP_DATA)
+		hdr->tag = op->tag;
+	}
+	if (op->flags & FIDFD_OP_DATA) {
 		hdr->flags |= FIDFD_REC_F_DATA;
+		hdr->data = op->data;
+	}
 	if ((proto->flags & order) || (op->flags & FIDFD_OP_FENCE))
 		hdr->flags |= FIDFD_REC_F_ORDERED;
 }
@@ -365,7 +368,7 @@ static bool fidfd_op_may_be_fast(const struct fidfd_proto *proto,
 /* Remembers whether the next send is worth trying without a request. */
 static bool fidfd_post_note_path(struct fidfd_peer *peer)
 {
-	bool lossless = peer->conn.path && peer->conn.path->lossless;
+	bool lossless = peer->conn.path && READ_ONCE(peer->conn.path->lossless);
 
 	WRITE_ONCE(peer->proto->tx.lossless, lossless);
 	return lossless;
@@ -442,7 +445,8 @@ static bool fidfd_post_small(struct fidfd_peer *peer, const struct fidfd_op *op)
 	}
 	fidfd_conn_touch(&peer->conn);
 	fidfd_progress_mark_active(proto->conns.progress);
-	fidfd_proto_flush(proto);
+	if (proto->tx_cq)
+		fidfd_cq_flush(proto->tx_cq);
 	if (!(op->flags & FIDFD_OP_MORE))
 		fidfd_progress_flush_now(proto->conns.progress);
 	return true;

@@ -245,7 +245,7 @@ struct fidfd_open_frame {
  * @error: why it is down, a negative errno
  * @established: it is or was up
  * @local_acks: a frame's completion does not show that the peer has it (iWARP)
- * @lossless: what is committed reaches the peer, unless that has gone
+ * @lossless: what is committed now reaches the peer; cleared without the lock
  * @can_bare: it can send bare frames
  * @open: the frame being filled
  * @frames_sent: also the number that @open will have

@@ -119,6 +119,15 @@ TEST_F(direct, writes_the_message_and_nothing_beside_it)
 	EXPECT_EQ(0x12, entry.tag);
 	EXPECT_EQ(77, entry.data);
 
+	/* Without its flag, the data field is not the receiver's to see. */
+	post_recv(TO, self->in, LONGEST, CTX(1));
+	ASSERT_EQ(0, fi_sendmsg(FROM->ep,
+				&(struct fi_msg){ .addr = FROM->peer,
+						  .context = CTX(2),
+						  .data = 99 },
+				0));
+	EXPECT_EQ(0, expect_done(TO->rx_cq, CTX(1)).data);
+
 	memset(self->pages, GUARD, self->size);
 	post_recv(TO, self->in, SMALL, CTX(1));
 	post_send(FROM, self->out, SMALL + 1, CTX(2));

@@ -78,7 +78,7 @@ static void fidfd_local_reclaim(struct fidfd_local_path *lp)
 	lp->inbox.returned_count = 0;
 }
 
-/* A frame is complete once it is in the inbox: no failure can lose it there. */
+/* A frame is complete once it is in the inbox, as it is in a peer's RDMA buffer. */
 static void fidfd_local_send(struct fidfd_local_path *lp)
 {
 	struct list_head *inbox = &lp->peer->inbox.frames;

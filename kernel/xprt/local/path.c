@@ -15,6 +15,7 @@ void fidfd_local_hang_up(struct fidfd_local_path *lp, int err)
 	lp->inbox.progress = NULL;
 	lp->peer->inbox.events |= FIDFD_LINK_HUNG_UP;
 	lp->peer->inbox.error = err;
+	WRITE_ONCE(lp->peer->path.lossless, false);
 	fidfd_local_kick(lp->peer, false);
 	spin_unlock(&lp->link->lock);
 }
