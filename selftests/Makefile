@@ -203,7 +203,7 @@ demo:
 		"demo $(DEMO_PROVIDER)"
 
 bench:
-	$(call prepare,$(KERNELS),lib $(BENCH) $(O)/bin/fidfd-overlap)
+	$(call prepare,$(KERNELS),lib $(BENCH) $(MPI_BENCH))
 	$(Q)set -e; for k in $(KERNELS); do \
 		ICOUNT=1 $(RIG)/boot bench-$$k $$k \
 			"tools/bench/run $(foreach a,$(value ARGS),'$a')"; \

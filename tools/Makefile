@@ -17,7 +17,7 @@ $(O)/bin/fidfd-bench: $(call objects,tools/bench/*.c tools/common/*.c)
 
 # Not part of "tools", so that building those needs no MPI.
 MPI_BENCH := $(O)/bin/fidfd-overlap $(O)/bin/fidfd-mpi-pingpong
-$(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c | $(O)/bin/fidfd-mpi-pingpong
+$(O)/bin/fidfd-overlap: tools/bench/mpi/overlap.c
 $(O)/bin/fidfd-mpi-pingpong: tools/bench/mpi/pingpong.c
 $(MPI_BENCH): $(O)/tools/bench/fdinfo.o
 	$(call announce,MPICC)

@@ -51,7 +51,7 @@ static bool fidfd_progress_wake_reader(struct fidfd_progress *progress)
  * __fidfd_progress_schedule() - make a work item ready, and see that it runs
  * @progress: the progress context
  * @work: the item, which may be ready or deferred already
- * @wake_reader: the item handles a device's completion, so try to wake a CQ's
+ * @wake_reader: the item handles what has arrived or completed, so try to wake a CQ's
  *	reader to run it before queueing the worker
  *
  * Context: Any context, hard interrupts included. Takes the ready_lock.
@@ -156,12 +156,12 @@ void fidfd_progress_cancel(struct fidfd_progress *progress,
 }
 
 /* Runs up to @budget ready items, and leaves any others to the worker. */
-static void fidfd_progress_run_and_unlock(struct fidfd_progress *progress,
-					  unsigned int budget)
+static noinline void fidfd_progress_run_ready(struct fidfd_progress *progress,
+					      unsigned int budget)
 {
 	struct fidfd_work *work;
 
-	spin_lock_irq(&progress->ready_lock);
+	lockdep_assert_held(&progress->ready_lock);
 	while (!list_empty(&progress->ready)) {
 		if (!budget--) {
 			fidfd_progress_queue_worker(progress);
@@ -174,6 +174,16 @@ static void fidfd_progress_run_and_unlock(struct fidfd_progress *progress,
 		work->run(work);
 		spin_lock_irq(&progress->ready_lock);
 	}
+}
+
+/* Work items copy to and from the owner's memory, so not just anybody runs them. */
+static __always_inline void
+fidfd_progress_run_and_unlock(struct fidfd_progress *progress, bool as_owner)
+{
+	spin_lock_irq(&progress->ready_lock);
+	if (!list_empty(&progress->ready))
+		fidfd_progress_run_ready(progress,
+					 as_owner ? FIDFD_PROGRESS_BUDGET : 0);
 	WRITE_ONCE(progress->owned, false);
 	spin_unlock_irq(&progress->ready_lock);
 	mutex_unlock(&progress->lock);
@@ -190,11 +200,8 @@ static void fidfd_progress_run_and_unlock(struct fidfd_progress *progress,
  */
 void fidfd_progress_unlock(struct fidfd_progress *progress)
 {
-	/* Work items copy to and from the owner's memory. */
-	bool owner = fidfd_is_owner(progress->domain);
-
 	fidfd_progress_run_and_unlock(progress,
-				      owner ? FIDFD_PROGRESS_BUDGET : 0);
+				      fidfd_is_owner(progress->domain));
 }
 
 /**
@@ -208,7 +215,7 @@ void fidfd_progress_unlock(struct fidfd_progress *progress)
 void fidfd_progress_run(struct fidfd_progress *progress)
 {
 	fidfd_progress_lock(progress);
-	fidfd_progress_run_and_unlock(progress, FIDFD_PROGRESS_BUDGET);
+	fidfd_progress_run_and_unlock(progress, true);
 }
 
 static void fidfd_progress_worker(struct work_struct *worker)
@@ -283,7 +290,7 @@ static void fidfd_progress_task_work(struct fidfd_task_work *task_work)
 	}
 	WRITE_ONCE(progress->owned, true);
 	fidfd_progress_flush_now(progress);
-	fidfd_progress_run_and_unlock(progress, FIDFD_PROGRESS_BUDGET);
+	fidfd_progress_run_and_unlock(progress, true);
 }
 
 /**

@@ -13,7 +13,6 @@
 #include <linux/highmem.h>
 #include <linux/moduleparam.h>
 #include <linux/uaccess.h>
-#include <linux/uio.h>
 
 #include "mm/cache.h"
 #include "mm/mem.h"
@@ -366,26 +365,22 @@ struct fidfd_pin *fidfd_cache_get(struct fidfd_mem *mem, unsigned long addr,
 static int fidfd_pin_fill(struct fidfd_pin *pin, unsigned long addr,
 			  const void __user *src, u32 len)
 {
-	struct iov_iter from;
-	size_t part, done;
+	unsigned long missed = 0;
+	u32 part;
 
-	if (!access_ok(src, len))
-		return -EAGAIN;
-	iov_iter_ubuf(&from, WRITE, (void __user *)src, len);
 	pagefault_disable();
-	do {
+	for (; len && !missed; addr += part, src += part, len -= part) {
 		struct page *page = pin->dma.pages[PFN_DOWN(addr - pin->addr)];
 		void *to = kmap_local_page(page) + offset_in_page(addr);
 
+		/* As in copy_page_from_iter(), a page needs no object's check. */
 		part = min_t(u32, len, PAGE_SIZE - offset_in_page(addr));
-		done = _copy_from_iter(to, part, &from);
+		missed = _copy_from_user(to, src, part);
 		kunmap_local(to);
 		flush_dcache_page(page);
-		addr += done;
-		len -= done;
-	} while (len && done == part);
+	}
 	pagefault_enable();
-	return len ? -EAGAIN : 0;
+	return missed ? -EAGAIN : 0;
 }
 
 /**

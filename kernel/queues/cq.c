@@ -253,7 +253,7 @@ bool fidfd_cq_try_post(struct fidfd_cq *cq, const struct fidfd_cqe *cqe)
  * the next entry; it must not be told that the CQ is readable. Arming takes the
  * waitqueue's lock, so we check the ring under that lock.
  */
-static void fidfd_cq_wake(struct fidfd_cq *cq)
+static noinline void fidfd_cq_wake(struct fidfd_cq *cq)
 {
 	wait_queue_head_t *pollers = &cq->queue.pollers;
 	__poll_t events;
@@ -269,6 +269,13 @@ static void fidfd_cq_wake(struct fidfd_cq *cq)
 		wake_up_all(pollers);
 }
 
+static noinline void fidfd_cq_notify(struct fidfd_cq *cq)
+{
+	spin_lock(&cq->queue.lock);
+	fidfd_queue_notify(&cq->queue, true);
+	spin_unlock(&cq->queue.lock);
+}
+
 /**
  * __fidfd_cq_flush() - wake a CQ's waiters, pollers and sets after posting
  * @cq: the CQ
@@ -277,8 +284,6 @@ static void fidfd_cq_wake(struct fidfd_cq *cq)
  */
 void __fidfd_cq_flush(struct fidfd_cq *cq)
 {
-	struct fidfd_queue *queue = &cq->queue;
-
 	/*
 	 * The exchange is the full barrier that fidfd_cq_poll() pairs with.
 	 * Waiters and sets join under the lock: before the post, and then we
@@ -286,13 +291,10 @@ void __fidfd_cq_flush(struct fidfd_cq *cq)
 	 */
 	if (!xchg(&cq->unflushed, false))
 		return;
-	if (fidfd_queue_watched(queue)) {
-		spin_lock(&queue->lock);
-		fidfd_queue_notify(queue, true);
-		spin_unlock(&queue->lock);
-	} else if (waitqueue_active(&queue->pollers)) { /* after the xchg() */
+	if (fidfd_queue_watched(&cq->queue))
+		fidfd_cq_notify(cq);
+	else if (waitqueue_active(&cq->queue.pollers)) /* after the xchg() */
 		fidfd_cq_wake(cq);
-	}
 }
 
 /**

@@ -100,8 +100,7 @@ enum fidfd_feature {
 	FIDFD_FEAT_RMA = 1 << 3,
 	FIDFD_FEAT_ATOMIC = 1 << 4,
 	FIDFD_FEAT_LARGE = 1 << 5, /* FIDFD_EP_LARGE */
-	FIDFD_FEAT_LOCAL = 1
-			   << 6, /* FIDFD_DOMAIN_LOCAL, enum fidfd_pep_flags */
+	FIDFD_FEAT_LOCAL = 1 << 6, /* the local transport and its flags */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
