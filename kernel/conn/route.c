@@ -297,7 +297,7 @@ void fidfd_routes_cut(struct fidfd_routes *routes, struct fidfd_xprt *only,
 	struct fidfd_xprt *xprt;
 
 	fidfd_conns_assert_locked(conns);
-	fidfd_for_each_xprt(xprt, conns->xprts) {
+	for (xprt = conns->xprts; xprt; xprt = xprt->next) {
 		if (!xprt->paths || (only && only != xprt))
 			continue;
 		fidfd_routes_stop(routes, xprt, err);
@@ -315,7 +315,7 @@ static bool fidfd_routes_have_sent_all(struct fidfd_routes *routes)
 	list_for_each_entry(conn, &routes->conns->all, node)
 		if (conn->queued)
 			return false;
-	fidfd_for_each_xprt(xprt, routes->conns->xprts)
+	for (xprt = routes->conns->xprts; xprt; xprt = xprt->next)
 		if (xprt->ops->datagram->drained &&
 		    !xprt->ops->datagram->drained(xprt))
 			return false;
@@ -335,12 +335,12 @@ void fidfd_routes_run(struct fidfd_routes *routes)
 
 	fidfd_conns_assert_locked(conns);
 	/* One bad send fails the queue, and not every driver can revive one. */
-	fidfd_for_each_xprt(xprt, conns->xprts)
+	for (xprt = conns->xprts; xprt; xprt = xprt->next)
 		if (fidfd_queue_is(xprt, FIDFD_DATAGRAMS_FAILED))
 			fidfd_routes_stop(routes, xprt, -EIO);
 	if (conns->quiesced && fidfd_routes_have_sent_all(routes))
 		fidfd_routes_cut(routes, NULL, 0);
-	fidfd_for_each_xprt(xprt, conns->xprts) {
+	for (xprt = conns->xprts; xprt; xprt = xprt->next) {
 		if (!routes->restarted &&
 		    fidfd_queue_is(xprt, FIDFD_DATAGRAMS_STOPPED)) {
 			routes->restarted = true;
@@ -366,7 +366,7 @@ void fidfd_routes_tick(struct fidfd_routes *routes)
 
 	fidfd_conns_assert_locked(routes->conns);
 	routes->restarted = false;
-	fidfd_for_each_xprt(xprt, routes->conns->xprts)
+	for (xprt = routes->conns->xprts; xprt; xprt = xprt->next)
 		if (fidfd_queue_is(xprt, FIDFD_DATAGRAMS_STOPPED))
 			fidfd_conns_schedule(routes->conns);
 
@@ -401,7 +401,7 @@ int fidfd_routes_start(struct fidfd_routes *routes)
 
 	fidfd_conns_assert_locked(conns);
 	routes->max_payload = U32_MAX;
-	fidfd_for_each_xprt(xprt, conns->xprts) {
+	for (xprt = conns->xprts; xprt; xprt = xprt->next) {
 		if (!xprt->is_open)
 			continue;
 		err = xprt->ops->datagram->start(xprt);
@@ -435,7 +435,7 @@ void fidfd_routes_init(struct fidfd_routes *routes, struct fidfd_conns *conns,
 	routes->tagged = tagged;
 	INIT_LIST_HEAD(&routes->lru);
 	INIT_LIST_HEAD(&routes->by_age);
-	fidfd_for_each_xprt(xprt, conns->xprts) {
+	for (xprt = conns->xprts; xprt; xprt = xprt->next) {
 		to_datagram_xprt(xprt)->tagged = tagged;
 		INIT_LIST_HEAD(&to_datagram_xprt(xprt)->blocked);
 	}

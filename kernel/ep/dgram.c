@@ -28,7 +28,7 @@ static int fidfd_dgram_ep_init(struct fidfd_ep *ep,
 	struct fidfd_xprt *xprt;
 
 	fidfd_ep_set_listener(ep, &dgram->listener, FIDFD_SERVICE_DGRAM);
-	fidfd_for_each_xprt(xprt, conns->xprts) {
+	for (xprt = conns->xprts; xprt; xprt = xprt->next) {
 		to_datagram_xprt(xprt)->upcalls = &fidfd_dgram_upcalls;
 		to_datagram_xprt(xprt)->listener = &dgram->listener;
 	}

@@ -146,7 +146,7 @@ static int fidfd_ep_open_xprts(struct fidfd_ep *ep, struct fidfd_xprt *xprts)
 	struct fidfd_xprt *xprt;
 	int err;
 
-	fidfd_for_each_xprt(xprt, xprts) {
+	for (xprt = xprts; xprt; xprt = xprt->next) {
 		xprt->progress = fidfd_ep_progress(ep);
 		xprt->tos = ep->tos;
 	}

@@ -257,7 +257,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	proto->tx.depth = cmd->tx_depth ?: FIDFD_MAX_DEPTH;
 	fidfd_identity_init(&proto->conns.self, cmd->auth_key,
 			    cmd->auth_key_len);
-	fidfd_for_each_xprt(xprt, proto->conns.xprts) {
+	for (xprt = proto->conns.xprts; xprt; xprt = xprt->next) {
 		xprt->upcalls = &fidfd_conn_upcalls;
 		xprt->owner = &proto->conns;
 		xprt->bytes = xprt->ops->transport == FIDFD_TRANSPORT_LOCAL ?

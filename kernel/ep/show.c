@@ -221,7 +221,7 @@ static u64 fidfd_ep_buffer_bytes(const struct fidfd_ep *ep)
 	const struct fidfd_xprt *xprt;
 	u64 bytes = 0;
 
-	fidfd_for_each_xprt(xprt, ep->proto.conns.xprts)
+	for (xprt = ep->proto.conns.xprts; xprt; xprt = xprt->next)
 		bytes += xprt->ops->buffer_bytes(xprt);
 	return bytes;
 }

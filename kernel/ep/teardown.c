@@ -123,7 +123,7 @@ static void fidfd_ep_let_devices_go(struct fidfd_ep *ep)
 {
 	struct fidfd_xprt *xprts = ep->proto.conns.xprts, *xprt;
 
-	fidfd_for_each_xprt(xprt, xprts) {
+	for (xprt = xprts; xprt; xprt = xprt->next) {
 		if (likely(!READ_ONCE(xprt->evicted)) || !xprt->is_open)
 			continue;
 		if (!xprt->cut)
@@ -163,7 +163,7 @@ static void fidfd_ep_tick_work(struct fidfd_work *work)
 		ep->ops->tick(conns);
 	fidfd_proto_tick(proto);
 
-	fidfd_for_each_xprt(xprt, conns->xprts)
+	for (xprt = conns->xprts; xprt; xprt = xprt->next)
 		if (xprt->ops->trim &&
 		    ep->last_zero_copy == proto->stats.zero_copy_bytes)
 			xprt->ops->trim(xprt);
@@ -197,7 +197,7 @@ void fidfd_ep_init_work(struct fidfd_ep *ep)
 	fidfd_work_init(&conns->work, fidfd_ep_work);
 	fidfd_work_init(&ep->tick_work, fidfd_ep_tick_work);
 	timer_setup(&ep->tick, fidfd_ep_tick, 0);
-	fidfd_for_each_xprt(xprt, conns->xprts)
+	for (xprt = conns->xprts; xprt; xprt = xprt->next)
 		xprt->evict = fidfd_ep_evict;
 }
 

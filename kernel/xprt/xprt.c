@@ -175,7 +175,7 @@ void fidfd_xprts_close(struct fidfd_xprt *xprts)
 {
 	struct fidfd_xprt *xprt;
 
-	fidfd_for_each_xprt(xprt, xprts)
+	for (xprt = xprts; xprt; xprt = xprt->next)
 		fidfd_xprt_close(xprt);
 }
 
@@ -193,7 +193,7 @@ int fidfd_xprts_open(struct fidfd_xprt *xprts)
 	struct fidfd_xprt *xprt;
 	int err;
 
-	fidfd_for_each_xprt(xprt, xprts) {
+	for (xprt = xprts; xprt; xprt = xprt->next) {
 		err = xprt->ops->open ? xprt->ops->open(xprt) : 0;
 		xprt->is_open = !err;
 		if (err && (err != -ENODEV || xprt == xprts)) {
@@ -226,7 +226,7 @@ struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
 {
 	struct fidfd_xprt *xprt;
 
-	fidfd_for_each_xprt(xprt, xprts)
+	for (xprt = xprts; xprt; xprt = xprt->next)
 		if (xprt->ops->reaches(xprt, from, to))
 			return fidfd_xprt_if_usable(xprt);
 	return ERR_PTR(-ENETUNREACH);
@@ -246,7 +246,7 @@ struct fidfd_xprt *fidfd_xprts_find(struct fidfd_xprt *xprts,
 {
 	struct fidfd_xprt *xprt;
 
-	fidfd_for_each_xprt(xprt, xprts)
+	for (xprt = xprts; xprt; xprt = xprt->next)
 		if (xprt->ops == request->ops)
 			return fidfd_xprt_if_usable(xprt);
 	return ERR_PTR(-EADDRNOTAVAIL);

@@ -167,7 +167,8 @@ extern const struct fidfd_xprt_ops fidfd_ud_xprt;
 /**
  * struct fidfd_xprt - a transport context: what one endpoint's paths share
  * @ops: its transport
- * @next: the endpoint's next context, in order of preference
+ * @next: the endpoint's next context, in order of preference. A list is known by
+ *	its first context, and its links never change.
  * @upcalls: its paths' user. The user sets this and the next six before ->open().
  * @owner: the user's
  * @progress: its lock and its work
@@ -196,10 +197,6 @@ struct fidfd_xprt {
 	bool evicted;
 	bool cut;
 };
-
-/* A list of contexts is known by its first. Its links never change. */
-#define fidfd_for_each_xprt(xprt, xprts) \
-	for ((xprt) = (xprts); (xprt); (xprt) = (xprt)->next)
 
 enum fidfd_path_state {
 	FIDFD_PATH_REQUESTED,
