@@ -25,9 +25,10 @@ static struct fidfd_name *to_name(const struct rb_node *node)
 /* A name's port, with its kind and its family, as one number. */
 static int fidfd_name_port(const struct fidfd_name *name)
 {
+	bool datagram = name->flags & FIDFD_NAME_DATAGRAM;
+
 	return ntohs(name->addr.port) << 2 |
-	       fidfd_addr_is_v4(&name->addr) << 1 |
-	       !!(name->flags & FIDFD_NAME_DATAGRAM);
+	       fidfd_addr_is_v4(&name->addr) << 1 | datagram;
 }
 
 /* The names that have one port in one family are neighbours in the table. */
