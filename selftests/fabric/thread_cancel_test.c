@@ -287,7 +287,8 @@ static void connect_to_self(struct node *node)
 
 	/* Without a device's name, the request's is read under a lock. */
 	node_open(node);
-	node->info->domain_attr->name[0] = '\0';
+	if (has_device())
+		node->info->domain_attr->name[0] = '\0';
 	name = node_listen(node);
 	node_connect(node, &name);
 	do {
