@@ -260,9 +260,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 	for (xprt = proto->conns.xprts; xprt; xprt = xprt->next) {
 		xprt->upcalls = &fidfd_conn_upcalls;
 		xprt->owner = &proto->conns;
-		xprt->bytes = xprt->ops->transport == FIDFD_TRANSPORT_LOCAL ?
-				      &proto->stats.local_bytes :
-				      &proto->stats.device_bytes;
+		xprt->counts = &proto->stats.xprt;
 		xprt->cpu = fidfd_domain_cpu(ep->obj.domain);
 	}
 	fidfd_ep_init_work(ep);

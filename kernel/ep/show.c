@@ -33,8 +33,8 @@ static const struct {
 	TRAFFIC(BATCHED, batched),
 	TRAFFIC(UNEXPECTED, unexpected),
 	TRAFFIC(FAILED, failed),
-	TRAFFIC(LOCAL_BYTES, local_bytes),
-	TRAFFIC(DEVICE_BYTES, device_bytes),
+	TRAFFIC(LOCAL_BYTES, xprt.local_bytes),
+	TRAFFIC(DEVICE_BYTES, xprt.device_bytes),
 };
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);

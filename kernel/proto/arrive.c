@@ -48,9 +48,11 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 		err = fidfd_bounce_alloc(&rxop->bounce, bytes);
 	else if (bytes)
 		fidfd_bounce_borrow(&rxop->bounce, rxop->small, bytes);
-	if (bytes && !err)
+	if (bytes && !err) {
 		err = fidfd_bounce_fill(&rxop->bounce, op->payload,
 					op->payload_len);
+		fidfd_count_copy(peer->proto, op->payload_len);
+	}
 	rxop->owes_answer = op->hdr.flags & FIDFD_REC_F_ANSWER;
 	if (!err && rxop->owes_answer)
 		err = xa_insert(&peer->rx.ids, op->hdr.id, rxop,
@@ -86,6 +88,8 @@ static bool fidfd_rx_op_deliver(struct fidfd_proto *proto,
 	int err = fidfd_ubuf_write(proto->mem, &recv->buf, 0, payload,
 				   recv->req.comp.cqe.len);
 
+	if (!err)
+		fidfd_count_copy(proto, recv->req.comp.cqe.len);
 	if (err != -EAGAIN)
 		fidfd_recv_finish(recv, err);
 	return err != -EAGAIN;
@@ -285,6 +289,7 @@ int fidfd_rx_op_follow_up(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 		if (!rxop || fidfd_bounce_fill(&rxop->bounce, rec + 1,
 					       len - sizeof(*rec)))
 			return -EPROTO;
+		fidfd_count_copy(peer->proto, len - sizeof(*rec));
 		if (rxop->bounce.filled == rxop->bounce.len)
 			fidfd_rx_op_arrived(rxop);
 		return 0;

@@ -77,6 +77,7 @@ static bool fidfd_dgram_inject(struct fidfd_peer *peer,
 	pagefault_enable();
 	if (missed)
 		return false;
+	fidfd_count_copy(proto, hdr->size);
 	err = fidfd_dgram_send(peer, hdr, NULL);
 	return !err || err == -EINPROGRESS;
 }

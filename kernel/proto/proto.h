@@ -153,8 +153,7 @@ struct fidfd_ep_stats {
 	u64 unexpected;
 	u64 failed;
 	u64 dropped;
-	u64 local_bytes;
-	u64 device_bytes;
+	struct fidfd_xprt_counts xprt;
 };
 
 /**
@@ -246,6 +245,11 @@ fidfd_proto_av(const struct fidfd_proto *proto)
 {
 	/* Pairs with the release in fidfd_ep_bind_av(). */
 	return smp_load_acquire(&proto->root->av);
+}
+
+static inline void fidfd_count_copy(struct fidfd_proto *proto, u64 len)
+{
+	proto->stats.xprt.copied_bytes += len;
 }
 
 /* Wakes the readers of what has been reported. */

@@ -186,6 +186,7 @@ static int fidfd_rx_op_place(struct fidfd_rx_op *rxop)
 	if (err)
 		return fidfd_rx_op_access_failed(rxop, err, rxop->done, len,
 						 true);
+	fidfd_count_copy(rxop->xfer.peer->proto, len);
 	rxop->done += len;
 	fidfd_bounce_free(&rxop->bounce);
 	return 0;

@@ -162,6 +162,7 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 						 bounce->filled, true) &&
 			    !tx->xfer.err)
 				return false;
+			fidfd_count_copy(peer->proto, bounce->filled);
 		}
 		fidfd_bounce_free(bounce);
 	}
@@ -327,9 +328,11 @@ int fidfd_tx_answer(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 	fidfd_proto_assert_locked(peer->proto);
 	if (!tx || !tx->started)
 		return -EPROTO;
-	if (rec->type == FIDFD_REC_RESULT)
+	if (rec->type == FIDFD_REC_RESULT) {
+		fidfd_count_copy(peer->proto, len - sizeof(*rec));
 		return fidfd_bounce_fill(&tx->bounce, rec + 1,
 					 len - sizeof(*rec));
+	}
 	fidfd_xfer_ready(&tx->xfer);
 	if (rec->type == FIDFD_REC_CTS)
 		return fidfd_tx_recv_cts(tx, rec, len);

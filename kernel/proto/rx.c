@@ -213,6 +213,7 @@ fidfd_ring_complete(struct fidfd_proto *proto, const struct fidfd_header *hdr,
 	fidfd_progress_mark_active(proto->conns.progress);
 	proto->stats.received++;
 	proto->stats.received_bytes += hdr->size;
+	fidfd_count_copy(proto, hdr->size);
 	if (proto->cntr[FIDFD_ROLE_RECV])
 		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_RECV], false);
 	return true;

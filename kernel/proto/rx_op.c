@@ -224,6 +224,7 @@ static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 		return -EAGAIN;
 	if (len)
 		memcpy(rec + 1, rxop->result, len);
+	fidfd_count_copy(peer->proto, len);
 	fidfd_rec_commit(&peer->conn, rec, FIDFD_REC_DONE,
 			 fidfd_rx_op_status(rxop), rxop->hdr.id,
 			 sizeof(*rec) + len);

@@ -228,6 +228,8 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 	if (!payload)
 		return 0;
 	if (tx->copy) {
+		/* This counts its copying in too, which had no lock. */
+		fidfd_count_copy(tx->req.proto, 2 * payload);
 		memcpy(to, tx->copy, payload);
 		return 0;
 	}
@@ -235,6 +237,8 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 	if (!err && payload > tx->hdr.size)
 		err = fidfd_tx_read_ubuf(tx, &tx->remote->compare,
 					 to + tx->hdr.size);
+	if (!err)
+		fidfd_count_copy(tx->req.proto, payload);
 	return err;
 }
 
@@ -488,6 +492,7 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	if (missed)
 		return false;
 
+	fidfd_count_copy(peer->proto, hdr->size);
 	hdr->flags |= FIDFD_REC_F_EAGER;
 	fidfd_header_encode(rec, hdr, NULL, NULL);
 	fidfd_tx_commit(peer, rec, hdr, head + hdr->size, hdr->size);

@@ -164,6 +164,7 @@ int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 			break;
 		fidfd_rec_commit(&peer->conn, rec, type, 0, id,
 				 sizeof(*rec) + len);
+		fidfd_count_copy(peer->proto, len);
 		*pos += len;
 	}
 	return 0;

@@ -165,6 +165,24 @@ extern const struct fidfd_xprt_ops fidfd_rdma_xprt;
 extern const struct fidfd_xprt_ops fidfd_ud_xprt;
 
 /**
+ * struct fidfd_xprt_counts - what an endpoint's transports have done
+ * @local_bytes: sent or moved by the local transport, with headers
+ * @device_bytes: likewise by the device
+ * @copied_bytes: of payload, that a CPU has copied. The user adds its own.
+ * @work_requests: posted to the device's send and receive queues
+ * @registrations: of those, the ones that register an MR
+ * @interrupts: calls of a device CQ's handler, which has no lock
+ */
+struct fidfd_xprt_counts {
+	u64 local_bytes;
+	u64 device_bytes;
+	u64 copied_bytes;
+	u64 work_requests;
+	u64 registrations;
+	atomic64_t interrupts;
+};
+
+/**
  * struct fidfd_xprt - a transport context: what one endpoint's paths share
  * @ops: its transport
  * @next: the endpoint's next context, in order of preference. A list is known by
@@ -174,7 +192,7 @@ extern const struct fidfd_xprt_ops fidfd_ud_xprt;
  * @progress: its lock and its work
  * @evict: the device is going, so close the context soon. Called once, under a
  *	spinlock and without the progress lock.
- * @bytes: where it counts the bytes that it sends or moves
+ * @counts: shared by the endpoint's contexts
  * @tos: IP traffic class, or -1 for the site's default
  * @cpu: where completions should arrive, unless @progress asks for a CPU
  * @paths: the user's count of its paths
@@ -189,7 +207,7 @@ struct fidfd_xprt {
 	void *owner;
 	struct fidfd_progress *progress;
 	void (*evict)(struct fidfd_xprt *xprt);
-	u64 *bytes;
+	struct fidfd_xprt_counts *counts;
 	int tos;
 	u32 cpu;
 	u32 paths;

@@ -207,7 +207,8 @@ static int fidfd_mailbox_send(struct fidfd_xprt *xprt, struct fidfd_dest *to,
 	mail->from = box;
 	refcount_inc(&box->refs);
 	atomic_inc(&box->unread);
-	*xprt->bytes += sizeof(*dg) + dg->len;
+	xprt->counts->local_bytes += sizeof(*dg) + dg->len;
+	xprt->counts->copied_bytes += dg->len;
 	if (!fidfd_mailbox_post(dest->mailbox, mail))
 		fidfd_mail_free(mail);
 	return 0;

@@ -86,7 +86,7 @@ static void fidfd_local_send(struct fidfd_local_path *lp)
 	struct fidfd_path *path = &lp->path;
 
 	frame->len = path->open.len - sizeof(*frame->hdr);
-	*path->xprt->bytes += path->open.len;
+	path->xprt->counts->local_bytes += path->open.len;
 	path->frames_sent++;
 	path->open.buf = NULL;
 	lp->open = NULL;
@@ -221,7 +221,8 @@ bool fidfd_local_offer(struct fidfd_path *path, const struct fidfd_offer *offer,
 	}
 	spin_unlock(&lp->link->lock);
 	if (taken)
-		*path->xprt->bytes += sizeof(struct fidfd_frame_hdr) + len;
+		path->xprt->counts->local_bytes +=
+			sizeof(struct fidfd_frame_hdr) + len;
 	return taken;
 }
 

@@ -193,6 +193,7 @@ struct fidfd_mr *fidfd_local_mr_transfer(struct fidfd_path *path,
 	if (!done)
 		return ERR_PTR(err);
 	span->len = done;
-	*path->xprt->bytes += done;
+	path->xprt->counts->local_bytes += done;
+	path->xprt->counts->copied_bytes += done;
 	return NULL;
 }

@@ -114,6 +114,7 @@ static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
 			    DMA_FROM_DEVICE);
 	list_add_tail(&frame->node, &rp->rx.posted);
 	rp->rx.owed++;
+	rp->path.xprt->counts->work_requests++;
 	return ib_post_recv(rp->qp, &wr, NULL) ? -ECONNRESET : 0;
 }
 
@@ -183,7 +184,7 @@ static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 		rp->tx.unsignalled = 0;
 		rp->tx.signalled++;
 	}
-	*rp->path.xprt->bytes += sge.length;
+	rp->path.xprt->counts->device_bytes += sge.length;
 	frame->wr = rp->tx.wrs_posted;
 	list_add_tail(&frame->node, &rp->tx.sending);
 	rp->path.open.buf = NULL;

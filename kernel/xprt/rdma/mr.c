@@ -241,6 +241,7 @@ static void fidfd_mr_register(struct fidfd_rdma_path *rp,
 	if (then)
 		then->sg_list->lkey = rmr->ibmr->lkey;
 	fidfd_rdma_post(rp, fidfd_mr_needs_invalidating(rmr) ? &inv : &reg.wr);
+	rp->path.xprt->counts->registrations++;
 	rmr->valid = true;
 	rmr->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
 }
@@ -332,7 +333,7 @@ struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
 	rmr->transferring = true;
 	rp->transfers++;
 	span->len = rmr->mr.chunk.len;
-	*path->xprt->bytes += span->len;
+	path->xprt->counts->device_bytes += span->len;
 	return &rmr->mr;
 }
 

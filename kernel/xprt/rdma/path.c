@@ -47,8 +47,10 @@ int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr)
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	if (rp->path.state != FIDFD_PATH_UP)
 		return -ECONNRESET;
-	for (each = wr; each; each = each->next)
+	for (each = wr; each; each = each->next) {
 		each->wr_id = FIDFD_SEND_WR_ID | rp->tx.wrs_posted++;
+		rp->path.xprt->counts->work_requests++;
+	}
 
 	/* If the driver raises a softirq, it runs here and not in ksoftirqd. */
 	local_bh_disable();

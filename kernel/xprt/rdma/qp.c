@@ -104,10 +104,12 @@ static void fidfd_qp_cq_event(struct ib_cq *cq, void *context)
 
 	rcu_read_lock();
 	rp = fidfd_cq_context(cq);
-	if (likely(rp))
+	if (likely(rp)) {
+		atomic64_inc(&rp->path.xprt->counts->interrupts);
 		__fidfd_progress_schedule(rp->path.xprt->progress,
 					  &rp->poll_work,
 					  !READ_ONCE(rp->path.idle_ticks));
+	}
 	rcu_read_unlock();
 }
 

@@ -80,6 +80,7 @@ static void fidfd_ud_post_recv(struct fidfd_ud *ud, struct fidfd_ud_buf *buf)
 	fidfd_dma_to_device(ud->pd.ibdev, &buf->dma, FIDFD_UD_BUFFER,
 			    DMA_FROM_DEVICE);
 	list_add_tail(&buf->node, &ud->receiving);
+	ud->dx.xprt.counts->work_requests++;
 	if (ib_post_recv(ud->qp, &wr, NULL))
 		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
 }
@@ -159,7 +160,9 @@ static int fidfd_ud_send(struct fidfd_xprt *xprt, struct fidfd_dest *to,
 	buf->dest = to;
 	buf->owner = owner;
 	list_move_tail(&buf->node, &ud->sending);
-	*xprt->bytes += sizeof(union rdma_network_hdr) + sge.length;
+	xprt->counts->device_bytes +=
+		sizeof(union rdma_network_hdr) + sge.length;
+	xprt->counts->work_requests++;
 	return -EINPROGRESS;
 }
 
@@ -272,9 +275,11 @@ static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
 
 	rcu_read_lock();
 	ud = fidfd_cq_context(cq);
-	if (likely(ud))
+	if (likely(ud)) {
+		atomic64_inc(&ud->dx.xprt.counts->interrupts);
 		__fidfd_progress_schedule(ud->dx.xprt.progress, &ud->poll_work,
 					  true);
+	}
 	rcu_read_unlock();
 }
 
