@@ -82,6 +82,27 @@ void fidfd_domain_del_obj(struct fidfd_obj *obj)
 {
 	mutex_lock(&obj->domain->lock);
 	obj->domain->ops->uncharge(obj);
+	obj->domain->past_calls += atomic64_read(&obj->calls);
 	list_del_init(&obj->node);
 	mutex_unlock(&obj->domain->lock);
+}
+
+/**
+ * fidfd_domain_calls() - count the system calls on a domain's objects
+ * @domain: the domain
+ *
+ * Context: Takes the domain's lock.
+ * Return: the sum over all that it has had, without the domain's own fd.
+ */
+u64 fidfd_domain_calls(struct fidfd_domain *domain)
+{
+	struct fidfd_obj *obj;
+	u64 calls;
+
+	mutex_lock(&domain->lock);
+	calls = domain->past_calls;
+	list_for_each_entry(obj, &domain->objects, node)
+		calls += atomic64_read(&obj->calls);
+	mutex_unlock(&domain->lock);
+	return calls;
 }

@@ -32,7 +32,7 @@ struct fidfd_fabric {
 	struct pid *pid;
 };
 
-#define FIDFD_TRAFFIC_COUNTS 13
+#define FIDFD_TRAFFIC_COUNTS 17
 
 /**
  * struct fidfd_totals - a domain's traffic counts, closed endpoints included
@@ -68,8 +68,9 @@ struct fidfd_domain_ops {
  * @pid: the owner's process
  * @mem: its pins, regions and fault worker
  * @cpus: where its work may run
- * @lock: guards @objects and the change of @dead
+ * @lock: guards @objects, @past_calls and the change of @dead
  * @objects: its endpoints, CQs, counters and poll sets
+ * @past_calls: system calls on those that have left the list
  * @dead: it has lost its address space, or its device if it is not @local
  * @attachment: its hold on the device, given up with the device or once @dead
  * @avs: its address vectors, by handle
@@ -89,6 +90,7 @@ struct fidfd_domain {
 	cpumask_var_t cpus;
 	struct mutex lock; /* see above */
 	struct list_head objects;
+	u64 past_calls;
 	bool dead;
 	struct fidfd_attachment *attachment;
 	struct xarray avs;
@@ -153,5 +155,6 @@ static inline kuid_t fidfd_owner_uid(const struct fidfd_obj *obj)
 int fidfd_domain_choose_cpus(struct fidfd_domain *domain);
 int fidfd_domain_add_obj(struct fidfd_obj *obj);
 void fidfd_domain_del_obj(struct fidfd_obj *obj);
+u64 fidfd_domain_calls(struct fidfd_domain *domain);
 
 #endif

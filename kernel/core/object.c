@@ -314,6 +314,7 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	u32 size;
 	long ret;
 
+	atomic64_inc(&obj->calls);
 	ioctl = fidfd_ioctl_find(obj, cmd);
 	if (!ioctl)
 		return -ENOTTY;
@@ -352,6 +353,7 @@ static ssize_t fidfd_read_iter(struct kiocb *iocb, struct iov_iter *to)
 {
 	struct fidfd_obj *obj = iocb->ki_filp->private_data;
 
+	atomic64_inc(&obj->calls);
 	if (!obj->class->read)
 		return -EINVAL;
 	return obj->class->read(obj, to,
@@ -376,6 +378,7 @@ static int fidfd_mmap(struct file *file, struct vm_area_struct *vma)
 void fidfd_obj_show(struct fidfd_obj *obj, struct fidfd_report *r)
 {
 	fidfd_show(r, USES, refcount_read(&obj->uses));
+	fidfd_show(r, SYSTEM_CALLS, atomic64_read(&obj->calls));
 	if (obj->class->show)
 		obj->class->show(obj, r);
 }

@@ -105,6 +105,7 @@ struct fidfd_class {
  *	it is retired. While not zero it holds a reference, and a use of the
  *	parent.
  * @file_use: the fd still has its use
+ * @calls: the ioctls and reads on its fd
  * @fabric: its fabric; a fabric's is itself
  * @domain: its domain, if it has one; a domain's is itself
  * @node: in the domain's list from publication until it is retired; under the
@@ -118,6 +119,7 @@ struct fidfd_obj {
 	refcount_t refs;
 	refcount_t uses;
 	bool file_use;
+	atomic64_t calls;
 	struct fidfd_fabric *fabric;
 	struct fidfd_domain *domain;
 	struct list_head node;

@@ -35,6 +35,10 @@ static const struct {
 	TRAFFIC(FAILED, failed),
 	TRAFFIC(LOCAL_BYTES, xprt.local_bytes),
 	TRAFFIC(DEVICE_BYTES, xprt.device_bytes),
+	TRAFFIC(COPIED_BYTES, xprt.copied_bytes),
+	TRAFFIC(WORK_REQUESTS, xprt.work_requests),
+	TRAFFIC(REGISTRATIONS, xprt.registrations),
+	TRAFFIC(INTERRUPTS, xprt.interrupts.counter),
 };
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
@@ -97,7 +101,7 @@ void fidfd_totals_leave(struct fidfd_ep *ep)
  * @domain: the domain
  * @r: the report
  *
- * Context: Takes the lock of the domain's totals.
+ * Context: Takes the lock of the domain's totals, and then the domain's.
  */
 void fidfd_totals_show(struct fidfd_domain *domain, struct fidfd_report *r)
 {
@@ -116,6 +120,7 @@ void fidfd_totals_show(struct fidfd_domain *domain, struct fidfd_report *r)
 	}
 	mutex_unlock(&totals->lock);
 	fidfd_show_traffic(r, sums);
+	fidfd_show(r, SYSTEM_CALLS, fidfd_domain_calls(domain));
 	fidfd_nest_end(r, nest);
 }
 

@@ -126,6 +126,13 @@ def statistics_equal_known_traffic() -> None:
     (owner,) = parsed("stat", "-p", os.getpid())
     expect(owner, pid=os.getpid(), **sender, **receiver)
     assert owner["zero_copy_bytes"] >= sizes[-1]
+    assert owner["copied_bytes"] >= 2 * sum(sizes[:3])
+    for key in "interrupts", "work_requests", "registrations":
+        assert 0 < first[key] + second[key] <= owner[key], key
+    # The endpoints' calls outlast them, and those on the domains add to them.
+    assert owner["system_calls"] == sum(
+        each["system_calls"]
+        for each in [first, second] + mine("domains") + mine("queues"))
     assert 0 < owner["worker_ns"] < time.monotonic_ns()
     assert owner["pinned_bytes"] == int(
         uapi.fdinfo(node.domain)["pinned-bytes"])

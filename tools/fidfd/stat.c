@@ -33,6 +33,11 @@ static const struct metric {
 	  "Bytes sent or moved by the local transport, with headers" },
 	{ FIDFD_A_DEVICE_BYTES, ">DEVICE-BYTES", true, false,
 	  "Bytes sent or moved by the RDMA device, with headers" },
+	{ FIDFD_A_INTERRUPTS, NULL, false, false, "Interrupts from the device's CQs" },
+	{ FIDFD_A_SYSTEM_CALLS, NULL, false, false, "Ioctls and reads on the module's fds" },
+	{ FIDFD_A_WORK_REQUESTS, NULL, false, false, "Work requests posted to the device" },
+	{ FIDFD_A_REGISTRATIONS, NULL, false, false, "Work requests that registered memory" },
+	{ FIDFD_A_COPIED_BYTES, NULL, true, false, "Bytes of payload that a CPU copied" },
 	{ FIDFD_A_WORKER_NS, ">CPU", false, false, "CPU time of kernel workers" },
 };
 
@@ -62,10 +67,10 @@ static bool by_transport(size_t m)
 	       metrics[m].attr == FIDFD_A_DEVICE_BYTES;
 }
 
-/* An older module does not count by transport, and a zero would be untrue. */
+/* An older module lacks some counts, and a zero would be untrue. */
 static bool counted(const struct owner *owner, size_t m)
 {
-	return !by_transport(m) ||
+	return find(owner->domain, metrics[m].attr) ||
 	       find(attr_nest(find(owner->domain, FIDFD_A_TOTALS)),
 		    metrics[m].attr);
 }

@@ -210,6 +210,14 @@ enum fidfd_nl_attr {
 	FIDFD_A_LOCAL_BYTES,
 	FIDFD_A_DEVICE_BYTES,
 
+	/* Traffic: what it has cost */
+	FIDFD_A_INTERRUPTS, /* from the device's CQs */
+	FIDFD_A_WORK_REQUESTS, /* to its send and receive queues */
+	FIDFD_A_REGISTRATIONS, /* of those, the ones that register memory */
+	FIDFD_A_COPIED_BYTES, /* of payload, each time that a CPU copies it */
+	/* Of any fd: its ioctls and reads. In TOTALS: of the domain's objects. */
+	FIDFD_A_SYSTEM_CALLS,
+
 	__FIDFD_A_COUNT,
 };
 
