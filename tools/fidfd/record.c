@@ -43,8 +43,11 @@ static const char *const opcodes[] = { "send", "recv",	 "write",
 				       NULL };
 static const char *const stages[] = { "queued", "page-fault", "sent", "at-peer",
 				      NULL };
-static const char *const events[] = { "connected", "connect-failed",
-				      "disconnected", "op-failed", NULL };
+static const char *const events[] = { "connected",	"connect-failed",
+				      "disconnected",	"op-failed",
+				      "hardware-error", NULL };
+static const char *const sources[] = { "none", "completion", "async",
+				       "cm",   "reject",     NULL };
 static const char *const transports[] = { "local", "rc", "ud", NULL };
 
 /* clang-format off */
@@ -60,7 +63,9 @@ static const struct field {
 	WORDS(KIND, kinds),		WORDS(STATE, states),
 	WORDS(TYPE, types),		WORDS(OPCODE, opcodes),
 	WORDS(STAGE, stages),		WORDS(EVENT, events),
-	WORDS(TRANSPORT, transports),
+	WORDS(TRANSPORT, transports),	WORDS(HW_SOURCE, sources),
+	FIELD(HW_CODE, NUMBER),		FIELD(HW_DETAIL, NUMBER),
+	FIELD(HW_ERROR, NAME),		FIELD(LACKS, NAME),
 	FIELD(ID, NUMBER),		FIELD(PID, NUMBER),
 	FIELD(UID, USER),		FIELD(COMMAND, NAME),
 	FIELD(DEVICE, DEVICE),		FIELD(NAME, NAME),

@@ -2,6 +2,7 @@
 #ifndef _UAPI_LINUX_FIDFD_H
 #define _UAPI_LINUX_FIDFD_H
 
+#include <linux/errno.h>
 #include <linux/ioctl.h>
 #include <linux/types.h>
 
@@ -301,6 +302,32 @@ enum fidfd_event_type {
 	FIDFD_EVENT_MR_COMPLETE,
 };
 
+/*
+ * Who has reported a hardware error, and so what its code and detail are. The
+ * codes are those of the kernel's RDMA stack, which rdma-core shares.
+ */
+enum fidfd_hw_source {
+	FIDFD_HW_NONE,
+	FIDFD_HW_COMPLETION, /* enum ib_wc_status; the driver's vendor_err */
+	FIDFD_HW_ASYNC, /* enum ib_event_type; the port, for a port's event */
+	FIDFD_HW_CM, /* enum rdma_cm_event_type; its status, a positive errno */
+	FIDFD_HW_REJECT, /* enum ib_cm_rej_reason, at most 255; the whole reason */
+};
+
+/**
+ * struct fidfd_hw_error - what the device or its connection manager has reported
+ * @source: enum fidfd_hw_source. With FIDFD_HW_NONE the rest is zero too.
+ * @code: see there
+ * @reserved: zero
+ * @detail: see there
+ */
+struct fidfd_hw_error {
+	__u8 source;
+	__u8 code;
+	__u16 reserved;
+	__u32 detail;
+};
+
 /**
  * struct fidfd_event - one event, as read() on an EQ delivers it
  * @type: enum fidfd_event_type
@@ -310,7 +337,9 @@ enum fidfd_event_type {
  *	ENODEV. A listener that lost its device is a FIDFD_EVENT_CONNREQ with
  *	ENODEV.
  * @source: the context given when the endpoint concerned was made
- * @context: as written; zero in connection events
+ * @context: as written
+ * @hw: in connection events, in place of @context: the hardware error behind a
+ *	failure, or zero
  * @value: FIDFD_EVENT_CONNREQ: the request's id. FIDFD_EVENT_SHUTDOWN: zero if
  *	it was orderly, else the cause, a positive errno. Otherwise as written.
  * @device: FIDFD_EVENT_CONNREQ: index of the device that it arrived on, or
@@ -326,7 +355,10 @@ struct fidfd_event {
 	__u32 type;
 	__u32 error;
 	__aligned_u64 source;
-	__aligned_u64 context;
+	union {
+		__aligned_u64 context;
+		struct fidfd_hw_error hw;
+	};
 	__aligned_u64 value;
 	__u32 device;
 	__u32 len;
@@ -447,9 +479,13 @@ enum fidfd_denial {
  *	or a misaligned atomic), EKEYREJECTED (no such region, or the wrong
  *	authorization key), ERANGE (outside the region), EACCES (see @denial),
  *	EREMOTEIO (the peer's buffer was bad), ECONNREFUSED, ECONNRESET,
- *	ETIMEDOUT, EHOSTUNREACH, EPROTO, EPROTONOSUPPORT or ENODEV
+ *	ETIMEDOUT, EHOSTUNREACH, EPROTO, EPROTONOSUPPORT, ENODEV or EIO (the
+ *	device has failed, or has refused access to memory)
  * @source_port: with EADDRNOTAVAIL, the sender's port
  * @denial: with EACCES, an enum fidfd_denial
+ * @hw_source: with any other error, the source of a hardware error behind it, or
+ *	zero; see fidfd_cqe_hw_error()
+ * @hw_code: that error's code
  * @len: bytes received or written by the peer; for a peek, the message's length
  * @overflow: with EMSGSIZE, the bytes that did not fit
  * @buf: where a received message begins
@@ -457,7 +493,8 @@ enum fidfd_denial {
  * @tag: the message's tag
  * @source: with FIDFD_EP_SOURCE, the sender's index; else FIDFD_PEER_NONE
  * @overflow_high: with EMSGSIZE, bits 32 and up of @overflow
- * @reserved: zero
+ * @hw_detail: a hardware error's detail, or zero
+ * @reserved: the older name of @hw_detail
  * @source_ip: with EADDRNOTAVAIL, the sender's address, in place of those three
  */
 struct fidfd_cqe {
@@ -467,6 +504,10 @@ struct fidfd_cqe {
 	union {
 		__be16 source_port;
 		__u16 denial;
+		struct {
+			__u8 hw_source;
+			__u8 hw_code;
+		};
 	};
 	__u32 len;
 	__u32 overflow;
@@ -477,7 +518,10 @@ struct fidfd_cqe {
 		struct {
 			__aligned_u64 source;
 			__u32 overflow_high;
-			__u32 reserved;
+			union {
+				__u32 hw_detail;
+				__u32 reserved;
+			};
 		};
 		__u8 source_ip[16];
 	};
@@ -486,6 +530,20 @@ struct fidfd_cqe {
 static inline __u64 fidfd_cqe_len(const struct fidfd_cqe *cqe)
 {
 	return (__u64)(cqe->flags >> FIDFD_CQE_LEN_SHIFT) << 32 | cqe->len;
+}
+
+/* The hardware error behind a completion's error; all zero if there is none. */
+static inline struct fidfd_hw_error
+fidfd_cqe_hw_error(const struct fidfd_cqe *cqe)
+{
+	struct fidfd_hw_error hw = { FIDFD_HW_NONE, 0, 0, 0 };
+
+	if (cqe->error && cqe->error != EACCES && cqe->error != EADDRNOTAVAIL) {
+		hw.source = cqe->hw_source;
+		hw.code = cqe->hw_code;
+		hw.detail = cqe->hw_detail;
+	}
+	return hw;
 }
 
 /**

@@ -27,8 +27,8 @@
 #define FIDFD_NL_LIST_MAX 32 /* the oldest entries that a message lists */
 
 /**
- * enum fidfd_nl_cmd - requests; FIDFD_A_PID and FIDFD_A_DEVICE narrow the last
- *	three. Under FIDFD_A_DEVICE, only objects that have a domain match.
+ * enum fidfd_nl_cmd - requests; FIDFD_A_PID and FIDFD_A_DEVICE narrow objects,
+ *	parts and events. Under FIDFD_A_DEVICE, only objects that have a domain match.
  * @FIDFD_CMD_UNSPEC: unused
  * @FIDFD_CMD_GET_DEVICES: dump the usable RDMA devices
  * @FIDFD_CMD_GET_OBJECTS: dump what is, or was, an fd. A closed endpoint stays
@@ -37,7 +37,9 @@
  * @FIDFD_CMD_SUBSCRIBE: get FIDFD_CMD_EVENT on this socket until it is closed.
  *	ENOSPC at the limit for one user. ENOBUFS on the socket means that events
  *	were lost, and NLMSG_DONE that the module is being unloaded.
- * @FIDFD_CMD_EVENT: not a request: an object's identity, and FIDFD_A_EVENT
+ * @FIDFD_CMD_EVENT: not a request: an object's identity, or a device's index,
+ *	and FIDFD_A_EVENT
+ * @FIDFD_CMD_GET_IGNORED: dump the other RDMA devices, each with FIDFD_A_LACKS
  */
 enum fidfd_nl_cmd {
 	FIDFD_CMD_UNSPEC,
@@ -46,6 +48,7 @@ enum fidfd_nl_cmd {
 	FIDFD_CMD_GET_PARTS,
 	FIDFD_CMD_SUBSCRIBE,
 	FIDFD_CMD_EVENT,
+	FIDFD_CMD_GET_IGNORED,
 };
 
 enum fidfd_nl_kind {
@@ -95,6 +98,7 @@ enum fidfd_nl_event {
 	FIDFD_NL_CONNECT_FAILED,
 	FIDFD_NL_DISCONNECTED, /* with FIDFD_A_ERROR unless it was orderly */
 	FIDFD_NL_OP_FAILED, /* other than by cancelling, or an empty peek */
+	FIDFD_NL_HARDWARE, /* an error of a device, or of a datagram endpoint */
 };
 
 enum fidfd_nl_attr {
@@ -217,6 +221,13 @@ enum fidfd_nl_attr {
 	FIDFD_A_COPIED_BYTES, /* of payload, each time that a CPU copies it */
 	/* Of any fd: its ioctls and reads. In TOTALS: of the domain's objects. */
 	FIDFD_A_SYSTEM_CALLS,
+
+	/* In events: a struct fidfd_hw_error, and the same in words */
+	FIDFD_A_HW_SOURCE, /* enum fidfd_hw_source */
+	FIDFD_A_HW_CODE,
+	FIDFD_A_HW_DETAIL,
+	FIDFD_A_HW_ERROR, /* text */
+	FIDFD_A_LACKS, /* text: why a device is ignored */
 
 	__FIDFD_A_COUNT,
 };
