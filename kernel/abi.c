@@ -60,7 +60,7 @@ SIZE(fidfd_event, 88);
 SIZE(fidfd_eq_page, 8);
 SIZE(fidfd_cqe, 64);
 SIZE(fidfd_cq_ring, 64);
-SIZE(fidfd_cq_head, 8);
+SIZE(fidfd_cq_head, 12);
 SIZE(fidfd_cntr_value, 16);
 SIZE(fidfd_cntr_page, 40);
 SIZE(fidfd_set_page, 4);

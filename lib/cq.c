@@ -75,9 +75,23 @@ static __always_inline void copy_entry(const struct fidfd_cqe *cqe, void *buf,
 static __attribute__((noinline)) int cq_enter(struct fidfd_cq *cq,
 					      uint32_t *head)
 {
-	int ret = fidfd_cq_enter(&cq->reader, head);
+	struct fidfd_cq_head *user = cq->reader.user;
+	int ret;
 
+	if (load_relaxed(&cq->was_empty))
+		store_relaxed(&user->polls, load_relaxed(&user->polls) + 1);
+	ret = fidfd_cq_enter(&cq->reader, head);
 	return ret > 0 || ret == -EAGAIN ? ret : fidfd_errno(ret);
+}
+
+/*
+ * The first empty read does not poll the device. It usually just ends a batch
+ * that the last poll brought.
+ */
+static __always_inline bool cq_should_poll(struct fidfd_cq *cq)
+{
+	return (load_relaxed(&cq->reader.ring->flags) & FIDFD_RING_POLL) &&
+	       load_relaxed(&cq->was_empty);
 }
 
 /* Returns how many entries the ring has from *@head on, or an error; never 0. */
@@ -86,7 +100,7 @@ static __always_inline int cq_peek(struct fidfd_cq *cq, uint32_t *head)
 	int ret = fidfd_cq_peek(&cq->reader, head);
 	uint32_t entered; /* so that *@head can stay in a register */
 
-	if (ret)
+	if (ret > 0 || (ret && !cq_should_poll(cq)))
 		return ret;
 	ret = cq_enter(cq, &entered);
 	*head = entered;
@@ -157,8 +171,7 @@ static __always_inline ssize_t cq_poll(struct fidfd_cq *cq, void *buf,
 				  cq->queue.wait_obj == FI_WAIT_NONE))
 		store_relaxed(&cq->reader.user->idle_reads,
 			      load_relaxed(&cq->reader.user->idle_reads) + 1);
-	else
-		store_relaxed(&cq->was_empty, ret == -FI_EAGAIN);
+	store_relaxed(&cq->was_empty, ret == -FI_EAGAIN);
 	return ret;
 }
 

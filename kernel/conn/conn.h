@@ -318,6 +318,9 @@ static inline void fidfd_rec_commit(struct fidfd_conn *conn,
 	rec->id = cpu_to_le32(id);
 	if (end != len)
 		memset((void *)rec + len, 0, end - len);
+	/* A message is urgent only if its sender says so. */
+	if (type != FIDFD_REC_SEND && type != FIDFD_REC_MORE)
+		fidfd_path_urge(conn->path);
 	fidfd_path_commit(conn->path, end);
 }
 

@@ -3,10 +3,14 @@
  * Progress contexts: who runs an endpoint's work items, and when.
  *
  * Whoever holds the progress lock runs the ready items before unlocking. If the
- * lock is free when an item becomes ready, a thread that waits on the
- * endpoint's CQ is woken to run it as task work (queues/task_work.c); failing
- * that, a worker is queued. Task work may never run, so a timer backs it up.
+ * lock is free when an item becomes ready, the endpoint's CQs show that, and any
+ * thread that reads one runs the item as task work (queues/task_work.c). The
+ * worker is queued too: at once, or after a wait if a reader is expected.
+ *
+ * A reader that spins also takes a lease, and then polls the device in place of
+ * its interrupt. The lease ends if it is not renewed, or if somebody may sleep.
  */
+#include <linux/sched/clock.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -30,21 +34,60 @@ static void fidfd_progress_queue_worker(struct fidfd_progress *progress)
 		fidfd_domain_queue(progress->domain, &progress->worker);
 }
 
-static void fidfd_progress_arm_fallback(struct fidfd_progress *progress)
+static void fidfd_progress_want(struct fidfd_progress *progress,
+				enum fidfd_want want)
 {
-	if (!timer_pending(&progress->fallback_timer))
-		mod_timer(&progress->fallback_timer, jiffies + 1);
+	lockdep_assert_held(&progress->ready_lock);
+	if (progress->want == want)
+		return;
+	progress->want = want;
+	progress->ops->show(progress);
 }
 
-/* Returns true if a CQ's reader is expected to run the ready work. */
-static bool fidfd_progress_wake_reader(struct fidfd_progress *progress)
+/*
+ * Has the timer expire by the deadline. Starting it is expensive, so one that is
+ * due earlier is left alone, and is not stopped when the reader comes.
+ */
+static void fidfd_progress_time_reader(struct fidfd_progress *progress, u64 now)
 {
-	if (progress->worker_queued ||
-	    !time_before(jiffies, READ_ONCE(progress->active_until)) ||
-	    !progress->ops->wake_reader(progress))
-		return false;
-	fidfd_progress_arm_fallback(progress);
-	return true;
+	lockdep_assert_held(&progress->ready_lock);
+	if (progress->timer_due <= progress->deadline)
+		return;
+	progress->timer_due = progress->deadline;
+	hrtimer_start(&progress->reader_timer, progress->deadline - now,
+		      HRTIMER_MODE_REL);
+}
+
+static void fidfd_progress_await_reader(struct fidfd_progress *progress, u32 ns)
+{
+	u64 now = local_clock();
+
+	progress->deadline = now + ns;
+	fidfd_progress_time_reader(progress, now);
+}
+
+/*
+ * Sees to ready work that no holder of the lock will run. The CQs show it as
+ * well, since a real-time reader may leave the worker no CPU.
+ */
+static void fidfd_progress_hand_over(struct fidfd_progress *progress)
+{
+	if (READ_ONCE(progress->owned) || list_empty(&progress->ready))
+		return;
+	fidfd_progress_want(progress, FIDFD_WANT_ENTER);
+	fidfd_progress_queue_worker(progress);
+}
+
+static void fidfd_progress_end_lease(struct fidfd_progress *progress)
+{
+	WRITE_ONCE(progress->leased, false);
+	list_splice_tail_init(&progress->polled, &progress->ready);
+}
+
+static void fidfd_progress_undefer(struct fidfd_progress *progress)
+{
+	WRITE_ONCE(progress->corked, false);
+	list_splice_tail_init(&progress->deferred, &progress->ready);
 }
 
 /**
@@ -61,13 +104,47 @@ void __fidfd_progress_schedule(struct fidfd_progress *progress,
 {
 	unsigned long flags;
 	bool covered;
+	u32 wait = 0;
 
 	spin_lock_irqsave(&progress->ready_lock, flags);
 	covered = READ_ONCE(progress->owned) || !list_empty(&progress->ready);
 	list_move_tail(&work->node, &progress->ready);
-	if (!covered && !(wake_reader && fidfd_progress_wake_reader(progress)))
-		fidfd_progress_queue_worker(progress);
+	if (!covered) {
+		if (wake_reader && !progress->worker_queued) {
+			progress->want = FIDFD_WANT_ENTER;
+			wait = progress->ops->call_reader(progress);
+		}
+		if (wait)
+			fidfd_progress_await_reader(progress, wait);
+		else
+			fidfd_progress_hand_over(progress);
+	}
 	spin_unlock_irqrestore(&progress->ready_lock, flags);
+}
+
+/**
+ * __fidfd_progress_keep_polling() - leave a work item to a spinning reader
+ * @progress: the progress context
+ * @work: the item that is running
+ *
+ * Context: The progress lock is held.
+ * Return: as for fidfd_progress_keep_polling().
+ */
+bool __fidfd_progress_keep_polling(struct fidfd_progress *progress,
+				   struct fidfd_work *work)
+{
+	bool leased;
+
+	lockdep_assert_held(&progress->lock);
+	spin_lock_irq(&progress->ready_lock);
+	leased = progress->leased;
+	if (leased && list_empty(&work->node))
+		list_add_tail(&work->node, &progress->polled);
+	if (leased && progress->timer_due > progress->deadline)
+		fidfd_progress_time_reader(progress,
+					   min(local_clock(), progress->deadline));
+	spin_unlock_irq(&progress->ready_lock);
+	return leased;
 }
 
 /**
@@ -91,7 +168,8 @@ void fidfd_progress_defer(struct fidfd_progress *progress,
 	spin_lock_irq(&progress->ready_lock);
 	if (list_empty(&work->node)) {
 		list_add_tail(&work->node, &progress->deferred);
-		fidfd_progress_arm_fallback(progress);
+		if (!timer_pending(&progress->defer_timer))
+			mod_timer(&progress->defer_timer, jiffies + 1);
 	}
 	spin_unlock_irq(&progress->ready_lock);
 }
@@ -125,22 +203,41 @@ void fidfd_progress_arm_flush(struct fidfd_progress *progress, u64 ns, u64 now)
 	lockdep_assert_held(&progress->lock);
 	if (hrtimer_is_queued(&progress->flush_timer)) {
 		fidfd_progress_postpone_flush(progress, ns, now);
-		if (!READ_ONCE(progress->requeue_task_work))
-			return;
 	} else {
 		progress->flush_timer_since = now;
 		progress->flush_timer_set = now;
 		hrtimer_start(&progress->flush_timer, ns, HRTIMER_MODE_REL);
 	}
+	if (READ_ONCE(progress->corked))
+		return;
 
 	spin_lock_irq(&progress->ready_lock);
-	WRITE_ONCE(progress->requeue_task_work, false);
-	progress->ops->queue_task_work(progress);
+	if (!list_empty(&progress->deferred)) {
+		WRITE_ONCE(progress->corked, true);
+		progress->want = FIDFD_WANT_ENTER;
+		progress->ops->remind_reader(progress);
+	}
 	spin_unlock_irq(&progress->ready_lock);
 }
 
+/* Has the CQs show what is left for a reader, once work has run. */
+static void fidfd_progress_settle(struct fidfd_progress *progress)
+{
+	enum fidfd_want want = FIDFD_WANT_NOTHING;
+
+	if (list_empty(&progress->deferred))
+		WRITE_ONCE(progress->corked, false);
+	if (progress->corked || !list_empty(&progress->ready))
+		want = FIDFD_WANT_ENTER;
+	else if (!list_empty(&progress->polled))
+		want = FIDFD_WANT_POLL;
+	if (list_empty(&progress->polled) && list_empty(&progress->ready))
+		WRITE_ONCE(progress->leased, false);
+	fidfd_progress_want(progress, want);
+}
+
 /**
- * fidfd_progress_cancel() - take a work item off the ready or deferred list
+ * fidfd_progress_cancel() - take a work item off whichever list it is on
  * @progress: the progress context
  * @work: an item that nothing can schedule any more
  *
@@ -151,7 +248,10 @@ void fidfd_progress_cancel(struct fidfd_progress *progress,
 {
 	lockdep_assert_held(&progress->lock);
 	spin_lock_irq(&progress->ready_lock);
-	list_del_init(&work->node);
+	if (!list_empty(&work->node)) {
+		list_del_init(&work->node);
+		fidfd_progress_settle(progress);
+	}
 	spin_unlock_irq(&progress->ready_lock);
 }
 
@@ -174,6 +274,20 @@ static noinline void fidfd_progress_run_ready(struct fidfd_progress *progress,
 		work->run(work);
 		spin_lock_irq(&progress->ready_lock);
 	}
+	fidfd_progress_settle(progress);
+}
+
+/**
+ * fidfd_progress_catch_up() - run the ready work now, and not at the unlock
+ * @progress: the progress context
+ *
+ * Context: A thread of the owner's that has just taken the progress lock.
+ */
+void fidfd_progress_catch_up(struct fidfd_progress *progress)
+{
+	spin_lock_irq(&progress->ready_lock);
+	fidfd_progress_run_ready(progress, FIDFD_PROGRESS_BUDGET);
+	spin_unlock_irq(&progress->ready_lock);
 }
 
 /* Work items copy to and from the owner's memory, so not just anybody runs them. */
@@ -239,18 +353,14 @@ static void fidfd_progress_worker(struct work_struct *worker)
 	fidfd_progress_put(progress);
 }
 
-/*
- * Makes deferred work ready, and queues the worker unless the lock's holder
- * will run it.
- */
-static void fidfd_progress_defer_to_worker(struct fidfd_progress *progress)
+/* Makes deferred work ready, for the lock's holder or else for the worker. */
+static void fidfd_progress_flush(struct fidfd_progress *progress)
 {
 	unsigned long flags;
 
 	spin_lock_irqsave(&progress->ready_lock, flags);
-	list_splice_tail_init(&progress->deferred, &progress->ready);
-	if (!READ_ONCE(progress->owned) && !list_empty(&progress->ready))
-		fidfd_progress_queue_worker(progress);
+	fidfd_progress_undefer(progress);
+	fidfd_progress_hand_over(progress);
 	spin_unlock_irqrestore(&progress->ready_lock, flags);
 }
 
@@ -263,34 +373,81 @@ static void fidfd_progress_defer_to_worker(struct fidfd_progress *progress)
 void __fidfd_progress_flush_now(struct fidfd_progress *progress)
 {
 	hrtimer_try_to_cancel(&progress->flush_timer);
-	fidfd_progress_defer_to_worker(progress);
+	fidfd_progress_flush(progress);
 }
 
-static void fidfd_progress_fallback_timer(struct timer_list *timer)
+static void fidfd_progress_defer_timer(struct timer_list *timer)
 {
-	fidfd_progress_defer_to_worker(
-		container_of(timer, struct fidfd_progress, fallback_timer));
+	fidfd_progress_flush(
+		container_of(timer, struct fidfd_progress, defer_timer));
 }
 
 static enum hrtimer_restart fidfd_progress_flush_timer(struct hrtimer *timer)
 {
-	fidfd_progress_defer_to_worker(
+	fidfd_progress_flush(
 		container_of(timer, struct fidfd_progress, flush_timer));
 	return HRTIMER_NORESTART;
 }
 
-static void fidfd_progress_task_work(struct fidfd_task_work *task_work)
+static enum hrtimer_restart fidfd_progress_reader_timer(struct hrtimer *timer)
 {
 	struct fidfd_progress *progress =
-		container_of(task_work, struct fidfd_progress, task_work);
+		container_of(timer, struct fidfd_progress, reader_timer);
+	unsigned long flags;
+	u64 now;
 
-	if (!mutex_trylock(&progress->lock)) {
-		fidfd_progress_defer_to_worker(progress);
+	spin_lock_irqsave(&progress->ready_lock, flags);
+	progress->timer_due = U64_MAX;
+	now = local_clock();
+	if (now >= progress->deadline) {
+		fidfd_progress_end_lease(progress);
+		fidfd_progress_hand_over(progress);
+	} else if (progress->leased || !list_empty(&progress->ready)) {
+		fidfd_progress_time_reader(progress, now);
+	}
+	spin_unlock_irqrestore(&progress->ready_lock, flags);
+	return HRTIMER_NORESTART;
+}
+
+/**
+ * fidfd_progress_run_as_reader() - run a progress context's task work
+ * @progress: the progress context
+ * @reader: what the caller does next. It may claim to spin only if nobody can
+ *	be asleep on either CQ.
+ *
+ * Runs the ready, corked and polled work, or leaves it to the lock's holder.
+ *
+ * Context: In the owner's address space, with no progress lock. May sleep.
+ */
+void fidfd_progress_run_as_reader(struct fidfd_progress *progress,
+				  enum fidfd_reader reader)
+{
+	bool locked = fidfd_reader_lock(&progress->lock);
+
+	spin_lock_irq(&progress->ready_lock);
+	if (reader == FIDFD_READER_SPINS && !READ_ONCE(progress->watched)) {
+		WRITE_ONCE(progress->leased, true);
+		progress->deadline = local_clock() + FIDFD_LONG_WAIT_NS;
+	} else if (reader != FIDFD_READER_LOOKS) {
+		WRITE_ONCE(progress->leased, false);
+	}
+	list_splice_tail_init(&progress->polled, &progress->ready);
+	if (unlikely(!list_empty(&progress->deferred)) &&
+	    progress->want == FIDFD_WANT_ENTER) {
+		hrtimer_try_to_cancel(&progress->flush_timer);
+		fidfd_progress_undefer(progress);
+	}
+
+	if (unlikely(!locked)) {
+		fidfd_progress_hand_over(progress);
+		spin_unlock_irq(&progress->ready_lock);
 		return;
 	}
 	WRITE_ONCE(progress->owned, true);
-	fidfd_progress_flush_now(progress);
-	fidfd_progress_run_and_unlock(progress, true);
+	fidfd_progress_run_ready(progress, FIDFD_PROGRESS_BUDGET);
+	WRITE_ONCE(progress->owned, false);
+	spin_unlock_irq(&progress->ready_lock);
+	mutex_unlock(&progress->lock);
 }
 
 /**
@@ -308,20 +465,28 @@ void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 			    struct fidfd_cq *rx, struct fidfd_cq *tx)
 {
 	const struct fidfd_progress_ops *ops = progress->ops;
-	struct fidfd_cq *old[ARRAY_SIZE(progress->cqs)];
+	struct fidfd_cq *new[] = { rx ?: tx, rx && tx != rx ? tx : NULL };
+	struct fidfd_cq *old[ARRAY_SIZE(new)];
 	unsigned int i;
 
 	spin_lock_irq(&progress->ready_lock);
-	memcpy(old, progress->cqs, sizeof(old));
-	progress->cqs[0] = rx;
-	progress->cqs[1] = tx == rx ? NULL : tx;
+	fidfd_progress_want(progress, FIDFD_WANT_NOTHING);
+	for (i = 0; i < ARRAY_SIZE(new); i++) {
+		old[i] = progress->cqs[i].cq;
+		progress->cqs[i].cq = new[i];
+	}
 	WRITE_ONCE(progress->cpu, ops->cq_cpu(ops->cq_cpu(rx) < 0 ? tx : rx));
 	spin_unlock_irq(&progress->ready_lock);
 
 	for (i = 0; i < ARRAY_SIZE(old); i++)
 		if (old[i])
-			ops->cancel_task_work(old[i], &progress->task_work);
-	fidfd_progress_defer_to_worker(progress);
+			ops->sync_cq(old[i]);
+
+	spin_lock_irq(&progress->ready_lock);
+	fidfd_progress_end_lease(progress);
+	fidfd_progress_undefer(progress);
+	fidfd_progress_hand_over(progress);
+	spin_unlock_irq(&progress->ready_lock);
 }
 
 /**
@@ -346,13 +511,18 @@ struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 	spin_lock_init(&progress->ready_lock);
 	INIT_LIST_HEAD(&progress->ready);
 	INIT_LIST_HEAD(&progress->deferred);
+	INIT_LIST_HEAD(&progress->polled);
+	progress->timer_due = U64_MAX;
 	progress->active_until = jiffies;
 	progress->cpu = -1;
 	progress->worker_cpu = -1;
-	progress->task_work.run = fidfd_progress_task_work;
+	progress->cqs[0].progress = progress;
+	progress->cqs[1].progress = progress;
 	INIT_WORK(&progress->worker, fidfd_progress_worker);
-	timer_setup(&progress->fallback_timer, fidfd_progress_fallback_timer,
+	timer_setup(&progress->defer_timer, fidfd_progress_defer_timer,
 		    0);
+	hrtimer_setup(&progress->reader_timer, fidfd_progress_reader_timer,
+		      CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	hrtimer_setup(&progress->flush_timer, fidfd_progress_flush_timer,
 		      CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	return progress;
@@ -368,7 +538,8 @@ void fidfd_progress_put(struct fidfd_progress *progress)
 {
 	if (!refcount_dec_and_test(&progress->refs))
 		return;
-	timer_delete_sync(&progress->fallback_timer);
+	timer_delete_sync(&progress->defer_timer);
+	hrtimer_cancel(&progress->reader_timer);
 	hrtimer_cancel(&progress->flush_timer);
 	fidfd_obj_put(&progress->domain->obj);
 	kfree(progress);

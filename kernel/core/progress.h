@@ -22,33 +22,62 @@ struct fidfd_work {
 	void (*run)(struct fidfd_work *work);
 };
 
+/* What a progress context wants of the threads that read its CQs. */
+enum fidfd_want {
+	FIDFD_WANT_NOTHING,
+	FIDFD_WANT_POLL, /* a spinner is to poll the device */
+	FIDFD_WANT_ENTER, /* any reader is to run work that waits */
+	FIDFD_WANTS,
+};
+
+/* What a thread that reads a CQ will do if it finds nothing. */
+enum fidfd_reader {
+	FIDFD_READER_LOOKS, /* we do not know */
+	FIDFD_READER_SPINS,
+	FIDFD_READER_SLEEPS,
+};
+
+/*
+ * How long ready work waits for a reader that was expected, before the worker
+ * takes it. Each expiry is an interrupt, so the short wait is used only where
+ * the work may be urgent. The long one is also the term of a spinner's lease.
+ */
+#define FIDFD_SHORT_WAIT_NS (60 * NSEC_PER_USEC)
+#define FIDFD_LONG_WAIT_NS NSEC_PER_MSEC
+
 /**
- * struct fidfd_task_work - work that a CQ's reader can do in place of a worker
- * @run: called in a thread or a worker of the domain's owner; may sleep
+ * struct fidfd_task_work - a progress context's entry on one of its CQs
+ * @progress: the context
+ * @cq: the CQ, or NULL; under the ready_lock
+ * @want: written under the ready_lock and the CQ's own lock for task work
+ * @node: the CQ's: on its list, unless @want is FIDFD_WANT_NOTHING
+ * @pass: the CQ's: the last pass over that list that ran this entry
  */
 struct fidfd_task_work {
-	void (*run)(struct fidfd_task_work *task_work);
+	struct fidfd_progress *progress;
+	struct fidfd_cq *cq;
+	enum fidfd_want want;
+	struct list_head node;
+	u32 pass;
 };
 
 /**
  * struct fidfd_progress_ops - what a progress context needs of higher layers
- * @wake_reader: queues the context's task work on one of its CQs, and returns
- *	true, if a reader of that CQ is likely to run it soon. Called under the
- *	ready_lock, in any context.
- * @queue_task_work: queues the task work on the context's CQs, to be run if
- *	the owner reads one. Called under the ready_lock.
- * @cancel_task_work: takes @work off @cq, and waits until it is not running
+ * @show: shows the context's @want in the rings of its CQs. Called under the
+ *	ready_lock, in any context, like the next two.
+ * @call_reader: does that, and wakes a reader for the ready work. Returns how
+ *	long to wait for it, or 0 if none is likely to come.
+ * @remind_reader: does that, and has the caller's next wait on a CQ run the
+ *	corked work first
+ * @sync_cq: waits until no thread runs task work that was taken off @cq
  * @cq_cpu: the CPU on which @cq wants its work to run; -1 for any, or for NULL
  * @run_worker: calls fidfd_progress_run() in the owner's address space
- *
- * A reader wake-up, an arming of the flush timer and a turn of the worker each
- * cost one indirect call, however many CQs and messages they serve.
  */
 struct fidfd_progress_ops {
-	bool (*wake_reader)(struct fidfd_progress *progress);
-	void (*queue_task_work)(struct fidfd_progress *progress);
-	void (*cancel_task_work)(struct fidfd_cq *cq,
-				 struct fidfd_task_work *work);
+	void (*show)(struct fidfd_progress *progress);
+	u32 (*call_reader)(struct fidfd_progress *progress);
+	void (*remind_reader)(struct fidfd_progress *progress);
+	void (*sync_cq)(struct fidfd_cq *cq);
 	int (*cq_cpu)(const struct fidfd_cq *cq);
 	void (*run_worker)(struct fidfd_progress *progress);
 };
@@ -61,19 +90,25 @@ struct fidfd_progress_ops {
  * @lock: guards the endpoints' data path, and is held while a work item runs
  * @ready_lock: guards the rest; taken in interrupts
  * @ready: work items to run
- * @deferred: work items that become ready when either timer or @task_work runs
+ * @deferred: work items that become ready within a jiffy
+ * @polled: work items that become ready whenever a reader enters the kernel
  * @owned: the holder of @lock will look at @ready again
  * @worker_queued: @worker is queued
- * @requeue_task_work: an attempt to wake a reader failed, which took
- *	@task_work off a CQ. fidfd_progress_arm_flush() must queue it again.
+ * @corked: a reader should not leave @deferred to a timer
+ * @leased: a spinning reader has undertaken to run @polled
+ * @watched: somebody may wait for its work elsewhere than on @cqs, such as on a
+ *	counter. Set once, without the lock.
+ * @want: what @cqs show
+ * @deadline: when the wait for a reader or its lease ends, by local_clock()
  * @active_until: until this jiffy, the owner probably waits on @cqs
- * @cqs: the receive and the transmit CQ, whose readers may run the work
- * @task_work: what such a reader calls to do so
+ * @cqs: on the receive and the transmit CQ, whose readers may run the work
  * @cpu: where @cqs want @worker to run, or -1
  * @worker_cpu: where it last did, or -1
  * @worker: runs the work items when nobody else does
- * @fallback_timer: queues @worker, in case no reader runs @task_work
- * @flush_timer: the same, for deferred work that cannot wait a jiffy
+ * @reader_timer: queues @worker if the reader does not come, or stops polling
+ * @timer_due: when that will expire, likewise; U64_MAX if it is not pending
+ * @defer_timer: makes @deferred ready
+ * @flush_timer: the same, for corked work, which cannot wait a jiffy
  * @flush_timer_since: when it was started; under @lock
  * @flush_timer_set: when it was last started or postponed; under @lock
  */
@@ -85,16 +120,22 @@ struct fidfd_progress {
 	spinlock_t ready_lock; /* see above */
 	struct list_head ready;
 	struct list_head deferred;
+	struct list_head polled;
 	bool owned;
 	bool worker_queued;
-	bool requeue_task_work;
+	bool corked;
+	bool leased;
+	bool watched;
+	enum fidfd_want want;
+	u64 deadline;
 	unsigned long active_until;
-	struct fidfd_cq *cqs[2];
-	struct fidfd_task_work task_work;
+	struct fidfd_task_work cqs[2];
 	int cpu;
 	int worker_cpu;
 	struct work_struct worker;
-	struct timer_list fallback_timer;
+	struct hrtimer reader_timer;
+	u64 timer_due;
+	struct timer_list defer_timer;
 	struct hrtimer flush_timer;
 	u64 flush_timer_since;
 	u64 flush_timer_set;
@@ -134,8 +175,25 @@ static inline void fidfd_progress_unlock_idle(struct fidfd_progress *progress)
 	mutex_unlock(&progress->lock);
 }
 
+void fidfd_progress_catch_up(struct fidfd_progress *progress);
 void fidfd_progress_unlock(struct fidfd_progress *progress);
 void fidfd_progress_run(struct fidfd_progress *progress);
+void fidfd_progress_run_as_reader(struct fidfd_progress *progress,
+				  enum fidfd_reader reader);
+
+/*
+ * A real-time thread waits for the lock. If it went back to spinning, a holder
+ * that it has preempted would never finish.
+ */
+static inline bool fidfd_reader_lock(struct mutex *lock)
+{
+	if (likely(mutex_trylock(lock)))
+		return true;
+	if (current->prio >= MAX_RT_PRIO)
+		return false;
+	mutex_lock(lock);
+	return true;
+}
 
 static inline void fidfd_work_init(struct fidfd_work *work,
 				   void (*run)(struct fidfd_work *work))
@@ -157,6 +215,21 @@ static inline void fidfd_progress_schedule(struct fidfd_progress *progress,
 void fidfd_progress_defer(struct fidfd_progress *progress,
 			  struct fidfd_work *work);
 
+bool __fidfd_progress_keep_polling(struct fidfd_progress *progress,
+				   struct fidfd_work *work);
+
+/*
+ * For a work item that has polled a device and found it idle. True if a spinning
+ * reader will run it again, so that it need not ask for every interrupt. If that
+ * reader stops, the item runs once more, and is then told false.
+ */
+static inline bool fidfd_progress_keep_polling(struct fidfd_progress *progress,
+					       struct fidfd_work *work)
+{
+	return READ_ONCE(progress->leased) &&
+	       __fidfd_progress_keep_polling(progress, work);
+}
+
 void fidfd_progress_arm_flush(struct fidfd_progress *progress, u64 ns, u64 now);
 
 void __fidfd_progress_flush_now(struct fidfd_progress *progress);
@@ -176,7 +249,7 @@ void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 
 /*
  * The owner has posted or received something, and will probably wait for more.
- * For the next 20 ms it is worth trying to wake a CQ's reader.
+ * For the next 20 ms it is worth waking a thread that sleeps on a CQ.
  */
 static inline void fidfd_progress_mark_active(struct fidfd_progress *progress)
 {

@@ -11,10 +11,10 @@
 /* For short work that may sleep but never waits for user space or a peer. */
 extern struct workqueue_struct *fidfd_wq;
 
-/* For destroying cm ids and QPs, which waits only for the RDMA stack. */
+/* For MRs and for destroying QPs, which wait only for the RDMA stack. */
 extern struct workqueue_struct *fidfd_cm_wq;
 
-/* For sending connection requests, which may block until a teardown ends them. */
+/* For making QPs and connecting, which may block until a teardown ends it. */
 extern struct workqueue_struct *fidfd_connect_wq;
 
 /* For retiring objects, which waits for work on the others. */

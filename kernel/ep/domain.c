@@ -67,9 +67,10 @@ static void fidfd_domain_run_worker(struct fidfd_progress *progress)
 }
 
 static const struct fidfd_progress_ops fidfd_domain_progress_ops = {
-	.wake_reader = fidfd_task_work_wake_reader,
-	.queue_task_work = fidfd_task_work_queue,
-	.cancel_task_work = fidfd_task_work_cancel,
+	.show = fidfd_task_work_show,
+	.call_reader = fidfd_task_work_call_reader,
+	.remind_reader = fidfd_task_work_remind_reader,
+	.sync_cq = fidfd_task_work_sync,
 	.cq_cpu = fidfd_cq_cpu,
 	.run_worker = fidfd_domain_run_worker,
 };

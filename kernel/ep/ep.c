@@ -213,6 +213,8 @@ int fidfd_ep_enable(struct fidfd_ep *ep)
 	if (err)
 		return err;
 
+	if (ep->shared_rx || memchr_inv(proto->cntr, 0, sizeof(proto->cntr)))
+		WRITE_ONCE(proto->conns.progress->watched, true);
 	if (!ep->shared_rx)
 		fidfd_progress_set_cqs(proto->conns.progress, proto->rx_cq,
 				       proto->tx_cq);

@@ -262,6 +262,7 @@ static void fidfd_ep_init(struct fidfd_ep *ep,
 		xprt->owner = &proto->conns;
 		xprt->counts = &proto->stats.xprt;
 		xprt->cpu = fidfd_domain_cpu(ep->obj.domain);
+		xprt->one_path = proto->connected;
 	}
 	fidfd_ep_init_work(ep);
 	fidfd_totals_join(ep);

@@ -178,6 +178,7 @@ void fidfd_fault_cancel(struct fidfd_mem *mem, struct fidfd_fault *fault);
 long fidfd_region_create(struct fidfd_obj *obj, void *arg);
 long fidfd_region_bind(struct fidfd_obj *obj, void *arg);
 long fidfd_region_close(struct fidfd_obj *obj, void *arg);
+bool fidfd_mem_has_regions(const struct fidfd_mem *mem);
 void fidfd_region_close_all(struct fidfd_domain *domain);
 int fidfd_ubuf_get_regions(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
 			   const struct fidfd_rma_iov *iov, u32 count,

@@ -375,6 +375,18 @@ static int fidfd_ubuf_add_region(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
 }
 
 /**
+ * fidfd_mem_has_regions() - check whether peers have any memory to access
+ * @mem: the domain's memory
+ *
+ * Context: Any context. Takes no lock, so the answer is only a hint.
+ * Return: true if the domain has a region.
+ */
+bool fidfd_mem_has_regions(const struct fidfd_mem *mem)
+{
+	return data_race(mem->region_count);
+}
+
+/**
  * fidfd_ubuf_get_regions() - check a peer's ranges, and make a buffer of them
  * @mem: the domain's memory
  * @ubuf: filled in, with references that fidfd_ubuf_put_regions() drops

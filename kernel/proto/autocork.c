@@ -12,12 +12,21 @@
 
 /* The first posts of a run never wait, so a short one is as quick as can be. */
 #define FIDFD_AUTOCORK_FREE 4
-/* After a run this long, the next is likely to be too: only its first is free. */
-#define FIDFD_AUTOCORK_LONG 16
+/* After this many corked posts, the next run has only its first one free. */
+#define FIDFD_AUTOCORK_LONG 12
 /* Larger operations would not fit several to a frame. */
 #define FIDFD_AUTOCORK_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
 /* Posts come back to back if this many more would be in time for the frame. */
 #define FIDFD_AUTOCORK_GAPS 3
+/*
+ * A stream has gaps too: sending a frame can cost its thread the CPU. A run goes
+ * on across a gap of up to this many times burst_us, if enough posts came back to
+ * back since the last one.
+ */
+#define FIDFD_AUTOCORK_MAX_GAP 32
+#define FIDFD_AUTOCORK_QUICK 8
+/* If corking across a gap gains nothing, later runs have ever more free posts. */
+#define FIDFD_AUTOCORK_MAX_PENALTY 4096
 
 static unsigned int burst_us = 50;
 module_param(burst_us, uint, 0644);
@@ -31,18 +40,25 @@ static u32 fidfd_autocork_mark(const struct fidfd_proto *proto)
 	       fidfd_cq_consumed(proto->rx_cq) + proto->stats.rma_served;
 }
 
-/*
- * True if the thread has slept, or has left a gap since its last post. A gap in
- * which it was preempted does not count.
- */
-static bool fidfd_autocork_paused(const struct fidfd_autocork *autocork,
-				  u64 limit)
+/* True if the gap since the last post ends the run. */
+static bool fidfd_autocork_paused(struct fidfd_autocork *autocork, u64 limit)
 {
-	if (current->nvcsw != autocork->sleeps)
+	u64 gap = local_clock() - autocork->last;
+
+	if (gap < div_u64(limit, FIDFD_AUTOCORK_GAPS)) {
+		if (autocork->quick < FIDFD_AUTOCORK_QUICK &&
+		    ++autocork->quick == FIDFD_AUTOCORK_QUICK)
+			autocork->penalty = 0;
+		return false;
+	}
+	if (autocork->quick < FIDFD_AUTOCORK_QUICK) {
+		autocork->penalty = clamp(4 * autocork->penalty,
+					  (u32)FIDFD_AUTOCORK_LONG,
+					  (u32)FIDFD_AUTOCORK_MAX_PENALTY);
 		return true;
-	return current->nivcsw == autocork->preemptions &&
-	       local_clock() - autocork->last >=
-		       div_u64(limit, FIDFD_AUTOCORK_GAPS);
+	}
+	autocork->quick = 0;
+	return gap >= FIDFD_AUTOCORK_MAX_GAP * limit;
 }
 
 /*
@@ -72,13 +88,16 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
 		    !fidfd_autocork_paused(autocork, limit) &&
 		    !fidfd_autocork_has_cntr(proto)) {
 			autocork->posts += autocork->posts <
-					   FIDFD_AUTOCORK_LONG;
+					   autocork->free + FIDFD_AUTOCORK_LONG;
 			return limit;
 		}
 	}
-	autocork->free = FIDFD_AUTOCORK_FREE;
-	if (autocork->peer == peer && autocork->posts == FIDFD_AUTOCORK_LONG)
+	if (autocork->peer == peer && !autocork->penalty &&
+	    autocork->posts == autocork->free + FIDFD_AUTOCORK_LONG)
 		autocork->free = 1;
+	else
+		autocork->free = FIDFD_AUTOCORK_FREE + autocork->penalty;
+	autocork->quick = FIDFD_AUTOCORK_QUICK;
 	autocork->peer = peer;
 	autocork->mark = mark;
 	autocork->posts = 1;
@@ -105,11 +124,8 @@ void fidfd_autocork_xmit(struct fidfd_peer *peer, u64 size)
 	fidfd_proto_assert_locked(proto);
 	cork_ns = fidfd_autocork_post(peer, size);
 	fidfd_peer_xmit(peer, cork_ns);
-	if (autocork->posts >= autocork->free) {
+	if (autocork->posts >= autocork->free)
 		autocork->last = local_clock();
-		autocork->sleeps = current->nvcsw;
-		autocork->preemptions = current->nivcsw;
-	}
 	if (cork_ns) {
 		proto->stats.batched++;
 		fidfd_progress_arm_flush(proto->conns.progress, cork_ns,

@@ -261,7 +261,7 @@ static void fidfd_peer_lost(struct fidfd_conn *conn, int err)
 static u16 fidfd_peer_features(struct fidfd_conns *conns)
 {
 	const struct fidfd_proto *proto = to_proto(conns);
-	u16 features = FIDFD_WIRE_EXT;
+	u16 features = FIDFD_WIRE_EXT | FIDFD_WIRE_SOLICITS;
 
 	if (proto->flags & FIDFD_EP_LARGE)
 		features |= FIDFD_WIRE_LARGE;

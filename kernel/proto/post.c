@@ -464,7 +464,7 @@ static bool fidfd_post_fast(struct fidfd_proto *proto,
 	bool sent = false;
 	u32 uid;
 
-	fidfd_progress_lock(progress);
+	fidfd_autocork_lock(proto);
 	peer = fidfd_post_resolve(proto, op->peer, &uid);
 	if (!IS_ERR(peer) && uid == peer->conn.uid &&
 	    ((op->flags & FIDFD_OP_SILENT) || fidfd_post_may_complete(peer)))
@@ -511,7 +511,7 @@ static int fidfd_post_tx(struct fidfd_proto *proto, const struct fidfd_op *op,
 		return -ENOMEM;
 	err = fidfd_tx_build(tx, op, extra);
 	if (!err) {
-		fidfd_progress_lock(progress);
+		fidfd_autocork_lock(proto);
 		err = fidfd_tx_submit(tx, op, d);
 		/* Flush what earlier posts held back for this one. */
 		if (err)

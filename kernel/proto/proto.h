@@ -70,12 +70,12 @@ struct fidfd_proto_ops {
 /**
  * struct fidfd_autocork - the latest run of posts to one peer
  * @peer: their peer; only ever compared
- * @posts: how many, up to FIDFD_AUTOCORK_LONG
+ * @posts: how many, up to FIDFD_AUTOCORK_LONG more than @free
  * @free: how many of them never wait
  * @mark: fidfd_autocork_mark() when it began; the run ends if that changes
  * @last: when the last of them returned, once the free ones are used up
- * @sleeps: its thread's voluntary switches until then
- * @preemptions: and the others
+ * @quick: those that came back to back since its last gap
+ * @penalty: free posts that each new run has in addition
  */
 struct fidfd_autocork {
 	const struct fidfd_peer *peer;
@@ -83,8 +83,8 @@ struct fidfd_autocork {
 	u32 free;
 	u32 mark;
 	u64 last;
-	unsigned long sleeps;
-	unsigned long preemptions;
+	u32 quick;
+	u32 penalty;
 };
 
 /**

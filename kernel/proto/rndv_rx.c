@@ -6,7 +6,7 @@
  * cannot be pinned is copied through frames.
  *
  * The steps here return 0 to go on, -EINPROGRESS to wait for an event that
- * makes the transfer ready, or -EAGAIN to wait for room in a frame.
+ * makes the transfer ready, or -EAGAIN to wait for room in a frame or an MR.
  */
 #include <linux/slab.h>
 
@@ -129,6 +129,8 @@ static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
 
 	mr = path->ops->mr_transfer(path, &span, rxop->rts.addr,
 				    rxop->rts.rkey);
+	if (mr == ERR_PTR(-EINPROGRESS))
+		return -EAGAIN;
 	if (mr == ERR_PTR(-ENOBUFS)) {
 		rxop->copy_only = true;
 		rxop->rts.len = 0;
@@ -252,7 +254,7 @@ static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
  * Context: The progress lock.
  * Return: 0 once all are moved, or it has failed and the device has finished
  * with its memory; -EINPROGRESS to wait for an event; -EAGAIN to wait for room
- * in a frame.
+ * in a frame or an MR.
  */
 int fidfd_rx_op_move(struct fidfd_rx_op *rxop)
 {

@@ -22,8 +22,8 @@ static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 
 /*
  * Pins and registers a chunk, and describes it in @rts. Returns 0, or -ENOBUFS
- * if it must be copied instead. After any other error, @tx waits for a page
- * fault or has failed.
+ * if it must be copied instead, or -EINPROGRESS to wait for an MR. After any
+ * other error, @tx waits for a page fault or has failed.
  */
 static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 				 u32 max_mrs, struct fidfd_rts *rts)
@@ -41,7 +41,7 @@ static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
 		return -ENOBUFS;
 	mr = path->ops->mr_export(path, &span);
 	if (IS_ERR(mr)) {
-		if (PTR_ERR(mr) != -ENOBUFS)
+		if (PTR_ERR(mr) != -ENOBUFS && PTR_ERR(mr) != -EINPROGRESS)
 			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,
 					    offset, span.len, span.incoming);
 		return PTR_ERR(mr);
@@ -75,7 +75,7 @@ static int fidfd_tx_alloc_bounce(struct fidfd_tx *tx, u64 offset, u32 len)
  * read gets the bounce buffer for its result here.
  *
  * Context: The progress lock.
- * Return: 0, or non-zero if @tx waits for a page fault or has failed.
+ * Return: 0, or non-zero if @tx waits for an MR or a page fault, or has failed.
  */
 int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 {
@@ -100,8 +100,8 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 }
 
 /*
- * Answers a CTS. Returns -EAGAIN if the frame has no room. Otherwise 0, even if
- * @tx now waits for a page fault or has failed.
+ * Answers a CTS. Returns -EAGAIN if the frame has no room or no MR is ready.
+ * Otherwise 0, even if @tx now waits for a page fault or has failed.
  */
 static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 {
@@ -129,7 +129,7 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 		}
 	}
 	if (err)
-		return 0;
+		return err == -EINPROGRESS ? -EAGAIN : 0;
 
 	fidfd_rts_encode(&rec->rts, &rts);
 	fidfd_rec_commit(&peer->conn, &rec->rec, FIDFD_REC_RTS,
@@ -204,8 +204,8 @@ static int fidfd_tx_complete(struct fidfd_tx *tx)
  * RTS, DATA or FAIL.
  *
  * Context: The progress lock.
- * Return: -EAGAIN if it needs room in a frame. Otherwise 0, and the transmit
- * may have been freed.
+ * Return: -EAGAIN if it needs room in a frame or an MR. Otherwise 0, and the
+ * transmit may have been freed.
  */
 int fidfd_tx_step(struct fidfd_xfer *xfer)
 {

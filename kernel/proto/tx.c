@@ -306,6 +306,8 @@ static __always_inline void fidfd_tx_commit(struct fidfd_peer *peer,
 	    (hdr->flags & ~FIDFD_BARE_FLAGS) == FIDFD_REC_F_EAGER)
 		fidfd_path_may_bare(peer->conn.path, rec, len,
 				    sizeof(struct fidfd_rec_op), hdr->flags);
+	if (hdr->flags & FIDFD_REC_F_ANSWER)
+		fidfd_path_urge(peer->conn.path);
 	peer->tx.credit--;
 	peer->tx.credit_bytes -= bytes;
 	fidfd_conn_touch(&peer->conn);

@@ -15,7 +15,8 @@ struct fidfd_fault_wait;
  * @node: in the peer's runnable or local list, or empty
  * @local: its step needs no room in a frame, so it joins the local list
  * @step: does what can be done now. Returns -EAGAIN if it needs room in a
- *	frame, and stays first in line; else 0, and it may have freed the transfer.
+ *	frame or an MR, and stays first in line; else 0, and it may have freed the
+ *	transfer.
  * @fault_wait: the page fault that it waits for, or NULL
  * @err: the operation's first error, a negative errno
  */

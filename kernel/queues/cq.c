@@ -5,7 +5,6 @@
  * User space writes the head, so each use of it is checked.
  */
 #include <linux/log2.h>
-#include <linux/sched/task.h>
 #include <linux/slab.h>
 
 #include "core/area.h"
@@ -327,7 +326,7 @@ static __poll_t fidfd_cq_poll(struct fidfd_obj *obj, struct file *file,
 		/* Pairs with fidfd_cq_flush(): it sees us, or we its entries. */
 		smp_mb();
 	}
-	fidfd_cq_run_task_work(cq);
+	fidfd_cq_run_task_work(cq, FIDFD_READER_LOOKS);
 	return fidfd_cq_events(cq);
 }
 
@@ -376,7 +375,7 @@ static ssize_t fidfd_cq_take(struct fidfd_queue *queue, struct iov_iter *to)
 
 	if (iov_iter_count(to) < sizeof(struct fidfd_cqe))
 		return -EINVAL;
-	fidfd_cq_run_task_work(cq);
+	fidfd_cq_run_task_work(cq, FIDFD_READER_LOOKS);
 	while (!ret && tries--) {
 		fidfd_cq_refill(cq);
 		ret = fidfd_cq_try_take(cq, to);
@@ -401,11 +400,14 @@ static void fidfd_cq_repair(struct fidfd_cq *cq)
 static long fidfd_cq_enter(struct fidfd_obj *obj, void *arg)
 {
 	struct fidfd_cq *cq = fidfd_to_cq(obj);
-	u32 head;
+	u32 head, polls = READ_ONCE(cq->user->polls);
+	bool spins = polls != READ_ONCE(cq->polls);
 
 	if (unlikely(fidfd_cq_peek(cq, &head) > cq->entries))
 		fidfd_cq_repair(cq);
-	fidfd_cq_run_task_work(cq);
+	WRITE_ONCE(cq->polls, polls);
+	fidfd_cq_run_task_work(cq,
+			       spins ? FIDFD_READER_SPINS : FIDFD_READER_LOOKS);
 	fidfd_cq_refill(cq);
 	return 0;
 }
@@ -440,15 +442,15 @@ static long fidfd_cq_wait(struct fidfd_obj *obj, void *arg)
 		return -EOPNOTSUPP;
 	if (cmd->errors)
 		return -EINVAL;
-	if (waiter.runs_task_work)
-		fidfd_cq_run_task_work(cq);
+	fidfd_cq_run_task_work(cq, cmd->timeout_ns ? FIDFD_READER_SLEEPS :
+						     FIDFD_READER_LOOKS);
 	fidfd_cq_refill(cq);
 	return fidfd_queue_wait(&cq->queue, &waiter, cmd->timeout_ns);
 }
 
 static void fidfd_cq_waiter_run_task_work(struct fidfd_queue *queue)
 {
-	fidfd_cq_run_task_work(fidfd_to_cq(&queue->obj));
+	fidfd_cq_run_task_work(fidfd_to_cq(&queue->obj), FIDFD_READER_SLEEPS);
 }
 
 static long fidfd_cq_signal(struct fidfd_obj *obj, void *arg)
@@ -499,9 +501,7 @@ static void fidfd_cq_free(struct fidfd_obj *obj)
 	/*
 	 * A poster purges, and cancels its task work, before it drops its use.
 	 */
-	WARN_ON_ONCE(cq->backlog_len || cq->task_work);
-	if (cq->reader)
-		put_task_struct(cq->reader);
+	WARN_ON_ONCE(cq->backlog_len || !list_empty(&cq->task_works));
 	fidfd_area_free(cq->ring, fidfd_cq_ring_size(cq));
 	fidfd_area_free(cq->user, sizeof(*cq->user));
 	kfree(cq);
@@ -538,6 +538,7 @@ static int fidfd_cq_init(struct fidfd_cq *cq, const struct fidfd_cq_create *cmd)
 		      cpumask_test_cpu(cmd->cpu, cq->queue.obj.domain->cpus);
 
 	INIT_LIST_HEAD(&cq->backlog);
+	INIT_LIST_HEAD(&cq->task_works);
 	mutex_init(&cq->task_work_lock);
 	cq->cpu = affine ? cmd->cpu : -1;
 	cq->entries = cmd->entries;

@@ -3,9 +3,8 @@
 #ifndef FIDFD_QUEUES_CQ_H
 #define FIDFD_QUEUES_CQ_H
 
+#include "core/progress.h"
 #include "queues/skeleton.h"
-
-struct fidfd_task_work;
 
 /**
  * struct fidfd_completion - a completion that can wait for room in the ring
@@ -35,15 +34,17 @@ struct fidfd_completion {
  * @backlog: completions that wait for room, oldest first
  * @backlog_len: their number
  * @backlogged: @backlog is not empty, and the ring's flags say so
- * @ring_flags: the ring's flags, apart from @need_enter. queue.pollers.lock
- *	guards the fields from here to @reader, and the flags in the ring.
- * @need_enter: @task_work waits for a polling reader, so FIDFD_RING_ENTER is set
- * @idle_reads: user->idle_reads at the last attempt to wake the reader
- * @task_work: run by the next thread of the owner's that reads the queue
- * @reader_woken: @task_work was queued by fidfd_task_work_wake_reader()
- * @reader_woken_at: when, in jiffies
- * @reader: the thread of the owner's that read or polled last, with a reference
- * @task_work_lock: held while task work runs
+ * @ring_flags: the ring's flags, apart from those for task work.
+ *	queue.pollers.lock guards the fields from here to @idle_reads, and the
+ *	flags in the ring.
+ * @task_works: the progress contexts that want something of a reader, oldest first
+ * @wants: how many of them have each enum fidfd_want, other than NOTHING
+ * @idle_reads: user->idle_reads when a reader was last called
+ * @reader: the owner's thread that last read or polled the queue in the kernel,
+ *	unless a reader has been called since. An unlocked hint, only compared.
+ * @polls: user->polls at the last FIDFD_CQ_ENTER; likewise unlocked
+ * @task_work_lock: held for a pass over @task_works, and so keeps them alive
+ * @pass: numbers those passes
  */
 struct fidfd_cq {
 	struct fidfd_queue queue;
@@ -60,13 +61,13 @@ struct fidfd_cq {
 	bool backlogged;
 
 	u32 ring_flags;
-	bool need_enter;
+	struct list_head task_works;
+	u32 wants[FIDFD_WANTS];
 	u32 idle_reads;
-	struct fidfd_task_work *task_work;
-	bool reader_woken;
-	unsigned long reader_woken_at;
-	struct task_struct *reader;
+	const struct task_struct *reader;
+	u32 polls;
 	struct mutex task_work_lock; /* see above */
+	u32 pass;
 };
 
 long fidfd_cq_create(struct fidfd_obj *domain, void *arg);

@@ -4,25 +4,34 @@
  *
  * A thread that waits on a CQ is about to be woken for a completion anyway. If
  * it produces that completion itself, a switch to a worker is saved. A sleeping
- * reader is woken; one that polls the ring sees FIDFD_RING_ENTER (need-enter)
- * and makes a system call. A CQ has room for one item. None of this is certain
- * to work, so the progress context keeps a timer.
+ * reader is woken; one that spins on the ring sees a flag there, and makes a
+ * system call. We cannot see a thread enter epoll_wait() or stop spinning, so a
+ * reader is only ever expected, and the progress context keeps a timer.
  */
 #include <linux/jiffies.h>
-#include <linux/sched/task.h>
 
 #include "diag/trace.h"
+#include "mm/memory.h"
 #include "queues/cq.h"
 #include "queues/task_work.h"
 
-/* One caller runs at most this many items, if new ones keep being queued. */
-#define FIDFD_TASK_WORK_ROUNDS 4
+/* One spinner polls at most this many contexts. The others use interrupts. */
+#define FIDFD_POLLED_CONTEXTS 8
+
+#define fidfd_for_each_cq(tw, progress)                                   \
+	for (tw = (progress)->cqs;                                        \
+	     tw < (progress)->cqs + ARRAY_SIZE((progress)->cqs) && tw->cq; \
+	     tw++)
 
 static void fidfd_cq_publish_flags(struct fidfd_cq *cq)
 {
-	u32 flags = cq->ring_flags | (cq->need_enter ? FIDFD_RING_ENTER : 0);
+	u32 flags = cq->ring_flags;
 
 	lockdep_assert_held(&cq->queue.pollers.lock);
+	if (cq->wants[FIDFD_WANT_ENTER])
+		flags |= FIDFD_RING_ENTER;
+	if (cq->wants[FIDFD_WANT_POLL])
+		flags |= FIDFD_RING_POLL;
 	/*
 	 * Pairs with a consumer's load of the flags: if it sees no backlog, it
 	 * also sees the entries that left the backlog.
@@ -31,7 +40,7 @@ static void fidfd_cq_publish_flags(struct fidfd_cq *cq)
 }
 
 /**
- * fidfd_cq_set_flags() - set the ring's flags, keeping need-enter for task work
+ * fidfd_cq_set_flags() - set the ring's flags, keeping those for task work
  * @cq: the CQ
  * @flags: the FIDFD_RING_* flags that the CQ's state calls for
  *
@@ -47,77 +56,52 @@ void fidfd_cq_set_flags(struct fidfd_cq *cq, u32 flags)
 	spin_unlock_irqrestore(&cq->queue.pollers.lock, irq);
 }
 
-/**
- * fidfd_cq_set_reader() - record the calling thread as the one to wake
- * @cq: the CQ
- *
- * Context: Process context. Takes the lock of the CQ's pollers.
- */
-void fidfd_cq_set_reader(struct fidfd_cq *cq)
+static __always_inline void fidfd_task_work_update(struct fidfd_task_work *tw)
 {
-	struct task_struct *old;
+	enum fidfd_want want = tw->progress->want;
+	struct fidfd_cq *cq = tw->cq;
 
-	spin_lock_irq(&cq->queue.pollers.lock);
-	old = cq->reader;
-	WRITE_ONCE(cq->reader, get_task_struct(current));
-	spin_unlock_irq(&cq->queue.pollers.lock);
-	if (old)
-		put_task_struct(old);
+	if (tw->want == want)
+		return;
+	if (tw->want)
+		cq->wants[tw->want]--;
+	else
+		list_add_tail(&tw->node, &cq->task_works);
+	if (want)
+		cq->wants[want]++;
+	else
+		list_del(&tw->node);
+	tw->want = want;
+	fidfd_cq_publish_flags(cq);
 }
 
-static struct fidfd_task_work *fidfd_cq_take_task_work(struct fidfd_cq *cq)
+/**
+ * fidfd_task_work_show() - show what a progress context wants, on its CQs
+ * @progress: the progress context
+ *
+ * Context: Any context. The ready_lock is held, with interrupts off.
+ */
+void fidfd_task_work_show(struct fidfd_progress *progress)
 {
-	struct fidfd_task_work *work = cq->task_work;
+	struct fidfd_task_work *tw;
 
-	WRITE_ONCE(cq->task_work, NULL);
-	if (cq->need_enter) {
-		cq->need_enter = false;
-		fidfd_cq_publish_flags(cq);
+	fidfd_for_each_cq(tw, progress) {
+		spin_lock(&tw->cq->queue.pollers.lock);
+		fidfd_task_work_update(tw);
+		spin_unlock(&tw->cq->queue.pollers.lock);
 	}
-	return work;
-}
-
-/**
- * __fidfd_cq_run_task_work() - run a CQ's task work, unless another thread is
- * @cq: the CQ
- *
- * Context: A thread or a worker of the owner's, with no progress lock. May
- * sleep.
- */
-void __fidfd_cq_run_task_work(struct fidfd_cq *cq)
-{
-	int rounds = FIDFD_TASK_WORK_ROUNDS;
-	struct fidfd_task_work *work;
-
-	do {
-		if (!mutex_trylock(&cq->task_work_lock))
-			return;
-		spin_lock_irq(&cq->queue.pollers.lock);
-		work = fidfd_cq_take_task_work(cq);
-		spin_unlock_irq(&cq->queue.pollers.lock);
-		if (work)
-			work->run(work);
-		mutex_unlock(&cq->task_work_lock);
-	} while (READ_ONCE(cq->task_work) && --rounds);
-}
-
-static bool fidfd_cq_reader_asleep(const struct fidfd_cq *cq)
-{
-	return cq->reader &&
-	       (READ_ONCE(cq->reader->__state) & TASK_INTERRUPTIBLE);
 }
 
 /*
  * Returns whether anybody was waiting. The wake-up has no key, so a woken
- * poller checks the fd before it reports anything. A CQ in a wait set is left
- * alone.
+ * poller checks the fd before it reports anything. An epoll instance that nobody
+ * waits on does so in the next epoll_wait().
  */
-static bool fidfd_cq_wake_pollers(struct fidfd_cq *cq)
+static __always_inline bool fidfd_cq_wake_pollers(struct fidfd_cq *cq)
 {
-	if (READ_ONCE(cq->queue.waitsets))
-		return false;
 	/* Under the waitqueue's own lock, so the answer is exact. */
-	if (!waitqueue_active(&cq->queue.pollers))
+	if (READ_ONCE(cq->queue.waitsets) ||
+	    !waitqueue_active(&cq->queue.pollers))
 		return false;
 	trace_fidfd_wake(cq->queue.obj.id, 0);
 	wake_up_locked(&cq->queue.pollers);
@@ -125,167 +109,191 @@ static bool fidfd_cq_wake_pollers(struct fidfd_cq *cq)
 }
 
 /*
- * Makes the next read of the ring enter the kernel, and the next epoll_wait()
- * poll the fd.
+ * A reader is expected if it has been here since it was last called. So one that
+ * has gone away costs a single wait. Sleepers are left alone unless @active, so
+ * that an idle process is never woken.
  */
-static void fidfd_cq_set_need_enter(struct fidfd_cq *cq)
-{
-	fidfd_cq_wake_pollers(cq);
-	cq->need_enter = true;
-	fidfd_cq_publish_flags(cq);
-}
-
-/*
- * Wakes a sleeping reader, or sets need-enter for one that has polled the ring
- * since the last call, and returns whether that worked. For a reader that does
- * neither, returns @expected.
- */
-static bool fidfd_cq_alert_reader(struct fidfd_cq *cq, bool expected)
+static __always_inline bool fidfd_cq_call_reader(struct fidfd_cq *cq,
+						 bool active)
 {
 	u32 idle_reads = READ_ONCE(cq->user->idle_reads);
 	bool spun = idle_reads != cq->idle_reads;
 
 	cq->idle_reads = idle_reads;
-	/* If it sleeps on something other than this CQ, it stays asleep. */
-	if (fidfd_cq_reader_asleep(cq))
-		return fidfd_cq_wake_pollers(cq) && !fidfd_cq_reader_asleep(cq);
-	if (!spun)
-		return expected;
-	fidfd_cq_set_need_enter(cq);
-	return true;
+	if (active && READ_ONCE(cq->reader) && fidfd_cq_wake_pollers(cq)) {
+		WRITE_ONCE(cq->reader, NULL);
+		return true;
+	}
+	/* It may have gone on to sleep, here or on a set. */
+	return spun && !fidfd_cq_has_sleepers(cq);
 }
 
 /*
- * A reader that was woken within the last jiffy is probably still on its way.
+ * Whether the ready work may matter to anybody but a reader of the CQs. A peer's
+ * RMA needs a region, and under a lease only urgent frames interrupt.
  */
-static bool fidfd_cq_reader_expected(const struct fidfd_cq *cq)
+static bool fidfd_task_work_may_be_urgent(const struct fidfd_progress *progress)
 {
-	return cq->reader_woken &&
-	       time_before_eq(jiffies, cq->reader_woken_at + 1);
+	return progress->leased || READ_ONCE(progress->watched) ||
+	       fidfd_mem_has_regions(progress->domain->mem);
+}
+
+/**
+ * fidfd_task_work_call_reader() - get a CQ's reader to run the ready work
+ * @progress: the progress context
+ *
+ * Context: Any context. The ready_lock is held, with interrupts off.
+ * Return: how long to wait for a reader in ns, or 0 if none is expected.
+ */
+u32 fidfd_task_work_call_reader(struct fidfd_progress *progress)
+{
+	bool active = time_before(jiffies, READ_ONCE(progress->active_until));
+	bool expected = false, certain = false;
+	struct fidfd_task_work *tw;
+
+	fidfd_for_each_cq(tw, progress) {
+		struct fidfd_cq *cq = tw->cq;
+
+		spin_lock(&cq->queue.pollers.lock);
+		fidfd_task_work_update(tw);
+		if (!certain && fidfd_cq_call_reader(cq, active)) {
+			expected = true;
+			/* A thread in one of our own waits will come. */
+			certain = !list_empty(&cq->queue.waiters);
+		}
+		spin_unlock(&cq->queue.pollers.lock);
+	}
+	if (!expected)
+		return 0;
+	return !certain && fidfd_task_work_may_be_urgent(progress) ?
+		       FIDFD_SHORT_WAIT_NS :
+		       FIDFD_LONG_WAIT_NS;
+}
+
+/**
+ * fidfd_task_work_remind_reader() - have the caller's next wait run the work
+ * @progress: the progress context
+ *
+ * A CQ that another thread reads only shows the work, and that thread sleeps on.
+ *
+ * Context: The ready_lock is held, with interrupts off.
+ */
+void fidfd_task_work_remind_reader(struct fidfd_progress *progress)
+{
+	struct fidfd_task_work *tw;
+
+	fidfd_for_each_cq(tw, progress) {
+		spin_lock(&tw->cq->queue.pollers.lock);
+		fidfd_task_work_update(tw);
+		if (READ_ONCE(tw->cq->reader) == current)
+			fidfd_cq_wake_pollers(tw->cq);
+		spin_unlock(&tw->cq->queue.pollers.lock);
+	}
 }
 
 /*
- * Queues @work if a reader is likely to run it soon; else takes it off the CQ.
+ * Returns the oldest context that this pass has not run, and sets @reader to what
+ * it may count on. A listed context's CQs cannot change.
  */
-static bool fidfd_cq_wake_reader(struct fidfd_cq *cq,
-				 struct fidfd_task_work *work)
+static struct fidfd_progress *fidfd_cq_next_task_work(struct fidfd_cq *cq,
+						      enum fidfd_reader *reader)
 {
-	bool coming = false;
-	unsigned long irq;
+	struct fidfd_task_work *tw, *each;
 
-	spin_lock_irqsave(&cq->queue.pollers.lock, irq);
-	if (!cq->task_work) {
-		WRITE_ONCE(cq->task_work, work);
-		cq->reader_woken = true;
-		cq->reader_woken_at = jiffies;
-		coming = fidfd_cq_alert_reader(cq, false);
-	} else if (cq->task_work == work) {
-		coming =
-			fidfd_cq_alert_reader(cq, fidfd_cq_reader_expected(cq));
+	lockdep_assert_held(&cq->queue.pollers.lock);
+	list_for_each_entry(tw, &cq->task_works, node) {
+		if (tw->pass == cq->pass)
+			continue;
+		tw->pass = cq->pass;
+		if (!READ_ONCE(tw->progress->leased)) {
+			if (*reader != FIDFD_READER_SPINS)
+				return tw->progress;
+			if (cq->wants[FIDFD_WANT_POLL] >= FIDFD_POLLED_CONTEXTS)
+				*reader = FIDFD_READER_LOOKS;
+		}
+		fidfd_for_each_cq(each, tw->progress)
+			if (fidfd_cq_has_sleepers(each->cq))
+				*reader = FIDFD_READER_SLEEPS;
+		return tw->progress;
 	}
-	if (!coming && cq->task_work == work)
-		fidfd_cq_take_task_work(cq);
-	spin_unlock_irqrestore(&cq->queue.pollers.lock, irq);
-	return coming;
+	return NULL;
 }
 
 /**
- * fidfd_task_work_wake_reader() - get a CQ's reader to run the ready work
- * @progress: the progress context
+ * __fidfd_cq_run_task_work() - run a CQ's task work
+ * @cq: the CQ
+ * @reader: what the caller does next
+ * @until: unless NULL, run only what was listed before this context
  *
- * Tries the receive CQ, and then the transmit CQ.
+ * Each context is run once. What it leaves goes to the worker or to a timer.
  *
- * Context: Any context, hard interrupts included. The ready_lock is held.
- * Return: true if a thread of the owner's has been woken, or polls the ring,
- * and so will probably run the work. The caller must keep a timer all the same.
+ * Context: A thread or a worker of the owner's, with no progress lock. May
+ * sleep.
  */
-bool fidfd_task_work_wake_reader(struct fidfd_progress *progress)
+void __fidfd_cq_run_task_work(struct fidfd_cq *cq, enum fidfd_reader reader,
+			      const struct fidfd_progress *until)
 {
-	unsigned int i;
+	struct fidfd_progress *progress;
+	u32 left = 0;
 
-	for (i = 0; i < ARRAY_SIZE(progress->cqs); i++) {
-		if (progress->cqs[i] &&
-		    fidfd_cq_wake_reader(progress->cqs[i],
-					 &progress->task_work))
-			return true;
-		WRITE_ONCE(progress->requeue_task_work, true);
-	}
-	return false;
-}
+	/* A thread that may go to sleep must not skip the work that woke it. */
+	if (reader != FIDFD_READER_SPINS && !until)
+		mutex_lock(&cq->task_work_lock);
+	else if (!fidfd_reader_lock(&cq->task_work_lock))
+		return;
+	cq->pass++;
+	do {
+		enum fidfd_reader next = reader;
 
-static void fidfd_cq_queue_task_work(struct fidfd_cq *cq,
-				     struct fidfd_task_work *work)
-{
-	unsigned long irq;
-
-	spin_lock_irqsave(&cq->queue.pollers.lock, irq);
-	if (!cq->task_work && !fidfd_cq_reader_asleep(cq)) {
-		WRITE_ONCE(cq->task_work, work);
-		cq->reader_woken = false;
-		fidfd_cq_set_need_enter(cq);
-	}
-	spin_unlock_irqrestore(&cq->queue.pollers.lock, irq);
+		spin_lock_irq(&cq->queue.pollers.lock);
+		if (!left)
+			left = cq->wants[FIDFD_WANT_POLL] +
+			       cq->wants[FIDFD_WANT_ENTER];
+		progress = fidfd_cq_next_task_work(cq, &next);
+		spin_unlock_irq(&cq->queue.pollers.lock);
+		if (!progress || progress == until)
+			break;
+		fidfd_progress_run_as_reader(progress, next);
+	} while (--left);
+	mutex_unlock(&cq->task_work_lock);
 }
 
 /**
- * fidfd_task_work_queue() - have the work run when the owner next reads a CQ
- * @progress: the progress context
- *
- * Passes over a CQ that has task work already, or whose reader is asleep.
- *
- * Context: The ready_lock is held.
- */
-void fidfd_task_work_queue(struct fidfd_progress *progress)
-{
-	unsigned int i;
-
-	for (i = 0; i < ARRAY_SIZE(progress->cqs); i++)
-		if (progress->cqs[i])
-			fidfd_cq_queue_task_work(progress->cqs[i],
-						 &progress->task_work);
-}
-
-/**
- * fidfd_task_work_run_earlier() - run another context's task work first
+ * fidfd_task_work_run_earlier() - run other contexts' task work first
  * @progress: the context whose worker is about to run
  *
- * Task work that another endpoint has queued on our receive CQ is older than
- * our work. If ours overtook it, a program could see a peer's shutdown before
+ * Work that another endpoint has left for the reader of our receive CQ is older
+ * than ours. If ours overtook it, a program could see a peer's shutdown before
  * that peer's last message.
  *
  * Context: A worker in the owner's address space, with no lock held.
  */
 void fidfd_task_work_run_earlier(struct fidfd_progress *progress)
 {
-	const struct fidfd_task_work *work;
+	struct fidfd_task_work *tw = &progress->cqs[0];
 	struct fidfd_cq *cq;
 
 	spin_lock_irq(&progress->ready_lock);
-	cq = progress->cqs[0];
-	if (cq)
+	cq = tw->cq;
+	if (cq && READ_ONCE(cq->task_works.next) != &tw->node)
 		fidfd_obj_get(&cq->queue.obj);
+	else
+		cq = NULL;
 	spin_unlock_irq(&progress->ready_lock);
 	if (!cq)
 		return;
-	work = READ_ONCE(cq->task_work);
-	if (work && work != &progress->task_work)
-		__fidfd_cq_run_task_work(cq);
+	__fidfd_cq_run_task_work(cq, FIDFD_READER_LOOKS, progress);
 	fidfd_obj_put(&cq->queue.obj);
 }
 
 /**
- * fidfd_task_work_cancel() - take task work off a CQ, and wait for it to finish
+ * fidfd_task_work_sync() - wait for the pass over a CQ's task work, if any
  * @cq: the CQ
- * @work: the item. It does not run again unless it is queued again.
  *
  * Context: May sleep. The progress lock must not be held.
  */
-void fidfd_task_work_cancel(struct fidfd_cq *cq, struct fidfd_task_work *work)
+void fidfd_task_work_sync(struct fidfd_cq *cq)
 {
 	mutex_lock(&cq->task_work_lock);
-	spin_lock_irq(&cq->queue.pollers.lock);
-	if (cq->task_work == work)
-		fidfd_cq_take_task_work(cq);
-	spin_unlock_irq(&cq->queue.pollers.lock);
 	mutex_unlock(&cq->task_work_lock);
 }

@@ -7,26 +7,27 @@
 #include "queues/cq.h"
 
 void fidfd_cq_set_flags(struct fidfd_cq *cq, u32 flags);
-void fidfd_cq_set_reader(struct fidfd_cq *cq);
-void __fidfd_cq_run_task_work(struct fidfd_cq *cq);
+void __fidfd_cq_run_task_work(struct fidfd_cq *cq, enum fidfd_reader reader,
+			      const struct fidfd_progress *until);
 
 /*
  * Call before reading or polling the CQ. In the owner's address space, records
  * the caller as the reader and runs pending task work.
  */
-static inline void fidfd_cq_run_task_work(struct fidfd_cq *cq)
+static inline void fidfd_cq_run_task_work(struct fidfd_cq *cq,
+					  enum fidfd_reader reader)
 {
 	if (!fidfd_is_owner(cq->queue.obj.domain))
 		return;
-	if (unlikely(READ_ONCE(cq->reader) != current))
-		fidfd_cq_set_reader(cq);
-	if (READ_ONCE(cq->task_work))
-		__fidfd_cq_run_task_work(cq);
+	WRITE_ONCE(cq->reader, current);
+	if (!list_empty(&cq->task_works))
+		__fidfd_cq_run_task_work(cq, reader, NULL);
 }
 
-bool fidfd_task_work_wake_reader(struct fidfd_progress *progress);
-void fidfd_task_work_queue(struct fidfd_progress *progress);
+void fidfd_task_work_show(struct fidfd_progress *progress);
+u32 fidfd_task_work_call_reader(struct fidfd_progress *progress);
+void fidfd_task_work_remind_reader(struct fidfd_progress *progress);
 void fidfd_task_work_run_earlier(struct fidfd_progress *progress);
-void fidfd_task_work_cancel(struct fidfd_cq *cq, struct fidfd_task_work *work);
+void fidfd_task_work_sync(struct fidfd_cq *cq);
 
 #endif

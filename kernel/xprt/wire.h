@@ -36,6 +36,8 @@ enum fidfd_wire_feature {
 	FIDFD_WIRE_LARGE = 1 << 1,
 	/* With FIDFD_WIRE_EXT: a MSG connection starts with the most credit. */
 	FIDFD_WIRE_FULL_CREDIT = 1 << 2,
+	/* Each urgent frame is sent with the solicited event bit. */
+	FIDFD_WIRE_SOLICITS = 1 << 3,
 };
 
 #define FIDFD_BASE_MSG_SIZE 0x40000000U /* 1 GiB */

@@ -105,7 +105,8 @@ struct fidfd_path_upcalls {
  *	@len is for the count of bytes.
  * @drained: true if no frame is open, and none that is signalled is in flight
  * @mr_export: pins the start of @span, and lets the peer move it. Fails like
- *	fidfd_chunk_pin(), or with -ENOBUFS if no MR is to be had.
+ *	fidfd_chunk_pin(); with -EINPROGRESS if the caller is to try again after
+ *	->writable(); or with -ENOBUFS if no MR is to be had.
  * @mr_transfer: moves the start of @span to or from what the peer has exported, and
  *	cuts its length to that. Returns NULL if that is done, or else an MR whose
  *	->done() follows unless the path fails. Fails like @mr_export.
@@ -187,7 +188,7 @@ struct fidfd_xprt_counts {
  * @ops: its transport
  * @next: the endpoint's next context, in order of preference. A list is known by
  *	its first context, and its links never change.
- * @upcalls: its paths' user. The user sets this and the next six before ->open().
+ * @upcalls: its paths' user. The user sets this and the next seven before ->open().
  * @owner: the user's
  * @progress: its lock and its work
  * @evict: the device is going, so close the context soon. Called once, under a
@@ -195,6 +196,7 @@ struct fidfd_xprt_counts {
  * @counts: shared by the endpoint's contexts
  * @tos: IP traffic class, or -1 for the site's default
  * @cpu: where completions should arrive, unless @progress asks for a CPU
+ * @one_path: it will never have a second path
  * @paths: the user's count of its paths
  * @is_open: between ->open() and ->close()
  * @evicted: @evict has been called; set without the lock
@@ -210,6 +212,7 @@ struct fidfd_xprt {
 	struct fidfd_xprt_counts *counts;
 	int tos;
 	u32 cpu;
+	bool one_path;
 	u32 paths;
 	bool is_open;
 	bool evicted;
@@ -229,6 +232,7 @@ enum fidfd_path_state {
  * @buf: its start, where the transport's header goes; NULL if none is open
  * @len: bytes in it, the header included
  * @signalled: ->writable() is to follow when it is complete
+ * @urgent: see fidfd_path_urge()
  * @corked_len: of its bytes, those that may wait for more
  * @corked: and how many records they hold
  * @bare: how to send it as a bare frame
@@ -241,6 +245,7 @@ struct fidfd_open_frame {
 	void *buf;
 	u32 len;
 	bool signalled;
+	bool urgent;
 	u32 corked_len;
 	u32 corked;
 	struct {
@@ -377,6 +382,12 @@ static inline void fidfd_path_commit(struct fidfd_path *path, u32 len)
 {
 	path->open.len += len;
 	path->idle_ticks = 0;
+}
+
+/* The open frame needs the peer's module now, even if its program is busy. */
+static inline void fidfd_path_urge(struct fidfd_path *path)
+{
+	path->open.urgent = true;
 }
 
 /* The @len bytes just committed may wait while the device has other work. */

@@ -84,6 +84,7 @@ TEST_F(burst, sends_that_wait_for_an_answer_are_no_burst)
 
 TEST_F(burst, sends_with_pauses_are_no_burst)
 {
+	swap_parameter("burst_us", self->usual_us);
 	node_pair(&self->a, &self->b);
 	for (int i = 0; i < 3 * FREE; i++) {
 		ASSERT_EQ(0, stream(&self->a, &self->b, 1, 8));

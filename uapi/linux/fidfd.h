@@ -434,6 +434,7 @@ struct fidfd_eq_io {
 enum fidfd_ring_flags {
 	FIDFD_RING_ENTER = 1 << 0, /* the kernel has work for a caller */
 	FIDFD_RING_DEAD = 1 << 1, /* nothing more will come: ENODEV */
+	FIDFD_RING_POLL = 1 << 2, /* the device is left to a spinning consumer */
 };
 
 enum fidfd_cqe_flags {
@@ -569,10 +570,14 @@ struct fidfd_cq_ring {
  * @head: index of the next entry to be consumed
  * @idle_reads: a hint: a consumer who spins on an empty ring increments it,
  *	and so offers to answer FIDFD_RING_ENTER in place of a kernel worker
+ * @polls: a hint: a consumer who spins increments it before FIDFD_CQ_ENTER, and
+ *	so offers to answer FIDFD_RING_POLL likewise, in place of the device's
+ *	interrupt. The offer lapses after 1 ms. Other consumers ignore that flag.
  */
 struct fidfd_cq_head {
 	__u32 head;
 	__u32 idle_reads;
+	__u32 polls;
 };
 
 enum fidfd_cq_flags {

@@ -3,15 +3,18 @@
  * Setting an RC path up through rdma_cm, and tearing it down. The cm's handler
  * only records each event and schedules a work item. It never takes the
  * progress lock, so cm calls, which may wait for the handler, can be made under
- * it.
+ * it. Steps that take firmware commands run on workqueues, without that lock.
  */
 #include <linux/log2.h>
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
 #include "core/addr.h"
+#include "core/fault_inject.h"
 #include "xprt/rdma/cm.h"
+#include "xprt/rdma/cq.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
@@ -110,9 +113,9 @@ static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 }
 
 /*
- * Waits for the connect work. rdma_connect() is interrupted only if it is stuck
- * for FIDFD_CONNECT_GRACE, because siw destroys its listener when a connection
- * closes before it has been accepted.
+ * Waits for the setup work of a connect. rdma_connect() is interrupted only if it
+ * is stuck for FIDFD_CONNECT_GRACE, because siw destroys its listener when a
+ * connection closes before it has been accepted.
  */
 static void fidfd_cm_cancel_connect(struct fidfd_rdma_path *rp)
 {
@@ -132,7 +135,7 @@ static void fidfd_cm_cancel_connect(struct fidfd_rdma_path *rp)
 	if (rp->cm.connect_task)
 		send_sig(SIGKILL, rp->cm.connect_task, true);
 	spin_unlock(&rp->cm.lock);
-	cancel_work_sync(&rp->cm.connect_work);
+	cancel_work_sync(&rp->cm.setup);
 }
 
 /*
@@ -143,7 +146,11 @@ static void fidfd_cm_teardown(struct work_struct *work)
 	struct fidfd_rdma_path *rp =
 		container_of(work, struct fidfd_rdma_path, cm.teardown);
 
-	fidfd_cm_cancel_connect(rp);
+	/* A peer that the program has accepted is to be connected, if briefly. */
+	if (rp->cm.accepts)
+		flush_work(&rp->cm.setup);
+	else
+		fidfd_cm_cancel_connect(rp);
 	if (rp->cm.id) {
 		/* On iWARP, an orderly close would wait for the peer. */
 		if (rp->qp && !rp->iwarp)
@@ -168,7 +175,6 @@ static void fidfd_cm_free_path(struct fidfd_rdma_path *rp)
 {
 	struct fidfd_xprt *xprt = rp->path.xprt;
 
-	fidfd_progress_cancel(xprt->progress, &rp->poll_work);
 	fidfd_progress_cancel(xprt->progress, &rp->cm.work);
 	fidfd_mrs_destroy(rp);
 	fidfd_frames_destroy(rp);
@@ -182,12 +188,20 @@ static void fidfd_cm_free_path(struct fidfd_rdma_path *rp)
 static int fidfd_cm_make_qp(struct fidfd_rdma_path *rp)
 {
 	int err = fidfd_user_charge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
+	struct mem_cgroup *memcg;
+	unsigned int nth;
 
 	if (err)
 		return err;
 	rp->cm.charged = true;
 	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout());
-	return fidfd_qp_create(rp);
+
+	nth = fidfd_fault_inject_begin();
+	memcg = fidfd_mem_charge_to(rp->path.xprt->progress->domain->mem);
+	err = fidfd_qp_create(rp);
+	set_active_memcg(memcg);
+	fidfd_fault_inject_end(nth);
+	return err;
 }
 
 /* Fills in what connecting and accepting have in common. */
@@ -212,14 +226,9 @@ static void fidfd_cm_describe(const struct fidfd_rdma_path *rp,
 	};
 }
 
-/*
- * Runs without the progress lock: siw waits in rdma_connect() until TCP has
- * connected, or for a signal.
- */
-static void fidfd_cm_connect_work(struct work_struct *work)
+/* siw waits in rdma_connect() until TCP has connected, or for a signal. */
+static int fidfd_cm_send_request(struct fidfd_rdma_path *rp)
 {
-	struct fidfd_rdma_path *rp =
-		container_of(work, struct fidfd_rdma_path, cm.connect_work);
 	struct fidfd_private_data pdata = rp->path.pdata;
 	struct rdma_conn_param param;
 	bool abandoned;
@@ -244,10 +253,41 @@ static void fidfd_cm_connect_work(struct work_struct *work)
 	/* The barrier is the one that wake_up_var() asks for. */
 	smp_store_mb(rp->cm.connect_task, NULL);
 	wake_up_var(&rp->cm.connect_task);
-	if (err)
-		fidfd_cm_record(rp, err == -ECONNREFUSED ? err : -EHOSTUNREACH);
 	spin_unlock(&rp->cm.lock);
 	disallow_signal(SIGKILL);
+	return !err || err == -ECONNREFUSED ? err : -EHOSTUNREACH;
+}
+
+/* Accepts, or refuses if making the QP has failed with @err. */
+static int fidfd_cm_send_answer(struct fidfd_rdma_path *rp, int err)
+{
+	struct rdma_conn_param param;
+
+	fidfd_cm_describe(rp, &rp->cm.answer, &param);
+	rdma_lock_handler(rp->cm.id);
+	if (err)
+		fidfd_cm_refuse(rp->cm.id, FIDFD_REJECT_BUSY, NULL, 0);
+	else if (fidfd_accept_in_class(rp->cm.id, &param, rp->path.xprt->tos))
+		err = -ECONNRESET;
+	rdma_unlock_handler(rp->cm.id);
+	return err;
+}
+
+static void fidfd_cm_setup(struct work_struct *work)
+{
+	struct fidfd_rdma_path *rp =
+		container_of(work, struct fidfd_rdma_path, cm.setup);
+	int err = fidfd_cm_make_qp(rp);
+
+	if (rp->cm.accepts)
+		err = fidfd_cm_send_answer(rp, err);
+	else if (!err)
+		err = fidfd_cm_send_request(rp);
+	if (!err)
+		return;
+	spin_lock(&rp->cm.lock);
+	fidfd_cm_record(rp, err);
+	spin_unlock(&rp->cm.lock);
 }
 
 /* Takes the next step of connecting or accepting, if its event has come. */
@@ -271,9 +311,7 @@ static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 			err = -EHOSTUNREACH;
 	} else if (rp->cm.awaited == FIDFD_CM_ROUTE) {
 		rp->cm.awaited = FIDFD_CM_ESTABLISHED;
-		err = fidfd_cm_make_qp(rp);
-		if (!err)
-			queue_work(fidfd_connect_wq, &rp->cm.connect_work);
+		queue_work(fidfd_connect_wq, &rp->cm.setup);
 	} else {
 		/* iWARP's cm may have changed the source port in connecting. */
 		if (rp->path.state == FIDFD_PATH_CONNECTING)
@@ -283,8 +321,11 @@ static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 		rp->path.state = FIDFD_PATH_UP;
 		rp->path.established = true;
 		rp->path.silent_ticks = 0;
+		rp->solicits = le16_to_cpu(rp->path.pdata.features) &
+			       FIDFD_WIRE_SOLICITS;
 		err = xprt->upcalls->up(&rp->path);
-		fidfd_progress_schedule(xprt->progress, &rp->poll_work);
+		if (!err)
+			fidfd_rdma_cq_start(rp);
 	}
 	return err;
 }
@@ -302,20 +343,19 @@ static void fidfd_cm_work(struct fidfd_work *work)
 	spin_unlock(&rp->cm.lock);
 
 	if (events & FIDFD_CM_DESTROYED) {
-		fidfd_cm_free_path(rp);
+		/* The CQ may still hold completions that name its slot. */
+		if (rp->cq)
+			fidfd_rdma_drain(rp);
+		else
+			fidfd_cm_free_path(rp);
 		return;
 	}
 	err = fidfd_cm_advance(rp, events);
 	if (err) {
 		fidfd_rdma_fail(rp, err);
 	} else if (events & FIDFD_CM_FAILED) {
-		/*
-		 * If it is up, the poll work first delivers what has arrived.
-		 */
-		rp->path.error = rp->path.error ?: cm_error;
 		if (rp->path.state == FIDFD_PATH_UP)
-			fidfd_progress_schedule(rp->path.xprt->progress,
-						&rp->poll_work);
+			fidfd_rdma_fail_later(rp, cm_error);
 		else
 			fidfd_rdma_fail(rp, cm_error);
 	}
@@ -347,14 +387,15 @@ fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 	if (!rp)
 		return NULL;
 	rp->path.ops = ops;
-	fidfd_work_init(&rp->poll_work, fidfd_qp_poll_work);
 	fidfd_work_init(&rp->cm.work, fidfd_cm_work);
-	INIT_WORK(&rp->cm.connect_work, fidfd_cm_connect_work);
+	INIT_WORK(&rp->cm.setup, fidfd_cm_setup);
 	INIT_WORK(&rp->cm.teardown, fidfd_cm_teardown);
 	spin_lock_init(&rp->cm.lock);
 	INIT_LIST_HEAD(&rp->tx.sending);
 	INIT_LIST_HEAD(&rp->tx.free);
 	INIT_LIST_HEAD(&rp->rx.posted);
+	INIT_LIST_HEAD(&rp->drain_node);
+	INIT_LIST_HEAD(&rp->mr_node);
 	INIT_LIST_HEAD(&rp->busy_mrs);
 	INIT_LIST_HEAD(&rp->idle_mrs);
 	rp->cm.reads = FIDFD_MAX_READS;
@@ -552,28 +593,17 @@ void fidfd_rdma_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 	struct fidfd_rdma_path *rp = to_rdma_path(path);
 	u8 version = min_t(u8, path->pdata.version_max, FIDFD_WIRE_VERSION);
 	struct rdma_cm_id *id = fidfd_cm_claim(rp, xprt);
-	struct fidfd_private_data pdata = *answer;
-	struct rdma_conn_param param;
-	int err;
 
 	path->state = FIDFD_PATH_ACCEPTING;
+	rp->cm.accepts = true;
 	rp->cm.awaited = FIDFD_CM_ESTABLISHED;
 	if (!id) {
 		fidfd_rdma_fail(rp, rp->cm.error);
 		return;
 	}
-	fidfd_private_data_stamp(&pdata, version, version);
-	pdata.code = FIDFD_REJECT_NONE;
-	pdata.features &= path->pdata.features;
-
-	fidfd_cm_describe(rp, &pdata, &param);
-	err = fidfd_cm_make_qp(rp);
-	rdma_lock_handler(id);
-	if (err)
-		fidfd_cm_refuse(id, FIDFD_REJECT_BUSY, NULL, 0);
-	else if (fidfd_accept_in_class(id, &param, xprt->tos))
-		err = -ECONNRESET;
-	rdma_unlock_handler(id);
-	if (err)
-		fidfd_rdma_fail(rp, err);
+	rp->cm.answer = *answer;
+	fidfd_private_data_stamp(&rp->cm.answer, version, version);
+	rp->cm.answer.code = FIDFD_REJECT_NONE;
+	rp->cm.answer.features &= path->pdata.features;
+	queue_work(fidfd_connect_wq, &rp->cm.setup);
 }

@@ -36,7 +36,7 @@ static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_rdma_path *rp,
 	if (fidfd_dma_map(fidfd_rdma_dev(rp), &frame->dma, frame->hdr,
 			  FIDFD_FRAME_SIZE, dir))
 		goto err_free;
-	fidfd_rdma_of(rp)->buffers++;
+	atomic_inc(&fidfd_rdma_of(rp)->buffers);
 	return frame;
 
 err_free:
@@ -58,7 +58,7 @@ static int fidfd_frame_destroy(struct ib_device *ibdev, void *object)
 static void fidfd_frame_free(struct fidfd_rdma_path *rp,
 			     struct fidfd_frame *frame)
 {
-	fidfd_rdma_of(rp)->buffers--;
+	atomic_dec(&fidfd_rdma_of(rp)->buffers);
 	fidfd_frame_destroy(fidfd_rdma_dev(rp), frame);
 }
 
@@ -89,7 +89,7 @@ void fidfd_frames_destroy(struct fidfd_rdma_path *rp)
 	list_for_each_entry_safe(frame, next, &rp->rx.posted, node) {
 		fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma, 0,
 				 frame->dma.dir);
-		fidfd_rdma_of(rp)->buffers--;
+		atomic_dec(&fidfd_rdma_of(rp)->buffers);
 		fidfd_teardown_add(&rp->remains, fidfd_frame_destroy, frame);
 	}
 	INIT_LIST_HEAD(&rp->rx.posted);
@@ -105,7 +105,7 @@ static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
 		.lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey,
 	};
 	struct ib_recv_wr wr = {
-		.wr_id = FIDFD_RECV_WR_ID,
+		.wr_id = rp->wr_id | FIDFD_RECV_WR_ID,
 		.sg_list = &sge,
 		.num_sge = 1,
 	};
@@ -114,7 +114,6 @@ static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
 			    DMA_FROM_DEVICE);
 	list_add_tail(&frame->node, &rp->rx.posted);
 	rp->rx.owed++;
-	rp->path.xprt->counts->work_requests++;
 	return ib_post_recv(rp->qp, &wr, NULL) ? -ECONNRESET : 0;
 }
 
@@ -184,6 +183,14 @@ static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 		rp->tx.unsignalled = 0;
 		rp->tx.signalled++;
 	}
+	if (rp->path.open.urgent ||
+	    (flags & (FIDFD_FRAME_HUNGRY | FIDFD_FRAME_PING)))
+		wr.send_flags |= IB_SEND_SOLICITED;
+	/* That saves the device a DMA read. The driver wants a kernel address. */
+	if (sge.length <= rp->tx.max_inline) {
+		wr.send_flags |= IB_SEND_INLINE;
+		sge.addr += (uintptr_t)frame->hdr - frame->dma.addr;
+	}
 	rp->path.xprt->counts->device_bytes += sge.length;
 	frame->wr = rp->tx.wrs_posted;
 	list_add_tail(&frame->node, &rp->tx.sending);
@@ -222,6 +229,7 @@ static bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 	rp->tx.open = frame;
 	rp->path.open.buf = frame->hdr;
 	rp->path.open.signalled = false;
+	rp->path.open.urgent = false;
 	rp->path.open.len = sizeof(*frame->hdr);
 	rp->path.open.corked_len = rp->path.open.len;
 	rp->path.open.corked = 0;
@@ -270,6 +278,15 @@ static bool fidfd_frame_may_wait(const struct fidfd_rdma_path *rp)
 		rp->path.open.corked_len == rp->path.open.len);
 }
 
+/* True if any completion might let the path go on, whether solicited or not. */
+static bool fidfd_frames_await(const struct fidfd_rdma_path *rp)
+{
+	return rp->path.open.buf || rp->tx.credits <= 1 ||
+	       rp->path.frames_sent - rp->path.frames_done >=
+		       FIDFD_PATH_FRAMES ||
+	       !list_empty(&rp->busy_mrs) || !rp->solicits;
+}
+
 /**
  * fidfd_rdma_flush() - send the open frame, and credit if it is due
  * @path: the path
@@ -287,14 +304,16 @@ void fidfd_rdma_flush(struct fidfd_path *path)
 	if (fidfd_frames_credit_due(rp)) {
 		if (path->open.buf || fidfd_frame_open(rp, 0))
 			fidfd_frame_send(rp, 0);
-	} else if (!path->open.buf) {
-		return;
-	} else if (path->open.len == sizeof(struct fidfd_frame_hdr)) {
-		list_add(&rp->tx.open->node, &rp->tx.free);
-		path->open.buf = NULL;
-	} else if (!fidfd_frame_may_wait(rp)) {
-		fidfd_frame_send(rp, 0);
+	} else if (path->open.buf) {
+		if (path->open.len == sizeof(struct fidfd_frame_hdr)) {
+			list_add(&rp->tx.open->node, &rp->tx.free);
+			path->open.buf = NULL;
+		} else if (!fidfd_frame_may_wait(rp)) {
+			fidfd_frame_send(rp, 0);
+		}
 	}
+	if (likely(path->state == FIDFD_PATH_UP))
+		fidfd_rdma_await(rp, fidfd_frames_await(rp));
 }
 
 /**
@@ -461,7 +480,7 @@ static int fidfd_frame_parse_bare(struct fidfd_rdma_path *rp,
 /**
  * fidfd_frame_received() - handle a successful receive completion
  * @rp: the path
- * @wc: the completion
+ * @got: the completion
  *
  * Delivers the frame in the oldest posted buffer, and then posts the buffer
  * again or frees it. Doubles the number of buffers if the peer is short of
@@ -470,11 +489,12 @@ static int fidfd_frame_parse_bare(struct fidfd_rdma_path *rp,
  * Context: Needs the progress lock.
  * Return: 0, or the negative errno with which the caller must fail the path.
  */
-int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc)
+int fidfd_frame_received(struct fidfd_rdma_path *rp,
+			 const struct fidfd_received *got)
 {
 	struct fidfd_frame *frame;
 	struct fidfd_bare_hdr bare;
-	u32 len = wc->byte_len;
+	u32 owed, len = got->len;
 	u16 flags;
 	int err;
 
@@ -485,11 +505,11 @@ int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc)
 			 min_t(u32, len, FIDFD_FRAME_SIZE), DMA_FROM_DEVICE);
 
 	/* A WRITE with an immediate takes a buffer, but leaves it as it was. */
-	if (unlikely(wc->opcode != IB_WC_RECV)) {
+	if (unlikely(!got->is_send)) {
 		err = -EPROTO;
 		flags = 0;
-	} else if (wc->wc_flags & IB_WC_WITH_IMM) {
-		memcpy(&bare, &wc->ex.imm_data, sizeof(bare));
+	} else if (got->has_imm) {
+		memcpy(&bare, &got->imm, sizeof(bare));
 		err = fidfd_frame_parse_bare(rp, bare, frame->hdr, len);
 		flags = bare.flags;
 	} else {
@@ -507,15 +527,14 @@ int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc)
 
 	if (unlikely(flags & FIDFD_FRAME_PING))
 		rp->rx.pinged = true;
+	owed = rp->rx.owed;
 	err = fidfd_frame_post_recv(rp, frame);
 	if (!err && (flags & FIDFD_FRAME_HUNGRY))
 		err = fidfd_frames_grow(rp, min_t(u32, 2 * rp->rx.buffers,
 						  FIDFD_MAX_BUFFERS));
-	/*
-	 * If a post failed, deliver the frames in the CQ before failing the
-	 * path.
-	 */
-	rp->path.error = rp->path.error ?: err;
+	rp->path.xprt->counts->work_requests += rp->rx.owed - owed;
+	if (unlikely(err))
+		fidfd_rdma_fail_later(rp, err);
 	return 0;
 }
 
@@ -556,15 +575,14 @@ void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
  * credit, and the connecting side owes it the initial credit, which is due at
  * once.
  *
- * Context: Needs the progress lock.
+ * Context: The path's setup work.
  * Return: 0, -ENOMEM, or -ECONNRESET if a post fails.
  */
 int fidfd_frames_start(struct fidfd_rdma_path *rp)
 {
-	bool accepts = rp->path.state == FIDFD_PATH_ACCEPTING;
+	bool accepts = rp->cm.accepts;
 	int err = fidfd_frames_grow(rp, FIDFD_MIN_BUFFERS);
 
-	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	rp->tx.credits = rp->iwarp && accepts ? 0 : FIDFD_MIN_BUFFERS;
 	rp->rx.owed = rp->iwarp && !accepts ? FIDFD_MIN_BUFFERS : 0;
 	return !err && rp->rx.buffers < FIDFD_MIN_BUFFERS ? -ENOMEM : err;

@@ -13,7 +13,8 @@ void fidfd_rdma_probe(struct fidfd_path *path);
 void fidfd_rdma_tick(struct fidfd_path *path);
 int fidfd_frame_parse(struct fidfd_rdma_path *rp,
 		      const struct fidfd_frame_hdr *hdr, u32 len);
-int fidfd_frame_received(struct fidfd_rdma_path *rp, const struct ib_wc *wc);
+int fidfd_frame_received(struct fidfd_rdma_path *rp,
+			 const struct fidfd_received *got);
 void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr);
 int fidfd_frames_start(struct fidfd_rdma_path *rp);
 

@@ -1,125 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Fast registrations. Every chunk gets an MR, at both ends, so that a transfer
- * is one work request with one SGE on any device. The transport context caches
- * the MRs that no path uses.
+ * is one work request with one SGE on any device. mr_pool.c allocates the MRs.
  */
-#include <linux/slab.h>
-
 #include "xprt/rdma/mr.h"
+#include "xprt/rdma/mr_pool.h"
 
-/* The cache grows to this many MRs before a valid one is mapped anew. */
+/* The cache grows to this many MRs if valid ones have to be mapped anew. */
 #define FIDFD_KEPT_MRS 16
-
-/**
- * struct fidfd_rdma_mr - a fast registration, and the chunk that it covers
- * @mr: the public part. In the cache, @mr.chunk is no longer pinned, and only
- *	records what @ibmr was mapped for.
- * @node: in the context's cache, or in a list of the path
- * @ibmr: the registration
- * @valid: @ibmr must be invalidated before it is registered again
- * @reused: it was already valid for this very chunk
- * @exposed: it has remote rights, so it must be invalidated before unpinning
- * @busy: it waits for the completion of @wr
- * @transferring: that work request is a READ or a WRITE
- * @wr: the number of a work request on the send queue
- */
-struct fidfd_rdma_mr {
-	struct fidfd_mr mr;
-	struct list_head node;
-	struct ib_mr *ibmr;
-	bool valid;
-	bool reused;
-	bool exposed;
-	bool busy;
-	bool transferring;
-	u32 wr;
-};
 
 static struct fidfd_rdma_mr *to_rdma_mr(struct fidfd_mr *mr)
 {
 	return container_of(mr, struct fidfd_rdma_mr, mr);
 }
 
-/*
- * Deregister before unpinning: until then, the PD's other QPs can use the MR.
- */
-static int fidfd_mr_destroy(struct ib_device *ibdev, void *object)
-{
-	struct fidfd_rdma_mr *rmr = object;
-	int err = fidfd_destroy_mr(rmr->ibmr);
-
-	if (err)
-		return err;
-	if (rmr->mr.chunk.pin)
-		fidfd_chunk_release(&rmr->mr.chunk);
-	kfree(rmr);
-	return 0;
-}
-
-static void fidfd_mr_teardown(struct fidfd_rdma *rdma,
-			      struct fidfd_rdma_mr *rmr,
-			      struct fidfd_teardown *td)
-{
-	list_del(&rmr->node);
-	rdma->mrs--;
-	if (!fidfd_teardown_add(td, fidfd_mr_destroy, rmr) && rmr->mr.chunk.pin)
-		fidfd_chunk_abandon(&rmr->mr.chunk);
-}
-
-/* For an MR that no work request on any QP refers to. */
-static void fidfd_mr_free(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr)
-{
-	struct fidfd_teardown td;
-
-	fidfd_teardown_init(&td, rdma->pd.ibdev);
-	fidfd_mr_teardown(rdma, rmr, &td);
-	fidfd_teardown_finish(&td);
-}
-
-/**
- * fidfd_rdma_trim() - free a transport context's cached MRs
- * @xprt: the transport context
- *
- * Context: Needs the progress lock.
- */
-void fidfd_rdma_trim(struct fidfd_xprt *xprt)
-{
-	struct fidfd_rdma *rdma = to_rdma(xprt);
-	struct fidfd_rdma_mr *rmr, *next;
-
-	lockdep_assert_held(&rdma->xprt.progress->lock);
-	list_for_each_entry_safe(rmr, next, &rdma->mr_cache, node)
-		fidfd_mr_free(rdma, rmr);
-}
-
-static struct fidfd_rdma_mr *fidfd_mr_alloc(struct fidfd_rdma *rdma)
-{
-	struct fidfd_rdma_mr *rmr = kzalloc(sizeof(*rmr), GFP_KERNEL_ACCOUNT);
-
-	if (!rmr)
-		return NULL;
-	rmr->ibmr = ib_alloc_mr(rdma->pd.ibpd, IB_MR_TYPE_MEM_REG,
-				rdma->mr_size / rdma->mr_page_size);
-	if (IS_ERR(rmr->ibmr)) {
-		kfree(rmr);
-		return NULL;
-	}
-	list_add_tail(&rmr->node, &rdma->mr_cache);
-	rdma->mrs++;
-	return rmr;
-}
-
-/* Returns the least useful cached MR, or a new one. It stays in the cache. */
+/* Returns the least useful MR of a cache that has one. It stays in the cache. */
 static struct fidfd_rdma_mr *fidfd_mr_victim(struct fidfd_rdma *rdma)
 {
-	struct fidfd_rdma_mr *rmr;
+	struct fidfd_rdma_mr *rmr =
+		list_last_entry(&rdma->mrs.cache, struct fidfd_rdma_mr, node);
 
-	if (list_empty(&rdma->mr_cache))
-		return rdma->mrs < FIDFD_MAX_KEYS ? fidfd_mr_alloc(rdma) : NULL;
-	rmr = list_last_entry(&rdma->mr_cache, struct fidfd_rdma_mr, node);
-	if (rmr->valid && rmr->mr.chunk.mapping && rdma->mrs < FIDFD_KEPT_MRS)
-		return fidfd_mr_alloc(rdma) ?: rmr;
+	if (rmr->valid && rmr->mr.chunk.mapping &&
+	    rdma->mrs.count < FIDFD_KEPT_MRS)
+		fidfd_mr_pool_grow(rdma);
 	return rmr;
 }
 
@@ -136,7 +39,7 @@ static struct fidfd_rdma_mr *fidfd_mr_lookup(struct fidfd_rdma *rdma,
 
 	if (!chunk->mapping || (chunk->flags & FIDFD_PIN_EXPOSED))
 		return NULL;
-	list_for_each_entry(rmr, &rdma->mr_cache, node) {
+	list_for_each_entry(rmr, &rdma->mrs.cache, node) {
 		const struct fidfd_chunk *old = &rmr->mr.chunk;
 
 		if (!rmr->valid || !left--)
@@ -154,11 +57,11 @@ static bool fidfd_mr_map(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr,
 {
 	rmr->mr.chunk.mapping = 0;
 	if (ib_map_mr_sg(rmr->ibmr, chunk->sg, chunk->nents, NULL,
-			 rdma->mr_page_size) != chunk->nents ||
+			 rdma->mrs.page_size) != chunk->nents ||
 	    rmr->ibmr->length != chunk->len)
 		return false;
 	/* Hide our DMA addresses: the peer learns only the offset in a page. */
-	rmr->ibmr->iova &= rdma->mr_page_size - 1;
+	rmr->ibmr->iova &= rdma->mrs.page_size - 1;
 	return true;
 }
 
@@ -169,7 +72,7 @@ static struct fidfd_rdma_mr *fidfd_mr_for(struct fidfd_rdma *rdma,
 	struct fidfd_rdma_mr *kept = fidfd_mr_lookup(rdma, chunk);
 	struct fidfd_rdma_mr *rmr = kept ?: fidfd_mr_victim(rdma);
 
-	if (!rmr || (!kept && !fidfd_mr_map(rdma, rmr, chunk)))
+	if (!kept && !fidfd_mr_map(rdma, rmr, chunk))
 		return NULL;
 	rmr->reused = kept;
 	return rmr;
@@ -189,8 +92,10 @@ static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 	lockdep_assert_held(&rdma->xprt.progress->lock);
 	if (rp->path.mrs >= FIDFD_PATH_MRS)
 		return ERR_PTR(-ENOBUFS);
+	if (list_empty(&rdma->mrs.cache))
+		return ERR_PTR(fidfd_mr_pool_wait(rp));
 	err = fidfd_chunk_pin(mem, span->ubuf, span->offset, span->len,
-			      PFN_DOWN(rdma->mr_size),
+			      PFN_DOWN(rdma->mrs.size),
 			      flags | (span->incoming ? FIDFD_PIN_WRITE : 0),
 			      &chunk);
 	if (err)
@@ -376,9 +281,9 @@ bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 	/* It has no remote rights, so it may stay valid while unpinned. */
 	fidfd_chunk_release(&mr->chunk);
 	if (rmr->valid)
-		list_move(&rmr->node, &rdma->mr_cache);
+		list_move(&rmr->node, &rdma->mrs.cache);
 	else
-		list_move_tail(&rmr->node, &rdma->mr_cache);
+		list_move_tail(&rmr->node, &rdma->mrs.cache);
 	path->mrs--;
 	return true;
 }
@@ -421,15 +326,8 @@ void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
  */
 void fidfd_mrs_destroy(struct fidfd_rdma_path *rp)
 {
-	struct fidfd_rdma_mr *rmr, *next;
-
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	list_splice_init(&rp->busy_mrs, &rp->idle_mrs);
-	list_for_each_entry_safe(rmr, next, &rp->idle_mrs, node) {
-		if (fidfd_teardown_blocked(&rp->remains))
-			fidfd_mr_teardown(fidfd_rdma_of(rp), rmr, &rp->remains);
-		else
-			fidfd_mr_free(fidfd_rdma_of(rp), rmr);
-	}
+	fidfd_mr_pool_discard(fidfd_rdma_of(rp), &rp->idle_mrs, &rp->remains);
 	rp->path.mrs = 0;
 }

@@ -5,7 +5,6 @@
 
 #include "xprt/rdma/path.h"
 
-void fidfd_rdma_trim(struct fidfd_xprt *xprt);
 struct fidfd_mr *fidfd_rdma_mr_export(struct fidfd_path *path,
 				      const struct fidfd_span *span);
 struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,

@@ -25,7 +25,41 @@ void fidfd_rdma_fail(struct fidfd_rdma_path *rp, int err)
 		list_add(&rp->tx.open->node, &rp->tx.free);
 		rp->path.open.buf = NULL;
 	}
+	fidfd_rdma_await(rp, false);
+	list_del_init(&rp->drain_node);
+	list_del_init(&rp->mr_node);
 	queue_work(fidfd_cm_wq, &rp->cm.teardown);
+}
+
+/**
+ * fidfd_rdma_drain() - have the CQ handle all of a path's completions so far
+ * @rp: a path that is up and has an error, or whose QP is destroyed
+ *
+ * The first is then failed. The second gives up its slot, and its cm work runs.
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_drain(struct fidfd_rdma_path *rp)
+{
+	if (!list_empty(&rp->drain_node))
+		return;
+	rp->drain_from = rp->cq->polls;
+	list_add_tail(&rp->drain_node, &rp->cq->draining);
+	fidfd_rdma_cq_schedule(rp->cq);
+}
+
+/**
+ * fidfd_rdma_fail_later() - fail a path, once what has arrived is delivered
+ * @rp: the path; one that is not up yet fails when it comes up
+ * @err: the negative errno for path->error, unless it has one
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_fail_later(struct fidfd_rdma_path *rp, int err)
+{
+	rp->path.error = rp->path.error ?: err;
+	if (rp->path.state == FIDFD_PATH_UP)
+		fidfd_rdma_drain(rp);
 }
 
 /**
@@ -33,8 +67,7 @@ void fidfd_rdma_fail(struct fidfd_rdma_path *rp, int err)
  * @rp: the path
  * @wr: the first of the chain
  *
- * If the post fails, the poll work fails the path, after it has delivered the
- * completions that came before.
+ * If the post fails, so does the path, after the completions that came before.
  *
  * Context: Needs the progress lock.
  * Return: 0, -ECONNRESET if the path is not up, or the driver's error.
@@ -48,7 +81,7 @@ int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr)
 	if (rp->path.state != FIDFD_PATH_UP)
 		return -ECONNRESET;
 	for (each = wr; each; each = each->next) {
-		each->wr_id = FIDFD_SEND_WR_ID | rp->tx.wrs_posted++;
+		each->wr_id = rp->wr_id | FIDFD_SEND_WR_ID | rp->tx.wrs_posted++;
 		rp->path.xprt->counts->work_requests++;
 	}
 
@@ -56,13 +89,7 @@ int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr)
 	local_bh_disable();
 	err = ib_post_send(rp->qp, wr, NULL);
 	local_bh_enable();
-	if (unlikely(err)) {
-		/*
-		 * The QP has failed, but its CQ may hold earlier completions.
-		 */
-		rp->path.error = rp->path.error ?: -ECONNRESET;
-		fidfd_progress_schedule(rp->path.xprt->progress,
-					&rp->poll_work);
-	}
+	if (unlikely(err))
+		fidfd_rdma_fail_later(rp, -ECONNRESET);
 	return err;
 }

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The structs of the RC transport, which all its files share. A path is one RC
- * QP, with its own CQ and cm id. The progress lock guards every field, unless
- * its description says otherwise.
+ * QP with its cm id, and an endpoint's paths share a CQ. The progress lock guards
+ * every field, unless its description says otherwise.
  */
 #ifndef FIDFD_XPRT_RDMA_PATH_H
 #define FIDFD_XPRT_RDMA_PATH_H
@@ -26,33 +26,94 @@
 
 #define FIDFD_POLL_BATCH 8
 
-#define FIDFD_RECV_WR_ID U64_MAX
 /*
- * A send's id is this bit plus its number. The bit is set because bnxt_re keeps
- * one 32-bit id for itself, and drops its completions.
+ * The upper half of a work request's id names the path's slot in its CQ, and the
+ * lower half is a send's number. One of these bits is always set, because
+ * bnxt_re keeps a 32-bit id for itself and drops its completions.
  */
 #define FIDFD_SEND_WR_ID BIT_ULL(32)
+#define FIDFD_RECV_WR_ID BIT_ULL(33)
+#define FIDFD_WR_ID_SLOT_SHIFT 34
+
+/**
+ * struct fidfd_mr_pool - the MRs of a transport context
+ * @cache: those that no path uses; the valid ones first, most recent first
+ * @count: MRs in all, cached or in use
+ * @size: bytes that one can cover
+ * @page_size: the size of its pages
+ * @waiters: paths that wait for @refill
+ * @refilling: from when @refill is asked for MRs until @refilled has run
+ * @exhausted: the device has just refused one, so @waiters must do without
+ * @lock: guards the next three
+ * @wanted: how many MRs @refill is to allocate
+ * @fresh: those that it has allocated
+ * @surplus: those that it is to free
+ * @refill: makes those firmware commands, without the progress lock
+ * @refilled: moves @fresh to @cache, and lets @waiters go on
+ */
+struct fidfd_mr_pool {
+	struct list_head cache;
+	u32 count;
+	u32 size;
+	u32 page_size;
+	struct list_head waiters;
+	bool refilling;
+	bool exhausted;
+	spinlock_t lock; /* see above */
+	u32 wanted;
+	struct list_head fresh;
+	struct list_head surplus;
+	struct work_struct refill;
+	struct fidfd_work refilled;
+};
 
 /**
  * struct fidfd_rdma - the RC transport context
  * @xprt: the public part
  * @pd: its device and PD
- * @mr_cache: MRs that no path uses; the valid ones first, most recent first
- * @mrs: MRs in all, cached or in use
- * @mr_size: bytes that one MR can cover
- * @mr_page_size: the size of an MR's pages
- * @buffers: frame buffers of all its paths
+ * @setup: guards @cqs, the taking of their slots and the PD's allocation. It is
+ *	held across firmware commands, so the data path never takes it.
+ * @cqs: its CQs, oldest first
+ * @mrs: its MRs
+ * @buffers: frame buffers of all its paths; needs no lock
  * @wcs: for polling; on the stack they would be zeroed each time
  */
 struct fidfd_rdma {
 	struct fidfd_xprt xprt;
 	struct fidfd_pd pd;
-	struct list_head mr_cache;
-	u32 mrs;
-	u32 mr_size;
-	u32 mr_page_size;
-	u32 buffers;
+	struct mutex setup; /* see above */
+	struct list_head cqs;
+	struct fidfd_mr_pool mrs;
+	atomic_t buffers;
 	struct ib_wc wcs[FIDFD_POLL_BATCH];
+};
+
+/**
+ * struct fidfd_rdma_cq - a device CQ, for both directions of several paths
+ * @node: in its context's list
+ * @rdma: that context
+ * @ibcq: the CQ
+ * @work: polls it
+ * @armed: the IB_CQ_* event that it is armed for, or 0; its handler clears this
+ * @awaiting: paths that need an interrupt for every completion
+ * @busy_until: a spinner polls it until this jiffy, unless more completes
+ * @polls: counts the runs of @work
+ * @draining: paths that wait until their completions so far are handled
+ * @slots: the length of @paths. The CQ has room for all that they can post.
+ * @paths: NULL for a free slot
+ */
+struct fidfd_rdma_cq {
+	struct list_head node;
+	struct fidfd_rdma *rdma;
+	struct ib_cq *ibcq;
+	struct fidfd_work work;
+	int armed;
+	u32 awaiting;
+	unsigned long busy_until;
+	u32 polls;
+	struct list_head draining;
+	u32 slots;
+	struct fidfd_rdma_path *paths[];
 };
 
 /**
@@ -82,6 +143,7 @@ struct fidfd_frame {
  * @credits: the peer's buffers that we may fill
  * @probe_wr: the number of the last probe's work request
  * @probing: that probe is outstanding
+ * @max_inline: a frame up to this long is copied into its work request
  */
 struct fidfd_rdma_tx {
 	struct fidfd_frame *open;
@@ -93,6 +155,15 @@ struct fidfd_rdma_tx {
 	u32 credits;
 	u32 probe_wr;
 	bool probing;
+	u32 max_inline;
+};
+
+/* What matters of a receive's struct ib_wc. */
+struct fidfd_received {
+	u32 len;
+	__be32 imm;
+	bool has_imm;
+	bool is_send;
 };
 
 /**
@@ -102,6 +173,8 @@ struct fidfd_rdma_tx {
  * @owed: buffers for which the peer has not been sent credit yet
  * @seq: the number that the next frame must have
  * @pinged: the peer has asked for a frame in return
+ * @early_count: frames that have overtaken the end of the handshake
+ * @early: their completions
  */
 struct fidfd_rdma_rx {
 	struct list_head posted;
@@ -109,6 +182,8 @@ struct fidfd_rdma_rx {
 	u32 owed;
 	u32 seq;
 	bool pinged;
+	u8 early_count;
+	struct fidfd_received early[FIDFD_MIN_BUFFERS];
 };
 
 /**
@@ -125,9 +200,12 @@ struct fidfd_rdma_rx {
  * @charged: the QP counts against its user's limit
  * @reads: RDMA READs that we may have outstanding
  * @peer_reads: RDMA READs that the peer may have outstanding
+ * @accepts: we are the side that accepts
+ * @answer: then, our private data
  * @work: acts on @events
- * @connect_work: calls rdma_connect()
- * @teardown: destroys the cm id, the QP and the CQ
+ * @setup: creates the QP, and connects or accepts. Until the path is up or
+ *	destroyed, it owns the QP, the buffers and the credit.
+ * @teardown: destroys the cm id and the QP
  */
 struct fidfd_rdma_cm {
 	spinlock_t lock; /* see above */
@@ -142,8 +220,10 @@ struct fidfd_rdma_cm {
 	bool charged;
 	u8 reads;
 	u8 peer_reads;
+	bool accepts;
+	struct fidfd_private_data answer;
 	struct fidfd_work work;
-	struct work_struct connect_work;
+	struct work_struct setup;
 	struct work_struct teardown;
 };
 
@@ -151,9 +231,14 @@ struct fidfd_rdma_cm {
  * struct fidfd_rdma_path - a path over one RC QP
  * @path: the public part
  * @qp: created once the route is known
- * @cq: the QP's own, for both directions
+ * @cq: where it has a slot, or NULL
+ * @wr_id: that slot, as in the ids of its work requests
  * @iwarp: the device's port is iWARP
- * @poll_work: polls @cq; scheduled by its interrupt
+ * @solicits: the peer marks its urgent frames
+ * @awaits: it is counted in @cq->awaiting
+ * @drain_node: in @cq->draining, or empty
+ * @drain_from: @cq->polls when it joined that list
+ * @mr_node: among the waiters for an MR, or empty
  * @tx: the send side
  * @rx: the receive side
  * @busy_mrs: MRs that wait for a completion, oldest first
@@ -165,9 +250,14 @@ struct fidfd_rdma_cm {
 struct fidfd_rdma_path {
 	struct fidfd_path path;
 	struct ib_qp *qp;
-	struct ib_cq *cq;
+	struct fidfd_rdma_cq *cq;
+	u64 wr_id;
 	bool iwarp;
-	struct fidfd_work poll_work;
+	bool solicits;
+	bool awaits;
+	struct list_head drain_node;
+	u32 drain_from;
+	struct list_head mr_node;
 	struct fidfd_rdma_tx tx;
 	struct fidfd_rdma_rx rx;
 	struct list_head busy_mrs;
@@ -199,6 +289,27 @@ static inline struct ib_device *fidfd_rdma_dev(const struct fidfd_rdma_path *rp)
 	return fidfd_rdma_of(rp)->pd.ibdev;
 }
 
+static inline void fidfd_rdma_cq_schedule(struct fidfd_rdma_cq *cq)
+{
+	fidfd_progress_schedule(cq->rdma->xprt.progress, &cq->work);
+}
+
+/*
+ * Says whether the path's progress depends on a completion that is not
+ * solicited, such as that of our own READ.
+ */
+static inline void fidfd_rdma_await(struct fidfd_rdma_path *rp, bool awaits)
+{
+	if (likely(rp->awaits == awaits))
+		return;
+	rp->awaits = awaits;
+	rp->cq->awaiting += awaits ? 1 : -1;
+	if (awaits && READ_ONCE(rp->cq->armed) == IB_CQ_SOLICITED)
+		fidfd_rdma_cq_schedule(rp->cq);
+}
+
+void fidfd_rdma_drain(struct fidfd_rdma_path *rp);
+void fidfd_rdma_fail_later(struct fidfd_rdma_path *rp, int err);
 void fidfd_rdma_fail(struct fidfd_rdma_path *rp, int err);
 int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr);
 

@@ -13,19 +13,18 @@ static void fidfd_pd_evict(struct fidfd_attachment *att)
 }
 
 /**
- * fidfd_pd_open() - attach to the domain's device and allocate a PD
+ * fidfd_pd_open() - attach to the domain's device
  * @pd: the context's PD
  * @xprt: the transport context that embeds @pd
  *
  * From the moment of attaching, @xprt->evict() may be called.
  *
  * Context: Needs the progress lock.
- * Return: 0, -ENODEV if the device is going, or -ENOMEM.
+ * Return: 0, or -ENODEV if the device is going.
  */
 int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 {
 	struct fidfd_domain *domain = xprt->progress->domain;
-	struct ib_pd *ibpd;
 	int err;
 
 	pd->xprt = xprt;
@@ -34,11 +33,22 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 	if (err)
 		return err;
 	pd->ibdev = fidfd_attachment_ibdev(&pd->attachment);
-	ibpd = ib_alloc_pd(pd->ibdev, 0);
-	if (IS_ERR(ibpd)) {
-		fidfd_detach(&pd->attachment);
+	return 0;
+}
+
+/**
+ * fidfd_pd_alloc() - allocate the PD, unless that has been done
+ * @pd: an open context's PD
+ *
+ * Context: May sleep. The caller keeps two calls apart.
+ * Return: 0 or -ENOMEM.
+ */
+int fidfd_pd_alloc(struct fidfd_pd *pd)
+{
+	struct ib_pd *ibpd = pd->ibpd ?: ib_alloc_pd(pd->ibdev, 0);
+
+	if (IS_ERR(ibpd))
 		return -ENOMEM;
-	}
 	pd->ibpd = ibpd;
 	return 0;
 }
@@ -53,7 +63,8 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
  */
 void fidfd_pd_close(struct fidfd_pd *pd)
 {
-	fidfd_teardown_pd(pd->ibpd);
+	if (pd->ibpd)
+		fidfd_teardown_pd(pd->ibpd);
 	pd->ibpd = NULL;
 	fidfd_detach(&pd->attachment);
 }

@@ -23,6 +23,7 @@ struct fidfd_pd {
 };
 
 int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt);
+int fidfd_pd_alloc(struct fidfd_pd *pd);
 void fidfd_pd_close(struct fidfd_pd *pd);
 u32 fidfd_pd_vector(const struct fidfd_pd *pd);
 

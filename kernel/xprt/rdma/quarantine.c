@@ -236,7 +236,7 @@ static int fidfd_destroy_cq(struct ib_device *ibdev, void *cq)
 }
 
 /**
- * fidfd_teardown_qp() - destroy a QP, and then its own CQ
+ * fidfd_teardown_qp() - destroy a QP, and then a CQ that no other QP uses
  * @td: the teardown
  * @qp: the QP, or NULL
  * @cq: its CQ, or NULL

@@ -1,15 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The RC transport: its operations table and its transport context. Calls go
- * from cm.c to qp.c, from both to frames.c and mr.c, and from all to path.c.
+ * from cm.c through qp.c and cq.c to frames.c and mr.c, on to mr_pool.c, and from
+ * all to path.c.
  */
 #include <linux/slab.h>
 
 #include "xprt/rdma/cm.h"
-#include "xprt/rdma/device.h"
+#include "xprt/rdma/cq.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
+#include "xprt/rdma/mr_pool.h"
 
 static struct fidfd_xprt *fidfd_rdma_create(void)
 {
@@ -18,7 +20,8 @@ static struct fidfd_xprt *fidfd_rdma_create(void)
 	if (!rdma)
 		return NULL;
 	rdma->xprt.ops = &fidfd_rdma_xprt;
-	INIT_LIST_HEAD(&rdma->mr_cache);
+	mutex_init(&rdma->setup);
+	INIT_LIST_HEAD(&rdma->cqs);
 	return &rdma->xprt;
 }
 
@@ -32,22 +35,23 @@ static int fidfd_rdma_open(struct fidfd_xprt *xprt)
 	struct fidfd_rdma *rdma = to_rdma(xprt);
 	int err = fidfd_pd_open(&rdma->pd, xprt);
 
-	if (err)
-		return err;
-	rdma->mr_page_size = fidfd_device_page_size(rdma->pd.ibdev);
-	rdma->mr_size = fidfd_device_mr_size(rdma->pd.ibdev);
-	return 0;
+	if (!err)
+		fidfd_mr_pool_open(rdma);
+	return err;
 }
 
 static void fidfd_rdma_close(struct fidfd_xprt *xprt)
 {
-	fidfd_rdma_trim(xprt);
-	fidfd_pd_close(&to_rdma(xprt)->pd);
+	struct fidfd_rdma *rdma = to_rdma(xprt);
+
+	fidfd_mr_pool_close(rdma);
+	fidfd_rdma_cqs_destroy(rdma);
+	fidfd_pd_close(&rdma->pd);
 }
 
 static u64 fidfd_rdma_buffer_bytes(const struct fidfd_xprt *xprt)
 {
-	return (u64)to_rdma(xprt)->buffers * FIDFD_FRAME_SIZE;
+	return (u64)atomic_read(&to_rdma(xprt)->buffers) * FIDFD_FRAME_SIZE;
 }
 
 static void fidfd_rdma_disconnect(struct fidfd_path *path, int err)

@@ -450,7 +450,7 @@ static int fidfd_ud_open(struct fidfd_xprt *xprt)
 
 	if (err)
 		return err;
-	err = fidfd_ud_place(ud);
+	err = fidfd_pd_alloc(&ud->pd) ?: fidfd_ud_place(ud);
 	if (err)
 		fidfd_pd_close(&ud->pd);
 	return err;

@@ -175,7 +175,8 @@ static __always_inline int fidfd_cq_peek(const struct fidfd_cq_reader *cq,
 		__fidfd_assume((int)filled > 0);
 		return filled;
 	}
-	if (!filled && !__atomic_load_n(&cq->ring->flags, __ATOMIC_RELAXED))
+	if (!filled && !(__atomic_load_n(&cq->ring->flags, __ATOMIC_RELAXED) &
+			 ~FIDFD_RING_POLL))
 		return -EAGAIN;
 	return 0;
 }
