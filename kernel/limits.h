@@ -7,11 +7,11 @@
 
 /* clang-format off */
 
-/* For each user; the first three are defaults of module parameters */
+/* For each user; the first four are defaults of module parameters */
 #define FIDFD_MAX_OBJECTS	SZ_1M
 #define FIDFD_MAX_CHANNELS	65536
 #define FIDFD_MAX_LINGERING	4096
-#define FIDFD_MAX_FAULT_WORKERS	8
+#define FIDFD_MAX_WORKERS	8192
 #define FIDFD_MAX_SUBSCRIBERS	16
 
 /* Queues */
@@ -23,6 +23,8 @@
 #define FIDFD_MAX_TRIGGERS	65536
 
 /* For each domain */
+#define FIDFD_MAX_EP_WORKERS	4
+#define FIDFD_MAX_FAULT_WORKERS	8
 #define FIDFD_MAX_REGIONS	SZ_1M
 #define FIDFD_MAX_AV_SIZE	SZ_16M
 #define FIDFD_MAX_CACHE_ENTRIES	65536

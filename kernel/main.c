@@ -6,6 +6,7 @@
 #include <linux/miscdevice.h>
 #include <linux/module.h>
 
+#include "core/worker.h"
 #include "diag/netlink.h"
 #include "ep/fabric.h"
 #include "proto/proto.h"
@@ -75,6 +76,7 @@ static void __exit fidfd_exit(void)
 	 */
 	fidfd_device_exit();
 	fidfd_fabrics_await();
+	fidfd_workers_await();
 	fidfd_proto_caches_exit();
 	fidfd_xprt_exit();
 	fidfd_memory_exit();

@@ -12,6 +12,7 @@
 
 #include "core/object.h"
 #include "core/user.h"
+#include "core/worker.h"
 #include "core/workqueue.h"
 
 struct fidfd_attachment;
@@ -66,7 +67,8 @@ struct fidfd_domain_ops {
  * @mm: the owner, held by mmgrab()
  * @uid: the owner's effective uid
  * @pid: the owner's process
- * @mem: its pins, regions and fault worker
+ * @mem: its pins, regions and page faults
+ * @workers: the threads that work for it
  * @cpus: where its work may run
  * @lock: guards @objects, @past_calls and the change of @dead
  * @objects: its endpoints, CQs, counters and poll sets
@@ -87,6 +89,7 @@ struct fidfd_domain {
 	kuid_t uid;
 	struct pid *pid;
 	struct fidfd_mem *mem;
+	struct fidfd_workers *workers;
 	cpumask_var_t cpus;
 	struct mutex lock; /* see above */
 	struct list_head objects;
@@ -131,13 +134,6 @@ static inline void fidfd_handle_unuse(struct fidfd_domain *domain)
 }
 
 int fidfd_domain_cpu(const struct fidfd_domain *domain);
-
-/* Queues @work on one of the owner's CPUs. Any context. */
-static inline bool fidfd_domain_queue(const struct fidfd_domain *domain,
-				      struct work_struct *work)
-{
-	return queue_work_on(fidfd_domain_cpu(domain), fidfd_wq, work);
-}
 
 /*
  * An object belongs to the owner of its domain, or else to its fabric's opener.

@@ -19,6 +19,8 @@
 
 /* Work items run before one unlock. Each item bounds its own time. */
 #define FIDFD_PROGRESS_BUDGET 32
+/* A worker also ends its turn this long after the turn's first item. */
+#define FIDFD_WORKER_TURN_NS (500 * NSEC_PER_USEC)
 /* The flush timer is postponed for at most this many times its own delay. */
 #define FIDFD_FLUSH_TIMER_GRACE 4
 
@@ -28,10 +30,7 @@ static void fidfd_progress_queue_worker(struct fidfd_progress *progress)
 	if (progress->worker_queued || !refcount_inc_not_zero(&progress->refs))
 		return;
 	progress->worker_queued = true;
-	if (progress->cpu >= 0 && cpu_online(progress->cpu))
-		queue_work_on(progress->cpu, fidfd_wq, &progress->worker);
-	else
-		fidfd_domain_queue(progress->domain, &progress->worker);
+	fidfd_job_queue(&progress->worker);
 }
 
 static void fidfd_progress_want(struct fidfd_progress *progress,
@@ -255,15 +254,30 @@ void fidfd_progress_cancel(struct fidfd_progress *progress,
 	spin_unlock_irq(&progress->ready_lock);
 }
 
+/* Most turns have one item, and so never read the clock. */
+static bool fidfd_progress_turn_is_over(u64 *deadline)
+{
+	u64 now;
+
+	if (!(current->flags & PF_KTHREAD))
+		return false;
+	now = local_clock();
+	if (!*deadline)
+		*deadline = now + FIDFD_WORKER_TURN_NS;
+	return now > *deadline;
+}
+
 /* Runs up to @budget ready items, and leaves any others to the worker. */
 static noinline void fidfd_progress_run_ready(struct fidfd_progress *progress,
 					      unsigned int budget)
 {
-	struct fidfd_work *work;
+	struct fidfd_work *work = NULL;
+	u64 deadline = 0;
 
 	lockdep_assert_held(&progress->ready_lock);
 	while (!list_empty(&progress->ready)) {
-		if (!budget--) {
+		if (!budget-- ||
+		    (work && fidfd_progress_turn_is_over(&deadline))) {
 			fidfd_progress_queue_worker(progress);
 			break;
 		}
@@ -332,7 +346,7 @@ void fidfd_progress_run(struct fidfd_progress *progress)
 	fidfd_progress_run_and_unlock(progress, true);
 }
 
-static void fidfd_progress_worker(struct work_struct *worker)
+static void fidfd_progress_worker(struct fidfd_job *worker)
 {
 	struct fidfd_progress *progress =
 		container_of(worker, struct fidfd_progress, worker);
@@ -476,6 +490,7 @@ void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 		progress->cqs[i].cq = new[i];
 	}
 	WRITE_ONCE(progress->cpu, ops->cq_cpu(ops->cq_cpu(rx) < 0 ? tx : rx));
+	fidfd_job_set_cpu(&progress->worker, progress->cpu);
 	spin_unlock_irq(&progress->ready_lock);
 
 	for (i = 0; i < ARRAY_SIZE(old); i++)
@@ -486,6 +501,19 @@ void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 	fidfd_progress_end_lease(progress);
 	fidfd_progress_undefer(progress);
 	fidfd_progress_hand_over(progress);
+	spin_unlock_irq(&progress->ready_lock);
+}
+
+/**
+ * fidfd_progress_close() - leave the work from now on to the domain's closer
+ * @progress: the progress context, whose last endpoint is being closed
+ *
+ * Context: Process context. Takes the ready_lock.
+ */
+void fidfd_progress_close(struct fidfd_progress *progress)
+{
+	spin_lock_irq(&progress->ready_lock);
+	fidfd_job_close(&progress->worker);
 	spin_unlock_irq(&progress->ready_lock);
 }
 
@@ -518,7 +546,9 @@ struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 	progress->worker_cpu = -1;
 	progress->cqs[0].progress = progress;
 	progress->cqs[1].progress = progress;
-	INIT_WORK(&progress->worker, fidfd_progress_worker);
+	fidfd_job_init(&progress->worker,
+		       fidfd_worker_for_progress(domain->workers, -1),
+		       fidfd_progress_worker);
 	timer_setup(&progress->defer_timer, fidfd_progress_defer_timer,
 		    0);
 	hrtimer_setup(&progress->reader_timer, fidfd_progress_reader_timer,

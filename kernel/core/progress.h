@@ -132,7 +132,7 @@ struct fidfd_progress {
 	struct fidfd_task_work cqs[2];
 	int cpu;
 	int worker_cpu;
-	struct work_struct worker;
+	struct fidfd_job worker;
 	struct hrtimer reader_timer;
 	u64 timer_due;
 	struct timer_list defer_timer;
@@ -246,6 +246,7 @@ void fidfd_progress_cancel(struct fidfd_progress *progress,
 
 void fidfd_progress_set_cqs(struct fidfd_progress *progress,
 			    struct fidfd_cq *rx, struct fidfd_cq *tx);
+void fidfd_progress_close(struct fidfd_progress *progress);
 
 /*
  * The owner has posted or received something, and will probably wait for more.

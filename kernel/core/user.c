@@ -14,6 +14,7 @@ static unsigned int fidfd_user_limits[FIDFD_RES_COUNT] = {
 	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
 	[FIDFD_RES_PATHS] = FIDFD_MAX_CHANNELS,
 	[FIDFD_RES_LINGERING] = FIDFD_MAX_LINGERING,
+	[FIDFD_RES_WORKERS] = FIDFD_MAX_WORKERS,
 };
 
 module_param_named(user_objects, fidfd_user_limits[FIDFD_RES_OBJECTS], uint,
@@ -25,6 +26,9 @@ MODULE_PARM_DESC(user_channels, "Channels (QPs) that a user may have");
 module_param_named(user_lingering, fidfd_user_limits[FIDFD_RES_LINGERING], uint,
 		   0644);
 MODULE_PARM_DESC(user_lingering, "A user's closed endpoints that may linger");
+module_param_named(user_workers, fidfd_user_limits[FIDFD_RES_WORKERS], uint,
+		   0644);
+MODULE_PARM_DESC(user_workers, "Kernel threads that may work for a user");
 
 static DEFINE_SPINLOCK(fidfd_users_lock); /* guards fidfd_users */
 static DEFINE_HASHTABLE(fidfd_users, 6);

@@ -11,13 +11,14 @@ enum fidfd_resource {
 	FIDFD_RES_OBJECTS,
 	FIDFD_RES_PATHS,
 	FIDFD_RES_LINGERING,
+	FIDFD_RES_WORKERS,
 	FIDFD_RES_COUNT,
 };
 
 /**
  * struct fidfd_user - what one uid holds, across its processes
  * @node: in the table of users, under that table's lock
- * @refs: one for each fabric
+ * @refs: one for each fabric, and for the workers of each domain
  * @uid: the user
  * @used: for each enum fidfd_resource
  */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The module's workqueues. Work on one may wait for work on another, which is
- * why there are four.
+ * why there are several.
  */
 #ifndef FIDFD_CORE_WORKQUEUE_H
 #define FIDFD_CORE_WORKQUEUE_H
@@ -10,6 +10,9 @@
 
 /* For short work that may sleep but never waits for user space or a peer. */
 extern struct workqueue_struct *fidfd_wq;
+
+/* For moving workers between cgroups, which waits for work on fidfd_wq. */
+extern struct workqueue_struct *fidfd_watch_wq;
 
 /* For MRs and for destroying QPs, which wait only for the RDMA stack. */
 extern struct workqueue_struct *fidfd_cm_wq;

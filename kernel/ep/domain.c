@@ -105,6 +105,9 @@ static void fidfd_domain_shutdown(struct fidfd_obj *obj)
 	mutex_lock(&domain->lock);
 	if (!domain->dead) {
 		WRITE_ONCE(domain->dead, true);
+		/* A throttled worker may hold a lock that hanging up needs. */
+		if (domain->workers)
+			fidfd_watch_end(&domain->workers->watch);
 		fidfd_domain_hangup(domain, true);
 		fidfd_domain_hangup(domain, false);
 		/* The endpoints have released every chunk by now. */
@@ -218,7 +221,7 @@ static void fidfd_domain_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show(r, PINNED_BYTES, stats.out_pinned_bytes);
 	fidfd_show(r, CACHE_ENTRIES, stats.out_cache_entries);
 	fidfd_show(r, FAULTS, stats.out_faults);
-	fidfd_show(r, WORKER_NS, fidfd_mem_worker_ns(domain->mem));
+	fidfd_show(r, WORKER_NS, fidfd_workers_ns(domain->workers));
 	fidfd_totals_show(domain, r);
 }
 
@@ -241,6 +244,8 @@ static void fidfd_domain_free(struct fidfd_obj *obj)
 
 	if (domain->mem)
 		fidfd_mem_destroy(domain->mem);
+	if (domain->workers)
+		fidfd_workers_put(domain->workers);
 	xa_destroy(&domain->avs);
 	free_cpumask_var(domain->cpus);
 	put_pid(domain->pid);
@@ -288,6 +293,7 @@ static int fidfd_domain_start(struct fidfd_domain *domain,
 		.arg = domain,
 		.count_write = fidfd_domain_count_write,
 	};
+	struct fidfd_workers *workers;
 	struct fidfd_mem *mem;
 	int err;
 
@@ -296,6 +302,12 @@ static int fidfd_domain_start(struct fidfd_domain *domain,
 		err = fidfd_domain_attach(domain, &attr);
 	if (err)
 		return err;
+	workers = fidfd_workers_create(domain->obj.fabric->user->uid,
+				       domain->cpus);
+	if (IS_ERR(workers))
+		return PTR_ERR(workers);
+	domain->workers = workers;
+	attr.workers = workers;
 	mem = fidfd_mem_create(&attr);
 	if (IS_ERR(mem))
 		return PTR_ERR(mem);

@@ -242,6 +242,23 @@ static void fidfd_ep_linger(struct fidfd_ep *ep)
 	fidfd_conns_schedule(&ep->proto.conns);
 }
 
+/*
+ * Closing and lingering must not wait for a cgroup's quota, so the closer takes
+ * over. The worker may have been throttled with the progress lock held.
+ */
+static void fidfd_ep_leave_worker(struct fidfd_ep *ep)
+{
+	struct fidfd_watch *watch = &ep->obj.domain->workers->watch;
+	struct fidfd_progress *progress = fidfd_ep_progress(ep);
+
+	if (!ep->shared_rx)
+		fidfd_progress_close(progress);
+	fidfd_watch_unthrottle(watch);
+	fidfd_progress_lock(progress);
+	fidfd_watch_throttle(watch);
+	fidfd_progress_unlock(progress);
+}
+
 /**
  * fidfd_ep_retire() - close an endpoint
  * @obj: the endpoint, which has lost its last use
@@ -255,6 +272,7 @@ void fidfd_ep_retire(struct fidfd_obj *obj)
 
 	mutex_lock(&ep->setup);
 	progress = fidfd_ep_progress(ep);
+	fidfd_ep_leave_worker(ep);
 	fidfd_ep_withdraw(ep);
 	/* The fd still has its use unless the program called FIDFD_CLOSE. */
 	fidfd_ep_quiesce(ep, FIDFD_EP_CLOSED, obj->file_use);

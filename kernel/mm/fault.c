@@ -2,7 +2,7 @@
 /*
  * The fault workers bring in the pages that a copy or a pin found missing, so
  * that progress never waits for a page. A fault on FUSE or NFS may never end,
- * so each user has a separate pool of workers, and a worker in a fault holds
+ * so each domain has a separate pool of workers, and a worker in a fault holds
  * only memory and a module reference. Cancelling sends the worker SIGKILL,
  * which ends the wait as it would for a process. If the file system ignores the
  * signal, nobody waits for the worker.
@@ -22,46 +22,39 @@
 #define FIDFD_OWNER_CHECK_PERIOD (HZ / 4)
 
 /**
- * struct fidfd_fault_worker - one of a user's workers; under the pool's lock
- * @work: runs it
+ * struct fidfd_fault_worker - one of a domain's workers; under the pool's lock
+ * @job: takes one fault; has no worker until it is first needed
  * @pool: whose it is
- * @busy: @work is queued or running
+ * @busy: @job is queued or running, and holds references to the pool's mem and
+ *	workers
  * @task: the thread that runs it, for SIGKILL
  * @fault: what it is working for, unless that has been cancelled
- * @mem: whose address space it has borrowed; not under the lock
  * @owner_work: checks periodically, during a fault, whether the owner has exited
  */
 struct fidfd_fault_worker {
-	struct work_struct work;
+	struct fidfd_job job;
 	struct fidfd_fault_pool *pool;
 	bool busy;
 	struct task_struct *task;
 	struct fidfd_fault *fault;
-	struct fidfd_mem *mem;
 	struct delayed_work owner_work;
 };
 
 /**
- * struct fidfd_fault_pool - one user's faults
- * @node: in fidfd_fault_pools
- * @refs: one for each domain and each busy worker
- * @uid: the user
+ * struct fidfd_fault_pool - one domain's faults
+ * @mem: the domain's memory, with which this is freed
+ * @source: where the workers come from
  * @lock: guards the rest, and every fault between start and done
  * @queue: faults that no worker has taken
  * @workers: the workers
  */
 struct fidfd_fault_pool {
-	struct list_head node;
-	refcount_t refs;
-	kuid_t uid;
+	struct fidfd_mem *mem;
+	struct fidfd_workers *source;
 	spinlock_t lock; /* see above */
 	struct list_head queue;
 	struct fidfd_fault_worker workers[FIDFD_MAX_FAULT_WORKERS];
 };
-
-static struct workqueue_struct *fidfd_fault_wq;
-static LIST_HEAD(fidfd_fault_pools);
-static DEFINE_SPINLOCK(fidfd_fault_pools_lock); /* guards the list */
 
 /*
  * A page that fork() left shared is readable, but cannot be pinned without a
@@ -146,21 +139,20 @@ static void fidfd_fault_check_owner(struct work_struct *work)
 	struct fidfd_fault_worker *worker =
 		container_of(work, struct fidfd_fault_worker, owner_work.work);
 
-	fidfd_mm_check_owner(worker->mem);
+	fidfd_mm_check_owner(worker->pool->mem);
 	queue_delayed_work(fidfd_wq, &worker->owner_work,
 			   FIDFD_OWNER_CHECK_PERIOD);
 }
 
-static int fidfd_fault_serve(struct fidfd_fault_worker *worker,
-			     struct fidfd_mem *mem)
+static int fidfd_fault_serve(struct fidfd_fault_worker *worker)
 {
+	struct fidfd_mem *mem = worker->pool->mem;
 	struct fidfd_run run;
 	int err = 0;
 	bool write;
 
 	if (!fidfd_mm_borrow(mem))
 		return -EFAULT;
-	worker->mem = mem;
 	queue_delayed_work(fidfd_wq, &worker->owner_work,
 			   FIDFD_OWNER_CHECK_PERIOD);
 
@@ -190,63 +182,80 @@ static void fidfd_fault_finish(struct fidfd_fault_worker *worker, int err)
 	fault->done(fault, err);
 }
 
-static void fidfd_fault_drain(struct fidfd_fault_worker *worker)
+/* Serves the first fault in the queue. Returns true if the worker is still busy. */
+static bool fidfd_fault_take_one(struct fidfd_fault_worker *worker)
 {
 	struct fidfd_fault_pool *pool = worker->pool;
+	bool busy;
+	int err;
 
 	spin_lock(&pool->lock);
 	worker->task = current;
-	while (!list_empty(&pool->queue)) {
-		struct fidfd_stopwatch watch;
-		struct fidfd_mem *mem;
-		int err;
-
-		fidfd_stopwatch_start(&watch);
-		worker->fault = list_first_entry(&pool->queue,
+	worker->fault = list_first_entry_or_null(&pool->queue,
 						 struct fidfd_fault, node);
+	if (worker->fault) {
 		list_del_init(&worker->fault->node);
-		mem = worker->fault->mem;
-		refcount_inc(&mem->refs);
 		spin_unlock(&pool->lock);
-
-		err = fidfd_fault_serve(worker, mem);
-		fidfd_mem_bill(mem, &watch);
-		fidfd_mem_put(mem);
-
+		err = fidfd_fault_serve(worker);
 		spin_lock(&pool->lock);
 		fidfd_fault_finish(worker, err);
 	}
-	worker->busy = false;
+	busy = !list_empty(&pool->queue);
+	worker->busy = busy;
 	spin_unlock(&pool->lock);
+	return busy;
 }
 
-static void fidfd_fault_work(struct work_struct *work)
+static void fidfd_fault_job(struct fidfd_job *job)
 {
 	struct fidfd_fault_worker *worker =
-		container_of(work, struct fidfd_fault_worker, work);
+		container_of(job, struct fidfd_fault_worker, job);
+	struct fidfd_workers *source = worker->pool->source;
 	bool held = try_module_get(THIS_MODULE);
 
 	allow_kernel_signal(SIGKILL);
-	fidfd_fault_drain(worker);
-	disallow_signal(SIGKILL);
-	fidfd_fault_pool_put(worker->pool);
-	/* Module exit destroys the workqueue, and so waits for this return. */
+	if (fidfd_fault_take_one(worker)) {
+		fidfd_job_queue(job);
+	} else {
+		fidfd_mem_put(worker->pool->mem);
+		fidfd_workers_put(source);
+	}
+	/* Module exit waits for this thread to end. */
 	if (held)
 		module_put(THIS_MODULE);
 }
 
+static int fidfd_fault_worker_init(struct fidfd_fault_pool *pool, int index)
+{
+	struct fidfd_worker *thread =
+		fidfd_worker_for_faults(pool->source, !index);
+	struct fidfd_fault_worker *worker = &pool->workers[index];
+
+	if (IS_ERR(thread))
+		return PTR_ERR(thread);
+	fidfd_job_init(&worker->job, thread, fidfd_fault_job);
+	INIT_DELAYED_WORK(&worker->owner_work, fidfd_fault_check_owner);
+	worker->pool = pool;
+	return 0;
+}
+
+/* If there is no other worker to be had, a busy one comes to the fault later. */
 static void fidfd_fault_pool_schedule(struct fidfd_fault_pool *pool)
 {
 	int i;
 
 	lockdep_assert_held(&pool->lock);
 	for (i = 0; i < FIDFD_MAX_FAULT_WORKERS; i++) {
-		if (pool->workers[i].busy)
+		struct fidfd_fault_worker *worker = &pool->workers[i];
+
+		if (worker->busy)
 			continue;
-		pool->workers[i].busy = true;
-		refcount_inc(&pool->refs);
-		/* Progress runs on the owner's CPUs, so stay on this one. */
-		queue_work(fidfd_fault_wq, &pool->workers[i].work);
+		if (!worker->pool && fidfd_fault_worker_init(pool, i))
+			return;
+		worker->busy = true;
+		refcount_inc(&pool->mem->refs);
+		refcount_inc(&pool->source->refs);
+		fidfd_job_queue(&worker->job);
 		return;
 	}
 }
@@ -313,89 +322,31 @@ void fidfd_fault_cancel(struct fidfd_mem *mem, struct fidfd_fault *fault)
 	spin_unlock(&pool->lock);
 }
 
-static struct fidfd_fault_pool *fidfd_fault_pool_alloc(kuid_t uid)
-{
-	struct fidfd_fault_pool *pool;
-	int i;
-
-	pool = kzalloc(sizeof(*pool), GFP_KERNEL_ACCOUNT);
-	if (!pool)
-		return NULL;
-	refcount_set(&pool->refs, 1);
-	pool->uid = uid;
-	spin_lock_init(&pool->lock);
-	INIT_LIST_HEAD(&pool->queue);
-	for (i = 0; i < FIDFD_MAX_FAULT_WORKERS; i++) {
-		INIT_WORK(&pool->workers[i].work, fidfd_fault_work);
-		INIT_DELAYED_WORK(&pool->workers[i].owner_work,
-				  fidfd_fault_check_owner);
-		pool->workers[i].pool = pool;
-	}
-	return pool;
-}
-
 /**
- * fidfd_fault_pool_get() - find or create a user's pool of fault workers
- * @uid: the user
+ * fidfd_fault_pool_create() - set mem->fault_pool, which kfree() undoes
+ * @mem: a new domain's memory
+ * @workers: the domain's workers
  *
  * Context: Process context. May sleep.
- * Return: the pool, with a reference, or NULL if memory is short.
+ * Return: 0, -ENOMEM, or -ENOSPC if the user has too many workers.
  */
-struct fidfd_fault_pool *fidfd_fault_pool_get(kuid_t uid)
+int fidfd_fault_pool_create(struct fidfd_mem *mem,
+			    struct fidfd_workers *workers)
 {
-	struct fidfd_fault_pool *pool, *fresh = fidfd_fault_pool_alloc(uid);
+	struct fidfd_fault_pool *pool =
+		kzalloc(sizeof(*pool), GFP_KERNEL_ACCOUNT);
+	int err;
 
-	if (!fresh)
-		return NULL;
-	spin_lock(&fidfd_fault_pools_lock);
-	list_for_each_entry(pool, &fidfd_fault_pools, node) {
-		if (uid_eq(pool->uid, uid)) {
-			refcount_inc(&pool->refs);
-			spin_unlock(&fidfd_fault_pools_lock);
-			kfree(fresh);
-			return pool;
-		}
-	}
-	list_add(&fresh->node, &fidfd_fault_pools);
-	spin_unlock(&fidfd_fault_pools_lock);
-	return fresh;
-}
-
-/**
- * fidfd_fault_pool_put() - drop a reference to a pool
- * @pool: the pool
- *
- * Context: Process context. Does not sleep. Takes fidfd_fault_pools_lock.
- */
-void fidfd_fault_pool_put(struct fidfd_fault_pool *pool)
-{
-	spin_lock(&fidfd_fault_pools_lock);
-	if (refcount_dec_and_test(&pool->refs)) {
-		list_del(&pool->node);
+	if (!pool)
+		return -ENOMEM;
+	pool->mem = mem;
+	pool->source = workers;
+	spin_lock_init(&pool->lock);
+	INIT_LIST_HEAD(&pool->queue);
+	err = fidfd_fault_worker_init(pool, 0);
+	if (err)
 		kfree(pool);
-	}
-	spin_unlock(&fidfd_fault_pools_lock);
-}
-
-/**
- * fidfd_fault_init() - create the fault workers' workqueue
- *
- * Context: Module load.
- * Return: 0 or -ENOMEM.
- */
-int fidfd_fault_init(void)
-{
-	fidfd_fault_wq =
-		alloc_workqueue("fidfd_fault", WQ_CPU_INTENSIVE, WQ_MAX_ACTIVE);
-	return fidfd_fault_wq ? 0 : -ENOMEM;
-}
-
-/**
- * fidfd_fault_exit() - undo fidfd_fault_init()
- *
- * Context: Process context. Waits for the workers to return.
- */
-void fidfd_fault_exit(void)
-{
-	destroy_workqueue(fidfd_fault_wq);
+	else
+		mem->fault_pool = pool;
+	return err;
 }

@@ -83,10 +83,10 @@ static s64 fidfd_lock_limit(void)
 
 /**
  * fidfd_mem_create() - make the caller the owner of a new domain's memory
- * @attr: the device, cache limits and callbacks
+ * @attr: the workers, device, cache limits and callbacks
  *
- * Records the caller's mm, effective uid, locked-memory limit, CAP_IPC_LOCK and
- * memory cgroup.
+ * Records the caller's mm, locked-memory limit, CAP_IPC_LOCK and memory
+ * cgroup.
  *
  * Context: Process context. May sleep. Takes the mmap lock.
  * Return: the new object, or an ERR_PTR().
@@ -94,17 +94,17 @@ static s64 fidfd_lock_limit(void)
 struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 {
 	struct fidfd_mem *mem = kzalloc(sizeof(*mem), GFP_KERNEL_ACCOUNT);
-	int err = -ENOMEM;
+	int err;
 
 	if (!mem)
-		return ERR_PTR(err);
-	mem->fault_pool = fidfd_fault_pool_get(current_euid());
-	if (!mem->fault_pool)
+		return ERR_PTR(-ENOMEM);
+	err = fidfd_fault_pool_create(mem, attr->workers);
+	if (err)
 		goto free;
 	mem->space = fidfd_space_get(current->mm);
 	if (IS_ERR(mem->space)) {
 		err = PTR_ERR(mem->space);
-		goto put_pool;
+		goto free_pool;
 	}
 
 	refcount_set(&mem->refs, 1);
@@ -130,8 +130,8 @@ struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 	spin_unlock(&mem->space->lock);
 	return mem;
 
-put_pool:
-	fidfd_fault_pool_put(mem->fault_pool);
+free_pool:
+	kfree(mem->fault_pool);
 free:
 	kfree(mem);
 	return ERR_PTR(err);
@@ -203,16 +203,8 @@ void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats)
  */
 int fidfd_memory_init(void)
 {
-	int err;
-
 	fidfd_atomic_init();
-	err = fidfd_reclaim_init();
-	if (err)
-		return err;
-	err = fidfd_fault_init();
-	if (err)
-		fidfd_reclaim_exit();
-	return err;
+	return fidfd_reclaim_init();
 }
 
 /**
@@ -222,7 +214,6 @@ int fidfd_memory_init(void)
  */
 void fidfd_memory_exit(void)
 {
-	fidfd_fault_exit();
 	fidfd_reclaim_exit();
 	mmu_notifier_synchronize();
 }

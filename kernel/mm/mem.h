@@ -37,7 +37,7 @@ struct fidfd_space {
  * struct fidfd_mem - a domain's access to its owner's memory
  * @refs: the domain, each fault worker that is serving it, each abandoned pin
  * @mm: the owner, held by mmgrab()
- * @memcg: the owner's memory cgroup; NULL without memory cgroups
+ * @memcg: the owner's memory cgroup at first; NULL without memory cgroups
  * @budget: the owner's locked-memory limit, in pages
  * @dma_ops: as in struct fidfd_mem_attr
  * @dma_dev: as in struct fidfd_mem_attr
@@ -57,10 +57,9 @@ struct fidfd_space {
  * @misses: for each page number at which pinning fell short, the value of
  *	@faults_done at the time; see fidfd_worth_a_fault()
  * @miss_count: entries in @misses, roughly
- * @fault_pool: the owner's fault workers
+ * @fault_pool: its fault workers, and their queue
  * @faults: faults started
  * @faults_done: faults carried out
- * @worker_ns: CPU time that workers have spent for the owner
  * @region_lock: guards the next three
  * @regions: by key
  * @region_count: regions in @regions
@@ -93,7 +92,6 @@ struct fidfd_mem {
 	struct fidfd_fault_pool *fault_pool;
 	atomic64_t faults;
 	atomic_t faults_done;
-	atomic64_t worker_ns;
 
 	spinlock_t region_lock; /* see above */
 	struct rb_root regions;

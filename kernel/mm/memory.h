@@ -13,7 +13,6 @@
 #define FIDFD_MM_MEMORY_H
 
 #include "core/domain.h"
-#include "core/stopwatch.h"
 #include "mm/dma.h"
 
 struct fidfd_pin;
@@ -24,6 +23,7 @@ struct mem_cgroup;
 
 /**
  * struct fidfd_mem_attr - how a domain's memory is set up
+ * @workers: the domain's, which take its page faults
  * @dma_ops: maps pinned pages for the device; NULL if there is none
  * @dma_dev: the device, as @dma_ops takes it
  * @cache_entries: as in struct fidfd_domain_create
@@ -35,6 +35,7 @@ struct mem_cgroup;
  *	Called under a spinlock.
  */
 struct fidfd_mem_attr {
+	struct fidfd_workers *workers;
 	const struct fidfd_dma_ops *dma_ops;
 	void *dma_dev;
 	u32 cache_entries;
@@ -47,13 +48,13 @@ struct fidfd_mem_attr {
 /**
  * struct fidfd_mem_scope - what fidfd_mem_leave() needs to undo entering
  * @old_memcg: the worker's active cgroup before
+ * @memcg: the owner's cgroup, with a reference, if @has_mm
  * @has_mm: the worker has adopted the owner's mm
- * @watch: measures the worker's CPU time
  */
 struct fidfd_mem_scope {
 	struct mem_cgroup *old_memcg;
+	struct mem_cgroup *memcg;
 	bool has_mm;
-	struct fidfd_stopwatch watch;
 };
 
 int fidfd_memory_init(void);
@@ -64,8 +65,6 @@ void fidfd_mem_destroy(struct fidfd_mem *mem);
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
 void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
 struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem);
-void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch);
-u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem);
 void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats);
 
 /* ubuf.c: copies */

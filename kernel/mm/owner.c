@@ -1,15 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Acting for a domain's owner. A worker borrows the owner's address space and
- * memory cgroup, and its time is counted as the owner's. Pins and pending faults
- * may outlive the domain, so each holds a reference that is dropped here.
+ * memory cgroup. Pins and pending faults may outlive the domain, so each holds a
+ * reference that is dropped here.
  */
 #include <linux/kthread.h>
 #include <linux/memcontrol.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
-#include "mm/fault.h"
 #include "mm/owner.h"
 
 /**
@@ -24,7 +23,7 @@ void fidfd_mem_put(struct fidfd_mem *mem)
 		return;
 	mmu_notifier_put(&mem->space->notifier);
 	xa_destroy(&mem->misses);
-	fidfd_fault_pool_put(mem->fault_pool);
+	kfree(mem->fault_pool);
 	mem_cgroup_put(mem->memcg);
 	mmdrop(mem->mm);
 	kfree(mem);
@@ -113,24 +112,25 @@ struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem)
  * @mem: the domain's memory
  * @scope: filled in for fidfd_mem_leave()
  *
- * Allocations are charged to the owner's cgroup, and CPU time is counted as the
- * owner's. A kernel thread that has no mm also adopts the owner's, if that
- * still exists.
+ * If the owner's address space still exists, the worker adopts it, and its
+ * allocations are charged to the cgroup that the owner is in now.
  *
- * Context: Process context, with no spinlock held.
+ * Context: A worker, with no spinlock held.
  */
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
-	fidfd_stopwatch_start(&scope->watch);
-	scope->old_memcg = fidfd_mem_charge_to(mem);
-	scope->has_mm = !current->mm && (current->flags & PF_KTHREAD) &&
-			fidfd_mm_borrow(mem);
-	if (scope->has_mm)
-		kthread_use_mm(mem->mm);
+	scope->has_mm = fidfd_mm_borrow(mem);
+	if (!scope->has_mm) {
+		scope->old_memcg = fidfd_mem_charge_to(mem);
+		return;
+	}
+	kthread_use_mm(mem->mm);
+	scope->memcg = get_mem_cgroup_from_mm(mem->mm);
+	scope->old_memcg = set_active_memcg(scope->memcg);
 }
 
 /**
- * fidfd_mem_leave() - undo fidfd_mem_enter(), and bill the time since
+ * fidfd_mem_leave() - undo fidfd_mem_enter()
  * @mem: the domain's memory
  * @scope: as fidfd_mem_enter() filled it
  *
@@ -138,34 +138,10 @@ void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
  */
 void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope)
 {
+	set_active_memcg(scope->old_memcg);
 	if (scope->has_mm) {
+		mem_cgroup_put(scope->memcg);
 		kthread_unuse_mm(mem->mm);
 		fidfd_mm_return(mem);
 	}
-	set_active_memcg(scope->old_memcg);
-	fidfd_mem_bill(mem, &scope->watch);
-}
-
-/**
- * fidfd_mem_bill() - count a worker's CPU time as the owner's
- * @mem: the domain's memory
- * @watch: started when the work began
- *
- * Context: The task that started @watch.
- */
-void fidfd_mem_bill(struct fidfd_mem *mem, const struct fidfd_stopwatch *watch)
-{
-	atomic64_add(fidfd_stopwatch_read(watch), &mem->worker_ns);
-}
-
-/**
- * fidfd_mem_worker_ns() - read the CPU time that workers spent for the owner
- * @mem: the domain's memory
- *
- * Context: Any context.
- * Return: the time in nanoseconds.
- */
-u64 fidfd_mem_worker_ns(const struct fidfd_mem *mem)
-{
-	return atomic64_read(&mem->worker_ns);
 }

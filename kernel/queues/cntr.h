@@ -24,7 +24,7 @@
  * @next_seq: for the next trigger
  * @firing: a thread is firing a trigger from @due
  * @released: the fd is gone
- * @work: fires triggers; holds a reference while it is queued
+ * @job: fires triggers; holds a reference while it is queued
  */
 struct fidfd_cntr {
 	struct fidfd_queue queue;
@@ -40,7 +40,7 @@ struct fidfd_cntr {
 	u64 next_seq;
 	bool firing;
 	bool released;
-	struct work_struct work;
+	struct fidfd_job job;
 };
 
 static inline unsigned long fidfd_cntr_counted(const struct fidfd_cntr *cntr)

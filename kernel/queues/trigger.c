@@ -8,12 +8,11 @@
  */
 #include <linux/slab.h>
 
-#include "core/stopwatch.h"
-#include "mm/memory.h"
+#include "core/domain.h"
 #include "queues/cntr.h"
 #include "queues/trigger.h"
 
-/* Triggers fired before the rest go to the back of the workqueue. */
+/* Triggers fired before the rest go to the back of the worker's queue. */
 #define FIDFD_TRIGGER_BUDGET 64
 
 /**
@@ -137,7 +136,7 @@ void fidfd_triggers_schedule(struct fidfd_cntr *cntr)
 	struct fidfd_obj *obj = &cntr->queue.obj;
 
 	fidfd_obj_get(obj);
-	if (!fidfd_domain_queue(obj->domain, &cntr->work))
+	if (!fidfd_job_queue(&cntr->job))
 		refcount_dec(&obj->refs);
 }
 
@@ -179,14 +178,11 @@ void fidfd_trigger_run(struct fidfd_cntr *cntr)
 	fidfd_obj_put(&cntr->queue.obj);
 }
 
-static void fidfd_triggers_work(struct work_struct *work)
+static void fidfd_triggers_job(struct fidfd_job *job)
 {
-	struct fidfd_cntr *cntr = container_of(work, struct fidfd_cntr, work);
-	struct fidfd_stopwatch watch;
+	struct fidfd_cntr *cntr = container_of(job, struct fidfd_cntr, job);
 
-	fidfd_stopwatch_start(&watch);
 	fidfd_trigger_run(cntr);
-	fidfd_mem_bill(cntr->queue.obj.domain->mem, &watch);
 	fidfd_obj_put(&cntr->queue.obj);
 }
 
@@ -219,7 +215,8 @@ void fidfd_triggers_show(struct fidfd_cntr *cntr, struct fidfd_report *r)
 void fidfd_triggers_init(struct fidfd_cntr *cntr)
 {
 	INIT_LIST_HEAD(&cntr->due);
-	INIT_WORK(&cntr->work, fidfd_triggers_work);
+	fidfd_job_init(&cntr->job, cntr->queue.obj.domain->workers->first,
+		       fidfd_triggers_job);
 }
 
 static int fidfd_trigger_admit(const struct fidfd_trigger *trigger,

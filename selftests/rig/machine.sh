@@ -10,6 +10,8 @@ describe_machine() {
 	local cmdline="console=ttyS0 quiet panic=-1 oops=panic no_timer_check"
 	local cpu=max,-erms,-fsrm,-la57 accel=(-accel "tcg,thread=multi")
 	local cpus=${CPUS:-2} memory=${MEM:-2G}
+	# For the tests of memory policy. Balancing would add faults of its own.
+	local nodes="numa=fake=2 numa_balancing=disable"
 
 	[[ $1 != */debug ]] || memory=${MEM:-1G}
 	if [[ ${ICOUNT:-} == 1 ]]; then
@@ -17,7 +19,7 @@ describe_machine() {
 		cpus=1
 	else
 		cmdline+=" mitigations=off tsc=reliable"
-		[[ $1 == */debug ]] || cmdline+=" slub_debug=FZP"
+		[[ $1 == */debug ]] || cmdline+=" slub_debug=FZP $nodes"
 		# /dev/kvm can be there on a CPU that cannot run guests.
 		if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 			accel=(-accel kvm)

@@ -11,7 +11,8 @@ enum {
 	OBJECTS_UID = 60010,
 	CHANNELS_UID,
 	LINGERING_UID,
-	LINGERED_UID
+	LINGERED_UID,
+	WORKERS_UID
 };
 
 static struct flow duo[2];
@@ -49,6 +50,28 @@ TEST_F(guest, objects_are_counted_for_each_user_across_fabrics)
 	EXPECT_LE(0, try_cq(second.domain, 1));
 
 	CHECK(!seteuid(0) && !seteuid(OBJECTS_UID + 100));
+	raw_node_open(&other);
+}
+
+static long try_domain(const struct raw_node *node)
+{
+	return domain_open(node->fabric, &node->addr);
+}
+
+TEST_F(guest, each_domain_takes_three_of_its_users_workers)
+{
+	struct raw_node node, other;
+	long second;
+
+	file_write(PARAMETERS "user_workers", "8");
+	CHECK(!seteuid(WORKERS_UID));
+	raw_node_open(&node);
+	second = must(try_domain(&node));
+	EXPECT_EQ(-ENOSPC, try_domain(&node));
+	close(second);
+	WAIT_UNTIL(try_domain(&node) >= 0);
+
+	CHECK(!seteuid(0) && !seteuid(WORKERS_UID + 100));
 	raw_node_open(&other);
 }
 

@@ -8,7 +8,7 @@
 static const char *const parameter_files[] = {
 	PARAMETERS "user_objects",   PARAMETERS "user_channels",
 	PARAMETERS "user_lingering", PARAMETERS "linger",
-	PARAMETERS "peer_timeout",
+	PARAMETERS "peer_timeout",   PARAMETERS "user_workers",
 };
 
 void parameters_save(struct parameters *saved)

@@ -8,7 +8,7 @@
 #define CGROUP "/sys/fs/cgroup/fidfd-test/"
 
 struct parameters {
-	long long values[5];
+	long long values[6];
 };
 
 void parameters_save(struct parameters *saved);

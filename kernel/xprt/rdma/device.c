@@ -426,7 +426,9 @@ static void fidfd_device_remove(struct ib_device *ibdev, void *data)
 		att->evict(att);
 	spin_unlock(&fidfd_devices_lock);
 
+	fidfd_watch_unthrottle(NULL);
 	wait_event(fidfd_detach_wait, fidfd_device_idle(device));
+	fidfd_watch_throttle(NULL);
 	fidfd_quarantine_drain(ibdev, FIDFD_TIMEOUT_TICKS * fidfd_tick());
 	kfree(device);
 }
