@@ -84,7 +84,7 @@ SIZE(fidfd_rdm_private_data, 32);
 
 AT(fidfd_cqe, flags, 8);
 AT(fidfd_cqe, error, 12);
-AT(fidfd_cqe, hw_source, 14);
+AT(fidfd_cqe, hw_code, 14);
 AT(fidfd_cqe, len, 16);
 AT(fidfd_cqe, overflow, 20);
 AT(fidfd_cqe, buf, 24);

@@ -20,7 +20,10 @@ struct fidfd_cq {
 	struct fidfd_cq_reader reader;
 	bool was_empty; /* the last read was; only a hint, so unlocked */
 	bool has_threshold;
-	union fidfd_sockaddr err_data;
+	union {
+		union fidfd_sockaddr sender;
+		struct fi_fidfd_hw_error hw;
+	} err_data;
 };
 
 static uint64_t low_flags[FLAG_MASK + 1], high_flags[FLAG_MASK + 1];
@@ -227,6 +230,7 @@ static void copy_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
 		       struct fi_cq_err_entry *entry)
 {
 	uint32_t api = fidfd_object_api(&cq->queue.obj);
+	struct fidfd_hw_error hw = fidfd_cqe_hw_error(cqe);
 	fi_addr_t source = cqe->source;
 	size_t len = 0;
 
@@ -239,12 +243,16 @@ static void copy_error(struct fidfd_cq *cq, const struct fidfd_cqe *cqe,
 			      cqe->overflow;
 	if (cqe->error == EACCES && cqe->denial)
 		entry->prov_errno = FIDFD_PROV_DENIED + cqe->denial;
+	if (hw.source) {
+		entry->prov_errno = fidfd_hw_export(hw, &cq->err_data.hw);
+		len = sizeof(cq->err_data.hw);
+	}
 
 	if (cqe->error == EADDRNOTAVAIL) {
 		struct fidfd_addr sender = { .port = cqe->source_port };
 
 		memcpy(sender.ip, cqe->source_ip, sizeof(sender.ip));
-		len = fidfd_addr_export(&sender, &cq->err_data);
+		len = fidfd_addr_export(&sender, &cq->err_data.sender);
 		source = FI_ADDR_NOTAVAIL;
 	}
 	fidfd_err_data(api, &entry->err_data, &entry->err_data_size,
@@ -282,7 +290,7 @@ static int cq_signal(struct fid_cq *fid)
 static const char *cq_strerror(struct fid_cq *fid, int prov_errno,
 			       const void *err_data, char *buf, size_t len)
 {
-	return fidfd_strerror(prov_errno, buf, len);
+	return fidfd_strerror(prov_errno, err_data, buf, len);
 }
 
 /* The two reads of each format are compiled with its size as a constant. */

@@ -19,7 +19,10 @@ struct fidfd_eq {
 	 * Makes peeking at an event and removing it one step; guards err_data.
 	 */
 	pthread_mutex_t lock;
-	uint8_t err_data[FIDFD_MAX_CM_DATA];
+	union {
+		uint8_t bytes[FIDFD_MAX_CM_DATA];
+		struct fi_fidfd_hw_error hw;
+	} err_data;
 };
 
 static struct fidfd_eq *to_eq(void *fid)
@@ -164,6 +167,7 @@ static void copy_error(struct fidfd_eq *eq, const struct fidfd_event *event,
 		       struct fi_eq_err_entry *entry)
 {
 	size_t len = MIN(event->len, sizeof(eq->err_data));
+	bool hw_data = false;
 
 	entry->fid = fidfd_pointer(event->source);
 	entry->context = fidfd_pointer(event->context);
@@ -174,9 +178,18 @@ static void copy_error(struct fidfd_eq *eq, const struct fidfd_event *event,
 	    event->type == FIDFD_EVENT_CONNECTED)
 		entry->context = entry->fid->context;
 
-	memcpy(eq->err_data, event->data, len);
+	if (event->type == FIDFD_EVENT_CONNECTED && event->hw.source) {
+		entry->prov_errno =
+			fidfd_hw_export(event->hw, &eq->err_data.hw);
+		hw_data = event->hw.source != FIDFD_HW_REJECT;
+	}
+	/* The err_data of a rejection is what the peer has sent with it. */
+	if (hw_data)
+		len = sizeof(eq->err_data.hw);
+	else
+		memcpy(eq->err_data.bytes, event->data, len);
 	fidfd_err_data(fidfd_object_api(&eq->queue.obj), &entry->err_data,
-		       &entry->err_data_size, eq->err_data, len);
+		       &entry->err_data_size, &eq->err_data, len);
 }
 
 static ssize_t eq_readerr(struct fid_eq *fid, struct fi_eq_err_entry *entry,
@@ -250,7 +263,7 @@ int fidfd_eq_report(struct fidfd_object *eq, enum fidfd_event_type type,
 static const char *eq_strerror(struct fid_eq *fid, int prov_errno,
 			       const void *err_data, char *buf, size_t len)
 {
-	return fidfd_strerror(prov_errno, buf, len);
+	return fidfd_strerror(prov_errno, err_data, buf, len);
 }
 
 static int eq_trywait(struct fidfd_object *obj)

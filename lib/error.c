@@ -30,6 +30,9 @@ int fidfd_errno(int err)
 							     err;
 }
 
+#define HW_ERRNO(source, code) ((source) << 16 | (code))
+#define HW(source, code) HW_ERRNO(FI_FIDFD_HW_##source, code)
+
 /* What a prov_errno means here, where that is more than its usual text. */
 static const struct {
 	int prov_errno;
@@ -60,20 +63,109 @@ static const struct {
 	{ ENETUNREACH,
 	  "No route to the peer; the domain \"local\" and a loopback name reach only this node" },
 	{ ENODEV, "The RDMA device is gone" },
+	{ HW(COMPLETION, 1),
+	  "Local length error: a message did not fit the device's buffer" },
+	{ HW(COMPLETION, 2),
+	  "Local QP operation error: the device could not send" },
+	{ HW(COMPLETION, 4),
+	  "Local protection error: the device was refused access to memory" },
+	{ HW(COMPLETION, 6),
+	  "Memory management error: the device could not register memory" },
+	{ HW(COMPLETION, 7), "Bad response from the peer's device" },
+	{ HW(COMPLETION, 8),
+	  "Local access error: the device refused the peer access to memory" },
+	{ HW(COMPLETION, 9),
+	  "Remote invalid request: the peer's device did not accept it" },
+	{ HW(COMPLETION, 10),
+	  "Remote access error: the peer's device refused access to memory" },
+	{ HW(COMPLETION, 11), "Remote operation error in the peer's device" },
+	{ HW(COMPLETION, 12),
+	  "Retry count exceeded: the peer's device does not answer" },
+	{ HW(COMPLETION, 13),
+	  "RNR retry count exceeded: the peer's device has no buffer" },
+	{ HW(ASYNC, 0), "The device's completion queue has failed" },
+	{ HW(ASYNC, 1), "The device's queue pair has failed" },
+	{ HW(ASYNC, 2), "The device got an invalid request from the peer" },
+	{ HW(ASYNC, 3), "The device refused the peer access to memory" },
+	{ HW(ASYNC, 8), "The RDMA device has had a fatal error" },
+	{ HW(ASYNC, 10), "The RDMA device's port is down" },
+	{ HW(CM, 1), "The peer's address could not be resolved" },
+	{ HW(CM, 3), "The route to the peer could not be resolved" },
+	{ HW(CM, 7), "The peer's connection manager does not answer" },
+	{ HW(REJECT, 10),
+	  "The peer's connection manager holds a stale connection" },
+	{ HW(REJECT, 12),
+	  "The peer's connection manager does not know the GID" },
+	{ HW(REJECT, 26),
+	  "The peer's connection manager does not accept the MTU" },
 };
+
+/* For each source of hardware errors: any code's text, and the numbers' names. */
+static const struct hw_words {
+	const char *text;
+	const char *code;
+	const char *detail;
+} hw_words[] = {
+	[FI_FIDFD_HW_COMPLETION] = { "The device has failed a work request",
+				     "status", "vendor_err" },
+	[FI_FIDFD_HW_ASYNC] = { "The device has reported an error", "event",
+				"port" },
+	[FI_FIDFD_HW_CM] = { "The connection manager could not connect",
+			     "cm event", "errno" },
+	[FI_FIDFD_HW_REJECT] = { "The peer's connection manager has rejected the request",
+				 "reject reason" },
+};
+
+/**
+ * fidfd_hw_export() - convert a hardware error for an error entry
+ * @hw: the module's, which is not zero
+ * @data: gets its err_data
+ *
+ * Context: Takes no lock.
+ * Return: its prov_errno.
+ */
+int fidfd_hw_export(struct fidfd_hw_error hw, struct fi_fidfd_hw_error *data)
+{
+	*data = (struct fi_fidfd_hw_error){ hw.source, hw.code, hw.detail };
+	return HW_ERRNO(hw.source, hw.code);
+}
+
+static void print_hw_error(const char *text, int prov_errno,
+			   const void *err_data, char *buf, size_t len)
+{
+	const struct hw_words *words =
+		&hw_words[FI_FIDFD_HW_SOURCE(prov_errno)];
+	struct fi_fidfd_hw_error data = {};
+	char detail[32] = "";
+
+	/* A rejection has no detail, and its err_data may be the peer's own. */
+	if (err_data && words->detail)
+		memcpy(&data, err_data, sizeof(data));
+	if (data.detail)
+		snprintf(detail, sizeof(detail),
+			 data.source == FI_FIDFD_HW_COMPLETION ? ", %s 0x%x" :
+								 ", %s %u",
+			 words->detail, data.detail);
+	snprintf(buf, len, "%s (%s %d%s)", text, words->code,
+		 FI_FIDFD_HW_CODE(prov_errno), detail);
+}
 
 /**
  * fidfd_strerror() - fi_cq_strerror() and fi_eq_strerror()
  * @prov_errno: from the error entry
- * @buf: NULL, or where to copy the text
+ * @err_data: likewise, or NULL
+ * @buf: NULL, or where to copy the text; a hardware error's numbers follow it
  * @len: room in @buf
  *
  * Context: Takes no lock.
  * Return: @buf if there is one, else a constant string.
  */
-const char *fidfd_strerror(int prov_errno, char *buf, size_t len)
+const char *fidfd_strerror(int prov_errno, const void *err_data, char *buf,
+			   size_t len)
 {
-	const char *text = fi_strerror(prov_errno);
+	unsigned int source = FI_FIDFD_HW_SOURCE(prov_errno);
+	bool hw = source && source < ARRAY_SIZE(hw_words);
+	const char *text = hw ? hw_words[source].text : fi_strerror(prov_errno);
 
 	for (size_t i = 0; i < ARRAY_SIZE(meanings); i++)
 		if (meanings[i].prov_errno == prov_errno)
@@ -81,7 +173,10 @@ const char *fidfd_strerror(int prov_errno, char *buf, size_t len)
 	if (!buf || !len)
 		return text;
 
-	snprintf(buf, len, "%s", text);
+	if (hw)
+		print_hw_error(text, prov_errno, err_data, buf, len);
+	else
+		snprintf(buf, len, "%s", text);
 	return buf;
 }
 
@@ -104,7 +199,7 @@ void fidfd_err_data(uint32_t api_version, void **err_data, size_t *size,
 	if (sized && *size && *err_data) {
 		len = MIN(len, *size);
 		if (len)
-			memcpy(*err_data, data, len);
+			memmove(*err_data, data, len);
 	} else {
 		*err_data = len ? data : NULL;
 	}

@@ -95,7 +95,9 @@ int fidfd_module_open(struct fidfd_query *query);
 
 int fidfd_pep_register_atfork(void);
 int fidfd_errno(int err);
-const char *fidfd_strerror(int prov_errno, char *buf, size_t len);
+int fidfd_hw_export(struct fidfd_hw_error hw, struct fi_fidfd_hw_error *data);
+const char *fidfd_strerror(int prov_errno, const void *err_data, char *buf,
+			   size_t len);
 void fidfd_err_data(uint32_t api_version, void **err_data, size_t *size,
 		    void *data, size_t len);
 

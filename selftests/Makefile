@@ -66,8 +66,8 @@ matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 # These need a device or another node, or run on the host. A run on the local
 # transport leaves them out, unless T has their very names.
 DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
-DEVICE_SUITES += $(addprefix fabric/,device getinfo links local* manual naming stranger)
-DEVICE_SUITES += $(addprefix robust/,datagram frame_fuzz rules wire)
+DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming stranger)
+DEVICE_SUITES += $(addprefix robust/,datagram frame_fuzz hardware rules wire)
 DEVICE_SUITES += stress/link stress/quarantine
 LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
 
@@ -124,6 +124,7 @@ module-checked: kernel-$(firstword $(KERNELS))
 
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
+DATA_PATH += robust/hardware
 # What runs with no device. Two guests take these in turn, so neighbours should be
 # about equally long. A whole "test" runs the first ones nowhere else.
 NO_DEVICE_ONLY := mpi/one_node ops/no_device

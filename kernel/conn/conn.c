@@ -363,7 +363,7 @@ static int fidfd_conn_up(struct fidfd_path *path)
 
 	conns->connecting -= conn->outbound;
 	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr,
-			 path->ops->transport, 0);
+			 path->ops->transport, 0, (struct fidfd_hw_error){});
 	conn->features &= le16_to_cpu(path->pdata.features);
 	return conns->cm->up(conn);
 }
@@ -371,19 +371,23 @@ static int fidfd_conn_up(struct fidfd_path *path)
 static void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
 {
 	struct fidfd_conns *conns = conn->conns;
+	struct fidfd_hw_error hw = conns->blame.hw;
 
 	if (cause)
 		fidfd_conn_note_failure(conn, cause);
+	if (hw.source)
+		fidfd_hw_report(conn->path->xprt, conns->obj, &conn->addr, hw);
 	fidfd_conn_event(conns->obj,
 			 conn->path->established ? FIDFD_NL_DISCONNECTED :
 						   FIDFD_NL_CONNECT_FAILED,
-			 &conn->addr, conn->path->ops->transport, cause);
+			 &conn->addr, conn->path->ops->transport, cause, hw);
 }
 
 static void fidfd_conn_down(struct fidfd_path *path)
 {
 	struct fidfd_conns *conns = path->xprt->owner;
 	struct fidfd_conn *conn = path->owner;
+	struct fidfd_hw_error hw = fidfd_path_explain(path);
 	int cause = path->error;
 	bool retired;
 
@@ -397,12 +401,16 @@ static void fidfd_conn_down(struct fidfd_path *path)
 	retired = conn->state == FIDFD_CONN_RETIRING;
 	if ((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE))
 		cause = 0;
+	if (cause)
+		conns->blame = (struct fidfd_blame){ cause, hw };
 	if (path->established && !conn->close_received)
 		conns->ops->identified(conn);
 	fidfd_conn_report_down(conn, cause);
 	fidfd_conn_detach(conn);
 	conns->ops->path_down(conn, path->error);
 	conns->cm->down(conn, path, cause, retired);
+	if (conns->cm->reclaims)
+		conns->blame = (struct fidfd_blame){};
 }
 
 const struct fidfd_path_upcalls fidfd_conn_upcalls = {

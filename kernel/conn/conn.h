@@ -103,6 +103,16 @@ struct fidfd_requests {
 };
 
 /**
+ * struct fidfd_blame - a hardware error, while operations are failed for it
+ * @err: the negative errno that they end with
+ * @hw: what their completions get with it; all zero at other times
+ */
+struct fidfd_blame {
+	int err;
+	struct fidfd_hw_error hw;
+};
+
+/**
  * struct fidfd_conns - the connections of one endpoint
  * @ops: their user
  * @cm: what manages their paths; NULL for datagrams
@@ -126,6 +136,7 @@ struct fidfd_requests {
  * @routes: of a datagram endpoint
  * @quiesced: the endpoint starts nothing new
  * @killed: it was quiesced by its owner's death or a hangup, not by the program
+ * @blame: see there; a connected endpoint keeps that of its one connection
  * @failure: the last connection that failed, or could not be made
  * @failure.peer: to whom
  * @failure.error: why, or 0 if none has
@@ -156,6 +167,7 @@ struct fidfd_conns {
 
 	bool quiesced;
 	bool killed;
+	struct fidfd_blame blame;
 	struct {
 		struct fidfd_addr peer;
 		int error;

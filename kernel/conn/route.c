@@ -8,6 +8,7 @@
 
 #include "conn/route.h"
 #include "conn/table.h"
+#include "diag/events.h"
 
 #define FIDFD_CONFIRM_TICKS 3
 
@@ -87,6 +88,30 @@ static void fidfd_route_fail(struct fidfd_route *route, int err)
 		fidfd_conn_retry(conn, err);
 }
 
+static void fidfd_routes_report(struct fidfd_xprt *xprt,
+				const struct fidfd_addr *peer,
+				struct fidfd_hw_error hw)
+{
+	struct fidfd_conns *conns = xprt->owner;
+
+	fidfd_hw_report(xprt, conns->obj, peer, hw);
+	fidfd_datagram_hw_event(conns->obj, peer, hw);
+}
+
+static void fidfd_route_not_found(struct fidfd_route *route, int err)
+{
+	struct fidfd_conns *conns = route->conn->conns;
+	struct fidfd_blame of_queue = conns->blame;
+	struct fidfd_lookup *lookup = route->lookup;
+
+	if (lookup->hw.source)
+		fidfd_routes_report(lookup->xprt, &route->conn->addr,
+				    lookup->hw);
+	conns->blame = (struct fidfd_blame){ err, lookup->hw };
+	fidfd_route_fail(route, err);
+	conns->blame = of_queue;
+}
+
 static void fidfd_route_work(struct fidfd_work *work)
 {
 	struct fidfd_route *route =
@@ -97,7 +122,7 @@ static void fidfd_route_work(struct fidfd_work *work)
 
 	dest = lookup->xprt->ops->datagram->lookup_result(lookup);
 	if (IS_ERR(dest)) {
-		fidfd_route_fail(route, PTR_ERR(dest));
+		fidfd_route_not_found(route, PTR_ERR(dest));
 		return;
 	}
 	fidfd_route_end_lookup(route);
@@ -180,6 +205,22 @@ static bool fidfd_queue_is(struct fidfd_xprt *xprt,
 			   enum fidfd_datagram_state state)
 {
 	return xprt->paths && to_datagram_xprt(xprt)->state == state;
+}
+
+/**
+ * fidfd_routes_failed() - blame a hardware error until its queue is stopped
+ * @xprt: the queue's transport context
+ * @hw: the error
+ *
+ * Context: The progress lock; the transport's ->failed() upcall.
+ */
+void fidfd_routes_failed(struct fidfd_xprt *xprt, struct fidfd_hw_error hw)
+{
+	struct fidfd_conns *conns = xprt->owner;
+
+	fidfd_conns_assert_locked(conns);
+	fidfd_routes_report(xprt, NULL, hw);
+	conns->blame = (struct fidfd_blame){ -EIO, hw };
 }
 
 /**
@@ -276,6 +317,7 @@ static void fidfd_routes_stop(struct fidfd_routes *routes,
 	struct fidfd_route *route, *next;
 
 	xprt->ops->datagram->stop(xprt, err);
+	routes->conns->blame = (struct fidfd_blame){};
 	list_for_each_entry_safe(route, next, &routes->lru, lru_node)
 		if ((route->dest && route->dest->xprt == xprt) ||
 		    (route->lookup && route->lookup->xprt == xprt))

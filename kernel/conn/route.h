@@ -76,6 +76,7 @@ void fidfd_routes_run(struct fidfd_routes *routes);
 void fidfd_routes_tick(struct fidfd_routes *routes);
 void fidfd_routes_cut(struct fidfd_routes *routes, struct fidfd_xprt *only,
 		      int err);
+void fidfd_routes_failed(struct fidfd_xprt *xprt, struct fidfd_hw_error hw);
 void fidfd_routes_writable(struct fidfd_xprt *xprt);
 void fidfd_route_block(struct fidfd_route *route);
 int fidfd_route_send(struct fidfd_route *route, const struct fidfd_datagram *dg,

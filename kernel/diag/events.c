@@ -13,11 +13,12 @@
 #include "core/report.h"
 #include "diag/events.h"
 #include "diag/viewer.h"
+#include "xprt/errors.h"
 
 #define CREATE_TRACE_POINTS
 #include "diag/trace.h"
 
-#define FIDFD_EVENT_SIZE 384
+#define FIDFD_EVENT_SIZE 512
 
 /**
  * struct fidfd_subscriber - a socket that gets events
@@ -36,11 +37,13 @@ struct fidfd_subscriber {
 /* One event, before it is formatted for each subscriber. */
 struct fidfd_notification {
 	struct fidfd_obj *obj;
+	u32 device; /* without @obj */
 	enum fidfd_nl_event event;
 	int error;
 	const struct fidfd_addr *peer;
 	enum fidfd_nl_transport transport; /* with @peer */
 	const struct fidfd_cqe *cqe;
+	struct fidfd_hw_error hw;
 };
 
 static const struct genl_family *fidfd_events_family __ro_after_init;
@@ -66,6 +69,18 @@ enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe)
 	return cqe->flags & FIDFD_CQE_SEND ? FIDFD_OP_SEND : FIDFD_OP_RECV;
 }
 
+static void fidfd_show_hw_error(struct fidfd_report *r,
+				struct fidfd_hw_error hw)
+{
+	char text[FIDFD_HW_TEXT];
+
+	fidfd_hw_describe(hw, text);
+	fidfd_show(r, HW_SOURCE, hw.source);
+	fidfd_show(r, HW_CODE, hw.code);
+	fidfd_show(r, HW_DETAIL, hw.detail);
+	fidfd_show_name(r, FIDFD_A_HW_ERROR, text);
+}
+
 static void fidfd_notify_one(const struct fidfd_subscriber *sub,
 			     const struct fidfd_notification *note)
 {
@@ -82,8 +97,14 @@ static void fidfd_notify_one(const struct fidfd_subscriber *sub,
 		sk_error_report(sub->sk);
 		return;
 	}
-	fidfd_message_begin(&r, (enum fidfd_nl_kind)note->obj->class->kind);
-	fidfd_show_identity(&r, note->obj);
+	if (note->obj) {
+		fidfd_message_begin(&r,
+				    (enum fidfd_nl_kind)note->obj->class->kind);
+		fidfd_show_identity(&r, note->obj);
+	} else {
+		fidfd_message_begin(&r, FIDFD_NL_DEVICE);
+		fidfd_show(&r, DEVICE, note->device);
+	}
 	fidfd_show(&r, TIME_NS, ktime_get_real_ns());
 	fidfd_show(&r, EVENT, note->event);
 	if (note->peer) {
@@ -94,12 +115,23 @@ static void fidfd_notify_one(const struct fidfd_subscriber *sub,
 		fidfd_show(&r, OPCODE, fidfd_cqe_opcode(note->cqe));
 	if (note->error)
 		fidfd_show(&r, ERROR, note->error);
+	if (note->hw.source)
+		fidfd_show_hw_error(&r, note->hw);
 
 	/* This never waits: a socket that is full gets ENOBUFS. */
 	if (fidfd_message_end(&r))
 		genlmsg_unicast(sub->viewer.net, r.skb, sub->portid);
 	else
 		nlmsg_free(r.skb);
+}
+
+static bool fidfd_subscriber_wants(const struct fidfd_subscriber *sub,
+				   const struct fidfd_notification *note)
+{
+	if (sock_flag(sub->sk, SOCK_DEAD))
+		return false;
+	return note->obj ? fidfd_viewer_sees(&sub->viewer, note->obj) :
+			   fidfd_viewer_sees_device(&sub->viewer, note->device);
 }
 
 static void fidfd_notify_all(const struct fidfd_notification *note)
@@ -111,8 +143,7 @@ static void fidfd_notify_all(const struct fidfd_notification *note)
 		return;
 	down_read(&fidfd_subscribers_lock);
 	list_for_each_entry(sub, &fidfd_subscribers, node)
-		if (fidfd_viewer_sees(&sub->viewer, note->obj) &&
-		    !sock_flag(sub->sk, SOCK_DEAD))
+		if (fidfd_subscriber_wants(sub, note))
 			fidfd_notify_one(sub, note);
 	up_read(&fidfd_subscribers_lock);
 }
@@ -124,20 +155,55 @@ static void fidfd_notify_all(const struct fidfd_notification *note)
  * @peer: the other end
  * @transport: the way to it
  * @err: 0 or a negative errno
+ * @hw: the hardware error behind @err, or all zero
  *
  * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
  */
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 		      const struct fidfd_addr *peer,
-		      enum fidfd_nl_transport transport, int err)
+		      enum fidfd_nl_transport transport, int err,
+		      struct fidfd_hw_error hw)
 {
 	trace_fidfd_connection(ep->id, event, peer, err);
+	fidfd_notify_all(&(struct fidfd_notification){ .obj = ep,
+						       .event = event,
+						       .error = -err,
+						       .peer = peer,
+						       .transport = transport,
+						       .hw = hw });
+}
+
+/**
+ * fidfd_datagram_hw_event() - report a datagram endpoint's hardware error
+ * @ep: the endpoint
+ * @peer: whom it could not look up, or NULL if its queue has failed
+ * @hw: the error
+ *
+ * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
+ */
+void fidfd_datagram_hw_event(struct fidfd_obj *ep,
+			     const struct fidfd_addr *peer,
+			     struct fidfd_hw_error hw)
+{
 	fidfd_notify_all(
 		&(struct fidfd_notification){ .obj = ep,
-					      .event = event,
-					      .error = -err,
+					      .event = FIDFD_NL_HARDWARE,
 					      .peer = peer,
-					      .transport = transport });
+					      .transport = FIDFD_TRANSPORT_UD,
+					      .hw = hw });
+}
+
+/**
+ * fidfd_device_hw_event() - report an error of a device or of one of its ports
+ * @index: the device's
+ * @hw: the error
+ *
+ * Context: May sleep. Takes fidfd_subscribers_lock and fidfd_devices_lock.
+ */
+void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw)
+{
+	fidfd_notify_all(&(struct fidfd_notification){
+		.device = index, .event = FIDFD_NL_HARDWARE, .hw = hw });
 }
 
 /**
@@ -153,7 +219,8 @@ void fidfd_error_event(struct fidfd_obj *ep, const struct fidfd_cqe *cqe)
 		&(struct fidfd_notification){ .obj = ep,
 					      .event = FIDFD_NL_OP_FAILED,
 					      .error = cqe->error,
-					      .cqe = cqe });
+					      .cqe = cqe,
+					      .hw = fidfd_cqe_hw_error(cqe) });
 }
 
 static int fidfd_subscriber_add(struct fidfd_subscriber *new)

@@ -16,7 +16,12 @@ struct sk_buff;
 
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 		      const struct fidfd_addr *peer,
-		      enum fidfd_nl_transport transport, int err);
+		      enum fidfd_nl_transport transport, int err,
+		      struct fidfd_hw_error hw);
+void fidfd_datagram_hw_event(struct fidfd_obj *ep,
+			     const struct fidfd_addr *peer,
+			     struct fidfd_hw_error hw);
+void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw);
 void fidfd_error_event(struct fidfd_obj *ep, const struct fidfd_cqe *cqe);
 enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe);
 

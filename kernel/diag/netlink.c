@@ -79,6 +79,32 @@ static int fidfd_dump_devices(struct sk_buff *skb, struct netlink_callback *cb)
 	return fidfd_dump_result(&r);
 }
 
+static int fidfd_dump_ignored(struct sk_buff *skb, struct netlink_callback *cb)
+{
+	struct fidfd_cursor *cursor = fidfd_cursor(cb);
+	struct net *net = sock_net(cb->skb->sk);
+	struct fidfd_report r = {
+		.skb = skb,
+		.cb = cb,
+		.family = &fidfd_family,
+		.cmd = FIDFD_CMD_GET_IGNORED,
+	};
+	char name[FIDFD_DEVICE_NAME];
+	u32 index = cursor->id;
+	const char *lacks;
+
+	while ((lacks = fidfd_device_ignored(net, &index, name))) {
+		fidfd_message_begin(&r, FIDFD_NL_DEVICE);
+		fidfd_show(&r, DEVICE, index);
+		fidfd_show_name(&r, FIDFD_A_NAME, name);
+		fidfd_show_name(&r, FIDFD_A_LACKS, lacks);
+		if (!fidfd_message_end(&r))
+			break;
+		cursor->id = ++index;
+	}
+	return fidfd_dump_result(&r);
+}
+
 static void fidfd_dump_object(struct fidfd_report *r, struct fidfd_obj *obj)
 {
 	if (r->cmd == FIDFD_CMD_GET_PARTS) {
@@ -142,6 +168,7 @@ static const struct genl_ops fidfd_ops[] = {
 	},
 	{ .cmd = FIDFD_CMD_GET_PARTS, .dumpit = fidfd_dump_objects },
 	{ .cmd = FIDFD_CMD_SUBSCRIBE, .doit = fidfd_subscribe },
+	{ .cmd = FIDFD_CMD_GET_IGNORED, .dumpit = fidfd_dump_ignored },
 };
 
 static struct genl_family fidfd_family __ro_after_init = {

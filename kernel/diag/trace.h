@@ -20,6 +20,10 @@ TRACE_DEFINE_ENUM(FIDFD_OP_FETCH_ATOMIC);
 TRACE_DEFINE_ENUM(FIDFD_NL_CONNECTED);
 TRACE_DEFINE_ENUM(FIDFD_NL_CONNECT_FAILED);
 TRACE_DEFINE_ENUM(FIDFD_NL_DISCONNECTED);
+TRACE_DEFINE_ENUM(FIDFD_HW_COMPLETION);
+TRACE_DEFINE_ENUM(FIDFD_HW_ASYNC);
+TRACE_DEFINE_ENUM(FIDFD_HW_CM);
+TRACE_DEFINE_ENUM(FIDFD_HW_REJECT);
 
 /* The kernel has read a posted operation, which it may still refuse. */
 TRACE_EVENT(fidfd_post,
@@ -158,6 +162,41 @@ TRACE_EVENT(fidfd_connection,
 				   { FIDFD_NL_CONNECT_FAILED, "connect-failed" },
 				   { FIDFD_NL_DISCONNECTED, "disconnected" }),
 		  __entry->ip, __entry->port, __entry->error)
+);
+
+/* The endpoint is 0 for a device's own event, and the peer may be all zero. */
+TRACE_EVENT(fidfd_hw_error,
+	TP_PROTO(u32 device, u32 ep, const struct fidfd_addr *peer,
+		 const struct fidfd_hw_error *hw),
+	TP_ARGS(device, ep, peer, hw),
+	TP_STRUCT__entry(
+		__field(u32, device)
+		__field(u32, ep)
+		__field(u32, detail)
+		__array(u8, ip, 16)
+		__field(u16, port)
+		__field(u8, source)
+		__field(u8, code)
+	),
+	TP_fast_assign(
+		__entry->device = device;
+		__entry->ep = ep;
+		__entry->detail = hw->detail;
+		memset(__entry->ip, 0, sizeof(__entry->ip));
+		if (peer)
+			memcpy(__entry->ip, peer->ip, sizeof(__entry->ip));
+		__entry->port = peer ? be16_to_cpu(peer->port) : 0;
+		__entry->source = hw->source;
+		__entry->code = hw->code;
+	),
+	TP_printk("device=%u ep=%u peer=[%pI6c]:%u source=%s code=%u detail=0x%x",
+		  __entry->device, __entry->ep, __entry->ip, __entry->port,
+		  __print_symbolic(__entry->source,
+				   { FIDFD_HW_COMPLETION, "completion" },
+				   { FIDFD_HW_ASYNC, "async" },
+				   { FIDFD_HW_CM, "cm" },
+				   { FIDFD_HW_REJECT, "reject" }),
+		  __entry->code, __entry->detail)
 );
 
 /* clang-format on */

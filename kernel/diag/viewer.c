@@ -9,6 +9,7 @@
 
 #include "core/domain.h"
 #include "diag/viewer.h"
+#include "xprt/device.h"
 
 /**
  * fidfd_viewer_init() - set up a viewer from a netlink request
@@ -64,4 +65,19 @@ bool fidfd_viewer_sees(const struct fidfd_viewer *viewer,
 	return viewer->device < 0 ||
 	       (obj->domain &&
 		fidfd_domain_device(obj->domain) == viewer->device);
+}
+
+/**
+ * fidfd_viewer_sees_device() - apply a viewer's rights and filters to a device
+ * @viewer: the viewer
+ * @index: the device's index
+ *
+ * Context: Process context.
+ * Return: true if the device's events are to be reported.
+ */
+bool fidfd_viewer_sees_device(const struct fidfd_viewer *viewer, u32 index)
+{
+	return !viewer->pid &&
+	       (viewer->device < 0 || viewer->device == index) &&
+	       fidfd_device_visible(viewer->net, index);
 }

@@ -75,12 +75,14 @@ static void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
 	fidfd_proto_assert_locked(&ep->proto);
 	if (msg->connected) {
 		msg->connected->event.error = cause ? -cause : ECANCELED;
+		msg->connected->event.hw = ep->proto.conns.blame.hw;
 		fidfd_msg_post_event(ep, &msg->connected,
 				     FIDFD_EVENT_CONNECTED);
 		kfree(msg->shutdown);
 		msg->shutdown = NULL;
 	} else if (msg->shutdown) {
 		msg->shutdown->event.value = -cause;
+		msg->shutdown->event.hw = ep->proto.conns.blame.hw;
 		fidfd_msg_post_event(ep, &msg->shutdown, FIDFD_EVENT_SHUTDOWN);
 	}
 }

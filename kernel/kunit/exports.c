@@ -4,6 +4,7 @@
 
 #include "proto/credit.h"
 #include "proto/records.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 
 EXPORT_SYMBOL_GPL(fidfd_bare_decode);
@@ -13,9 +14,12 @@ EXPORT_SYMBOL_GPL(fidfd_credit_init);
 EXPORT_SYMBOL_GPL(fidfd_credit_open);
 EXPORT_SYMBOL_GPL(fidfd_credit_received);
 EXPORT_SYMBOL_GPL(fidfd_credit_return);
+EXPORT_SYMBOL_GPL(fidfd_dma_hide_iova);
 EXPORT_SYMBOL_GPL(fidfd_frame_parse);
 EXPORT_SYMBOL_GPL(fidfd_header_decode);
 EXPORT_SYMBOL_GPL(fidfd_header_encode);
+EXPORT_SYMBOL_GPL(fidfd_hw_note_async);
+EXPORT_SYMBOL_GPL(fidfd_hw_note_wc);
 EXPORT_SYMBOL_GPL(fidfd_match_claim);
 EXPORT_SYMBOL_GPL(fidfd_match_claimed);
 EXPORT_SYMBOL_GPL(fidfd_match_context);
@@ -28,6 +32,7 @@ EXPORT_SYMBOL_GPL(fidfd_match_unclaim);
 EXPORT_SYMBOL_GPL(fidfd_match_del_unexp);
 EXPORT_SYMBOL_GPL(fidfd_match_unpost);
 EXPORT_SYMBOL_GPL(fidfd_matcher_init);
+EXPORT_SYMBOL_GPL(fidfd_pd_vector);
 EXPORT_SYMBOL_GPL(fidfd_source_init);
 EXPORT_SYMBOL_GPL(fidfd_status_decode);
 EXPORT_SYMBOL_GPL(fidfd_status_encode);

@@ -180,6 +180,7 @@ static void fidfd_dgram_looked_up(struct fidfd_xprt *xprt)
 const struct fidfd_datagram_upcalls fidfd_dgram_upcalls = {
 	.received = fidfd_dgram_received,
 	.sent = fidfd_dgram_sent,
+	.failed = fidfd_routes_failed,
 	.writable = fidfd_dgram_writable,
 	.looked_up = fidfd_dgram_looked_up,
 };

@@ -40,10 +40,25 @@ void fidfd_req_drop(struct fidfd_req *req)
 	req->comp.release(&req->comp);
 }
 
+/* A connected endpoint that loses its connection cancels its receives. */
+static void fidfd_req_blame(struct fidfd_req *req)
+{
+	const struct fidfd_blame *blame = &req->proto->conns.blame;
+	struct fidfd_cqe *cqe = &req->comp.cqe;
+
+	if (!blame->hw.source ||
+	    (cqe->error != -blame->err &&
+	     !(cqe->error == ECANCELED && req->proto->connected)))
+		return;
+	cqe->hw_code = blame->hw.source << 8 | blame->hw.code;
+	cqe->hw_detail = blame->hw.detail;
+}
+
 static noinline void fidfd_req_note_error(struct fidfd_req *req)
 {
 	const struct fidfd_cqe *cqe = &req->comp.cqe;
 
+	fidfd_req_blame(req);
 	/* These two are answers that the program has asked for. */
 	if (cqe->error == ECANCELED || cqe->error == ENOMSG)
 		return;

@@ -13,9 +13,11 @@
 /**
  * struct fidfd_lookup - the search for a peer's queue; a transport embeds it
  * @xprt: the context that searches
+ * @hw: the hardware error behind a failure of ->lookup_result(), or all zero
  */
 struct fidfd_lookup {
 	struct fidfd_xprt *xprt;
+	struct fidfd_hw_error hw;
 };
 
 /**
@@ -52,13 +54,15 @@ struct fidfd_datagram {
  * struct fidfd_datagram_upcalls - how a datagram transport calls its user
  * @received: the payload is valid until this returns
  * @sent: the device is done with a datagram that had an owner
- * @writable: after either: there may be room to send, or the queue has failed
+ * @failed: the queue has a hardware error, for which its sends will end in -EIO
+ * @writable: after any of those: there may be room to send, or the queue has failed
  * @looked_up: there is something for ->next_caller(). Has no progress lock.
  */
 struct fidfd_datagram_upcalls {
 	void (*received)(struct fidfd_xprt *xprt,
 			 const struct fidfd_datagram *dg);
 	void (*sent)(void *owner, int err);
+	void (*failed)(struct fidfd_xprt *xprt, struct fidfd_hw_error hw);
 	void (*writable)(struct fidfd_xprt *xprt);
 	void (*looked_up)(struct fidfd_xprt *xprt);
 };

@@ -15,6 +15,8 @@ struct fidfd_mem_attr;
 struct fidfd_obj;
 struct net;
 
+#define FIDFD_DEVICE_NAME sizeof_field(struct fidfd_device_find, out_name)
+
 /**
  * struct fidfd_attachment - a hold on a device, whose removal waits for it
  * @evict: the device is going: arrange for fidfd_detach(), with no help from
@@ -32,6 +34,9 @@ int fidfd_attach(struct fidfd_attachment *att, struct net *net, u32 index);
 void fidfd_detach(struct fidfd_attachment *att);
 
 int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd);
+const char *fidfd_device_ignored(struct net *net, u32 *index,
+				 char name[FIDFD_DEVICE_NAME]);
+bool fidfd_device_visible(struct net *net, u32 index);
 int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port);
 void fidfd_device_mem_attr(const struct fidfd_attachment *att,
 			   struct fidfd_mem_attr *attr);

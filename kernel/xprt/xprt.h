@@ -20,6 +20,7 @@
 
 #include "core/progress.h"
 #include "mm/memory.h"
+#include "xprt/errors.h"
 #include "xprt/wire.h"
 
 /* MRs that one path may have in use at a time. */
@@ -28,6 +29,7 @@
 /* Time is counted in ticks, so that a stall of this node blames no peer. */
 #define FIDFD_TIMEOUT_TICKS 10
 
+struct fidfd_attachment;
 struct fidfd_datagram_ops;
 struct fidfd_listener;
 struct fidfd_mr;
@@ -198,6 +200,7 @@ struct fidfd_xprt_counts {
  * @cpu: where completions should arrive, unless @progress asks for a CPU
  * @one_path: it will never have a second path
  * @paths: the user's count of its paths
+ * @attachment: its hold on a device, from ->open() on; NULL if it uses none
  * @is_open: between ->open() and ->close()
  * @evicted: @evict has been called; set without the lock
  * @cut: the user's: it has acted on that
@@ -214,6 +217,7 @@ struct fidfd_xprt {
 	u32 cpu;
 	bool one_path;
 	u32 paths;
+	struct fidfd_attachment *attachment;
 	bool is_open;
 	bool evicted;
 	bool cut;
@@ -279,6 +283,7 @@ struct fidfd_open_frame {
  * @local: our address; from ->up() on, with the port that a connect came from
  * @peer: the peer's name
  * @node: the user's, while it is a request
+ * @hw: what its device has reported, for fidfd_path_explain()
  */
 struct fidfd_path {
 	const struct fidfd_xprt_ops *ops;
@@ -302,6 +307,7 @@ struct fidfd_path {
 	struct fidfd_addr local;
 	struct fidfd_addr peer;
 	struct list_head node;
+	struct fidfd_hw_errors hw;
 };
 
 /**

@@ -145,6 +145,39 @@ TEST_F(stranger, connect_says_what_was_wrong_with_the_listener)
 	expect_working(&self->a, b);
 }
 
+/* iWARP has no reject reasons, and leaves retries to TCP. */
+TEST_F_IF(device_has_ud(), stranger, errors_of_the_cm_and_the_device_are_named)
+{
+	const struct pdata accepted = { "fidf", 1, 1, .code = 0 };
+	const struct fi_fidfd_hw_error retries = { FI_FIDFD_HW_COMPLETION,
+						   IBV_WC_RETRY_EXC_ERR, 0 };
+	const int unsupported_option = 35;
+	struct fi_eq_err_entry rejection;
+	struct fi_cq_err_entry failure;
+	struct node *b = &self->b;
+	struct rdma_cm_id *id;
+
+	ASSERT_EQ(0, rdma_reject_ece(lure(b), NULL, 0));
+	rejection = expect_eq_error(b->eq, FI_ECONNREFUSED);
+	EXPECT_EQ(FI_FIDFD_HW_REJECT, FI_FIDFD_HW_SOURCE(rejection.prov_errno));
+	EXPECT_EQ(unsupported_option, FI_FIDFD_HW_CODE(rejection.prov_errno));
+	EXPECT_EQ(0, rejection.err_data_size);
+
+	/* Without its QP, the peer's device answers no packet. */
+	id = lure(b);
+	accept_with(id, &accepted, sizeof(accepted));
+	expect_event(b->eq, FI_CONNECTED);
+	rdma_destroy_qp(id);
+	ASSERT_EQ(0, send_flags(b, "x", 1, CTX(1), FI_TRANSMIT_COMPLETE));
+	failure = expect_error(b->tx_cq, CTX(1), FI_ETIMEDOUT);
+	ASSERT_EQ(sizeof(retries), failure.err_data_size);
+	EXPECT_EQ(0, memcmp(&retries, failure.err_data,
+			    offsetof(typeof(retries), detail)));
+	EXPECT_STREQ("Retry count exceeded: the peer's device does not answer",
+		     fi_cq_strerror(b->tx_cq, failure.prov_errno,
+				    failure.err_data, NULL, 0));
+}
+
 TEST_F(stranger, rdm_endpoint_is_no_listener)
 {
 	union name name;

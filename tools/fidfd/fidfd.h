@@ -78,6 +78,7 @@ void print_json(struct record rec);
 bool module_loaded(void);
 struct records dump(enum fidfd_nl_cmd cmd, bool lists); /* under the filters */
 struct records own_objects(void); /* of this process, whatever the filters */
+struct records ignored_devices(void);
 void records_free(struct records *list);
 void subscribe(bool (*handle)(struct record event)); /* until that is false */
 const char *device_name(uint64_t index); /* "local" for FIDFD_DEVICE_NONE */

@@ -22,6 +22,7 @@ static void print_line(struct record event)
 		{ " ", FIDFD_A_PEER, "" },
 		{ ": ", FIDFD_A_ERROR, "" },
 		{ " (via ", FIDFD_A_TRANSPORT, ")" },
+		{ ": ", FIDFD_A_HW_ERROR, "" },
 	};
 	uint64_t ms = number(event, FIDFD_A_TIME_NS) / 1000000;
 	time_t seconds = ms / 1000;

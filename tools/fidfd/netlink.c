@@ -246,6 +246,18 @@ struct records own_objects(void)
 	return collect(msg);
 }
 
+/* module_loaded() must have been true. An older module lists none. */
+struct records ignored_devices(void)
+{
+	struct records list = {};
+	int err = exchange(request(family, FIDFD_CMD_GET_IGNORED, NLM_F_DUMP),
+			   on_record, &list);
+
+	if (err != EOPNOTSUPP)
+		check(err);
+	return list;
+}
+
 struct listener {
 	bool (*handle)(struct record event);
 	bool done;

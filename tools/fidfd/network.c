@@ -91,10 +91,28 @@ static struct diagnosis lacks_device(struct host *host, const char *finding,
 	return FAIL(cure, "%s, and %s", finding, host->no_local);
 }
 
+/* Why the module ignores a device, or the chosen one; NULL if it does not. */
+static const char *why_ignored(void)
+{
+	struct records list = ignored_devices();
+	const char *finding = NULL;
+
+	for (struct record *rec = list.at; !finding && rec != end_of(list);
+	     rec++) {
+		const char *name = name_in(*rec, FIDFD_A_NAME);
+
+		if (!options.device || !strcmp(name, options.device))
+			finding = format("%s lacks %s", name,
+					 name_in(*rec, FIDFD_A_LACKS));
+	}
+	records_free(&list);
+	return finding;
+}
+
 struct diagnosis check_link(struct host *host)
 {
 	struct fidfd_device_find find = {};
-	const char *down = NULL;
+	const char *down = NULL, *ignored;
 	glob_t all;
 
 	find_local_transport(host);
@@ -109,6 +127,14 @@ struct diagnosis check_link(struct host *host)
 		return FAIL(
 			"check the cable, ip link set NETDEV up, and on InfiniBand the subnet manager",
 			"no port of %s is active", down);
+	ignored = why_ignored();
+	if (ignored && options.device)
+		return FAIL("choose one that fidfd show devices lists", "%s",
+			    ignored);
+	if (ignored)
+		return lacks_device(
+			host, ignored,
+			"use another adapter, or Soft-RoCE: rdma link add rxe0 type rxe netdev NETDEV");
 	if (options.device)
 		return FAIL("choose one that fidfd show devices lists",
 			    "no usable RDMA device is called %s",

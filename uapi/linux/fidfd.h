@@ -484,9 +484,8 @@ enum fidfd_denial {
  *	device has failed, or has refused access to memory)
  * @source_port: with EADDRNOTAVAIL, the sender's port
  * @denial: with EACCES, an enum fidfd_denial
- * @hw_source: with any other error, the source of a hardware error behind it, or
- *	zero; see fidfd_cqe_hw_error()
- * @hw_code: that error's code
+ * @hw_code: with the error of a lost peer or queue, the source and the code of a
+ *	hardware error behind it, if any; use fidfd_cqe_hw_error()
  * @len: bytes received or written by the peer; for a peek, the message's length
  * @overflow: with EMSGSIZE, the bytes that did not fit
  * @buf: where a received message begins
@@ -505,10 +504,7 @@ struct fidfd_cqe {
 	union {
 		__be16 source_port;
 		__u16 denial;
-		struct {
-			__u8 hw_source;
-			__u8 hw_code;
-		};
+		__u16 hw_code; /* source << 8 | code */
 	};
 	__u32 len;
 	__u32 overflow;
@@ -539,9 +535,9 @@ fidfd_cqe_hw_error(const struct fidfd_cqe *cqe)
 {
 	struct fidfd_hw_error hw = { FIDFD_HW_NONE, 0, 0, 0 };
 
-	if (cqe->error && cqe->error != EACCES && cqe->error != EADDRNOTAVAIL) {
-		hw.source = cqe->hw_source;
-		hw.code = cqe->hw_code;
+	if (cqe->error && cqe->error != EADDRNOTAVAIL && cqe->hw_code >> 8) {
+		hw.source = cqe->hw_code >> 8;
+		hw.code = cqe->hw_code & 0xff;
 		hw.detail = cqe->hw_detail;
 	}
 	return hw;

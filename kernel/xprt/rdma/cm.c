@@ -15,6 +15,7 @@
 #include "core/fault_inject.h"
 #include "xprt/rdma/cm.h"
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
@@ -98,6 +99,7 @@ static int fidfd_cm_event(struct rdma_cm_id *id, struct rdma_cm_event *event)
 	struct fidfd_rdma_path *rp = id->context;
 	int destroy = 0;
 
+	fidfd_hw_note_cm(&rp->path.hw, id, event);
 	spin_lock(&rp->cm.lock);
 	if (fidfd_cm_record(rp, fidfd_cm_classify(rp, event)) &&
 	    !rp->path.xprt && !rp->cm.claimed) {

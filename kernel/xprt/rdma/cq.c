@@ -10,6 +10,7 @@
 #include <linux/slab.h>
 
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/mr.h"
 
@@ -23,28 +24,11 @@
 /* The slot of a QP in quarantine, which may yet complete something. */
 #define FIDFD_SLOT_LOST ((struct fidfd_rdma_path *)ERR_PTR(-EBUSY))
 
-static int fidfd_wc_errno(enum ib_wc_status status)
-{
-	switch (status) {
-	case IB_WC_RETRY_EXC_ERR:
-	case IB_WC_RESP_TIMEOUT_ERR:
-		return -ETIMEDOUT;
-	case IB_WC_LOC_LEN_ERR:
-	case IB_WC_REM_INV_REQ_ERR:
-	case IB_WC_RNR_RETRY_EXC_ERR:
-		return -EPROTO;
-	default:
-		return -ECONNRESET;
-	}
-}
-
 static void fidfd_rdma_wc_failed(struct fidfd_rdma_path *rp,
 				 const struct ib_wc *wc)
 {
-	/* A flush (-ECONNRESET) follows from another error; prefer that. */
-	if (rp->path.error == -ECONNRESET)
-		rp->path.error = 0;
-	fidfd_rdma_fail_later(rp, fidfd_wc_errno(wc->status));
+	fidfd_path_wc_failed(&rp->path, wc);
+	fidfd_rdma_fail_later(rp, rp->path.error);
 }
 
 static void fidfd_rdma_deliver(struct fidfd_rdma_path *rp,
@@ -179,7 +163,6 @@ static void fidfd_rdma_cq_work(struct fidfd_work *work)
 	int n = ib_poll_cq(cq->ibcq, FIDFD_POLL_BATCH, cq->rdma->wcs);
 	bool more = n == FIDFD_POLL_BATCH;
 
-	/* If the CQ is broken, its paths fall silent and time out. */
 	cq->polls++;
 	if (n > 0) {
 		cq->busy_until = jiffies + FIDFD_CQ_BUSY_JIFFIES;
@@ -207,6 +190,39 @@ static void fidfd_rdma_cq_event(struct ib_cq *ibcq, void *context)
 	rcu_read_unlock();
 }
 
+/* No flush will tell the paths of a broken CQ that they have failed. */
+static void fidfd_rdma_cq_error_work(struct fidfd_work *work)
+{
+	static const struct ib_event event = { .event = IB_EVENT_CQ_ERR };
+	struct fidfd_rdma_cq *cq =
+		container_of(work, struct fidfd_rdma_cq, error_work);
+	u32 slot;
+
+	for (slot = 0; slot < cq->slots; slot++) {
+		struct fidfd_rdma_path *rp = READ_ONCE(cq->paths[slot]);
+
+		if (IS_ERR_OR_NULL(rp))
+			continue;
+		fidfd_hw_note_async(&rp->path.hw, &event);
+		fidfd_rdma_fail(rp, -EIO);
+	}
+}
+
+/* IB_EVENT_CQ_ERR is the only event that a CQ has. */
+static void fidfd_rdma_cq_async_event(struct ib_event *event, void *context)
+{
+	struct fidfd_rdma_cq *cq;
+
+	rcu_read_lock();
+	cq = fidfd_cq_context(event->element.cq);
+	if (cq) {
+		WRITE_ONCE(cq->broken, true);
+		fidfd_progress_schedule(cq->rdma->xprt.progress,
+					&cq->error_work);
+	}
+	rcu_read_unlock();
+}
+
 static struct fidfd_rdma_cq *fidfd_rdma_cq_create(struct fidfd_rdma *rdma,
 						  u32 slots)
 {
@@ -224,8 +240,9 @@ static struct fidfd_rdma_cq *fidfd_rdma_cq_create(struct fidfd_rdma *rdma,
 	cq->busy_until = jiffies;
 	cq->armed = IB_CQ_NEXT_COMP;
 	fidfd_work_init(&cq->work, fidfd_rdma_cq_work);
+	fidfd_work_init(&cq->error_work, fidfd_rdma_cq_error_work);
 	INIT_LIST_HEAD(&cq->draining);
-	cq->ibcq = ib_create_cq(rdma->pd.ibdev, fidfd_rdma_cq_event, NULL, cq,
+	cq->ibcq = ib_create_cq(rdma->pd.ibdev, fidfd_rdma_cq_event, fidfd_rdma_cq_async_event, cq,
 				&attr);
 	if (IS_ERR(cq->ibcq)) {
 		kfree(cq);
@@ -257,6 +274,8 @@ static bool fidfd_rdma_cq_take_slot(struct fidfd_rdma_cq *cq,
 {
 	u64 slot;
 
+	if (READ_ONCE(cq->broken))
+		return false;
 	for (slot = 0; slot < cq->slots; slot++) {
 		if (READ_ONCE(cq->paths[slot]))
 			continue;
@@ -324,6 +343,7 @@ void fidfd_rdma_cqs_destroy(struct fidfd_rdma *rdma)
 	list_for_each_entry_safe(cq, next, &rdma->cqs, node) {
 		fidfd_teardown_qp(&td, NULL, cq->ibcq);
 		fidfd_progress_cancel(rdma->xprt.progress, &cq->work);
+		fidfd_progress_cancel(rdma->xprt.progress, &cq->error_work);
 		kfree(cq);
 	}
 	INIT_LIST_HEAD(&rdma->cqs);

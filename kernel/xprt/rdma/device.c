@@ -13,28 +13,54 @@
 #include <rdma/rdma_cm.h>
 
 #include "core/addr.h"
+#include "diag/events.h"
+#include "diag/trace.h"
 #include "mm/memory.h"
 #include "xprt/rdma/device.h"
 #include "xprt/rdma/dma.h"
 #include "xprt/rdma/path.h"
 #include "xprt/rdma/quarantine.h"
 
+/* Each of a device's two kinds of error gets this many lines of log a minute. */
+#define FIDFD_LOG_BURST 10
+#define FIDFD_LOG_INTERVAL (60 * HZ)
+
 struct fidfd_port_state {
 	struct ratelimit_state queries;
 	int mtu; /* from the last query; 0 before the first */
+	bool down; /* as its last event said; has no lock */
 };
 
+/**
+ * struct fidfd_device - an RDMA device
+ * @node: in fidfd_devices or, with @lacks, in fidfd_ignored
+ * @ibdev: the device
+ * @lacks: why it is ignored, or NULL
+ * @attachments: its holders
+ * @going: it is being removed
+ * @failed: it has reported a fatal error; has no lock
+ * @events: gets its events and those of its ports
+ * @event_log: limits their lines in the log
+ * @error_log: and its endpoints', which must not crowd those out
+ * @ports: by number
+ */
 struct fidfd_device {
 	struct list_head node;
 	struct ib_device *ibdev;
+	const char *lacks;
 	struct list_head attachments;
 	bool going;
+	bool failed;
+	struct ib_event_handler events;
+	struct ratelimit_state event_log;
+	struct ratelimit_state error_log;
 	struct fidfd_port_state ports[];
 };
 
-/* Guards the list of devices, each device, and each attachment's links. */
+/* Guards the lists of devices, each device, and each attachment's links. */
 static DEFINE_SPINLOCK(fidfd_devices_lock);
 static LIST_HEAD(fidfd_devices);
+static LIST_HEAD(fidfd_ignored);
 static DECLARE_WAIT_QUEUE_HEAD(fidfd_detach_wait);
 static struct ib_client fidfd_client;
 
@@ -49,13 +75,14 @@ static int fidfd_attach_locked(struct fidfd_attachment *att,
 }
 
 /* The device with the lowest index from @first to @last that @net may use. */
-static struct fidfd_device *fidfd_device_lowest(struct net *net, u32 first,
+static struct fidfd_device *fidfd_device_lowest(struct list_head *list,
+						struct net *net, u32 first,
 						u32 last)
 {
 	struct fidfd_device *device, *best = NULL;
 
 	lockdep_assert_held(&fidfd_devices_lock);
-	list_for_each_entry(device, &fidfd_devices, node) {
+	list_for_each_entry(device, list, node) {
 		u32 index = device->ibdev->index;
 
 		if (index < first || index > last ||
@@ -73,7 +100,8 @@ static int fidfd_attach_lowest(struct fidfd_attachment *att, struct net *net,
 	int err;
 
 	spin_lock(&fidfd_devices_lock);
-	err = fidfd_attach_locked(att, fidfd_device_lowest(net, first, last));
+	err = fidfd_attach_locked(att, fidfd_device_lowest(&fidfd_devices, net,
+							   first, last));
 	spin_unlock(&fidfd_devices_lock);
 	return err;
 }
@@ -363,26 +391,194 @@ u32 fidfd_device_mr_size(const struct ib_device *ibdev)
 		     FIDFD_MAX_CHUNK);
 }
 
-/* Documentation/devices.rst gives the reasons. */
-static bool fidfd_device_suits(const struct ib_device *ibdev)
+/**
+ * fidfd_device_ignored() - describe a device that the module cannot use
+ * @net: the caller's network namespace
+ * @index: the lowest index to consider; gets the device's
+ * @name: gets its name
+ *
+ * Context: Process context.
+ * Return: what it lacks, in words; or NULL if there is no such device.
+ */
+const char *fidfd_device_ignored(struct net *net, u32 *index,
+				 char name[FIDFD_DEVICE_NAME])
+{
+	struct fidfd_device *device;
+	const char *lacks = NULL;
+
+	spin_lock(&fidfd_devices_lock);
+	device = fidfd_device_lowest(&fidfd_ignored, net, *index, U32_MAX);
+	if (device) {
+		*index = device->ibdev->index;
+		strscpy(name, device->ibdev->name, FIDFD_DEVICE_NAME);
+		lacks = device->lacks;
+	}
+	spin_unlock(&fidfd_devices_lock);
+	return lacks;
+}
+
+/**
+ * fidfd_device_visible() - check whether a network namespace may use a device
+ * @net: the namespace
+ * @index: the device's index
+ *
+ * Context: Process context.
+ * Return: true if so.
+ */
+bool fidfd_device_visible(struct net *net, u32 index)
+{
+	bool visible;
+
+	spin_lock(&fidfd_devices_lock);
+	visible = fidfd_device_lowest(&fidfd_devices, net, index, index);
+	spin_unlock(&fidfd_devices_lock);
+	return visible;
+}
+
+/* Returns @port if it is down. For 0, returns the last port if all are. */
+static u32 fidfd_port_down(const struct fidfd_device *device, u32 port)
+{
+	u32 each, down = 0;
+
+	rdma_for_each_port(device->ibdev, each) {
+		if (port && port != each)
+			continue;
+		if (!READ_ONCE(device->ports[each].down))
+			return 0;
+		down = each;
+	}
+	return down;
+}
+
+/**
+ * fidfd_device_outage() - find an event that keeps a port from working now
+ * @att: the attachment
+ * @port: the port, or 0 if it is not known
+ *
+ * Context: Any context, while attached.
+ * Return: the event, or all zero.
+ */
+struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
+					  u32 port)
+{
+	const struct fidfd_device *device = att->device;
+	u32 down = fidfd_port_down(device, port);
+	struct fidfd_hw_error hw = {};
+
+	if (READ_ONCE(device->failed)) {
+		hw.source = FIDFD_HW_ASYNC;
+		hw.code = IB_EVENT_DEVICE_FATAL;
+	} else if (down) {
+		hw.source = FIDFD_HW_ASYNC;
+		hw.code = IB_EVENT_PORT_ERR;
+		hw.detail = down;
+	}
+	return hw;
+}
+
+/**
+ * fidfd_device_may_log() - ask for a line of the log, for an endpoint's error
+ * @att: the endpoint's attachment
+ *
+ * Context: Any context, while attached.
+ * Return: false if the device has had its share for now.
+ */
+bool fidfd_device_may_log(const struct fidfd_attachment *att)
+{
+	return __ratelimit(&att->device->error_log);
+}
+
+/* Returns false if the event is no error, or none that is new. */
+static bool fidfd_device_note(struct fidfd_device *device,
+			      const struct ib_event *event,
+			      struct fidfd_hw_error *hw)
+{
+	bool down = event->event == IB_EVENT_PORT_ERR;
+	bool *state;
+
+	if (event->event == IB_EVENT_DEVICE_FATAL) {
+		WRITE_ONCE(device->failed, true);
+		return true;
+	}
+	if ((!down && event->event != IB_EVENT_PORT_ACTIVE) ||
+	    !rdma_is_port_valid(device->ibdev, event->element.port_num))
+		return false;
+	hw->detail = event->element.port_num;
+	state = &device->ports[hw->detail].down;
+	if (READ_ONCE(*state) == down)
+		return false;
+	WRITE_ONCE(*state, down);
+	return down;
+}
+
+/* ib_core calls this from a worker. */
+static void fidfd_device_event(struct ib_event_handler *handler,
+			       struct ib_event *event)
+{
+	struct fidfd_device *device =
+		container_of(handler, struct fidfd_device, events);
+	struct fidfd_hw_error hw = { .source = FIDFD_HW_ASYNC,
+				     .code = event->event };
+	char text[FIDFD_HW_TEXT];
+
+	if (!fidfd_device_note(device, event, &hw))
+		return;
+	trace_fidfd_hw_error(device->ibdev->index, 0, NULL, &hw);
+	if (__ratelimit(&device->event_log)) {
+		fidfd_hw_describe(hw, text);
+		ibdev_warn(device->ibdev, "fidfd: %s\n", text);
+	}
+	fidfd_device_hw_event(device->ibdev->index, hw);
+}
+
+/* NULL if the device suits us. Documentation/devices.rst gives the reasons. */
+static const char *fidfd_device_lacks(const struct ib_device *ibdev)
 {
 	const struct ib_device_attr *attr = &ibdev->attrs;
 
-	return (attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) &&
-	       attr->max_fast_reg_page_list_len &&
-	       fidfd_device_page_size(ibdev) &&
-	       attr->max_qp_wr >= FIDFD_SQ_DEPTH &&
-	       attr->max_cqe >= FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS &&
-	       attr->max_qp_rd_atom > 0 && attr->max_qp_init_rd_atom > 0;
+	if (!ibdev->kverbs_provider)
+		return "verbs for kernel modules";
+	if (!fidfd_device_page_size(ibdev))
+		return "an MR page size that is no larger than the kernel's";
+	if (!(attr->device_cap_flags & IB_DEVICE_MEM_MGT_EXTENSIONS) ||
+	    !fidfd_device_mr_size(ibdev))
+		return "fast memory registration";
+	if (attr->max_qp_wr < FIDFD_SQ_DEPTH ||
+	    attr->max_cqe < FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS)
+		return "queues that are deep enough";
+	if (attr->max_qp_rd_atom <= 0 || attr->max_qp_init_rd_atom <= 0)
+		return "RDMA READ";
+	return NULL;
+}
+
+/* What it holds back is not counted in the log, which would be one more line. */
+static void fidfd_ratelimit_init(struct ratelimit_state *limit, int interval,
+				 int burst)
+{
+	ratelimit_state_init(limit, interval, burst);
+	ratelimit_set_flags(limit, RATELIMIT_MSG_ON_RELEASE);
+}
+
+static void fidfd_device_start(struct fidfd_device *device)
+{
+	u32 port;
+
+	rdma_for_each_port(device->ibdev, port)
+		fidfd_ratelimit_init(&device->ports[port].queries,
+				     DEFAULT_RATELIMIT_INTERVAL,
+				     DEFAULT_RATELIMIT_BURST);
+	fidfd_ratelimit_init(&device->event_log, FIDFD_LOG_INTERVAL,
+			     FIDFD_LOG_BURST);
+	fidfd_ratelimit_init(&device->error_log, FIDFD_LOG_INTERVAL,
+			     FIDFD_LOG_BURST);
+	INIT_IB_EVENT_HANDLER(&device->events, device->ibdev,
+			      fidfd_device_event);
+	ib_register_event_handler(&device->events);
 }
 
 static int fidfd_device_add(struct ib_device *ibdev)
 {
 	struct fidfd_device *device;
-	u32 port;
-
-	if (!fidfd_device_suits(ibdev))
-		return -EOPNOTSUPP;
 
 	device = kzalloc(struct_size(device, ports, rdma_end_port(ibdev) + 1),
 			 GFP_KERNEL);
@@ -390,16 +586,17 @@ static int fidfd_device_add(struct ib_device *ibdev)
 		return -ENOMEM;
 	device->ibdev = ibdev;
 	INIT_LIST_HEAD(&device->attachments);
-	rdma_for_each_port(ibdev, port) {
-		struct ratelimit_state *queries = &device->ports[port].queries;
-
-		ratelimit_default_init(queries);
-		ratelimit_set_flags(queries, RATELIMIT_MSG_ON_RELEASE);
-	}
+	device->lacks = fidfd_device_lacks(ibdev);
+	if (device->lacks)
+		ibdev_info(ibdev, "fidfd: ignored, because it lacks %s\n",
+			   device->lacks);
+	else
+		fidfd_device_start(device);
 	ib_set_client_data(ibdev, &fidfd_client, device);
 
 	spin_lock(&fidfd_devices_lock);
-	list_add_tail(&device->node, &fidfd_devices);
+	list_add_tail(&device->node,
+		      device->lacks ? &fidfd_ignored : &fidfd_devices);
 	spin_unlock(&fidfd_devices_lock);
 	return 0;
 }
@@ -426,6 +623,8 @@ static void fidfd_device_remove(struct ib_device *ibdev, void *data)
 		att->evict(att);
 	spin_unlock(&fidfd_devices_lock);
 
+	if (!device->lacks)
+		ib_unregister_event_handler(&device->events);
 	fidfd_watch_unthrottle(NULL);
 	wait_event(fidfd_detach_wait, fidfd_device_idle(device));
 	fidfd_watch_throttle(NULL);
@@ -437,6 +636,7 @@ static struct ib_client fidfd_client = {
 	.name = KBUILD_MODNAME,
 	.add = fidfd_device_add,
 	.remove = fidfd_device_remove,
+	.no_kverbs_req = true, /* so that we can say why we ignore it */
 };
 
 /**

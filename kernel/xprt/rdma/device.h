@@ -11,6 +11,10 @@ int fidfd_attach_beside(struct fidfd_attachment *att,
 			const struct fidfd_attachment *other);
 struct ib_device *fidfd_attachment_ibdev(const struct fidfd_attachment *att);
 
+struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
+					  u32 port);
+bool fidfd_device_may_log(const struct fidfd_attachment *att);
+
 u32 fidfd_device_page_size(const struct ib_device *ibdev);
 u32 fidfd_device_mr_size(const struct ib_device *ibdev);
 

@@ -4,8 +4,11 @@
  * goes through here. Software devices forgive every mistake, so a debug build
  * checks pairing, direction and ownership itself.
  */
+#include <linux/dma-map-ops.h>
 #include <linux/dma-mapping.h>
+#include <linux/iommu.h>
 #include <linux/moduleparam.h>
+#include <linux/pci.h>
 #include <linux/slab.h>
 
 #include "mm/dma.h"
@@ -215,16 +218,57 @@ static void fidfd_sg_unmap(struct ib_device *ibdev, struct scatterlist *sg,
 	ib_dma_unmap_sg_attrs(ibdev, sg, nents, dir, attrs);
 }
 
-static bool fidfd_sg_needs_sync(struct ib_device *ibdev, struct scatterlist *sg,
-				u32 nents)
+/*
+ * A device that is not coherent always needs syncs. One that is untrusted must
+ * not see the bytes beside a chunk, nor any bytes between transfers.
+ */
+static bool fidfd_dma_may_keep(struct ib_device *ibdev)
 {
+	struct device *dev = ibdev->dma_device;
+
+	if (ib_uses_virt_dma(ibdev))
+		return true;
+	return dev_is_dma_coherent(dev) &&
+	       !(dev_is_pci(dev) && to_pci_dev(dev)->untrusted);
+}
+
+/* True if an IOMMU leads the device to the very pages, and to no bounce buffer. */
+static bool fidfd_iommu_maps_in_place(struct device *dev,
+				      const struct fidfd_dma_pages *dma)
+{
+	struct iommu_domain *domain = iommu_get_domain_for_dev(dev);
+	struct sg_dma_page_iter iter;
+	u32 i = 0;
+
+	if (!domain || !iommu_is_dma_domain(domain))
+		return false;
+	for_each_sg_dma_page(dma->sg, &iter, dma->nents, 0) {
+		dma_addr_t addr = sg_page_iter_dma_address(&iter);
+
+		if (i == dma->count || iommu_iova_to_phys(domain, addr) !=
+					       page_to_phys(dma->pages[i]))
+			return false;
+		i++;
+	}
+	return i == dma->count;
+}
+
+/*
+ * For a coherent device, a sync only copies to or from a bounce buffer. Behind
+ * an IOMMU, dma_need_sync() does not look for one: it says true always before
+ * Linux 6.10, and since then once any mapping of the device has bounced.
+ */
+static bool fidfd_dma_is_bounced(struct ib_device *ibdev,
+				 const struct fidfd_dma_pages *dma)
+{
+	struct device *dev = ibdev->dma_device;
 	u32 i;
 
 	if (ib_uses_virt_dma(ibdev))
 		return READ_ONCE(dma_needs_sync);
-	for (i = 0; i < nents; i++)
-		if (dma_need_sync(ibdev->dma_device, sg_dma_address(&sg[i])))
-			return true;
+	for (i = 0; i < dma->nents; i++)
+		if (dma_need_sync(dev, sg_dma_address(&dma->sg[i])))
+			return !fidfd_iommu_maps_in_place(dev, dma);
 	return false;
 }
 
@@ -253,6 +297,8 @@ static void fidfd_dma_keep_pages(void *ibdev, struct fidfd_dma_pages *dma)
 {
 	struct scatterlist *sg;
 
+	if (!fidfd_dma_may_keep(ibdev))
+		return;
 	sg = fidfd_sg_from_pages(ibdev, dma->pages, 0, dma->count << PAGE_SHIFT,
 				 &dma->unmap_nents);
 	if (!sg)
@@ -262,7 +308,7 @@ static void fidfd_dma_keep_pages(void *ibdev, struct fidfd_dma_pages *dma)
 	if (!dma->nents)
 		return;
 	dma->sg = sg;
-	if (fidfd_sg_needs_sync(ibdev, sg, dma->nents)) {
+	if (fidfd_dma_is_bounced(ibdev, dma)) {
 		fidfd_dma_unmap_pages(ibdev, dma);
 		fidfd_dma_free_list(dma);
 	}
@@ -345,6 +391,31 @@ static void fidfd_dma_recall(void *ibdev, struct fidfd_dma_pages *dma,
 			       fidfd_chunk_dir(chunk), 0);
 	kvfree(chunk->sg);
 	chunk->sg = NULL;
+}
+
+/**
+ * fidfd_dma_hide_iova() - keep an MR's DMA address from the peer
+ * @mr: fresh from ib_map_mr_sg(), which has made that address its iova
+ * @chunk: what it covers
+ *
+ * The peer then learns only the offset in a page. An iova that stays off the wire
+ * is left alone, because rdmavt checks local keys against the one that
+ * ib_map_mr_sg() set. It checks remote keys against the one at registration, so
+ * its addresses, which are the kernel's virtual ones, are hidden too.
+ *
+ * Context: Any context.
+ */
+void fidfd_dma_hide_iova(struct ib_mr *mr, const struct fidfd_chunk *chunk)
+{
+	struct ib_device *ibdev = mr->device;
+
+	/* It finds the first byte by taking the first page from the iova. */
+	if (ibdev->ops.driver_id == RDMA_DRIVER_OCRDMA)
+		return;
+	/* An iWARP READ also names its local buffer to the peer. */
+	if ((chunk->flags & FIDFD_PIN_EXPOSED) ||
+	    ibdev->node_type == RDMA_NODE_RNIC)
+		mr->iova &= mr->page_size - 1;
 }
 
 const struct fidfd_dma_ops fidfd_rdma_dma_ops = {

@@ -31,6 +31,8 @@ void fidfd_dma_to_device(struct ib_device *ibdev, struct fidfd_dma *dma,
 void fidfd_dma_to_cpu(struct ib_device *ibdev, struct fidfd_dma *dma, u32 len,
 		      enum dma_data_direction dir);
 
+void fidfd_dma_hide_iova(struct ib_mr *mr, const struct fidfd_chunk *chunk);
+
 void fidfd_dma_exit(void);
 
 /* Maps pinned pages for mm/. The device is a struct ib_device. */

@@ -60,8 +60,7 @@ static bool fidfd_mr_map(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr,
 			 rdma->mrs.page_size) != chunk->nents ||
 	    rmr->ibmr->length != chunk->len)
 		return false;
-	/* Hide our DMA addresses: the peer learns only the offset in a page. */
-	rmr->ibmr->iova &= rdma->mrs.page_size - 1;
+	fidfd_dma_hide_iova(rmr->ibmr, chunk);
 	return true;
 }
 

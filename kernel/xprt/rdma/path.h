@@ -94,6 +94,8 @@ struct fidfd_rdma {
  * @rdma: that context
  * @ibcq: the CQ
  * @work: polls it
+ * @error_work: fails its paths, once it is @broken
+ * @broken: the device has reported an error of the CQ; set without a lock
  * @armed: the IB_CQ_* event that it is armed for, or 0; its handler clears this
  * @awaiting: paths that need an interrupt for every completion
  * @busy_until: a spinner polls it until this jiffy, unless more completes
@@ -107,6 +109,8 @@ struct fidfd_rdma_cq {
 	struct fidfd_rdma *rdma;
 	struct ib_cq *ibcq;
 	struct fidfd_work work;
+	struct fidfd_work error_work;
+	bool broken;
 	int armed;
 	u32 awaiting;
 	unsigned long busy_until;

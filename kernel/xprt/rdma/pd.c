@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Opening and closing a transport context's device and PD, for RC and UD alike. */
+#include <linux/topology.h>
+
 #include "xprt/rdma/device.h"
 #include "xprt/rdma/pd.h"
 #include "xprt/rdma/quarantine.h"
@@ -33,6 +35,7 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 	if (err)
 		return err;
 	pd->ibdev = fidfd_attachment_ibdev(&pd->attachment);
+	xprt->attachment = &pd->attachment;
 	return 0;
 }
 
@@ -69,17 +72,67 @@ void fidfd_pd_close(struct fidfd_pd *pd)
 	fidfd_detach(&pd->attachment);
 }
 
+/*
+ * The CPU that a vector's interrupt is meant for, or nr_cpu_ids if it has none.
+ * No driver of Linux 6.12 answers ib_get_vector_affinity(), so this repeats what
+ * they ask of the interrupt core: mlx5 spreads its vectors outward from the
+ * adapter's node, and irdma gives vector N to CPU N.
+ */
+static unsigned int fidfd_vector_cpu(struct ib_device *ibdev, u32 vector,
+				     unsigned int wanted)
+{
+	const struct cpumask *mask = ib_get_vector_affinity(ibdev, vector);
+
+	if (mask)
+		return cpumask_test_cpu(wanted, mask) ? wanted :
+							cpumask_first(mask);
+	if (ibdev->ops.driver_id == RDMA_DRIVER_MLX5)
+		return cpumask_local_spread(vector, ibdev_to_node(ibdev));
+	return vector;
+}
+
+/* Rises from the same CPU, over the same core, to the farthest node. */
+static int fidfd_vector_distance(struct ib_device *ibdev, u32 vector,
+				 unsigned int wanted)
+{
+	unsigned int cpu = fidfd_vector_cpu(ibdev, vector, wanted);
+
+	if (cpu == wanted)
+		return 0;
+	if (cpu >= nr_cpu_ids || !cpu_online(cpu))
+		return INT_MAX;
+	if (cpumask_test_cpu(cpu, topology_sibling_cpumask(wanted)))
+		return 1;
+	return node_distance(cpu_to_node(wanted), cpu_to_node(cpu));
+}
+
 /**
  * fidfd_pd_vector() - choose the completion vector for a new CQ
  * @pd: the context's PD
  *
  * Context: Any context, while @pd is open.
- * Return: the vector for the CPU that the progress context asks for, or else
- *	for the transport context's.
+ * Return: the vector whose interrupt is nearest the CPU that the progress context
+ *	asks for, or else the transport context's.
  */
 u32 fidfd_pd_vector(const struct fidfd_pd *pd)
 {
-	int cpu = READ_ONCE(pd->xprt->progress->cpu);
+	int asked = READ_ONCE(pd->xprt->progress->cpu);
+	unsigned int cpu = asked < 0 ? pd->xprt->cpu : asked;
+	u32 count = pd->ibdev->num_comp_vectors;
+	int least = INT_MAX;
+	u32 i, best = 0;
 
-	return (cpu < 0 ? pd->xprt->cpu : cpu) % pd->ibdev->num_comp_vectors;
+	if (cpu >= nr_cpu_ids)
+		cpu = raw_smp_processor_id();
+	/* Each CPU starts elsewhere, so that equally near vectors share the load. */
+	for (i = 0; i < count && least; i++) {
+		u32 vector = (cpu + i) % count;
+		int distance = fidfd_vector_distance(pd->ibdev, vector, cpu);
+
+		if (distance < least) {
+			least = distance;
+			best = vector;
+		}
+	}
+	return best;
 }

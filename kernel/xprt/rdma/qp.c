@@ -1,13 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Creating and destroying an RC path's QP. Both take firmware commands. */
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/qp.h"
-
-/* A QP that fails flushes its receives, and that is how we learn of it. */
-static void fidfd_qp_async_event(struct ib_event *event, void *context)
-{
-}
 
 /*
  * No attribute says how much a device can send inline, and too much fails the
@@ -20,7 +16,8 @@ static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp)
 
 	for (i = 0; i < ARRAY_SIZE(sizes); i++) {
 		struct ib_qp_init_attr attr = {
-			.event_handler = fidfd_qp_async_event,
+			.event_handler = fidfd_path_async_event,
+			.qp_context = &rp->path,
 			.send_cq = rp->cq->ibcq,
 			.recv_cq = rp->cq->ibcq,
 			.cap.max_send_wr = FIDFD_SQ_DEPTH,

@@ -241,8 +241,9 @@ static int fidfd_destroy_cq(struct ib_device *ibdev, void *cq)
  * @qp: the QP, or NULL
  * @cq: its CQ, or NULL
  *
- * The CQ's handler must use fidfd_cq_context(), and no longer finds its context
- * once this returns. Afterwards, add the memory that the QP can reach to @td.
+ * Their handlers must use fidfd_cq_context() or fidfd_event_context(), and no
+ * longer find a context once this returns. Afterwards, add the memory that the QP
+ * can reach to @td.
  *
  * Context: Process context; may sleep.
  */
@@ -254,10 +255,13 @@ void fidfd_teardown_qp(struct fidfd_teardown *td, struct ib_qp *qp,
 
 	fidfd_teardown_init(&alone, td->ibdev);
 	/* Once the QP is gone, a CQ that lingers need not block @td. */
-	if (!qp || fidfd_teardown_add(td, fidfd_destroy_qp, qp))
+	if (!qp || fidfd_teardown_add(td, fidfd_destroy_qp, qp)) {
 		td = &alone;
-	else
+	} else {
 		ib_modify_qp(qp, &attr, IB_QP_STATE);
+		WRITE_ONCE(qp->qp_context, NULL);
+		synchronize_rcu();
+	}
 
 	if (cq && !fidfd_teardown_add(td, fidfd_destroy_cq, cq)) {
 		WRITE_ONCE(cq->cq_context, NULL);

@@ -48,6 +48,14 @@ static inline void *fidfd_cq_context(const struct ib_cq *cq)
 	return READ_ONCE(cq->cq_context);
 }
 
+/* Likewise, the context of the QP or CQ that an asynchronous event is for. */
+static inline void *fidfd_event_context(const struct ib_event *event)
+{
+	if (event->event == IB_EVENT_CQ_ERR)
+		return fidfd_cq_context(event->element.cq);
+	return READ_ONCE(event->element.qp->qp_context);
+}
+
 void fidfd_teardown_pd(struct ib_pd *pd);
 
 int fidfd_destroy_mr(struct ib_mr *mr);

@@ -33,7 +33,7 @@ void fidfd_ud_cache_exit(void)
 }
 
 /**
- * fidfd_ud_buf_create() - allocate and map a zeroed buffer
+ * fidfd_ud_buf_create() - allocate a zeroed buffer near the device, and map it
  * @ibdev: the device
  * @dir: DMA_TO_DEVICE or DMA_FROM_DEVICE
  *
@@ -48,7 +48,8 @@ struct fidfd_ud_buf *fidfd_ud_buf_create(struct ib_device *ibdev,
 	if (!buf)
 		return NULL;
 	/* Zeroed, since a device may leave part of the network header alone. */
-	buf->data = kmem_cache_zalloc(fidfd_ud_cache, GFP_KERNEL);
+	buf->data = kmem_cache_alloc_node(
+		fidfd_ud_cache, GFP_KERNEL | __GFP_ZERO, ibdev_to_node(ibdev));
 	if (!buf->data)
 		goto err_free;
 	if (fidfd_dma_map(ibdev, &buf->dma, buf->data, FIDFD_UD_BUFFER, dir))

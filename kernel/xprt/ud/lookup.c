@@ -7,6 +7,7 @@
 #include <rdma/ib_sa.h>
 
 #include "core/addr.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/private_data.h"
 #include "xprt/ud/lookup.h"
 #include "xprt/ud/ud.h"
@@ -18,9 +19,10 @@
  * @teardown: frees the lookup
  * @self: our QP, as it was when the lookup began
  * @port: the port of our name
- * @lock: guards the next three against the cm's handler
+ * @lock: guards the next four against the cm's handler
  * @work: scheduled with the answer; NULL once the lookup has ended
  * @err: -EINPROGRESS until the answer. With 0, the rest is valid and fixed.
+ * @errors: what the cm has said, if @err is a failure
  * @ah_attr: the route to the peer; holds a reference to its source GID
  * @peer: the QP that was found
  * @prefixed: as in struct fidfd_ud_dest
@@ -35,6 +37,7 @@ struct fidfd_ud_lookup {
 	spinlock_t lock; /* see above */
 	struct fidfd_work *work;
 	int err;
+	struct fidfd_hw_errors errors;
 	struct rdma_ah_attr ah_attr;
 	struct fidfd_ud_id peer;
 	bool prefixed;
@@ -153,6 +156,7 @@ static int fidfd_lookup_event(struct rdma_cm_id *id,
 		if (!err)
 			rdma_copy_ah_attr(&lookup->ah_attr,
 					  &event->param.ud.ah_attr);
+		fidfd_hw_note_cm(&lookup->errors, id, event);
 		lookup->err = err;
 		fidfd_progress_schedule(lookup->head.xprt->progress,
 					lookup->work);
@@ -238,8 +242,9 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 	if (rdma_resolve_addr(lookup->id, (struct sockaddr *)&src,
 			      (struct sockaddr *)&dst,
 			      fidfd_lookup_step_ms())) {
-		fidfd_lookup_end(&lookup->head);
-		return ERR_PTR(-EHOSTUNREACH);
+		/* No event will come. Answer like one, so that it is explained. */
+		lookup->err = -EHOSTUNREACH;
+		fidfd_progress_schedule(xprt->progress, work);
 	}
 	return &lookup->head;
 }
@@ -262,6 +267,8 @@ struct fidfd_dest *fidfd_lookup_result(struct fidfd_lookup *head)
 	spin_lock(&lookup->lock);
 	err = lookup->err;
 	spin_unlock(&lookup->lock);
+	if (err && err != -EINPROGRESS)
+		head->hw = fidfd_hw_explain(head->xprt, &lookup->errors, err);
 	if (err)
 		return ERR_PTR(err);
 	/* Our address may have moved to another device. */

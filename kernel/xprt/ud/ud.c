@@ -9,6 +9,7 @@
 #include <linux/slab.h>
 
 #include "core/addr.h"
+#include "xprt/rdma/errors.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/private_data.h"
 #include "xprt/rdma/quarantine.h"
@@ -239,17 +240,34 @@ static void fidfd_ud_received(struct fidfd_ud *ud, const struct ib_wc *wc)
 	fidfd_ud_post_recv(ud, buf);
 }
 
+/* Tells the user of the first hardware error of each QP. */
+static void fidfd_ud_report(struct fidfd_ud *ud, struct fidfd_hw_error hw)
+{
+	if (!hw.source || ud->reported)
+		return;
+	ud->reported = true;
+	ud->dx.upcalls->failed(&ud->dx.xprt, hw);
+}
+
+static noinline void fidfd_ud_wc_failed(struct fidfd_ud *ud,
+					const struct ib_wc *wc)
+{
+	fidfd_hw_note_wc(&ud->errors, wc);
+	fidfd_ud_report(ud, ud->errors.completion);
+	if (wc->wr_id == FIDFD_UD_SEND_WR)
+		fidfd_ud_sent(ud, -EIO);
+	ud->dx.state = FIDFD_DATAGRAMS_FAILED;
+}
+
 /* Each queue completes in order. A buffer whose receive failed stays listed. */
 static void fidfd_ud_complete(struct fidfd_ud *ud, const struct ib_wc *wc)
 {
-	bool good = wc->status == IB_WC_SUCCESS;
-
-	if (wc->wr_id == FIDFD_UD_SEND_WR)
-		fidfd_ud_sent(ud, good ? 0 : -EIO);
-	else if (good && fidfd_ud_running(ud))
+	if (unlikely(wc->status != IB_WC_SUCCESS))
+		fidfd_ud_wc_failed(ud, wc);
+	else if (wc->wr_id == FIDFD_UD_SEND_WR)
+		fidfd_ud_sent(ud, 0);
+	else if (fidfd_ud_running(ud))
 		fidfd_ud_received(ud, wc);
-	if (unlikely(!good))
-		ud->dx.state = FIDFD_DATAGRAMS_FAILED;
 }
 
 static void fidfd_ud_poll_work(struct fidfd_work *work)
@@ -283,9 +301,24 @@ static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
 	rcu_read_unlock();
 }
 
-/* A QP that fails completes something in error, which is enough to know. */
+/* The user then stops the queue, and that reports the event. */
+static void fidfd_ud_error_work(struct fidfd_work *work)
+{
+	struct fidfd_ud *ud = container_of(work, struct fidfd_ud, error_work);
+
+	ud->dx.state = FIDFD_DATAGRAMS_FAILED;
+	fidfd_ud_poll_work(&ud->poll_work);
+}
+
 static void fidfd_ud_async_event(struct ib_event *event, void *context)
 {
+	struct fidfd_ud *ud;
+
+	rcu_read_lock();
+	ud = fidfd_event_context(event);
+	if (ud && fidfd_hw_note_async(&ud->errors, event))
+		fidfd_progress_schedule(ud->dx.xprt.progress, &ud->error_work);
+	rcu_read_unlock();
 }
 
 static int fidfd_ud_create_qp(struct fidfd_ud *ud)
@@ -300,6 +333,7 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
 		.port_num = ud->port_num,
 		.event_handler = fidfd_ud_async_event,
+		.qp_context = ud,
 		.cap = { .max_send_wr = FIDFD_UD_SENDS,
 			 .max_recv_wr = FIDFD_UD_RECEIVES,
 			 .max_send_sge = 1,
@@ -308,6 +342,8 @@ static int fidfd_ud_create_qp(struct fidfd_ud *ud)
 	struct fidfd_teardown td;
 	struct ib_qp *qp;
 
+	ud->errors = (struct fidfd_hw_errors){};
+	ud->reported = false;
 	attr.send_cq = ib_create_cq(ibdev, fidfd_ud_cq_event,
 				    fidfd_ud_async_event, ud, &cq_attr);
 	if (IS_ERR(attr.send_cq))
@@ -372,6 +408,8 @@ static void fidfd_ud_stop(struct fidfd_xprt *xprt, int err)
 	fidfd_teardown_init(&td, ud->pd.ibdev);
 	fidfd_teardown_qp(&td, ud->qp, ud->cq);
 	fidfd_progress_cancel(ud->dx.xprt.progress, &ud->poll_work);
+	fidfd_progress_cancel(ud->dx.xprt.progress, &ud->error_work);
+	fidfd_ud_report(ud, ud->errors.async);
 	fidfd_user_uncharge(fidfd_ud_user(ud), FIDFD_RES_PATHS);
 	ud->qp = NULL;
 	ud->dx.state = FIDFD_DATAGRAMS_STOPPED;
@@ -549,6 +587,7 @@ static struct fidfd_xprt *fidfd_ud_create(void)
 		return NULL;
 	ud->dx.xprt.ops = &fidfd_ud_xprt;
 	fidfd_work_init(&ud->poll_work, fidfd_ud_poll_work);
+	fidfd_work_init(&ud->error_work, fidfd_ud_error_work);
 	INIT_LIST_HEAD(&ud->receiving);
 	INIT_LIST_HEAD(&ud->sending);
 	INIT_LIST_HEAD(&ud->free);

@@ -18,6 +18,9 @@
  * @qp: NULL while it is stopped
  * @cq: the QP's own, for both directions
  * @poll_work: polls @cq; scheduled by its interrupt
+ * @errors: what the device has reported on @qp and @cq
+ * @error_work: fails the queue; scheduled by an asynchronous event
+ * @reported: the user has been told of one of @errors
  * @receiving: posted receive buffers, oldest first
  * @sending: send buffers that the device has, oldest first
  * @free: unused send buffers
@@ -34,6 +37,9 @@ struct fidfd_ud {
 	struct ib_qp *qp;
 	struct ib_cq *cq;
 	struct fidfd_work poll_work;
+	struct fidfd_hw_errors errors;
+	struct fidfd_work error_work;
+	bool reported;
 	struct list_head receiving;
 	struct list_head sending;
 	struct list_head free;

@@ -66,6 +66,26 @@ struct fi_fidfd_stats {
 	uint64_t faults;
 };
 
+/* Who has reported a hardware error, and so what its code and detail are. */
+enum fi_fidfd_hw_source {
+	FI_FIDFD_HW_NONE,
+	FI_FIDFD_HW_COMPLETION, /* enum ibv_wc_status; the driver's vendor_err */
+	FI_FIDFD_HW_ASYNC, /* enum ibv_event_type; the port, for a port's event */
+	FI_FIDFD_HW_CM, /* enum rdma_cm_event_type; its status, a positive errno */
+	FI_FIDFD_HW_REJECT, /* the InfiniBand cm's reject reason, in both */
+};
+
+/* The parts of an error entry's prov_errno. */
+#define FI_FIDFD_HW_SOURCE(prov_errno) ((prov_errno) >> 16)
+#define FI_FIDFD_HW_CODE(prov_errno) ((prov_errno)&0xffff)
+
+/* The err_data of such an entry, unless that is a rejection's data. */
+struct fi_fidfd_hw_error {
+	uint16_t source;
+	uint16_t code;
+	uint32_t detail;
+};
+
 /*
  * The module's fd behind any object but a region or an address vector. An
  * endpoint's gives EPOLLOUT when a refused post can succeed. Do not close it.
