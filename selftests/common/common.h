@@ -36,6 +36,7 @@ void note_caller(const char *file, int line);
 const char *
 test_env(const char *name); /* FIDFD_TEST_<name>, which must be set */
 bool in_guest(void);
+bool counts_instructions(void); /* the clock does, 1 ns for each */
 bool on_two_nodes(void);
 bool has_device(void); /* an RDMA device */
 bool uses_local(void); /* peers on this node go by the local transport */
@@ -48,6 +49,7 @@ unsigned long test_size(const char *name, unsigned long usual);
 int patience_ms(void); /* how long to wait for what must happen */
 int quiet_ms(void); /* how long to wait for what must not */
 int64_t now_ms(void);
+int64_t now_us(void);
 void sleep_ms(int ms);
 int poll_fd(int fd, int events, int timeout_ms); /* revents, or 0 */
 void keep_waiting(const char *file, int line, const char *what, int64_t start);

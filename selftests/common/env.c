@@ -70,6 +70,11 @@ bool in_guest(void)
 	return env_number("FIDFD_TEST_GUEST", 0);
 }
 
+bool counts_instructions(void)
+{
+	return env_number("FIDFD_TEST_ICOUNT", 0);
+}
+
 uint64_t random_seed(void)
 {
 	return env_number("FIDFD_TEST_SEED", 1);
@@ -133,12 +138,17 @@ int quiet_ms(void)
 	return 140 + 10 * slowdown();
 }
 
-int64_t now_ms(void)
+int64_t now_us(void)
 {
 	struct timespec now;
 
 	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1000LL + now.tv_nsec / 1000000;
+	return now.tv_sec * 1000000LL + now.tv_nsec / 1000;
+}
+
+int64_t now_ms(void)
+{
+	return now_us() / 1000;
 }
 
 void sleep_ms(int ms)
