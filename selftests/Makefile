@@ -68,7 +68,7 @@ matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
 DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming stranger)
 DEVICE_SUITES += $(addprefix robust/,datagram frame_fuzz hardware rules wire)
-DEVICE_SUITES += stress/link stress/quarantine
+DEVICE_SUITES += stress/link stress/quarantine fabric/firmware*
 LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
 
 suites = $(filter-out $(filter-out $1,$(LEFT_OUT)),$(call matching,$1))
@@ -97,7 +97,8 @@ NEEDS ?= lib tools
 # $(call prepare,KERNELS,GOALS): packages first, since the goals need them.
 define prepare
 $(Q)$(RIG)/packages build guest $(if $(DEBUG_PICKS),debug)
-+$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2
++$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2 \
+	$(if $(filter fabric/firmware%,$(SUITES)),$(1:%=$(O)/kernel-firmware-%/slow_firmware.ko))
 endef
 
 .PHONY: selftests test test-core test-debug test-devices test-local test-mpich
@@ -114,6 +115,12 @@ module-6.1 module-6.12 module-debug: module-%: kernel-%
 	@echo "  MODULE  for $*"
 	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$*/build \
 		KBUILD_ARGS='$(GUEST_KBUILD) $(if $(filter debug,$*),FIDFD_DEBUG=1)'
+
+# What the guest's command "slow-firmware" loads. Kbuild knows when it is stale.
+$(O)/kernel-firmware-%/slow_firmware.ko: kernel-%
+	$(Q)mkdir -p $(@D)
+	$(Q)cp -sf $(CURDIR)/selftests/firmware/* $(@D)
+	$(Q)flock $(@D) $(MAKE) -C $(FIDFD_CACHE)/kernels/$*/build M=$(@D) $(GUEST_KBUILD) modules
 
 CHECKED_DIR = $(O)/kernel-checked-$(firstword $(KERNELS))
 
