@@ -35,6 +35,7 @@ class Bench:
         self.folder = folder
         self.page = Path(shutil.copy(REAL_PAGE, folder))
         self.kernel = "6.1.0"
+        self.costs: dict[str, float] = {}
         self.jobs_run = 0
         self.output = ""
 
@@ -55,7 +56,7 @@ class Bench:
 
         def measure(runner: Any, job: Any) -> dict[str, float]:
             self.jobs_run += 1
-            return {"mean": next(supply)}
+            return {"mean": next(supply), **self.costs}
 
         with mock.patch.object(jobs.Runner, "measure", measure):
             return self.script("--only", "fidfd", "--out", str(self.folder),
@@ -165,6 +166,28 @@ def a_row_is_checked_only_once_it_is_published(bench: Bench) -> None:
     assert bench.run([2100], row=row) == 1
 
 
+def costs_are_published_for_each_kernel(bench: Bench) -> None:
+    for bench.kernel, interrupts in ("6.1.0", 1), ("6.12.0", 0.5):
+        bench.costs = dict(zip(rows.COSTS, [interrupts, 2, 3, 0, 1280]))
+        bench.publish_20k()
+    assert re.search("^MSG ping-pong, 64 B +1.00 / 0.50 +2.00 +3.00 +0.00 "
+                     "+1,280 B$", bench.page.read_text(), re.M)
+    the_page_reads_back_as_it_is_written(bench)
+
+
+def a_difference_can_be_a_target(bench: Bench) -> None:
+    for ours, cell, met in ((170_000, "+100k", True),
+                            (60_000, "-10.0k", True),
+                            (171_000, "**+101k**", False)):
+        bench.run([ours] * 3 + [70_000] * 3, "--runs", "5",
+                  row="read-after-polling")
+        assert bench.record()["met"] is met
+        bench.publish()
+        assert cell in bench.page.read_text().split()
+        the_page_reads_back_as_it_is_written(bench)
+        shutil.copy(REAL_PAGE, bench.page)
+
+
 def a_job_fails_on_the_wrong_transport(bench: Bench) -> None:
     def passes(local: bool, packets: int, near: int, far: int) -> bool:
         result = {"operations": 1, "fidfd_operations": 1, "bytes": 8192,
@@ -198,6 +221,8 @@ TESTS: list[Callable[[Bench], None]] = [
     publishing_keeps_what_was_not_measured,
     only_medians_of_the_standard_run_are_published,
     a_row_is_checked_only_once_it_is_published,
+    costs_are_published_for_each_kernel,
+    a_difference_can_be_a_target,
     a_job_fails_on_the_wrong_transport,
 ]
 

@@ -9,6 +9,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 #include <rdma/fabric.h>
 #include <rdma/fi_domain.h>
@@ -21,6 +22,7 @@ struct options {
 	bool rdm;
 	bool spin;
 	bool syscalls;
+	bool costs;
 	size_t size;
 	size_t iterations;
 	size_t window;
@@ -52,9 +54,18 @@ struct link {
 	size_t pending;
 };
 
+#define COSTS 5
+
+/* What an adapter charges for: its name in the report, and in fdinfo. */
+extern const struct cost {
+	const char *key, *field;
+} costs[COSTS];
+
 struct result {
 	double mean, median, p99;
 	double syscalls;
+	/* Of both sides, for each operation. */
+	double costs[COSTS];
 	/* When the timed loop ran, for cutting it out of a profile. */
 	uint64_t start, end;
 };
@@ -63,6 +74,8 @@ struct result {
 struct node {
 	struct options opt;
 	bool client;
+	/* In the client, if it has started the server itself. */
+	pid_t server;
 	int control;
 	int epoll;
 	struct fi_info *info;
@@ -108,6 +121,7 @@ struct fid_ep *node_endpoint(struct node *node, struct fi_info *info,
 fi_addr_t node_insert(struct node *node, const void *name);
 void link_init(struct link *link, struct node *node, size_t size);
 void link_introduce(struct link *link);
+void link_greet(struct link *link);
 void link_open(struct link *link);
 struct link link_with_tag(const struct link *link, uint64_t tag);
 
@@ -127,6 +141,7 @@ void link_send_best(struct link *link, size_t size);
 void link_wait(struct link *link);
 
 /* measure.c */
+uint64_t now(void);
 void measure(struct node *node, const struct loop *loop);
 void measure_both(struct node *node, const struct loop *loop);
 
@@ -135,6 +150,7 @@ void test_pingpong(struct node *node);
 void test_stream(struct node *node);
 void test_mixed(struct node *node);
 void test_connect(struct node *node);
+void test_empty(struct node *node);
 void test_posted(struct node *node);
 void test_unexpected(struct node *node);
 
@@ -150,6 +166,7 @@ void test_cancel_triggered(struct node *node);
 /* rma.c */
 void test_write(struct node *node);
 void test_read(struct node *node);
+void test_read_busy(struct node *node);
 void test_add(struct node *node);
 void test_fetch_add(struct node *node);
 void test_rpc(struct node *node);

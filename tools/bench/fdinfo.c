@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "fdinfo.h"
 
@@ -26,16 +27,23 @@ static uint64_t read_field(const char *path, const char *field)
 	return value;
 }
 
-/* Add up @field over all descriptors of this process. */
-uint64_t fdinfo_sum(const char *field)
+/* Add up @field over all descriptors of a process. */
+uint64_t fdinfo_sum_of(pid_t pid, const char *field)
 {
+	char pattern[32];
 	uint64_t sum = 0;
 	glob_t paths;
 
-	if (glob("/proc/self/fdinfo/*", GLOB_NOSORT, NULL, &paths))
-		errx(1, "cannot list /proc/self/fdinfo");
+	snprintf(pattern, sizeof(pattern), "/proc/%d/fdinfo/*", pid);
+	if (glob(pattern, GLOB_NOSORT, NULL, &paths))
+		errx(1, "cannot list %s", pattern);
 	for (size_t i = 0; i < paths.gl_pathc; i++)
 		sum += read_field(paths.gl_pathv[i], field);
 	globfree(&paths);
 	return sum;
+}
+
+uint64_t fdinfo_sum(const char *field)
+{
+	return fdinfo_sum_of(getpid(), field);
 }

@@ -12,7 +12,7 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from rows import FIDFD, MPI_TESTS, TCP, VADER, Job, Json
+from rows import COSTED_TESTS, FIDFD, MPI_TESTS, TCP, VADER, Job, Json
 
 IN_GUEST = os.environ.get("FIDFD_TEST_GUEST") == "1"
 CGROUPS = "/sys/fs/cgroup"
@@ -89,6 +89,12 @@ def environment(job: Job) -> list[str]:
             f"FI_FIDFD_ONE_NODE={alone:d}"]
 
 
+def has_costs(job: Job) -> bool:
+    """Not under -c, whose barriers would count, or -l, which is slow."""
+    return (job.provider == FIDFD and job.test in COSTED_TESTS and
+            not job.local and not {"-c", "-l"} & {*job.options.split()})
+
+
 def check_transport(job: Job, result: Json) -> None:
     payload, packets = result["bytes"], result.get("packets")
     if not job.local:
@@ -108,7 +114,7 @@ def check_route(job: Job, result: Json) -> None:
         raise Failure(f"libfabric chose {result['provider']}")
     if carried < posted if job.provider == FIDFD else carried:
         raise Failure(f"fidfd carried {carried} of {posted} operations")
-    if job.test == "peers":
+    if job.test in ("peers", "empty"):
         channels = result["fidfd_channels"]
         if channels < int(job.options.split()[-1]):
             raise Failure(f"only {channels} peers stayed connected")
@@ -151,6 +157,8 @@ class Runner:
                 command = self.mpirun(job)
             else:
                 command = self.bench(job, args.address)
+            if has_costs(job) and not args.peer:
+                command.append("-k")
             if job.test in ("peers", "addresses"):
                 command += ["-g", stack.enter_context(memory_cgroup())]
             if args.peer:

@@ -52,10 +52,14 @@ static const struct test tests[] = {
 	  "a round trip beside a stream of large messages" },
 	{ "connect", test_connect, 0, 0,
 	  "a new endpoint, its connection and a first round trip" },
+	{ "empty", test_empty, 0, 0,
+	  "an empty fi_cq_read after traffic, beside LOAD idle connections" },
 	{ "write", test_write, FI_RMA, FI_TRANSMIT_COMPLETE,
 	  "one RMA write of a WINDOW" },
 	{ "read", test_read, FI_RMA, FI_TRANSMIT_COMPLETE,
 	  "one RMA read of a WINDOW" },
+	{ "read-busy", test_read_busy, FI_RMA, FI_TRANSMIT_COMPLETE,
+	  "the same, while the server computes; with -y it had polled" },
 	{ "add", test_add, FI_ATOMIC, FI_TRANSMIT_COMPLETE,
 	  "one atomic addition of a WINDOW; SIZE is 8" },
 	{ "fetch-add", test_fetch_add, FI_ATOMIC, FI_TRANSMIT_COMPLETE,
@@ -104,6 +108,7 @@ static const char synopsis[] =
 	"  -l LOAD      see the tests; default: 0\n"
 	"  -y           spin and yield, instead of blocking in epoll\n"
 	"  -c           count the system calls in a sample, instead of timing it\n"
+	"  -k           also count fidfd's interrupts, copies and so on; one node only\n"
 	"  -g CGROUP    directory of an empty memory cgroup for the client\n"
 	"\n"
 	"Both sides run here, unless two nodes get the same options and:\n"
@@ -182,6 +187,9 @@ static void parse_option(int option, struct options *opt, struct command *cmd)
 	case 'c':
 		opt->syscalls = true;
 		break;
+	case 'k':
+		opt->costs = true;
+		break;
 	case 'g':
 		opt->cgroup = optarg;
 		break;
@@ -204,7 +212,7 @@ static void parse(int argc, char **argv, struct options *opt,
 {
 	int option;
 
-	while ((option = getopt(argc, argv, "a:p:rs:n:w:l:ycg:LS:P:h")) != -1)
+	while ((option = getopt(argc, argv, "a:p:rs:n:w:l:yckg:LS:P:h")) != -1)
 		parse_option(option, opt, cmd);
 	if (optind != argc - 1 || !opt->address || (cmd->listen && cmd->server))
 		usage(2);
@@ -219,6 +227,8 @@ static void parse(int argc, char **argv, struct options *opt,
 	if (opt->syscalls && cmd->test->run != test_pingpong &&
 	    cmd->test->run != test_stream)
 		errx(2, "-c is for pingpong and stream");
+	if (opt->costs && (cmd->listen || cmd->server))
+		errx(2, "-k needs both sides on this node");
 }
 
 /* Returns the server's pid to the client, and 0 to the server. */
@@ -295,6 +305,8 @@ static void report(struct node *node)
 		printf("\"span\": [%.6f, %.6f], ", result->start / 1e9,
 		       result->end / 1e9);
 	}
+	for (int i = 0; node->opt.costs && i < COSTS; i++)
+		printf("\"%s\": %.3f, ", costs[i].key, result->costs[i]);
 	printf("\"operations\": %" PRIu64 ", \"bytes\": %" PRIu64 ", ",
 	       mine.operations + theirs.operations, mine.bytes + theirs.bytes);
 	printf("\"fidfd_operations\": %" PRIu64 ", ",
@@ -315,7 +327,6 @@ int main(int argc, char **argv)
 		.opt.window = 64,
 	};
 	struct command cmd = { .port = "47600" };
-	pid_t server = 0;
 	int status = 0;
 
 	parse(argc, argv, &node.opt, &cmd);
@@ -326,7 +337,10 @@ int main(int argc, char **argv)
 	else if (cmd.listen)
 		node.control = control_listen(node.opt.address, cmd.port);
 	else
-		server = fork_server(&node);
+		node.server = fork_server(&node);
+	/* There only the server's way of waiting is compared. */
+	if (node.client && cmd.test->run == test_read_busy)
+		node.opt.spin = false;
 	if (node.client && node.opt.cgroup)
 		cgroup_join(node.opt.cgroup);
 
@@ -344,7 +358,7 @@ int main(int argc, char **argv)
 	/* shm's endpoint is a file in /dev/shm, which an exit leaves behind. */
 	if (node.info->addr_format == FI_ADDR_STR && node.link.ep)
 		CHECK(fi_close(&node.link.ep->fid));
-	if (server && (waitpid(server, &status, 0) < 0 || status))
+	if (node.server && (waitpid(node.server, &status, 0) < 0 || status))
 		errx(1, "the server failed");
 	return 0;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Timing a loop, or counting its system calls. */
+/* Timing a loop, and counting its system calls and other costs. */
 
 #include <err.h>
 #include <linux/perf_event.h>
@@ -10,10 +10,19 @@
 #include <unistd.h>
 
 #include "bench.h"
+#include "fdinfo.h"
 
 #define SYS_ENTER_ID "/sys/kernel/tracing/events/raw_syscalls/sys_enter/id"
 
-static uint64_t now(void)
+const struct cost costs[COSTS] = {
+	{ "interrupts", "fidfd-interrupts" },
+	{ "system_calls", "fidfd-system-calls" },
+	{ "work_requests", "fidfd-work-requests" },
+	{ "registrations", "fidfd-registrations" },
+	{ "copied_bytes", "fidfd-copied-bytes" },
+};
+
+uint64_t now(void)
 {
 	struct timespec ts;
 
@@ -110,15 +119,30 @@ static void count_syscalls(struct node *node, const struct loop *loop)
 	close(fd);
 }
 
+/* The client reads the server's counts too, so that no sample includes that. */
+static void add_costs(struct node *node, double weight)
+{
+	for (int i = 0; node->client && node->opt.costs && i < COSTS; i++)
+		node->result.costs[i] +=
+			weight * (fdinfo_sum(costs[i].field) +
+				  fdinfo_sum_of(node->server, costs[i].field));
+}
+
 void measure(struct node *node, const struct loop *loop)
 {
-	repeat(loop, node->opt.iterations / 4 + 1);
+	double share = 1.0 / (node->opt.iterations + 1) / loop->operations;
+
+	/* The last round of the warm-up takes up the pause for counting. */
+	repeat(loop, node->opt.iterations / 4);
+	add_costs(node, -share);
+	repeat(loop, 1);
 	if (node->opt.syscalls)
 		count_syscalls(node, loop);
 	else if (node->client)
 		time_loop(node, loop);
 	else
 		repeat(loop, node->opt.iterations);
+	add_costs(node, share);
 }
 
 /* For a loop that both sides run: what they do before and after stays out. */

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import published
 from jobs import Failure
-from rows import FIDFD, FIGURES, RUNS, Job, Json, Row, judge, new_record
+from rows import (COSTS, FIDFD, FIGURES, RUNS, Job, Json, Row, judge,
+                  new_record)
 
 # Runs that are this close, as a share of their figure, agree.
 AGREEMENT = 0.005
 # Runs in one boot can be more alike than builds and boots are.
 LEAST_SPREAD = 0.01
-LAST_DIGIT = {"time": 1, "bytes": 1, "calls": 0.01, "%": 0.01}
+LAST_DIGIT = {"time": 1, "excess": 1, "bytes": 1, "calls": 0.01, "%": 0.01}
 
 # Gives the result of a job's run with that number.
 Source = Callable[[Job, int], Json]
@@ -46,6 +47,9 @@ def measure(source: Source, row: Row, jobs: dict[str, Job], runs: int) -> Json:
         record["results"][label] = results[len(results) // 2]
         median = record["figures"][label] = figure_of(record["results"][label])
         if label == FIDFD:
+            record["costs"] = {key: value for key, value in
+                               record["results"][label].items()
+                               if key in COSTS}
             record["samples"] = samples = [*map(figure_of, results)]
             record["spread"] = max(samples[-1] - samples[0],
                                    LEAST_SPREAD * median, LAST_DIGIT[unit])

@@ -5,6 +5,7 @@
  * Links are static or the node's, since completions may outlive a test.
  */
 
+#include <err.h>
 #include <unistd.h>
 
 #include "bench.h"
@@ -147,6 +148,44 @@ void test_connect(struct node *node)
 	struct loop loop = { settle, open_another, &node->link, 1 };
 
 	measure_both(node, &loop);
+}
+
+/* On RDM, the client's one endpoint has all the connections. */
+static void add_idle_connection(struct link *link)
+{
+	struct node *node = link->node;
+
+	if (node->opt.rdm && node->client) {
+		link_introduce(link);
+		link_greet(link);
+	} else {
+		link_open(link);
+	}
+}
+
+static void read_nothing(void *arg)
+{
+	struct link *link = arg;
+
+	for (size_t i = 0; i < link->node->opt.window; i++)
+		if (node_reap(link->node))
+			errx(1, "the CQ was not empty");
+}
+
+void test_empty(struct node *node)
+{
+	struct link *link = &node->link;
+	struct loop client = { ping, read_nothing, link, node->opt.window };
+	struct loop server = { NULL, pong, link, 1 };
+
+	link_open(link);
+	second = link_with_tag(link, TAG_SECOND);
+	for (size_t i = 0; i < node->opt.load; i++)
+		add_idle_connection(&second);
+	if (!node->client)
+		link_receive(link, 1);
+	measure_both(node, node->client ? &client : &server);
+	buffer_verify(&link->rx);
 }
 
 void test_posted(struct node *node)

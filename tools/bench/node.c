@@ -221,7 +221,16 @@ void link_introduce(struct link *link)
 	link_receive(link, 1);
 }
 
-/* Open a new endpoint and swap a byte over it. Nothing is left pending. */
+/* Swap a byte, for which each side has posted. Nothing is left pending. */
+void link_greet(struct link *link)
+{
+	if (!link->node->client)
+		link_wait(link);
+	link_send(link, 1);
+	link_wait(link);
+}
+
+/* Open a new endpoint, and greet over it. */
 void link_open(struct link *link)
 {
 	struct node *node = link->node;
@@ -232,11 +241,7 @@ void link_open(struct link *link)
 	} else {
 		link_connect(link);
 	}
-
-	if (!node->client)
-		link_wait(link);
-	link_send(link, 1);
-	link_wait(link);
+	link_greet(link);
 }
 
 /* Another conversation over the same endpoints and buffers. */

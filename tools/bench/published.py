@@ -5,11 +5,12 @@ They are kept nowhere but in the tables of the performance page.
 """
 
 import re
+from itertools import cycle
 from pathlib import Path
 
 import report
 from jobs import Failure
-from rows import FIDFD, ROWS, RUNS, Json, judge, new_record
+from rows import COSTS, FIDFD, ROWS, RUNS, Json, judge, new_record
 
 PAGE = Path(__file__).resolve().parents[2] / "Documentation/performance.rst"
 TABLE = re.compile(r"(?<=--publish writes this table\.\n\n)(?:.+\n)+")
@@ -20,7 +21,8 @@ def number(cell: str) -> float | None:
     """The reverse of report.amount()."""
     if not cell:
         return None
-    parts = re.fullmatch(r"(\d[\d,]*(?:\.\d+)?)([kMG%]| B|)", cell.strip("*"))
+    parts = re.fullmatch(r"([+-]?\d[\d,]*(?:\.\d+)?)([kMG%]| B|)",
+                         cell.strip("*"))
     if not parts:
         raise Failure(f"{PAGE.name} has {cell!r} where a figure belongs")
     return float(parts[1].replace(",", "")) * SUFFIXES.get(parts[2], 1)
@@ -49,11 +51,20 @@ def read_record(title: str, cells: list[str]) -> Json:
     return record
 
 
+def read_costs(table: str, kernels: list[dict[str, Json]]) -> None:
+    for title, *cells in cells_of(table)[1:]:
+        for key, cell in zip(COSTS, cells):
+            for records, part in zip(kernels, cycle(cell.split(" / "))):
+                if title in records and part.strip("?"):
+                    records[title]["costs"][key] = number(part)
+
+
 def read(page: str) -> list[Json]:
     """The page's tables, as one run of every row for each kernel."""
     tables = TABLE.findall(page)
-    if len(tables) != 3:
+    if len(tables) != 4:
         raise Failure(f"cannot find the tables in {PAGE}")
+    costs = tables.pop(2)
     found: dict[str, dict[str, Json]] = {}
     for heading, *lines in map(cells_of, tables):
         for at, name in enumerate(heading):
@@ -61,6 +72,7 @@ def read(page: str) -> list[Json]:
                 found.setdefault(name.split()[1], {}).update(
                     (line[0], read_record(line[0], line[at:at + 4]))
                     for line in lines)
+    read_costs(costs, [*found.values()])
     return [{"kernel": kernel, "unit": "instructions",
              "rows": [records.get(row.title, new_record(row)) for row in ROWS]}
             for kernel, records in found.items()]
@@ -69,6 +81,7 @@ def read(page: str) -> list[Json]:
 def write(page: str, runs: list[Json]) -> str:
     tables = iter([report.page_table(runs, local=False),
                    report.sweep_table(runs),
+                   report.cost_table(runs),
                    report.page_table(runs, local=True)])
     return TABLE.sub(lambda _: next(tables), page)
 
@@ -106,6 +119,7 @@ def merge(runs: list[Json], run: Json) -> None:
             if new["runs"] < RUNS:
                 raise Failure(f"the page takes only --runs {RUNS} or more")
             record["spread"] = new["spread"]
+            record["costs"] = new.get("costs", {})
         record["figures"].update(
             (label, figure) for label, figure in new["figures"].items()
             if figure is not None)

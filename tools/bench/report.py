@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Rows as text, for the terminal and for the performance page."""
 
-from rows import Json
+from rows import COST_TABLE, COSTS, Json
 
 LINE = "{:<25}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}{:>9}{:>10}  {:<5}"
 SPREAD = "{:>9}{:>9}"
@@ -29,7 +29,11 @@ def pair(row: Json) -> tuple[str, str, str]:
 
 
 def ratio(row: Json) -> str:
-    return "" if row["ratio"] is None else f"{row['ratio']:.3f}"
+    if row["ratio"] is None:
+        return ""
+    if row["unit"] == "excess":
+        return "+-"[row["ratio"] < 0] + amount(abs(row["ratio"]))
+    return f"{row['ratio']:.3f}"
 
 
 def target(row: Json) -> str:
@@ -37,8 +41,16 @@ def target(row: Json) -> str:
         return ""
     if row["unit"] == "time":
         return f"{row['target']:.2f}"
+    if row["unit"] == "excess":
+        return "+" + amount(row["target"])
     suffix = {"bytes": " B", "%": "%"}.get(row["unit"], "")
     return f"{row['target']:,}{suffix}"
+
+
+def cost_cells(row: Json) -> list[str]:
+    return [amount(row["costs"].get(key),
+                   "bytes" if key.endswith("bytes") else "calls")
+            for key in COSTS]
 
 
 def heading() -> str:
@@ -61,7 +73,12 @@ def line(row: Json) -> str:
         result = row["results"].get(label, {})
         text += SPREAD.format(amount(result.get("median")),
                               amount(result.get("p99")))
-    return text.rstrip()
+    text = text.rstrip()
+    if row["costs"]:
+        text += "\n    each: " + ", ".join(
+            f"{name.lower()} {cell}"
+            for name, cell in zip(COSTS.values(), cost_cells(row)))
+    return text
 
 
 def series(run: Json) -> str:
@@ -74,7 +91,7 @@ def page_cells(row: Json | None) -> list[str]:
     ours, _, theirs = pair(row)
     cells = [ours, amount(row.get("spread"), row["unit"]), theirs, ratio(row)]
     if row["met"] is False:
-        judged = 3 if row["unit"] == "time" else 0
+        judged = 3 if row["unit"] in ("time", "excess") else 0
         cells[judged] = f"**{cells[judged]}**"
     return cells
 
@@ -102,6 +119,18 @@ def page_table(runs: list[Json], local: bool) -> str:
             lines.append([row["title"], against, target(row)])
             for rows in named:
                 lines[-1] += page_cells(rows.get(row["name"]))
+    return table(lines)
+
+
+def cost_table(runs: list[Json]) -> str:
+    """Each run has every row. A cell has each run's figure, unless equal."""
+    lines = [["Work", *COSTS.values()]]
+    for rows in zip(*(run["rows"] for run in runs)):
+        if rows[0]["name"] in COST_TABLE:
+            lines.append([rows[0]["title"], *(
+                cells[0] if len(set(cells)) == 1 else
+                " / ".join(cell or "?" for cell in cells)
+                for cells in zip(*map(cost_cells, rows)))])
     return table(lines)
 
 

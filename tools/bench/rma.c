@@ -3,7 +3,11 @@
 
 #include <err.h>
 #include <inttypes.h>
+#include <poll.h>
+#include <sched.h>
 #include <string.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
@@ -11,6 +15,7 @@
 #include "bench.h"
 
 #define RPC_MESSAGE_SIZE 64
+#define BARRIER_NS 500000
 
 struct access {
 	struct link *link;
@@ -73,15 +78,10 @@ static void access_window(void *arg)
 	access->count += window;
 }
 
-/* The server only waits, reading its CQ whenever that wakes it. */
-static void measure_access(struct node *node, struct access *access)
+static void open_access(struct node *node, struct access *access)
 {
-	struct loop loop = { NULL, access_window, access, node->opt.window };
-	struct link *link = &node->link;
-	uint64_t count;
-
-	access->link = link;
-	link_open(link);
+	access->link = &node->link;
+	link_open(access->link);
 	buffer_alloc(&access->target, node->opt.size);
 	if (access->post == post_read)
 		buffer_fill(&access->target);
@@ -89,7 +89,15 @@ static void measure_access(struct node *node, struct access *access)
 			FI_REMOTE_READ | FI_REMOTE_WRITE);
 	control_exchange(node, &access->target.remote, &access->remote,
 			 sizeof(access->remote));
+}
 
+/* The server only waits, reading its CQ whenever that wakes it. */
+static void measure_access(struct node *node, struct access *access)
+{
+	struct loop loop = { NULL, access_window, access, node->opt.window };
+	uint64_t count;
+
+	open_access(node, access);
 	if (node->client)
 		measure(node, &loop);
 	control_exchange(node, &access->count, &count, sizeof(count));
@@ -110,6 +118,73 @@ void test_read(struct node *node)
 	struct access access = { .post = post_read };
 
 	measure_access(node, &access);
+	if (node->client)
+		buffer_verify(&node->link.rx);
+}
+
+/* Unlike control_barrier(), these two leave the CQ alone. */
+static void give_turn(struct node *node)
+{
+	if (send(node->control, "", 1, MSG_NOSIGNAL) != 1)
+		errx(1, "the other process has gone");
+}
+
+static void await_turn(struct node *node)
+{
+	char token;
+
+	if (recv(node->control, &token, 1, 0) != 1)
+		errx(1, "the other process has gone");
+}
+
+/* Ends the server's computing, and then its wait for a message. */
+static void release_server(void *arg)
+{
+	struct link *link = ((struct access *)arg)->link;
+
+	give_turn(link->node);
+	await_turn(link->node);
+	link_send_best(link, 1);
+	await_turn(link->node);
+}
+
+/* By yielding it keeps nobody from the CPU, as if it had its own. */
+static void compute(struct node *node)
+{
+	struct pollfd control = { .fd = node->control, .events = POLLIN };
+
+	while (!poll(&control, 1, 0))
+		sched_yield();
+}
+
+static void wait_then_compute(void *arg)
+{
+	struct link *link = ((struct access *)arg)->link;
+	struct node *node = link->node;
+	uint64_t end;
+
+	await_turn(node);
+	link_receive(link, 1);
+	give_turn(node);
+	link_wait(link);
+	for (end = now() + BARRIER_NS; now() < end;)
+		if (node->opt.spin)
+			node_reap(node);
+		else
+			usleep(BARRIER_NS / 1000);
+	give_turn(node);
+	compute(node);
+}
+
+void test_read_busy(struct node *node)
+{
+	struct access access = { .post = post_read };
+	struct loop client = { release_server, access_window, &access,
+			       node->opt.window };
+	struct loop server = { NULL, wait_then_compute, &access, 1 };
+
+	open_access(node, &access);
+	measure_both(node, node->client ? &client : &server);
 	if (node->client)
 		buffer_verify(&node->link.rx);
 }

@@ -13,6 +13,20 @@ VADER = "vader"
 # The tests that are MPI programs, each called fidfd-TEST.
 MPI_TESTS = ("overlap", "mpi-pingpong")
 
+# What an adapter charges for: the keys in a result, and their headings.
+COSTS = {"interrupts": "Interrupts", "system_calls": "Calls",
+         "work_requests": "Requests", "registrations": "Registrations",
+         "copied_bytes": "Copied"}
+# The tests whose loops do nothing but the operation that they measure.
+COSTED_TESTS = ("pingpong", "stream", "write", "read", "add", "fetch-add",
+                "rpc")
+# The rows whose costs the page shows.
+COST_TABLE = ("msg-pingpong-64", "msg-pingpong-64K", "msg-pingpong-1M",
+              "msg-stream-64", "msg-stream-64K", "rdm-pingpong-64",
+              "rdm-stream-64", "spin-64", "write-8", "write-8-single",
+              "write-64K", "read-8-single", "read-64K", "fetch-add-8-single",
+              "rpc-1M")
+
 Json = dict[str, Any]
 
 # A published figure, and a verdict against a row, is the median of so many.
@@ -21,6 +35,9 @@ RUNS = 5
 # The figure that a row takes from a job's result, and its unit.
 FIGURES: dict[str, tuple[Callable[[Json], Any], str]] = {
     "mean": (lambda result: result["mean"], "time"),
+    "median": (lambda result: result["median"], "time"),
+    "excess": (lambda result: result["mean"], "excess"),
+    "interrupts": (lambda result: result["interrupts"], "calls"),
     "p99": (lambda result: result["p99"], "time"),
     "memory": (lambda result: result["mean"], "bytes"),
     "syscalls": (lambda result: max(result["syscalls"]), "calls"),
@@ -42,7 +59,8 @@ class Row(NamedTuple):
     title: str
     # By label: fidfd's first, then the one to compare it with.
     jobs: dict[str, Job]
-    # Limits their ratio if the figure is a time, else fidfd's own figure.
+    # Limits their ratio if the figure is a time, their difference if it is an
+    # excess, else fidfd's own figure.
     target: float | None = None
     figure: str = "mean"
     # Set on the rows that are points of the plot.
@@ -62,14 +80,16 @@ def new_record(row: Row) -> Json:
             "firm": row.firm, "local": row.local,
             "ratio": None, "met": None, "error": None,
             "runs": 0, "spread": None, "published": None, "worse": None,
-            "figures": dict.fromkeys(row.jobs), "results": {}}
+            "figures": dict.fromkeys(row.jobs), "costs": {}, "results": {}}
 
 
 def judge(record: Json) -> None:
-    """Fills in the ratio, and whether the target is met."""
+    """Fills in the ratio or difference, and whether the target is met."""
     judged, other = [*record["figures"].values(), None][:2]
     if record["unit"] == "time":
         judged = record["ratio"] = judged / other if judged and other else None
+    elif record["unit"] == "excess":
+        judged = record["ratio"] = judged - other if judged and other else None
     if judged is not None and record["target"] is not None:
         record["met"] = judged <= record["target"]
 
@@ -109,7 +129,7 @@ def loaded(test: str, flags: str, much: int, little: int) -> dict[str, Job]:
 def messages() -> Iterator[Row]:
     targets = (
         # test, window, size, MSG, RDM
-        ("pingpong", 1, 64, 0.90, 0.80),
+        ("pingpong", 1, 64, 0.90, 0.75),
         ("pingpong", 1, 4 * KIB, 1.10, 0.90),
         ("pingpong", 1, 64 * KIB, 1.10, 1.00),
         ("pingpong", 1, MIB, 1.03, 1.03),
@@ -141,6 +161,30 @@ def waiting() -> Iterator[Row]:
               beside(VERBS, "connect", "-n 16"), 1.00)
     yield Row("overlap", "MPI_Wait after sleeping, 4 MiB",
               beside(RXM, "overlap", ""), 5, "left")
+
+
+def progress() -> Iterator[Row]:
+    for kind, flag in ("msg", ""), ("rdm", " -r"):
+        for name, work, test, flags, target in (
+                ("spin", "both spinning", "pingpong", f"{options(64)} -y",
+                 0.05),
+                ("stream", "stream", "stream", options(64, 64), 0.1)):
+            yield Row(f"interrupts-{name}-{kind}",
+                      f"{kind.upper()} interrupts, {work}",
+                      {FIDFD: Job(FIDFD, test, flags + flag)}, target,
+                      "interrupts")
+    for kind, flag in ("msg", ""), ("rdm", " -r"):
+        yield Row(f"empty-poll-{kind}",
+                  f"{kind.upper()} empty poll, 1,000 idle peers",
+                  loaded("empty", f"-y -w 256 -n 100{flag}", 1000, 1), 1.10,
+                  "median")
+    read = "-s 8 -w 1 -n 40"
+    yield Row("read-after-polling", "Read, 8 B, target had polled",
+              {FIDFD: Job(FIDFD, "read-busy", f"{read} -y"),
+               "had slept": Job(FIDFD, "read-busy", read)}, 100_000, "excess")
+    yield Row("mpi-64K", "Open MPI, 64 KiB, on the device",
+              {name: Job(name, "mpi-pingpong", f"-s {64 * KIB} -n 100")
+               for name in (FIDFD, RXM)}, 1.00)
 
 
 def remote_memory() -> Iterator[Row]:
@@ -232,5 +276,5 @@ def one_node() -> Iterator[Row]:
                   jobs(VADER, "mpi-pingpong", f"-s {size} -n {count}"))
 
 
-ROWS = [*messages(), *waiting(), *remote_memory(), *scale(), *growth(),
-        *sweep(), *one_node()]
+ROWS = [*messages(), *waiting(), *progress(), *remote_memory(), *scale(),
+        *growth(), *sweep(), *one_node()]
