@@ -75,8 +75,8 @@ suites = $(filter-out $(filter-out $1,$(LEFT_OUT)),$(call matching,$1))
 pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 	$(or $(call suites,$(firstword $1)),$(error no suite matches $(firstword $1))))
 picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
-# Only the debug kernel has KUnit.
-QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),,robust/kunit) \
+# Only the debug kernel has KUnit, and it is too slow for the times of fabric/poller.
+QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),fabric/poller,robust/kunit) \
 	$(if $(WHOLE),$(NO_DEVICE_ONLY)),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
 SUITES = $(foreach p,$(PICKS) $(NO_DEVICE_PICKS) $(DEBUG_PICKS) $(DEBUG_LOCAL_PICKS), \

@@ -140,8 +140,8 @@ bool __fidfd_progress_keep_polling(struct fidfd_progress *progress,
 	if (leased && list_empty(&work->node))
 		list_add_tail(&work->node, &progress->polled);
 	if (leased && progress->timer_due > progress->deadline)
-		fidfd_progress_time_reader(progress,
-					   min(local_clock(), progress->deadline));
+		fidfd_progress_time_reader(progress, min(local_clock(),
+							 progress->deadline));
 	spin_unlock_irq(&progress->ready_lock);
 	return leased;
 }
@@ -549,8 +549,7 @@ struct fidfd_progress *fidfd_progress_create(struct fidfd_domain *domain)
 	fidfd_job_init(&progress->worker,
 		       fidfd_worker_for_progress(domain->workers, -1),
 		       fidfd_progress_worker);
-	timer_setup(&progress->defer_timer, fidfd_progress_defer_timer,
-		    0);
+	timer_setup(&progress->defer_timer, fidfd_progress_defer_timer, 0);
 	hrtimer_setup(&progress->reader_timer, fidfd_progress_reader_timer,
 		      CLOCK_MONOTONIC, HRTIMER_MODE_REL);
 	hrtimer_setup(&progress->flush_timer, fidfd_progress_flush_timer,

@@ -18,8 +18,8 @@
 /* One spinner polls at most this many contexts. The others use interrupts. */
 #define FIDFD_POLLED_CONTEXTS 8
 
-#define fidfd_for_each_cq(tw, progress)                                   \
-	for (tw = (progress)->cqs;                                        \
+#define fidfd_for_each_cq(tw, progress)                                    \
+	for (tw = (progress)->cqs;                                         \
 	     tw < (progress)->cqs + ARRAY_SIZE((progress)->cqs) && tw->cq; \
 	     tw++)
 

@@ -434,7 +434,8 @@ struct fidfd_eq_io {
 enum fidfd_ring_flags {
 	FIDFD_RING_ENTER = 1 << 0, /* the kernel has work for a caller */
 	FIDFD_RING_DEAD = 1 << 1, /* nothing more will come: ENODEV */
-	FIDFD_RING_POLL = 1 << 2, /* the device is left to a spinning consumer */
+	FIDFD_RING_POLL = 1
+			  << 2, /* the device is left to a spinning consumer */
 };
 
 enum fidfd_cqe_flags {

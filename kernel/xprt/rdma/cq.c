@@ -242,8 +242,8 @@ static struct fidfd_rdma_cq *fidfd_rdma_cq_create(struct fidfd_rdma *rdma,
 	fidfd_work_init(&cq->work, fidfd_rdma_cq_work);
 	fidfd_work_init(&cq->error_work, fidfd_rdma_cq_error_work);
 	INIT_LIST_HEAD(&cq->draining);
-	cq->ibcq = ib_create_cq(rdma->pd.ibdev, fidfd_rdma_cq_event, fidfd_rdma_cq_async_event, cq,
-				&attr);
+	cq->ibcq = ib_create_cq(rdma->pd.ibdev, fidfd_rdma_cq_event,
+				fidfd_rdma_cq_async_event, cq, &attr);
 	if (IS_ERR(cq->ibcq)) {
 		kfree(cq);
 		return NULL;
@@ -260,7 +260,8 @@ static struct fidfd_rdma_cq *fidfd_rdma_cq_add(struct fidfd_rdma *rdma)
 	struct fidfd_rdma_cq *cq = NULL;
 
 	if (!list_empty(&rdma->cqs))
-		slots = 4 * list_last_entry(&rdma->cqs, typeof(*cq), node)->slots;
+		slots = 4 *
+			list_last_entry(&rdma->cqs, typeof(*cq), node)->slots;
 	slots = min_t(u32, slots, FIDFD_MAX_CQ_SLOTS);
 	slots = min_t(u32, slots,
 		      rdma->pd.ibdev->attrs.max_cqe / FIDFD_SLOT_CQES);

@@ -30,7 +30,8 @@ static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_rdma_path *rp,
 	frame = kzalloc(sizeof(*frame), gfp);
 	if (!frame)
 		return NULL;
-	frame->hdr = kmalloc_node(FIDFD_FRAME_SIZE, gfp, ibdev_to_node(fidfd_rdma_dev(rp)));
+	frame->hdr = kmalloc_node(FIDFD_FRAME_SIZE, gfp,
+				  ibdev_to_node(fidfd_rdma_dev(rp)));
 	if (!frame->hdr)
 		goto err_free;
 	if (fidfd_dma_map(fidfd_rdma_dev(rp), &frame->dma, frame->hdr,

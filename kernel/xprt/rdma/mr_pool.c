@@ -120,7 +120,8 @@ static void fidfd_mr_pool_refilled(struct fidfd_work *work)
 	pool->refilling = false;
 
 	list_splice_init(&pool->waiters, &waiters);
-	while ((rp = list_first_entry_or_null(&waiters, typeof(*rp), mr_node))) {
+	while ((rp = list_first_entry_or_null(&waiters, typeof(*rp),
+					      mr_node))) {
 		list_del_init(&rp->mr_node);
 		rp->path.xprt->upcalls->writable(&rp->path);
 	}

@@ -81,7 +81,8 @@ int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr)
 	if (rp->path.state != FIDFD_PATH_UP)
 		return -ECONNRESET;
 	for (each = wr; each; each = each->next) {
-		each->wr_id = rp->wr_id | FIDFD_SEND_WR_ID | rp->tx.wrs_posted++;
+		each->wr_id = rp->wr_id | FIDFD_SEND_WR_ID |
+			      rp->tx.wrs_posted++;
 		rp->path.xprt->counts->work_requests++;
 	}
 
