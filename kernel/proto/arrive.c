@@ -67,7 +67,7 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 	rxop->xfer.step = fidfd_rx_op_step;
 	INIT_LIST_HEAD(&rxop->xfer.node);
 	INIT_LIST_HEAD(&rxop->node);
-	INIT_LIST_HEAD(&rxop->pull_node);
+	INIT_LIST_HEAD(&rxop->unexp_node);
 	list_add_tail(&rxop->all, &peer->rx.ops);
 	rxop->hdr = op->hdr;
 	rxop->rts = op->rts;

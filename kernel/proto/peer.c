@@ -15,6 +15,7 @@
 #include "proto/order_rx.h"
 #include "proto/peer.h"
 #include "proto/pull.h"
+#include "proto/rndv_rx.h"
 #include "proto/rndv_tx.h"
 #include "proto/rx.h"
 #include "proto/rx_op.h"
@@ -187,6 +188,8 @@ static struct fidfd_conn *fidfd_peer_alloc(struct fidfd_conns *conns,
 	xa_init_flags(&peer->tx.ids, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&peer->rx.ops);
 	INIT_LIST_HEAD(&peer->rx.pulls);
+	INIT_LIST_HEAD(&peer->rx.kept);
+	fidfd_work_init(&peer->rx.release, fidfd_rx_ops_release_rts);
 	INIT_LIST_HEAD(&peer->rx.fence_queue);
 	INIT_LIST_HEAD(&peer->rx.waiting);
 	xa_init_flags(&peer->rx.ids, XA_FLAGS_ACCOUNT);
@@ -199,6 +202,7 @@ static void fidfd_peer_free(struct fidfd_conn *conn)
 
 	if (peer->proto->tx.last.peer == peer)
 		peer->proto->tx.last.peer = NULL;
+	fidfd_progress_cancel(conn->conns->progress, &peer->rx.release);
 	xa_destroy(&peer->tx.ids);
 	xa_destroy(&peer->rx.ids);
 	kmem_cache_free(fidfd_peer_cache, peer);

@@ -50,6 +50,8 @@ struct fidfd_peer_tx {
  * @waiting: those that wait for a slot
  * @slots: how many are moving chunks
  * @pulls: unexpected messages whose payload waits for room in the pool
+ * @kept: unexpected messages whose first chunk the peer still has pinned
+ * @release: deferred work that lets the peer unpin those
  * @seq: numbers @ops
  * @abort_before: ordered operations with a lower number are aborted
  * @aborts: all ordered operations are, until the peer has sent this many RESUMEs
@@ -67,6 +69,8 @@ struct fidfd_peer_rx {
 	struct list_head waiting;
 	u32 slots;
 	struct list_head pulls;
+	struct list_head kept;
+	struct fidfd_work release;
 	u64 seq;
 	u64 abort_before;
 	u32 aborts;

@@ -29,8 +29,8 @@ void fidfd_pull_queue(struct fidfd_rx_op *rxop)
 	if ((rxop->hdr.ext == FIDFD_EXT_PULL || peer->conn.close_received) &&
 	    !rxop->xfer.err && !fidfd_rx_op_is_eager(rxop) && rxop->hdr.size &&
 	    rxop->hdr.size <= FIDFD_EAGER_MAX && !rxop->rts.len &&
-	    !rxop->bytes && list_empty(&rxop->pull_node))
-		list_add_tail(&rxop->pull_node, &peer->rx.pulls);
+	    !rxop->bytes && list_empty(&rxop->unexp_node))
+		list_add_tail(&rxop->unexp_node, &peer->rx.pulls);
 }
 
 /**
@@ -64,11 +64,11 @@ void fidfd_pull_run(struct fidfd_peer *peer)
 	struct fidfd_rx_op *rxop, *next;
 
 	fidfd_proto_assert_locked(peer->proto);
-	list_for_each_entry_safe(rxop, next, &peer->rx.pulls, pull_node) {
+	list_for_each_entry_safe(rxop, next, &peer->rx.pulls, unexp_node) {
 		if (!fidfd_credit_may_pull(peer, rxop->hdr.size) ||
 		    fidfd_rx_op_send_cts(rxop, rxop->hdr.size))
 			break;
-		list_del_init(&rxop->pull_node);
+		list_del_init(&rxop->unexp_node);
 		rxop->bytes = rxop->hdr.size;
 		fidfd_credit_hold(peer, 0, rxop->bytes);
 	}

@@ -66,6 +66,43 @@ int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 }
 
 /**
+ * fidfd_rx_op_keep_rts() - put off the release of an unexpected message's chunk
+ * @rxop: a message that came with an RTS, and has found no receive
+ *
+ * A reply often arrives a moment before its receive is posted. If that happens
+ * within about a jiffy, the chunk can be fetched at once, which saves a round
+ * trip and a registration.
+ *
+ * Context: The progress lock.
+ */
+void fidfd_rx_op_keep_rts(struct fidfd_rx_op *rxop)
+{
+	struct fidfd_peer *peer = rxop->xfer.peer;
+
+	fidfd_proto_assert_locked(peer->proto);
+	list_add_tail(&rxop->unexp_node, &peer->rx.kept);
+	fidfd_progress_defer(peer->proto->conns.progress, &peer->rx.release);
+}
+
+/**
+ * fidfd_rx_ops_release_rts() - release the kept chunks that found no receive
+ * @work: a peer's rx.release
+ *
+ * Context: The progress lock.
+ */
+void fidfd_rx_ops_release_rts(struct fidfd_work *work)
+{
+	struct fidfd_peer_rx *rx =
+		container_of(work, struct fidfd_peer_rx, release);
+	struct fidfd_rx_op *rxop, *next;
+
+	list_for_each_entry_safe(rxop, next, &rx->kept, unexp_node) {
+		list_del_init(&rxop->unexp_node);
+		fidfd_xfer_wake(&rxop->xfer);
+	}
+}
+
+/**
  * fidfd_rx_op_recv_rts() - take the RTS that answers our CTS
  * @rxop: the operation
  * @rec: the record

@@ -78,7 +78,7 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
 	fidfd_proto_assert_locked(peer->proto);
-	list_del_init(&rxop->pull_node);
+	list_del_init(&rxop->unexp_node);
 	rxop->want = rxop->hdr.size;
 	if (fidfd_rx_op_is_message(rxop)) {
 		rxop->recv = recv;
@@ -124,7 +124,9 @@ void fidfd_rx_op_admit(struct fidfd_rx_op *rxop)
 	if (fidfd_rx_op_is_message(rxop) && !peer->conn.closing && proto->rx) {
 		recv = fidfd_rx_take(proto, &rxop->hdr, &peer->source);
 		if (!recv) {
-			if (rxop->owes_answer)
+			if (rxop->rts.len && !rxop->xfer.err)
+				fidfd_rx_op_keep_rts(rxop);
+			else if (rxop->owes_answer)
 				fidfd_xfer_ready(&rxop->xfer);
 			fidfd_pull_queue(rxop);
 			fidfd_rx_add_unexp(proto->rx, rxop);
@@ -330,7 +332,7 @@ void fidfd_rx_op_abort(struct fidfd_rx_op *rxop, int err, bool keep)
 		return;
 	fidfd_xfer_fail(&rxop->xfer, err);
 	rxop->peer_err = rxop->peer_err ?: err;
-	list_del_init(&rxop->pull_node);
+	list_del_init(&rxop->unexp_node);
 
 	switch (rxop->state) {
 	case FIDFD_RX_OP_UNEXP:

@@ -23,7 +23,7 @@ enum fidfd_rx_op_state {
  * @xfer: schedules its steps, and has its peer and its local error
  * @all: in the peer's rx.ops
  * @node: in the peer's rx.fence_queue or rx.waiting
- * @pull_node: in the peer's rx.pulls, or empty
+ * @unexp_node: in the peer's rx.pulls or rx.kept, or empty
  * @seq: its number among the peer's operations
  * @unexp: in the matcher, while it is unexpected or claimed
  * @hdr: its decoded record
@@ -56,7 +56,7 @@ struct fidfd_rx_op {
 	struct fidfd_xfer xfer;
 	struct list_head all;
 	struct list_head node;
-	struct list_head pull_node;
+	struct list_head unexp_node;
 	u64 seq;
 	struct fidfd_unexp unexp;
 	struct fidfd_header hdr;

@@ -217,4 +217,29 @@ TEST_F_IF(uses_device() && counts_instructions(), spinners, take_few_interrupts)
 	expect_traffic(node);
 }
 
+/* As in MPI, where a rank posts its receive once its own send has completed. */
+TEST_F_IF(uses_device() && counts_instructions(), spinners,
+	  late_receive_uses_the_first_registration)
+{
+	const size_t len = 32 * 1024;
+	struct node *from = &self->a, *to = &self->b;
+	void *out = pattern_alloc(len, 1), *in = pattern_alloc(len, 2);
+	const int rounds = 20;
+	long long before;
+
+	node_pair(to, from);
+	node_transfer(from, to, len);
+	before = node_stat(from, "registrations");
+	for (int i = 0; i < rounds; i++) {
+		node_send(from, out, len, out);
+		while (!node_stat(to, "unexpected"))
+			sched_yield();
+		node_recv(to, in, len, in);
+		cq_expect(to->rx_cq, in, 0);
+		cq_expect(from->tx_cq, out, 0);
+	}
+	ASSERT_TRUE(pattern_matches(in, len, 1));
+	ASSERT_LT(node_stat(from, "registrations") - before, rounds * 3 / 2);
+}
+
 TEST_HARNESS_MAIN
