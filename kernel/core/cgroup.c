@@ -117,10 +117,10 @@ void fidfd_cgroup_leave(struct task_struct *thread)
 {
 	struct fidfd_escort escort = { .thread = thread };
 	struct subprocess_info *info;
-	char *none[] = { NULL };
+	char *none = NULL;
 
 	INIT_WORK_ONSTACK(&escort.work, fidfd_escort_work);
-	info = call_usermodehelper_setup("/", none, none, GFP_KERNEL,
+	info = call_usermodehelper_setup("/", &none, &none, GFP_KERNEL,
 					 fidfd_escort_init, NULL, &escort);
 	if (info)
 		call_usermodehelper_exec(info, UMH_WAIT_EXEC);

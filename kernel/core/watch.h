@@ -68,10 +68,15 @@ struct fidfd_worker {
 	unsigned long cpus[];
 };
 
-/* The acquire pairs with the barrier in llist_add(). */
+static inline struct llist_node *
+fidfd_watch_first(const struct fidfd_watch *watch)
+{
+	/* Pairs with the barrier in llist_add(). */
+	return smp_load_acquire(&watch->workers.first);
+}
+
 #define fidfd_for_each_worker(worker, watch) \
-	llist_for_each_entry(worker,         \
-			     smp_load_acquire(&(watch)->workers.first), node)
+	llist_for_each_entry(worker, fidfd_watch_first(watch), node)
 
 static inline struct task_struct *fidfd_worker_task(struct fidfd_worker *worker)
 {

@@ -107,7 +107,7 @@ static int fidfd_worker_main(void *arg)
 			continue;
 		}
 		/* A fault must see a policy that was set just before the post. */
-		if (thread.looked != jiffies ||
+		if (time_is_before_jiffies(thread.looked) ||
 		    worker->role == FIDFD_WORKER_FAULTS)
 			fidfd_thread_follow_owner(&thread, worker->watch);
 		job->run(job);

@@ -383,6 +383,7 @@ static int fidfd_ubuf_add_region(struct fidfd_mem *mem, struct fidfd_ubuf *ubuf,
  */
 bool fidfd_mem_has_regions(const struct fidfd_mem *mem)
 {
+	/* A stale answer only changes how long a reader is waited for. */
 	return data_race(mem->region_count);
 }
 

@@ -18,10 +18,12 @@
 /* One spinner polls at most this many contexts. The others use interrupts. */
 #define FIDFD_POLLED_CONTEXTS 8
 
-#define fidfd_for_each_cq(tw, progress)                                    \
-	for (tw = (progress)->cqs;                                         \
-	     tw < (progress)->cqs + ARRAY_SIZE((progress)->cqs) && tw->cq; \
-	     tw++)
+/* Ends a loop over a progress context's CQs, of which it has up to two. */
+static inline bool fidfd_has_cq(const struct fidfd_progress *progress,
+				const struct fidfd_task_work *tw)
+{
+	return tw < progress->cqs + ARRAY_SIZE(progress->cqs) && tw->cq;
+}
 
 static void fidfd_cq_publish_flags(struct fidfd_cq *cq)
 {
@@ -85,7 +87,7 @@ void fidfd_task_work_show(struct fidfd_progress *progress)
 {
 	struct fidfd_task_work *tw;
 
-	fidfd_for_each_cq(tw, progress) {
+	for (tw = progress->cqs; fidfd_has_cq(progress, tw); tw++) {
 		spin_lock(&tw->cq->queue.pollers.lock);
 		fidfd_task_work_update(tw);
 		spin_unlock(&tw->cq->queue.pollers.lock);
@@ -99,9 +101,10 @@ void fidfd_task_work_show(struct fidfd_progress *progress)
  */
 static __always_inline bool fidfd_cq_wake_pollers(struct fidfd_cq *cq)
 {
+	if (READ_ONCE(cq->queue.waitsets))
+		return false;
 	/* Under the waitqueue's own lock, so the answer is exact. */
-	if (READ_ONCE(cq->queue.waitsets) ||
-	    !waitqueue_active(&cq->queue.pollers))
+	if (!waitqueue_active(&cq->queue.pollers))
 		return false;
 	trace_fidfd_wake(cq->queue.obj.id, 0);
 	wake_up_locked(&cq->queue.pollers);
@@ -151,7 +154,7 @@ u32 fidfd_task_work_call_reader(struct fidfd_progress *progress)
 	bool expected = false, certain = false;
 	struct fidfd_task_work *tw;
 
-	fidfd_for_each_cq(tw, progress) {
+	for (tw = progress->cqs; fidfd_has_cq(progress, tw); tw++) {
 		struct fidfd_cq *cq = tw->cq;
 
 		spin_lock(&cq->queue.pollers.lock);
@@ -182,7 +185,7 @@ void fidfd_task_work_remind_reader(struct fidfd_progress *progress)
 {
 	struct fidfd_task_work *tw;
 
-	fidfd_for_each_cq(tw, progress) {
+	for (tw = progress->cqs; fidfd_has_cq(progress, tw); tw++) {
 		spin_lock(&tw->cq->queue.pollers.lock);
 		fidfd_task_work_update(tw);
 		if (READ_ONCE(tw->cq->reader) == current)
@@ -211,7 +214,8 @@ static struct fidfd_progress *fidfd_cq_next_task_work(struct fidfd_cq *cq,
 			if (cq->wants[FIDFD_WANT_POLL] >= FIDFD_POLLED_CONTEXTS)
 				*reader = FIDFD_READER_LOOKS;
 		}
-		fidfd_for_each_cq(each, tw->progress)
+		for (each = tw->progress->cqs; fidfd_has_cq(tw->progress, each);
+		     each++)
 			if (fidfd_cq_has_sleepers(each->cq))
 				*reader = FIDFD_READER_SLEEPS;
 		return tw->progress;

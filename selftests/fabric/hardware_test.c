@@ -44,10 +44,6 @@ FIXTURE_TEARDOWN_PARENT(hardware)
 
 static char text[128];
 
-#define put_in_words(kind, queue, entry)                                  \
-	fi_##kind##_strerror(queue, (entry).prov_errno, (entry).err_data, \
-			     text, sizeof(text))
-
 /*
  * rxe fails a send whose source address has gone. In Linux 6.1 it says why, and
  * in 6.12 it only flushes the send.
@@ -82,7 +78,8 @@ TEST_F_IF(send_errors_have_a_status(), hardware,
 	EXPECT_EQ(0, memcmp(&hw, entry.err_data, sizeof(hw)));
 	EXPECT_STREQ(
 		"Local QP operation error: the device could not send (status 2)",
-		put_in_words(cq, a->tx_cq, entry));
+		fi_cq_strerror(a->tx_cq, entry.prov_errno, entry.err_data, text,
+			       sizeof(text)));
 }
 
 /* Tries to reach a node that is not there, and leaves the error in @text. */
@@ -96,14 +93,16 @@ static void call_nobody(struct node *node)
 
 		node_connect(node, &name);
 		entry = expect_eq_error(node->eq, FI_EHOSTUNREACH);
-		put_in_words(eq, node->eq, entry);
+		fi_eq_strerror(node->eq, entry.prov_errno, entry.err_data, text,
+			       sizeof(text));
 	} else {
 		struct fi_cq_err_entry entry;
 
 		node_insert(node, &name);
 		post_send(node, "x", 1, CTX(1));
 		entry = expect_error(node->tx_cq, CTX(1), FI_EHOSTUNREACH);
-		put_in_words(cq, node->tx_cq, entry);
+		fi_cq_strerror(node->tx_cq, entry.prov_errno, entry.err_data,
+			       text, sizeof(text));
 	}
 }
 

@@ -222,7 +222,7 @@ TEST_F(job, work_follows_the_cpusets_cpus)
 TEST_F_IF(on_stock_kernel(), job, work_avoids_a_real_time_spinner)
 {
 	const struct sched_param priority = { 1 }, none = {};
-	_Atomic uint64_t *word;
+	atomic_uint_least64_t *word;
 	int64_t start;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)

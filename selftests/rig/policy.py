@@ -35,6 +35,7 @@ for name, value in sorted(defined ^ documented):
     print(f"only {where} has {name} as {value}")
 
 for source in sorted(pathlib.Path("kernel").rglob("*.[ch]")):
-    for row, line in enumerate(source.read_text().splitlines(), 1):
-        if UNLIMITED_LOG.search(line):
+    lines = source.read_text().splitlines()
+    for row, (before, line) in enumerate(zip(["", *lines], lines), 1):
+        if UNLIMITED_LOG.search(line) and "if (__ratelimit(" not in before:
             print(f"{source}:{row}: logs without a rate limit")

@@ -477,15 +477,22 @@ struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
 }
 
 /**
- * fidfd_device_may_log() - ask for a line of the log, for an endpoint's error
+ * fidfd_device_log() - log an endpoint's error, within its device's rate limit
  * @att: the endpoint's attachment
+ * @format: the line, without its newline
  *
  * Context: Any context, while attached.
- * Return: false if the device has had its share for now.
  */
-bool fidfd_device_may_log(const struct fidfd_attachment *att)
+void fidfd_device_log(const struct fidfd_attachment *att, const char *format,
+		      ...)
 {
-	return __ratelimit(&att->device->error_log);
+	va_list args;
+	struct va_format vaf = { .fmt = format, .va = &args };
+
+	va_start(args, format);
+	if (__ratelimit(&att->device->error_log))
+		ibdev_warn(att->device->ibdev, "fidfd: %pV\n", &vaf);
+	va_end(args);
 }
 
 /* Returns false if the event is no error, or none that is new. */
@@ -524,10 +531,9 @@ static void fidfd_device_event(struct ib_event_handler *handler,
 	if (!fidfd_device_note(device, event, &hw))
 		return;
 	trace_fidfd_hw_error(device->ibdev->index, 0, NULL, &hw);
-	if (__ratelimit(&device->event_log)) {
-		fidfd_hw_describe(hw, text);
+	fidfd_hw_describe(hw, text);
+	if (__ratelimit(&device->event_log))
 		ibdev_warn(device->ibdev, "fidfd: %s\n", text);
-	}
 	fidfd_device_hw_event(device->ibdev->index, hw);
 }
 
@@ -588,8 +594,9 @@ static int fidfd_device_add(struct ib_device *ibdev)
 	INIT_LIST_HEAD(&device->attachments);
 	device->lacks = fidfd_device_lacks(ibdev);
 	if (device->lacks)
-		ibdev_info(ibdev, "fidfd: ignored, because it lacks %s\n",
-			   device->lacks);
+		ibdev_info_ratelimited(ibdev,
+				       "fidfd: ignored, because it lacks %s\n",
+				       device->lacks);
 	else
 		fidfd_device_start(device);
 	ib_set_client_data(ibdev, &fidfd_client, device);

@@ -13,7 +13,8 @@ struct ib_device *fidfd_attachment_ibdev(const struct fidfd_attachment *att);
 
 struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
 					  u32 port);
-bool fidfd_device_may_log(const struct fidfd_attachment *att);
+__printf(2, 3) void fidfd_device_log(const struct fidfd_attachment *att,
+				     const char *format, ...);
 
 u32 fidfd_device_page_size(const struct ib_device *ibdev);
 u32 fidfd_device_mr_size(const struct ib_device *ibdev);

@@ -274,15 +274,14 @@ void fidfd_hw_report(const struct fidfd_xprt *xprt, const struct fidfd_obj *ep,
 	char text[FIDFD_HW_TEXT];
 
 	trace_fidfd_hw_error(ibdev->index, ep->id, peer, &hw);
-	if (!fidfd_device_may_log(xprt->attachment))
-		return;
 	fidfd_hw_describe(hw, text);
 	if (!peer) {
-		ibdev_warn(ibdev, "fidfd: endpoint %u of pid %d: %s\n", ep->id,
-			   pid, text);
+		fidfd_device_log(xprt->attachment, "endpoint %u of pid %d: %s",
+				 ep->id, pid, text);
 		return;
 	}
 	fidfd_addr_to_sockaddr(peer, &sa);
-	ibdev_warn(ibdev, "fidfd: endpoint %u of pid %d, peer %pISpc: %s\n",
-		   ep->id, pid, &sa, text);
+	fidfd_device_log(xprt->attachment,
+			 "endpoint %u of pid %d, peer %pISpc: %s", ep->id, pid,
+			 &sa, text);
 }

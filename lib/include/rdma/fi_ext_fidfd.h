@@ -77,7 +77,7 @@ enum fi_fidfd_hw_source {
 
 /* The parts of an error entry's prov_errno. */
 #define FI_FIDFD_HW_SOURCE(prov_errno) ((prov_errno) >> 16)
-#define FI_FIDFD_HW_CODE(prov_errno) ((prov_errno)&0xffff)
+#define FI_FIDFD_HW_CODE(prov_errno) (0xffff & (prov_errno))
 
 /* The err_data of such an entry, unless that is a rejection's data. */
 struct fi_fidfd_hw_error {
