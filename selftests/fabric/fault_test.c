@@ -196,10 +196,13 @@ TEST_F(mapped, waiting_on_a_peer_takes_half_the_lock_limit)
 	const size_t len = 512 * KiB;
 	const int writes = 12;
 	struct fusefile *file;
-	char *map;
+	char *map, *out[writes];
 
 	START_FILE(file, map);
 	become_nobody();
+	/* Beforehand, since nothing is pinned while mmap() has the mmap lock. */
+	for (int i = 0; i < writes; i++)
+		out[i] = pattern_alloc(len, 1);
 	file->hold = true;
 	ORIGIN->hints->tx_attr->msg_order = FI_ORDER_WAW;
 	node_pair(TARGET, ORIGIN);
@@ -207,7 +210,7 @@ TEST_F(mapped, waiting_on_a_peer_takes_half_the_lock_limit)
 	/* The small write waits for its page, and the others wait behind it. */
 	rma_post(ORIGIN, WRITE_OP(&file, sizeof(file), 0), NULL);
 	for (int i = 0; i < writes; i++)
-		rma_post(ORIGIN, WRITE_OP(pattern_alloc(len, 1), len, 0), NULL);
+		rma_post(ORIGIN, WRITE_OP(out[i], len, 0), NULL);
 	WAIT_UNTIL(file->held && pinned_bytes(0) >= 4 * MiB);
 	sleep_ms(quiet_ms());
 	ASSERT_EQ(4 * MiB, pinned_bytes(0));
