@@ -158,7 +158,8 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  * fidfd_user_write() - copy to one range of user addresses without a page fault
  * @mem: the domain's memory
  * @addr: where the range starts
- * @src: kernel buffer of @len bytes
+ * @src: kernel buffer of @len bytes, whose bounds the caller has checked in place
+ *	of hardened usercopy
  * @len: length of the range
  *
  * Context: Process context, in the owner's mm. Does not sleep.
@@ -166,7 +167,12 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  */
 int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len)
 {
+	unsigned long left;
+
 	if (unlikely(!fidfd_reachable(mem, addr, len)))
 		return -EFAULT;
-	return fidfd_copy_nofault(addr, (void *)src, len, true);
+	pagefault_disable();
+	left = _copy_to_user(u64_to_user_ptr(addr), src, len);
+	pagefault_enable();
+	return left ? -EAGAIN : 0;
 }

@@ -251,6 +251,7 @@ bool fidfd_rx_place(struct fidfd_peer *peer, const struct fidfd_arrival *msg)
 
 	fidfd_proto_assert_locked(proto);
 	if (!fidfd_ring_fits(peer, hdr, &recv) ||
+	    !fidfd_frame_holds(msg->payload, hdr->size) ||
 	    fidfd_user_write(proto->mem, recv.addr, msg->payload, hdr->size))
 		return false;
 	if (unlikely(proto->rx->pin_in) && !--proto->rx->pin_in)

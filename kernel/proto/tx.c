@@ -486,10 +486,10 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	    hdr->size > peer->tx.credit_bytes)
 		return false;
 	rec = fidfd_rec_reserve(&peer->conn, head + hdr->size);
-	if (!rec)
+	if (!rec || !fidfd_frame_holds((void *)rec + head, hdr->size))
 		return false;
 	pagefault_disable();
-	missed = copy_from_user((void *)rec + head, data, hdr->size);
+	missed = _copy_from_user((void *)rec + head, data, hdr->size);
 	pagefault_enable();
 	if (missed)
 		return false;

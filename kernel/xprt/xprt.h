@@ -373,6 +373,17 @@ static inline u32 fidfd_path_room(const struct fidfd_path *path)
 }
 
 /*
+ * True if a range ends in the frame buffer in which it starts. Every transport
+ * aligns its buffers to their size. This is what hardened usercopy would check, in
+ * 200 instructions, so the copies of small messages use it instead.
+ */
+static inline bool fidfd_frame_holds(const void *start, u64 len)
+{
+	return len <=
+	       FIDFD_FRAME_SIZE - (unsigned long)start % FIDFD_FRAME_SIZE;
+}
+
+/*
  * Returns room for at least @len bytes, and fidfd_path_room() in all; or NULL
  * until a later ->writable(). Nothing is taken until fidfd_path_commit().
  */
