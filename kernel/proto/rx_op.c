@@ -161,12 +161,7 @@ static void fidfd_rx_op_finish(struct fidfd_rx_op *rxop)
 	fidfd_xfer_cancel_fault(&rxop->xfer);
 	fidfd_bounce_free(&rxop->bounce);
 	if (fidfd_rx_op_is_message(rxop)) {
-		/*
-		 * A bad receive buffer does not fail the send, but the exit of
-		 * the receiving process does.
-		 */
-		if (err && !fidfd_is_owner(peer->proto->obj->domain))
-			rxop->peer_err = rxop->peer_err ?: -ECONNRESET;
+		/* A bad receive buffer does not fail the send. */
 		if (rxop->recv)
 			fidfd_recv_finish(rxop->recv, err);
 	} else {
@@ -267,6 +262,19 @@ static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 	cond_resched();
 }
 
+/*
+ * If the owner has exited, its endpoint is about to be closed, and that ends the
+ * operation. An earlier answer would report the exit to a peer whose next send
+ * we then accept.
+ */
+static bool fidfd_rx_op_ends_with_owner(const struct fidfd_rx_op *rxop)
+{
+	const struct fidfd_peer *peer = rxop->xfer.peer;
+
+	return unlikely(rxop->xfer.err) && !peer->conn.closing &&
+	       !fidfd_is_owner(peer->proto->obj->domain);
+}
+
 /**
  * fidfd_rx_op_step() - advance an operation as far as it can go
  * @xfer: the operation's transfer
@@ -300,6 +308,8 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 		if (ret)
 			return ret == -EAGAIN ? ret :
 						fidfd_rx_op_answer_early(rxop);
+		if (fidfd_rx_op_ends_with_owner(rxop))
+			return 0;
 		fidfd_rx_op_finish(rxop);
 		fallthrough;
 	case FIDFD_RX_OP_FINISHED:
