@@ -62,7 +62,7 @@ struct fidfd_space {
  * @faults_done: faults carried out
  * @region_lock: guards the next three
  * @regions: by key
- * @region_count: regions in @regions
+ * @region_count: regions in @regions, or being closed
  * @regions_closed: the domain's fd is gone
  */
 struct fidfd_mem {

@@ -273,10 +273,8 @@ static struct fidfd_region *fidfd_region_unlink(struct fidfd_mem *mem,
 	spin_lock(&mem->region_lock);
 	node = key ? rb_find(key, &mem->regions, fidfd_region_cmp_key) :
 		     mem->regions.rb_node;
-	if (node) {
+	if (node)
 		rb_erase(node, &mem->regions);
-		mem->region_count--;
-	}
 	spin_unlock(&mem->region_lock);
 	return to_region(node);
 }
@@ -289,6 +287,7 @@ static struct fidfd_region *fidfd_region_unlink(struct fidfd_mem *mem,
 static int fidfd_region_retire(struct fidfd_domain *domain,
 			       struct fidfd_region *region)
 {
+	struct fidfd_mem *mem = domain->mem;
 	struct fidfd_obj *cntr;
 	int err;
 
@@ -300,6 +299,10 @@ static int fidfd_region_retire(struct fidfd_domain *domain,
 
 	fidfd_region_leave(region);
 	err = wait_for_completion_killable(&region->drained);
+	/* Only now, so that the work we have waited for counted as urgent. */
+	spin_lock(&mem->region_lock);
+	mem->region_count--;
+	spin_unlock(&mem->region_lock);
 	fidfd_region_put(region);
 	if (cntr)
 		fidfd_obj_unuse(cntr);
