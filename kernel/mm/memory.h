@@ -64,6 +64,7 @@ void fidfd_mem_detach(struct fidfd_mem *mem);
 void fidfd_mem_destroy(struct fidfd_mem *mem);
 void fidfd_mem_enter(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
 void fidfd_mem_leave(struct fidfd_mem *mem, struct fidfd_mem_scope *scope);
+bool fidfd_mem_owner_exited(const struct fidfd_mem *mem);
 struct mem_cgroup *fidfd_mem_charge_to(struct fidfd_mem *mem);
 void fidfd_mem_stats(struct fidfd_mem *mem, struct fidfd_domain_stats *stats);
 

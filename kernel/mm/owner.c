@@ -46,6 +46,20 @@ void fidfd_space_end(struct fidfd_space *space)
 }
 
 /**
+ * fidfd_mem_owner_exited() - ask whether the owner's address space is ending
+ * @mem: the domain's memory
+ *
+ * Context: A thread of the owner's, or a worker that has entered @mem.
+ * Return: true if it has ended, or only workers keep it. The domain will then
+ *	be shut down.
+ */
+bool fidfd_mem_owner_exited(const struct fidfd_mem *mem)
+{
+	return current->mm != mem->mm || ((current->flags & PF_KTHREAD) &&
+					  atomic_read(&mem->mm->mm_users) == 1);
+}
+
+/**
  * fidfd_mm_check_owner() - orphan the domains if only workers still use the mm
  * @mem: the domain's memory
  *

@@ -232,8 +232,11 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 
 	/* Our MR stays valid until the target answers that it has stopped. */
 	if (!ret && xfer->err && !tx->failed) {
-		ret = fidfd_rec_send(&peer->conn, FIDFD_REC_FAIL,
-				     fidfd_status_encode(xfer->err),
+		u8 status = fidfd_mem_owner_exited(peer->proto->mem) ?
+				    FIDFD_STATUS_CLOSED :
+				    fidfd_status_encode(xfer->err);
+
+		ret = fidfd_rec_send(&peer->conn, FIDFD_REC_FAIL, status,
 				     tx->hdr.id);
 		tx->failed = !ret;
 	}

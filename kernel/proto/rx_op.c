@@ -264,15 +264,15 @@ static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 
 /*
  * If the owner has exited, its endpoint is about to be closed, and that ends the
- * operation. An earlier answer would report the exit to a peer whose next send
- * we then accept.
+ * operation. An earlier answer would blame the peer's key or our buffer, and we
+ * might then accept its next send.
  */
 static bool fidfd_rx_op_ends_with_owner(const struct fidfd_rx_op *rxop)
 {
 	const struct fidfd_peer *peer = rxop->xfer.peer;
 
 	return unlikely(rxop->xfer.err) && !peer->conn.closing &&
-	       !fidfd_is_owner(peer->proto->obj->domain);
+	       fidfd_mem_owner_exited(peer->proto->mem);
 }
 
 /**

@@ -3,7 +3,11 @@
 #include <arpa/inet.h>
 
 #include "pair.h"
+#include "region.h"
 #include "tagged.h"
+
+/* The exit races with the workers, so one death would often miss a defect. */
+#define DEATHS (slowdown() > 1 ? 2 : 8)
 
 /* Makes @child a peer of @node that does nothing until it is killed. */
 static void start_idle_peer(struct node *node, struct node *peer,
@@ -136,6 +140,55 @@ TEST_F(failure, peer_killed_during_a_large_send)
 	WAIT_UNTIL(process_state(child.pid) == 'Z');
 	child_kill(&child);
 	TRACED(expect_both_sends_fail(&self->a));
+}
+
+TEST_F(failure, a_sender_killed_in_mid_message_is_reported_as_gone)
+{
+	for (int i = 0; i < DEATHS; i++) {
+		char *buf = buffer_alloc(GiB);
+		struct child child;
+
+		if (child_fork(&child)) {
+			node_join(&self->b, &child);
+			pattern_fill(buf, SMALL, 1);
+			post_tsend(&self->b, buf, GiB, 1, CTX(1));
+			for (;;)
+				pause();
+		}
+		node_join(&self->a, &child);
+		post_trecv(&self->a, buf, GiB, 1, CTX(1));
+		WAIT_UNTIL(pattern_matches(buf, SMALL, 1));
+		child_kill(&child);
+		expect_error(self->a.rx_cq, CTX(1), FI_ECONNRESET);
+		buffer_free(buf, GiB);
+	}
+	node_close_ep(&self->a);
+}
+
+RMA_FIXTURE(rma);
+
+/* Its regions and its memory go before its endpoint does. */
+TEST_F(rma, a_killed_target_is_reported_as_gone)
+{
+	char *buf = buffer_alloc(GiB);
+
+	pattern_fill(buf, SMALL, 1);
+	for (int i = 0; i < DEATHS; i++) {
+		struct child child;
+
+		if (child_fork(&child)) {
+			void *region = region_alloc(TARGET, GiB);
+
+			node_join(TARGET, &child);
+			WAIT_UNTIL(pattern_matches(region, SMALL, 1));
+			raise(SIGKILL);
+		}
+		node_join(ORIGIN, &child);
+		rma_post(ORIGIN, WRITE_OP(buf, GiB, 0), CTX(1));
+		expect_error(ORIGIN->tx_cq, CTX(1), FI_ECONNRESET);
+		child_kill(&child);
+	}
+	node_close_ep(ORIGIN);
 }
 
 TEST_F(failure, only_receives_directed_at_a_killed_peer_fail)
