@@ -13,6 +13,7 @@
  * @workers: only ever grows, so it is read without a lock
  * @mm: the owner's address space, held by mmgrab()
  * @opener: the thread that opened the domain
+ * @rt_caller: the id of the real-time thread of highest priority that has called
  * @tgid: its process, for the threads' names
  * @cpus: the domain's CPUs
  * @cpuset: the CPUs of the owner's cpuset, as far as is known; @work writes it
@@ -26,6 +27,7 @@ struct fidfd_watch {
 	struct llist_head workers;
 	struct mm_struct *mm;
 	struct pid *opener;
+	pid_t rt_caller;
 	pid_t tgid;
 	cpumask_var_t cpus;
 	cpumask_var_t cpuset;

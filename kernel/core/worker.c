@@ -13,6 +13,7 @@
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
+#include "core/priority.h"
 #include "core/rights.h"
 #include "core/worker.h"
 #include "core/workqueue.h"
@@ -59,11 +60,13 @@ static bool fidfd_thread_is_busy(struct fidfd_thread *thread)
 
 /* With the owner gone, the thread keeps the rights that it has. */
 static noinline void fidfd_thread_follow_owner(struct fidfd_thread *thread,
-					       struct fidfd_watch *watch)
+					       struct fidfd_worker *worker)
 {
+	struct fidfd_watch *watch = worker->watch;
 	struct task_struct *owner = fidfd_watch_get_owner(watch);
 
 	thread->looked = jiffies;
+	fidfd_priority_update(worker, current);
 	if (!owner)
 		return;
 	fidfd_rights_adopt(&thread->rights, owner);
@@ -109,7 +112,7 @@ static int fidfd_worker_main(void *arg)
 		/* A fault must see a policy that was set just before the post. */
 		if (time_is_before_jiffies(thread.looked) ||
 		    worker->role == FIDFD_WORKER_FAULTS)
-			fidfd_thread_follow_owner(&thread, worker->watch);
+			fidfd_thread_follow_owner(&thread, worker);
 		job->run(job);
 		if (!list_empty(&worker->jobs))
 			cond_resched();
@@ -136,9 +139,7 @@ static void fidfd_worker_spawn(struct work_struct *work)
 				   FIDFD_SPAWN_RETRY);
 		return;
 	}
-	/* Or a program that spins would hold up its own progress. */
-	if (!faults)
-		set_user_nice(task, MIN_NICE);
+	fidfd_priority_init(worker, task);
 	fidfd_watch_place(worker, task);
 
 	spin_lock_irq(&worker->lock);

@@ -4,6 +4,7 @@
  * held until a whole round trip has passed it, so no speed is assumed.
  */
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "firmware.h"
@@ -235,6 +236,25 @@ TEST_F(firmware, round_trips_go_on_while_mrs_are_allocated)
 	connect_all(scene);
 	ASSERT_GE(overtake(scene, transfer_all), 2);
 	ASSERT_GE(node_stat(target, "registrations"), TRANSFERS);
+}
+
+/* Its program may leave no CPU to the workqueue that allocates MRs. */
+TEST_F(firmware, a_real_time_thread_waits_for_no_mr)
+{
+	const struct sched_param priority = { 1 };
+	struct scene *scene = &self->scene;
+	long long expired;
+	void *region;
+
+	region = region_alloc(&scene->server, LARGE);
+	expect_write(&scene->partner, 0, region, SMALL);
+	firmware_slow(HOLD_MS * slowdown());
+	expired = firmware_expired();
+	ASSERT_EQ(0, sched_setscheduler(0, SCHED_FIFO, &priority));
+	expect_write(&scene->partner, 0, region, LARGE);
+	expect_read(&scene->partner, 0, region, LARGE);
+	ASSERT_EQ(expired, firmware_expired());
+	firmware_fast();
 }
 
 TEST_HARNESS_MAIN

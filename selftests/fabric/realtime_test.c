@@ -1,13 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A real-time thread that polls a CQ, and so leaves its CPU to no worker. */
+/* Real-time threads that spin, and so leave their CPU to no ordinary task. */
 #include <poll.h>
+#include <pthread.h>
 #include <sched.h>
+#include <stdatomic.h>
 
+#include "near.h"
 #include "pair.h"
+#include "region.h"
+#include "tagged.h"
 
 #define PING_LEN 4
 #define MAX_ENDPOINTS 4
 #define ECHOES 6
+#define WRITES 4
 #define PAUSE_MS 40
 /* The scheduler lets a starved worker run once in this long. */
 #define STARVATION_MS 1000
@@ -174,6 +180,84 @@ TEST_F(realtime, poller_gets_its_messages_at_once)
 	}
 	expect_traffic(nodes);
 	child_kill(&child);
+}
+
+/* Two endpoints of a domain that has one CPU. Only its worker can serve a write. */
+FIXTURE(flag)
+{
+	struct node target, origin;
+	atomic_uint_least64_t *word;
+};
+
+static void write_and_spin(FIXTURE_DATA(flag) * self)
+{
+	uint64_t next = *self->word + 1;
+	int64_t start = now_ms();
+
+	CHECK_EQ(0, fi_inject_write(ORIGIN->ep, &next, sizeof(next),
+				    ORIGIN->peer, 0, KEY));
+	while (*self->word != next)
+		CHECK(now_ms() - start < patience_ms());
+}
+
+FIXTURE_SETUP(flag)
+{
+	pin_to(0);
+	/* A software device would need an ordinary task's turn itself. */
+	near_init(TARGET, FI_EP_RDM, RMA_CAPS, LOOPBACK);
+	node_enable(TARGET);
+	self->origin = node_sibling(TARGET);
+	node_learn(ORIGIN, TARGET);
+	self->word = region_alloc(TARGET, sizeof(*self->word));
+	*self->word = 1;
+	write_and_spin(self);
+}
+
+FIXTURE_TEARDOWN(flag)
+{
+	regions_close();
+	node_close_ep(ORIGIN);
+	node_close(TARGET);
+}
+
+static bool writes_are_prompt(FIXTURE_DATA(flag) * self)
+{
+	int64_t start = now_ms();
+
+	set_policy(SCHED_FIFO);
+	for (int i = 0; i < WRITES; i++)
+		write_and_spin(self);
+	set_policy(SCHED_OTHER);
+	return now_ms() - start < STARVATION_MS / 3;
+}
+
+static void *spin_in_real_time(void *self)
+{
+	for (int attempt = 1; !writes_are_prompt(self); attempt++) {
+		CHECK(attempt < ATTEMPTS);
+		sleep_ms(2 * STARVATION_MS);
+	}
+	return NULL;
+}
+
+static int real_time_workers(void)
+{
+	return shell("exit $(ps -eo cls=,comm= | grep -c 'FF fidfd/%d$')",
+		     getpid());
+}
+
+TEST_F(flag, workers_preempt_the_opener_while_it_is_real_time)
+{
+	spin_in_real_time(self);
+	WAIT_UNTIL((write_and_spin(self), !real_time_workers()));
+}
+
+TEST_F(flag, workers_preempt_another_thread)
+{
+	pthread_t thread;
+
+	ASSERT_EQ(0, pthread_create(&thread, NULL, spin_in_real_time, self));
+	ASSERT_EQ(0, pthread_join(thread, NULL));
 }
 
 TEST_HARNESS_MAIN

@@ -164,9 +164,12 @@ int fidfd_mr_pool_wait(struct fidfd_rdma_path *rp)
 	if (pool->exhausted || pool->count >= FIDFD_MAX_KEYS ||
 	    rp->path.state != FIDFD_PATH_UP)
 		return -ENOBUFS;
+	fidfd_mr_pool_grow(rdma);
+	/* A real-time program may leave the workqueue no CPU, so it copies. */
+	if (current->rt_priority)
+		return -ENOBUFS;
 	if (list_empty(&rp->mr_node))
 		list_add_tail(&rp->mr_node, &pool->waiters);
-	fidfd_mr_pool_grow(rdma);
 	return -EINPROGRESS;
 }
 
