@@ -20,7 +20,6 @@
 #include "core/domain.h"
 #include "core/id.h"
 #include "core/object.h"
-#include "core/priority.h"
 
 /* Room for the largest command. kernel/abi.c checks that each one fits. */
 union fidfd_command {
@@ -336,7 +335,7 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 	if (fidfd_obj_retired(obj))
 		return -EBADFD;
 	if (unlikely(current->rt_priority) && obj->domain)
-		fidfd_priority_raise(&obj->domain->workers->watch);
+		fidfd_workers_go_real_time(obj->domain->workers);
 
 	ret = ioctl->run(obj, &buf);
 	if (ret >= 0 && (ioctl->flags & FIDFD_IOCTL_OUT) &&

@@ -82,24 +82,13 @@ void fidfd_priority_init(struct fidfd_worker *worker, struct task_struct *task)
 }
 
 /**
- * fidfd_priority_raise() - let a domain's workers preempt the caller
- * @watch: the domain's watch
+ * fidfd_priority_note_caller() - have the workers follow the caller's priority
+ * @watch: the domain's watch; unchanged if they follow a higher one
  *
- * Context: A real-time thread that holds the domain. May sleep.
+ * Context: A real-time thread of the owner's.
  */
-void fidfd_priority_raise(struct fidfd_watch *watch)
+void fidfd_priority_note_caller(struct fidfd_watch *watch)
 {
-	struct fidfd_worker *worker;
-
-	if (current->mm != watch->mm)
-		return;
 	if (current->rt_priority > fidfd_owner_priority(watch))
 		WRITE_ONCE(watch->rt_caller, current->pid);
-	fidfd_for_each_worker(worker, watch) {
-		struct task_struct *task = fidfd_worker_task(worker);
-
-		if (task &&
-		    READ_ONCE(task->rt_priority) <= current->rt_priority)
-			fidfd_priority_update(worker, task);
-	}
 }

@@ -8,6 +8,6 @@
 void fidfd_priority_init(struct fidfd_worker *worker, struct task_struct *task);
 void fidfd_priority_update(struct fidfd_worker *worker,
 			   struct task_struct *task);
-void fidfd_priority_raise(struct fidfd_watch *watch);
+void fidfd_priority_note_caller(struct fidfd_watch *watch);
 
 #endif

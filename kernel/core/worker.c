@@ -130,6 +130,8 @@ static void fidfd_worker_spawn(struct work_struct *work)
 	struct fidfd_watch *watch = worker->watch;
 	struct task_struct *task;
 
+	if (worker->task)
+		return;
 	task = kthread_create_on_node(fidfd_worker_main, worker,
 				      cpu_to_node(cpumask_first(watch->cpus)),
 				      "fidfd%s/%d", faults ? "_fault" : "",
@@ -175,6 +177,36 @@ bool fidfd_job_queue(struct fidfd_job *job)
 	}
 	spin_unlock_irqrestore(&worker->lock, flags);
 	return queued;
+}
+
+/**
+ * fidfd_workers_go_real_time() - let a domain's workers preempt the caller
+ * @workers: the domain's workers
+ *
+ * Their threads are created now, since the caller may later leave no CPU for that.
+ *
+ * Context: A real-time thread that holds the domain, and no lock. May sleep.
+ */
+void fidfd_workers_go_real_time(struct fidfd_workers *workers)
+{
+	struct fidfd_worker *worker;
+
+	if (current->mm != workers->watch.mm)
+		return;
+	fidfd_priority_note_caller(&workers->watch);
+	fidfd_for_each_worker(worker, &workers->watch) {
+		struct task_struct *task = fidfd_worker_task(worker);
+
+		if (worker == workers->closer)
+			continue;
+		if (!task) {
+			queue_delayed_work(fidfd_wq, &worker->spawn_work, 0);
+			flush_delayed_work(&worker->spawn_work);
+		} else if (READ_ONCE(task->rt_priority) <=
+			   current->rt_priority) {
+			fidfd_priority_update(worker, task);
+		}
+	}
 }
 
 static void fidfd_job_move(struct fidfd_job *job, struct fidfd_worker *to)

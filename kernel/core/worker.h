@@ -42,6 +42,7 @@ struct fidfd_workers *fidfd_workers_create(kuid_t uid,
 					   const struct cpumask *cpus);
 void fidfd_workers_put(struct fidfd_workers *workers);
 u64 fidfd_workers_ns(const struct fidfd_workers *workers);
+void fidfd_workers_go_real_time(struct fidfd_workers *workers);
 void fidfd_workers_await(void);
 
 struct fidfd_worker *fidfd_worker_for_faults(struct fidfd_workers *workers,

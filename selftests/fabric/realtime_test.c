@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 
 #include "near.h"
 #include "pair.h"
@@ -224,6 +225,8 @@ static bool writes_are_prompt(FIXTURE_DATA(flag) * self)
 {
 	int64_t start = now_ms();
 
+	/* The first write then needs a page fault as well. */
+	CHECK(!madvise((void *)self->word, getpagesize(), MADV_DONTNEED));
 	set_policy(SCHED_FIFO);
 	for (int i = 0; i < WRITES; i++)
 		write_and_spin(self);
