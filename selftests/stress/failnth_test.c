@@ -11,8 +11,10 @@
 
 #define WORKER_NTH PARAMETERS "worker_fail_nth"
 #define WORKER_TRIES 3
+#define WORKER_TURN_MS 5 /* longer than work waits for a reader */
 
 static unsigned long countdown; /* for our own calls */
+static bool workers_turn;
 static int nth_fd;
 static struct flow duo[2];
 
@@ -32,12 +34,24 @@ static unsigned long disarm(void)
 	return len < 0 ? 1 : strtoul(text, NULL, 10);
 }
 
+/* Or our next call or poll would do the work in the workers' place. */
+static int ioctl_and_pause(int fd, unsigned long cmd, void *arg)
+{
+	int result = real_ioctl(fd, cmd, arg);
+
+	if (result >= 0)
+		sleep_ms(WORKER_TURN_MS);
+	return result;
+}
+
 /* The linker sends every ioctl() of this program here. */
 int __wrap_ioctl(int fd, unsigned long cmd, void *arg)
 {
 	char text[24];
 	int result;
 
+	if (workers_turn)
+		return ioctl_and_pause(fd, cmd, arg);
 	if (!countdown)
 		return real_ioctl(fd, cmd, arg);
 	result = snprintf(text, sizeof(text), "%lu", countdown);
@@ -111,7 +125,9 @@ static bool play_with_fault(const struct scene *scene, bool worker,
 		file_write(WORKER_NTH, "%lu", nth);
 	else
 		countdown = nth;
+	workers_turn = worker;
 	scene->play();
+	workers_turn = false;
 	fired = worker ? !file_number(WORKER_NTH, "") : !countdown;
 	countdown = 0;
 	if (worker)
