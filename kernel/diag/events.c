@@ -38,6 +38,7 @@ struct fidfd_subscriber {
 struct fidfd_notification {
 	struct fidfd_obj *obj;
 	u32 device; /* without @obj */
+	bool (*visible)(struct net *net, u32 device); /* likewise */
 	enum fidfd_nl_event event;
 	int error;
 	const struct fidfd_addr *peer;
@@ -130,8 +131,10 @@ static bool fidfd_subscriber_wants(const struct fidfd_subscriber *sub,
 {
 	if (sock_flag(sub->sk, SOCK_DEAD))
 		return false;
-	return note->obj ? fidfd_viewer_sees(&sub->viewer, note->obj) :
-			   fidfd_viewer_sees_device(&sub->viewer, note->device);
+	if (note->obj)
+		return fidfd_viewer_sees(&sub->viewer, note->obj);
+	return fidfd_viewer_wants_device(&sub->viewer, note->device) &&
+	       note->visible(sub->viewer.net, note->device);
 }
 
 static void fidfd_notify_all(const struct fidfd_notification *note)
@@ -197,13 +200,18 @@ void fidfd_datagram_hw_event(struct fidfd_obj *ep,
  * fidfd_device_hw_event() - report an error of a device or of one of its ports
  * @index: the device's
  * @hw: the error
+ * @visible: says whether a network namespace may use the device
  *
- * Context: May sleep. Takes fidfd_subscribers_lock and fidfd_devices_lock.
+ * Context: May sleep. Takes fidfd_subscribers_lock, and calls @visible under it.
  */
-void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw)
+void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw,
+			   bool (*visible)(struct net *net, u32 index))
 {
-	fidfd_notify_all(&(struct fidfd_notification){
-		.device = index, .event = FIDFD_NL_HARDWARE, .hw = hw });
+	fidfd_notify_all(
+		&(struct fidfd_notification){ .device = index,
+					      .visible = visible,
+					      .event = FIDFD_NL_HARDWARE,
+					      .hw = hw });
 }
 
 /**

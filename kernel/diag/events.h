@@ -12,6 +12,7 @@
 
 struct genl_family;
 struct genl_info;
+struct net;
 struct sk_buff;
 
 void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
@@ -21,7 +22,8 @@ void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 void fidfd_datagram_hw_event(struct fidfd_obj *ep,
 			     const struct fidfd_addr *peer,
 			     struct fidfd_hw_error hw);
-void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw);
+void fidfd_device_hw_event(u32 index, struct fidfd_hw_error hw,
+			   bool (*visible)(struct net *net, u32 index));
 void fidfd_error_event(struct fidfd_obj *ep, const struct fidfd_cqe *cqe);
 enum fidfd_opcode fidfd_cqe_opcode(const struct fidfd_cqe *cqe);
 

@@ -9,7 +9,6 @@
 
 #include "core/domain.h"
 #include "diag/viewer.h"
-#include "xprt/device.h"
 
 /**
  * fidfd_viewer_init() - set up a viewer from a netlink request
@@ -68,16 +67,14 @@ bool fidfd_viewer_sees(const struct fidfd_viewer *viewer,
 }
 
 /**
- * fidfd_viewer_sees_device() - apply a viewer's rights and filters to a device
+ * fidfd_viewer_wants_device() - apply a viewer's filters to a device
  * @viewer: the viewer
  * @index: the device's index
  *
- * Context: Process context.
- * Return: true if the device's events are to be reported.
+ * Context: Any context.
+ * Return: true if they let the device's events through.
  */
-bool fidfd_viewer_sees_device(const struct fidfd_viewer *viewer, u32 index)
+bool fidfd_viewer_wants_device(const struct fidfd_viewer *viewer, u32 index)
 {
-	return !viewer->pid &&
-	       (viewer->device < 0 || viewer->device == index) &&
-	       fidfd_device_visible(viewer->net, index);
+	return !viewer->pid && (viewer->device < 0 || viewer->device == index);
 }

@@ -29,6 +29,6 @@ int fidfd_viewer_init(struct fidfd_viewer *viewer, struct sk_buff *request,
 		      struct nlattr **attrs);
 bool fidfd_viewer_sees(const struct fidfd_viewer *viewer,
 		       const struct fidfd_obj *obj);
-bool fidfd_viewer_sees_device(const struct fidfd_viewer *viewer, u32 index);
+bool fidfd_viewer_wants_device(const struct fidfd_viewer *viewer, u32 index);
 
 #endif

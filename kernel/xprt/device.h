@@ -36,7 +36,6 @@ void fidfd_detach(struct fidfd_attachment *att);
 int fidfd_device_find(struct net *net, struct fidfd_device_find *cmd);
 const char *fidfd_device_ignored(struct net *net, u32 *index,
 				 char name[FIDFD_DEVICE_NAME]);
-bool fidfd_device_visible(struct net *net, u32 index);
 int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port);
 void fidfd_device_mem_attr(const struct fidfd_attachment *att,
 			   struct fidfd_mem_attr *attr);

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
- * Hardware errors, as the layers above the transports see them. rdma/errors.c
- * defines all of this.
+ * Hardware errors, as the layers above the transports see them. rdma/errors.c and
+ * rdma/describe.c define all of this.
  */
 #ifndef FIDFD_XPRT_ERRORS_H
 #define FIDFD_XPRT_ERRORS_H

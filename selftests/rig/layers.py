@@ -3,7 +3,8 @@
 """Print where the module's source breaks its layering or lacks a comment.
 
 Includes and calls go only down LAYERS, the RDMA stack is named only in xprt/,
-each file opens with a comment, and each non-static function has kernel-doc.
+no cycle of calls crosses layers, each file opens with a comment, and each
+non-static function has kernel-doc.
 This reads the text alone, and relies on clang-format's layout.
 """
 
@@ -136,6 +137,10 @@ def main() -> int:
             print(f"{len(group)} files:", *group)
         return 0
     faults = [fault for s in tree.sources for fault in tree.faults(s)]
+    # Without another fault, such a cycle can only pass through an event.
+    faults = faults or ["a cycle of calls crosses folders: " + " ".join(group)
+                        for group in tree.cycles()
+                        if len({*map(layer, group)}) > 1]
     for fault in faults:
         print(fault)
     return 1 if faults else 0

@@ -49,7 +49,8 @@ body() {
 
 fresh
 add core/low.c '#include "diag/events.h"\n#include "limits.h"'
-body 'event("high() ib_x", sizeof(struct high), p->high) /* high() rdma_x */'
+body 'other("high() ib_x", sizeof(struct high), p->high) /* high() rdma_x */'
+add core/source.c 'static void report(void)\n{\n\tevent();\n}'
 add xprt/rdma/qp.c 'struct ib_qp *qp;'
 add kunit/x_test.c 'void bare(struct ib_qp *qp)\n{\n}'
 expect passes_what_is_allowed 0 ''
@@ -82,4 +83,6 @@ expect unknown_folder 1 '.*is in no layer'
 expect no_cycles 0 '' --cycles
 body 'event()'
 expect cycle_of_three 0 '3 files: core/low.c diag/events.c ep/high.c' --cycles
+body 'event()'
+expect cycle_across_folders 1 'a cycle of calls crosses folders: core/low.c .*'
 echo "1..$count"

@@ -417,15 +417,7 @@ const char *fidfd_device_ignored(struct net *net, u32 *index,
 	return lacks;
 }
 
-/**
- * fidfd_device_visible() - check whether a network namespace may use a device
- * @net: the namespace
- * @index: the device's index
- *
- * Context: Process context.
- * Return: true if so.
- */
-bool fidfd_device_visible(struct net *net, u32 index)
+static bool fidfd_device_visible(struct net *net, u32 index)
 {
 	bool visible;
 
@@ -534,7 +526,7 @@ static void fidfd_device_event(struct ib_event_handler *handler,
 	fidfd_hw_describe(hw, text);
 	if (__ratelimit(&device->event_log))
 		ibdev_warn(device->ibdev, "fidfd: %s\n", text);
-	fidfd_device_hw_event(device->ibdev->index, hw);
+	fidfd_device_hw_event(device->ibdev->index, hw, fidfd_device_visible);
 }
 
 /* NULL if the device suits us. Documentation/devices.rst gives the reasons. */
