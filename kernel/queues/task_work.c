@@ -34,6 +34,9 @@ static void fidfd_cq_publish_flags(struct fidfd_cq *cq)
 		flags |= FIDFD_RING_ENTER;
 	if (cq->wants[FIDFD_WANT_POLL])
 		flags |= FIDFD_RING_POLL;
+	/* Its endpoints may still be disconnecting, but that yields no entry. */
+	if (unlikely(flags & FIDFD_RING_DEAD))
+		flags = cq->ring_flags;
 	/*
 	 * Pairs with a consumer's load of the flags: if it sees no backlog, it
 	 * also sees the entries that left the backlog.
