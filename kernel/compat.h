@@ -95,6 +95,18 @@ static inline void shrinker_free(struct shrinker *shrinker)
 #define FIDFD_LRU_WALK_ARGS void *arg
 #endif
 
+/*
+ * Copies that leave out hardened usercopy, for a caller that has checked the kernel
+ * buffer itself. An architecture that inlines its copies may not export these.
+ */
+#if defined(INLINE_COPY_FROM_USER) || defined(INLINE_COPY_TO_USER)
+#define fidfd_copy_from_user copy_from_user
+#define fidfd_copy_to_user copy_to_user
+#else
+#define fidfd_copy_from_user _copy_from_user
+#define fidfd_copy_to_user _copy_to_user
+#endif
+
 /* Returns 0 if it stored @val, 1 if it updated *@old instead, or -EFAULT. */
 #ifdef FIDFD_HAVE_TRY_CMPXCHG_USER
 #define FIDFD_CAN_CMPXCHG_USER true

@@ -14,6 +14,7 @@
 #include <linux/moduleparam.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "mm/cache.h"
 #include "mm/mem.h"
 #include "mm/pin.h"
@@ -375,7 +376,7 @@ static int fidfd_pin_fill(struct fidfd_pin *pin, unsigned long addr,
 
 		/* As in copy_page_from_iter(), a page needs no object's check. */
 		part = min_t(u32, len, PAGE_SIZE - offset_in_page(addr));
-		missed = _copy_from_user(to, src, part);
+		missed = fidfd_copy_from_user(to, src, part);
 		kunmap_local(to);
 		flush_dcache_page(page);
 	}

@@ -7,6 +7,7 @@
 #include <linux/nospec.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "mm/mem.h"
 #include "mm/region.h"
 #include "mm/ubuf.h"
@@ -172,7 +173,7 @@ int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len)
 	if (unlikely(!fidfd_reachable(mem, addr, len)))
 		return -EFAULT;
 	pagefault_disable();
-	left = _copy_to_user(u64_to_user_ptr(addr), src, len);
+	left = fidfd_copy_to_user(u64_to_user_ptr(addr), src, len);
 	pagefault_enable();
 	return left ? -EAGAIN : 0;
 }

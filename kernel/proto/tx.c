@@ -12,6 +12,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "proto/admit.h"
 #include "proto/order_tx.h"
 #include "proto/rndv_tx.h"
@@ -489,7 +490,7 @@ bool fidfd_tx_inject(struct fidfd_peer *peer, struct fidfd_header *hdr,
 	if (!rec || !fidfd_frame_holds((void *)rec + head, hdr->size))
 		return false;
 	pagefault_disable();
-	missed = _copy_from_user((void *)rec + head, data, hdr->size);
+	missed = fidfd_copy_from_user((void *)rec + head, data, hdr->size);
 	pagefault_enable();
 	if (missed)
 		return false;
