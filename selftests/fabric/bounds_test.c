@@ -356,9 +356,12 @@ TEST_F(others, move_while_one_peer_has_used_up_the_count)
 	set_bound(MAX_UNEXPECTED, most);
 	FROM->tx_bind = FI_SELECTIVE_COMPLETION;
 	introduce(TO, &self->old, FROM);
+	/* Until it is connected, a sender knows of no bound. */
+	send_blocks(FROM, 1);
+	expect_tagged(TO, 1, BLOCK);
 	ASSERT_LT(post_until_refused(FROM, send_word, most / 2, 2 * most),
 		  2 * most);
-	ASSERT_GE(node_stat(TO, "held"), most / 2);
+	WAIT_UNTIL(node_stat(TO, "held") >= most / 2);
 	TRACED(expect_moving(TO, &self->old));
 	TRACED(expect_moving(TO, &self->new));
 }

@@ -64,7 +64,8 @@ enum phase {
  * @tried: the sender began to post it
  * @accepted: the post returned 0
  * @cancelled: the sender tried to cancel it
- * @behind: it was accepted before @write was reported to have failed
+ * @failures: those that had been reported when the sender began to post it
+ * @behind: it was accepted before @write, or what aborted that, was reported failed
  * @ended: it had a completion at the sender
  * @err: the error of that
  * @arrived: it ended a receive, or its word was seen
@@ -80,6 +81,7 @@ struct op {
 	uint64_t flags;
 	bool faults;
 	int write, victim;
+	unsigned int failures;
 
 	_Atomic bool tried, accepted, cancelled, behind, ended, arrived;
 	int err, receive, receive_err;
@@ -158,6 +160,11 @@ static _Noreturn void fail_op(const struct peer *sender, const struct op *op,
 	fprintf(stderr, "# episode %lu: peer %d (fate %d) to %d (fate %d)\n",
 		episode->number, id_of(sender), sender->fate, op->to,
 		episode->peers[op->to].fate);
+	for (const struct op *before = sender->ops; before < op; before++)
+		if (before->to == op->to && before->err)
+			fprintf(stderr, "# step %td (kind %d) had error %d\n",
+				before - sender->ops, before->kind,
+				before->err);
 	FAIL("step %td (kind %d, %zu bytes, errors %d and %d): %s",
 	     op - sender->ops, op->kind, op->len, op->ended ? op->err : -1,
 	     op->arrived ? op->receive_err : -1, what);
@@ -304,6 +311,7 @@ static char *region, *buffers[MAX_OPS];
 static struct receive receives[MAX_PEERS][MAX_RECEIVES];
 static int receives_posted[MAX_PEERS], receives_due[MAX_PEERS];
 static int receives_pending;
+static unsigned int failures;
 
 static bool write_is_whole(const struct peer *sender, const struct op *write)
 {
@@ -372,6 +380,7 @@ static void note_transmit(const struct fi_cq_err_entry *entry)
 {
 	struct op *op = entry->op_context;
 
+	failures += !!entry->err;
 	/* The failure of an inject may be reported, without a context. */
 	if (!op && entry->err)
 		return;
@@ -497,6 +506,7 @@ static void transmit(struct op *op)
 	ssize_t ret;
 
 	buffers[op - me->ops] = buf;
+	op->failures = failures;
 	op->tried = true;
 	WAIT_UNTIL((ret = try_post(op, buf)) != -FI_EAGAIN || !observe());
 	if (ret) {
@@ -511,7 +521,7 @@ static void transmit(struct op *op)
 		memset(buf, 0, op->len);
 	if (write) {
 		drain(node.tx_cq, note_transmit);
-		op->behind = write->accepted && !write->err;
+		op->behind = write->accepted && write->failures == failures;
 	}
 }
 

@@ -340,15 +340,20 @@ static long long worker_us(job_t *self)
 }
 
 /* The process is stopped, so only workers add to a cgroup's usage. */
+static bool is_charged_to(job_t *self, const char *stat)
+{
+	long long used = file_number(stat, "usage_usec ");
+	long long worked = worker_us(self);
+
+	WAIT_UNTIL(worker_us(self) > worked + 100000);
+	worked = worker_us(self) - worked;
+	return file_number(stat, "usage_usec ") - used > worked * 4 / 5;
+}
+
+/* The workers move one by one, and each move takes an RCU grace period. */
 static void expect_charges_to(job_t *self, const char *stat)
 {
-	long long used = file_number(stat, "usage_usec "), worked;
-
-	WAIT_UNTIL(file_number(stat, "usage_usec ") > used + 20000);
-	worked = worker_us(self);
-	used = file_number(stat, "usage_usec ");
-	WAIT_UNTIL(worker_us(self) > worked + 100000);
-	CHECK(file_number(stat, "usage_usec ") > used + 80000);
+	WAIT_UNTIL(is_charged_to(self, stat));
 }
 
 TEST_F(job, work_is_charged_to_the_present_cgroup)
