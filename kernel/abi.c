@@ -28,7 +28,7 @@ static_assert(FIDFD_LARGE_MSG_SIZE == FIDFD_MAX_MSG_SIZE);
 COMMAND(fidfd_plain, 8);
 COMMAND(fidfd_query, 120);
 COMMAND(fidfd_device_find, 112);
-COMMAND(fidfd_domain_create, 24);
+COMMAND(fidfd_domain_create, 40);
 COMMAND(fidfd_domain_stats, 64);
 COMMAND(fidfd_wait, 32);
 COMMAND(fidfd_eq_create, 16);
@@ -81,6 +81,9 @@ SIZE(fidfd_rec_cts, 16);
 SIZE(fidfd_rec_long_cts, 24);
 SIZE(fidfd_rec_credit, 16);
 SIZE(fidfd_rdm_private_data, 32);
+SIZE(fidfd_resume_private_data, 32);
+SIZE(fidfd_wire_ticket, 32);
+SIZE(fidfd_acceptance, 88);
 
 AT(fidfd_cqe, flags, 8);
 AT(fidfd_cqe, error, 12);

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
-/* RDMA devices and this node's IP addresses: see device.c and nic.c. */
+/* RDMA devices and this node's IP addresses: see device.c, rails.c and nic.c. */
 #ifndef FIDFD_DEVICE_H
 #define FIDFD_DEVICE_H
 
@@ -30,6 +30,12 @@ int fidfd_device_by_addr(int fabric_fd, const struct fidfd_addr *addr,
 int fidfd_ifaddrs_list(int fabric_fd, struct fidfd_ifaddr **ifaddrs);
 int fidfd_ifaddr_pick(int fabric_fd, uint32_t device, struct fidfd_addr *addr);
 int fidfd_route_source(const struct fidfd_addr *dest, struct fidfd_addr *src);
+
+bool fidfd_rails_wanted(const char *list);
+bool fidfd_rails_is_later(const char *list, const struct fidfd_ifaddr *all,
+			  const struct fidfd_ifaddr *ifaddr);
+int fidfd_rails_find(int fabric_fd, const char *list, int family,
+		     struct fidfd_addr rails[FIDFD_MAX_RAILS]);
 
 struct fid_nic *fidfd_nic_read(const struct fidfd_device_find *device);
 

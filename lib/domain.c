@@ -196,6 +196,41 @@ static int domain_find_device(struct fidfd_domain *domain,
 	return 0;
 }
 
+/* Fills in the part of @cmd that says how connections survive a failing link. */
+static int domain_set_failover(const struct fidfd_domain *domain,
+			       struct fidfd_domain_create *cmd,
+			       struct fidfd_addr rails[FIDFD_MAX_RAILS])
+{
+	const struct fidfd_fabric *fabric = domain->fabric;
+	const struct fidfd_params *params = &fabric->params;
+	int count = 0;
+
+	if (!(fabric->query.out_features & FIDFD_FEAT_RAILS)) {
+		if (params->rails || params->peer_timeout)
+			fidfd_warn(
+				FI_LOG_DOMAIN,
+				"the module is too old for FI_FIDFD_RAILS and FI_FIDFD_PEER_TIMEOUT: ignored\n");
+		return 0;
+	}
+	if (params->peer_timeout < 0 ||
+	    params->peer_timeout > FIDFD_MAX_PEER_TIMEOUT) {
+		fidfd_warn(FI_LOG_DOMAIN,
+			   "FI_FIDFD_PEER_TIMEOUT must be from 1 to %d\n",
+			   FIDFD_MAX_PEER_TIMEOUT);
+		return -FI_EINVAL;
+	}
+	if (!fidfd_device_is_none(&domain->device))
+		count = fidfd_rails_find(fabric->obj.fd, params->rails,
+					 fidfd_addr_family(&domain->addr),
+					 rails);
+	if (count < 0)
+		return count;
+	cmd->peer_timeout = params->peer_timeout;
+	cmd->rail_count = count;
+	cmd->rails = count ? (uintptr_t)rails : 0;
+	return 0;
+}
+
 static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 {
 	const struct fidfd_params *params = &domain->fabric->params;
@@ -206,6 +241,7 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 		.cache_entries = MIN(params->cache_entries, UINT32_MAX),
 		.cache_bytes = params->cache_bytes,
 	};
+	struct fidfd_addr rails[FIDFD_MAX_RAILS];
 	int ret;
 
 	domain->family = fidfd_format_family(info->addr_format);
@@ -230,6 +266,9 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 		return -FI_ENODEV;
 	}
 
+	ret = domain_set_failover(domain, &cmd, rails);
+	if (ret)
+		return ret;
 	cmd.device = domain->device.out_index;
 	return fidfd_object_create(&domain->obj, domain->fabric->obj.fd,
 				   FIDFD_DOMAIN_CREATE, &cmd);

@@ -68,6 +68,19 @@ static size_t least_size(const struct fidfd_event *event)
 	}
 }
 
+/* Returns the length of the cause of a shutdown, which is 0 unless it fits whole. */
+static size_t copy_cause(const struct fidfd_event *event, void *buf, size_t len)
+{
+	struct fi_fidfd_shutdown cause = { .error = fidfd_errno(event->value) };
+
+	if (len < sizeof(cause) || !event->value ||
+	    (event->value == ECONNRESET && !event->hw.source))
+		return 0;
+	fidfd_hw_export(event->hw, &cause.hw);
+	memcpy(buf, &cause, sizeof(cause));
+	return sizeof(cause);
+}
+
 static ssize_t copy_cm_entry(const struct fidfd_event *event, void *buf,
 			     size_t len)
 {
@@ -82,6 +95,9 @@ static ssize_t copy_cm_entry(const struct fidfd_event *event, void *buf,
 	}
 	memcpy(buf, &entry, sizeof(entry));
 	memcpy(buf + sizeof(entry), event->data, data_len);
+	if (event->type == FIDFD_EVENT_SHUTDOWN)
+		data_len = copy_cause(event, buf + sizeof(entry),
+				      len - sizeof(entry));
 	return sizeof(entry) + data_len;
 }
 

@@ -20,7 +20,7 @@ struct search {
 	uint64_t flags;
 	struct fi_info hints; /* with every attribute struct */
 	struct fidfd_query query;
-	struct fidfd_params params; /* only local and one_node */
+	struct fidfd_params params; /* only local, one_node and rails */
 	bool type_fits[ARRAY_SIZE(types)];
 	struct fidfd_ifaddr *ifaddrs;
 	int ifaddr_count;
@@ -267,6 +267,11 @@ static int add_devices(struct search *s, const struct addr_pair *pair)
 		if (!source_fits(&src, ifaddr))
 			continue;
 		served = true;
+		/* An MPI would spread its ranks' names over networks that do not meet. */
+		if (fidfd_addr_is_placeholder(&src) && !domain_is_named(s) &&
+		    s->query.out_features & FIDFD_FEAT_RAILS &&
+		    fidfd_rails_is_later(s->params.rails, s->ifaddrs, ifaddr))
+			continue;
 		if (domain_fits(s->hints.domain_attr, &ifaddr->device))
 			ret = add_types(s, pair, ifaddr);
 	}
@@ -519,7 +524,7 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	fd = fidfd_module_open(&s.query);
 	if (fd < 0)
 		return -FI_ENODATA;
-	fidfd_params_read_local(&s.params, &s.query);
+	fidfd_params_read_early(&s.params, &s.query);
 	if (hints_can_fit(&s))
 		ret = search_node(&s, fd);
 	close(fd);

@@ -438,6 +438,9 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 			   "a listener needs a device: " FIDFD_LOCAL_OFF "\n");
 		return -FI_ENODEV;
 	}
+	if ((fabric->query.out_features & FIDFD_FEAT_RAILS) &&
+	    fidfd_rails_wanted(fabric->params.rails))
+		cmd.flags |= FIDFD_PEP_PERSISTS;
 	pep->info = info_dup(info);
 	if (!pep->info)
 		return -FI_ENOMEM;

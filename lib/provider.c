@@ -82,7 +82,7 @@ int fidfd_module_open(struct fidfd_query *query)
 
 /*
  * The FI_FIDFD_* variables that libfabric parses. The bounds come first, and
- * the two that discovery needs last.
+ * the three that discovery needs last.
  */
 static const struct {
 	const char *name;
@@ -117,6 +117,12 @@ static const struct {
 	{ "strict_size",
 	  "Refuse posts beyond tx_attr.size and rx_attr.size (default: no)",
 	  FI_PARAM_BOOL, FIELD(strict_size) },
+	{ "peer_timeout",
+	  "Seconds for which a silent or late peer is waited for, 1 to 3600 (default: the module's)",
+	  FI_PARAM_INT, FIELD(peer_timeout) },
+	{ "rails",
+	  "Devices to which connections move when a link fails: dev1,dev2 or all (default: the module's)",
+	  FI_PARAM_STRING, FIELD(rails) },
 	{ "local",
 	  "Reach peers on this node without the RDMA device (default: yes)",
 	  FI_PARAM_BOOL, FIELD(local) },
@@ -125,7 +131,7 @@ static const struct {
 	  FI_PARAM_BOOL, FIELD(one_node) },
 };
 
-#define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 2)
+#define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 3)
 
 static void read_variables(struct fidfd_params *params, size_t first,
 			   size_t end)
@@ -168,17 +174,18 @@ static void read_auth_key(struct fidfd_auth_key *key)
 }
 
 /**
- * fidfd_params_read_local() - read FI_FIDFD_LOCAL and FI_FIDFD_ONE_NODE
- * @params: those two are filled in
- * @query: the module's features, which may rule both out
+ * fidfd_params_read_early() - read the variables that discovery needs
+ * @params: local, one_node and rails are filled in
+ * @query: the module's features, which may rule the first two out
  *
  * Context: Takes no lock.
  */
-void fidfd_params_read_local(struct fidfd_params *params,
+void fidfd_params_read_early(struct fidfd_params *params,
 			     const struct fidfd_query *query)
 {
 	params->local = true;
 	params->one_node = false;
+	params->rails = NULL;
 	read_variables(params, FIRST_FOR_DISCOVERY, ARRAY_SIZE(variables));
 
 	if (!(query->out_features & FIDFD_FEAT_LOCAL))
@@ -206,7 +213,7 @@ void fidfd_params_read(struct fidfd_params *params,
 		.tos = -1,
 	};
 	read_variables(params, 0, FIRST_FOR_DISCOVERY);
-	fidfd_params_read_local(params, query);
+	fidfd_params_read_early(params, query);
 	read_auth_key(&params->auth_key);
 
 	if (params->tos > UINT8_MAX) {

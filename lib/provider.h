@@ -76,6 +76,8 @@ struct fidfd_params {
 	int strict_rma;
 	int local; /* false also if the module has no local transport */
 	int one_node;
+	int peer_timeout; /* 0 leaves the module's */
+	char *rails; /* NULL leaves the site's default */
 	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */
 };
@@ -86,7 +88,7 @@ extern struct fi_provider fidfd_provider;
 extern unsigned int fidfd_fork_generation;
 #pragma GCC visibility pop
 
-void fidfd_params_read_local(struct fidfd_params *params,
+void fidfd_params_read_early(struct fidfd_params *params,
 			     const struct fidfd_query *query);
 void fidfd_params_read(struct fidfd_params *params,
 		       const struct fidfd_query *query);

@@ -33,7 +33,7 @@ $(TEST_PROGRAMS): $(O)/%: $(O)/%.o $$(call helpers,$$(*D))
 $(filter $(O)/selftests/cluster/% $(O)/selftests/compat/%,$(TEST_PROGRAMS)): \
 	$(call helpers,selftests/fabric)
 
-$(O)/selftests/fabric/bounds_test: | tools
+$(addprefix $(O)/selftests/fabric/,bounds_test outage_test): | tools
 
 # What selftests/ops/uapi.py loads.
 UAPI_BINDING := $(O)/selftests/ops/uapi.so
@@ -66,9 +66,9 @@ matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 # These need a device or another node, or run on the host. A run on the local
 # transport leaves them out, unless T has their very names.
 DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
-DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming stranger)
-DEVICE_SUITES += $(addprefix robust/,datagram frame_fuzz hardware rules wire)
-DEVICE_SUITES += stress/link stress/quarantine fabric/firmware*
+DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming outage stranger)
+DEVICE_SUITES += $(addprefix robust/,datagram failover frame_fuzz hardware rules wire)
+DEVICE_SUITES += stress/cuts stress/link stress/quarantine fabric/firmware*
 LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
 
 suites = $(filter-out $(filter-out $1,$(LEFT_OUT)),$(call matching,$1))
@@ -79,8 +79,8 @@ picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
 QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),fabric/poller,robust/kunit) \
 	$(if $(WHOLE),$(NO_DEVICE_ONLY)),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
-SUITES = $(foreach p,$(PICKS) $(NO_DEVICE_PICKS) $(DEBUG_PICKS) $(DEBUG_LOCAL_PICKS), \
-	$(firstword $(subst :, ,$p)))
+SUITES = $(foreach p,$(PICKS) $(CHECKED_PICKS) $(NO_DEVICE_PICKS) $(DEBUG_PICKS) \
+	$(DEBUG_LOCAL_PICKS),$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
@@ -132,6 +132,8 @@ module-checked: kernel-$(firstword $(KERNELS))
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
 DATA_PATH += robust/hardware
+# What needs the knobs of the checked module, and runs on rxe and on siw.
+CHECKED := stress/cuts
 # What runs with no device. Two guests take these in turn, so neighbours should be
 # about equally long. A whole "test" runs the first ones nowhere else.
 NO_DEVICE_ONLY := mpi/one_node ops/no_device
@@ -142,10 +144,11 @@ NO_DEVICE += $(addprefix fabric/,trigger multi_recv shared_context rdm dgram buf
 NO_DEVICE += robust/ioctl_fuzz robust/isolation
 DEVICE_RUNS = CHECKED_MODULE=$(CHECKED_DIR)/fidfd.ko \
 	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))" \
-	NO_DEVICE_PICKS="$(NO_DEVICE_PICKS)"
+	CHECKED_PICKS="$(CHECKED_PICKS)" NO_DEVICE_PICKS="$(NO_DEVICE_PICKS)"
 WHOLE = $(if $(T)$(K)$(DEV)$(LOCAL)$(MODULE),,1)
 
 test-devices: PICKS = $(call picks,$(or $(T),$(DATA_PATH)))
+test-devices: CHECKED_PICKS = $(if $(T),,$(call picks,$(CHECKED)))
 test-devices: NO_DEVICE_PICKS = $(if $(T),,$(call picks,$(NO_DEVICE)))
 test-devices:
 	$(call prepare,$(lastword $(KERNELS)),module-checked $(SUITE_NEEDS))
@@ -159,13 +162,14 @@ CORE += fabric/rdm fabric/cm
 CORE += stress/quarantine fabric/model
 CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
-CORE += robust/ioctl_fuzz robust/frame_fuzz robust/kunit
+CORE += robust/ioctl_fuzz robust/frame_fuzz
+CORE += robust/kunit stress/cuts
 # They then take these, on the local transport.
 LOCAL_CORE := fabric/rma fabric/model
 LOCAL_CORE += robust/ioctl_fuzz stress/kill:either_side_is_killed
 DEBUG_LOCAL_PICKS = $(if $(DEBUG_PICKS),$(if $(T)$(LEFT_OUT),,$(call picks,$(LOCAL_CORE))))
 DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_LOCAL_PICKS="$(DEBUG_LOCAL_PICKS)" \
-	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1"
+	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1 cuts=300"
 
 test-core: PICKS =
 test-core: DEBUG_PICKS = $(call picks,$(or $(T),$(filter-out $(LEFT_OUT),$(CORE))))
@@ -174,6 +178,7 @@ test-core:
 	$(Q)$(DEBUG_RUNS) $(RIG)/run-tests debug
 
 test: DEBUG_PICKS = $(if $(WHOLE),$(call picks,$(CORE)))
+test: CHECKED_PICKS = $(if $(WHOLE),$(call picks,$(CHECKED)))
 test: NO_DEVICE_PICKS = $(if $(WHOLE),$(call picks,$(NO_DEVICE)))
 test-debug: override K := debug
 test-debug: export TIMEOUT ?= 7200

@@ -5,9 +5,16 @@
  * RETIRE, and the peer answers STAY or BYE. Whoever receives the FIN disconnects.
  */
 #include "conn/close.h"
+#include "core/fault_inject.h"
 
 /* For how long a peer that has answered STAY is not asked again. */
 #define FIDFD_STAY_TIME (HZ / 10)
+
+static void fidfd_close_inject_cut(struct fidfd_conn *conn)
+{
+	if (conn->replay && fidfd_fault_inject_cut(FIDFD_CUT_CLOSING))
+		conn->path->ops->disconnect(conn->path, -ECONNRESET);
+}
 
 static int fidfd_close_send_step(struct fidfd_conn *conn,
 				 enum fidfd_close_step step)
@@ -16,8 +23,12 @@ static int fidfd_close_send_step(struct fidfd_conn *conn,
 		return -EAGAIN;
 	conn->close_pending &= ~BIT(step);
 	conn->close_sent |= BIT(step);
-	if (BIT(step) & FIDFD_CLOSE_FIN)
+	/* The confirmation tells the peer's disconnect from a failure. */
+	if (BIT(step) & FIDFD_CLOSE_FIN) {
 		fidfd_path_signal(conn->path);
+		fidfd_path_ask(conn->path);
+	}
+	fidfd_close_inject_cut(conn);
 	return 0;
 }
 
@@ -36,7 +47,7 @@ static bool fidfd_close_must_wait(const struct fidfd_conn *conn)
 void fidfd_close_begin(struct fidfd_conn *conn)
 {
 	fidfd_conns_assert_locked(conn->conns);
-	if (!conn->closing && conn->path &&
+	if (!conn->closing && conn->state != FIDFD_CONN_IDLE &&
 	    !(conn->close_sent & FIDFD_CLOSE_FIN))
 		conn->close_pending |= BIT(FIDFD_CLOSE_SOON);
 	conn->closing = true;
@@ -98,7 +109,8 @@ int fidfd_close_send(struct fidfd_conn *conn)
 static void fidfd_close_asked_to_retire(struct fidfd_conn *conn)
 {
 	/* If we have asked too, what is queued has not started, and can wait. */
-	if (conn->state != FIDFD_CONN_RETIRING && conn->pending) {
+	if (conn->state != FIDFD_CONN_RETIRING &&
+	    (conn->pending || fidfd_conn_is_unconfirmed(conn))) {
 		conn->close_pending |= BIT(FIDFD_CLOSE_STAY);
 		return;
 	}
@@ -151,6 +163,7 @@ static void fidfd_close_peer_leaves(struct fidfd_conn *conn, u8 step)
 int fidfd_close_receive(struct fidfd_conn *conn, u8 step)
 {
 	fidfd_conns_assert_locked(conn->conns);
+	fidfd_close_inject_cut(conn);
 	switch (step) {
 	case FIDFD_CLOSE_RETIRE:
 		if (!conn->conns->cm->reclaims)

@@ -1,17 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A connection from its creation to its end: its state, taking and losing a path,
- * and pausing between attempts to connect. This is the user of every path.
+ * A connection from its creation to its end: its state, and taking and losing a
+ * path. This is the user of every path.
  */
-#include <linux/random.h>
-
+#include "conn/failover.h"
 #include "conn/table.h"
 #include "diag/events.h"
-
-/* For how long a peer that is absent, or one that is busy, is tried again. */
-#define FIDFD_ABSENT_TICKS 2
-#define FIDFD_BUSY_TICKS (6 * FIDFD_TIMEOUT_TICKS)
-#define FIDFD_MAX_PAUSE_SHIFT 8 /* in milliseconds */
 
 /**
  * fidfd_rec_send() - add a record that is only a head to the open frame
@@ -44,8 +38,9 @@ int fidfd_rec_send(struct fidfd_conn *conn, u8 type, u8 flags, u32 id)
 void fidfd_conn_set_state(struct fidfd_conn *conn, enum fidfd_conn_state state)
 {
 	fidfd_conns_assert_locked(conn->conns);
-	WARN_ON_ONCE((conn->state == FIDFD_CONN_IDLE) !=
-		     (state == FIDFD_CONN_CONNECTING));
+	WARN_ON_ONCE(conn->state != FIDFD_CONN_SUSPENDED &&
+		     (conn->state == FIDFD_CONN_IDLE) !=
+			     (state == FIDFD_CONN_CONNECTING));
 	conn->state = state;
 }
 
@@ -78,6 +73,10 @@ static void fidfd_conn_work(struct fidfd_work *work)
 	conns->ops->xmit(conn);
 	if (conn->path || conn->route)
 		return;
+	if (conn->state == FIDFD_CONN_SUSPENDED) {
+		fidfd_failover_wake(conn);
+		return;
+	}
 	if (conn->queued) {
 		fidfd_conn_want_path(conn);
 		return;
@@ -116,6 +115,7 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
 		return NULL;
 	conn->conns = conns;
 	fidfd_work_init(&conn->work, fidfd_conn_work);
+	INIT_LIST_HEAD(&conn->kept);
 	INIT_LIST_HEAD(&conn->lru_node);
 	RB_CLEAR_NODE(&conn->tree_node);
 	timer_setup(&conn->backoff.timer, fidfd_conn_pause_over, 0);
@@ -132,8 +132,8 @@ struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
 /* A peer that lingers after its close must not hold up its successor. */
 static bool fidfd_conn_peer_has_left(const struct fidfd_conn *conn)
 {
-	return (conn->close_received & BIT(FIDFD_CLOSE_SOON)) && conn->path &&
-	       !conn->pending;
+	return (conn->close_received & BIT(FIDFD_CLOSE_SOON)) &&
+	       conn->state != FIDFD_CONN_IDLE && !conn->pending;
 }
 
 /**
@@ -169,6 +169,23 @@ static void fidfd_conn_note_failure(struct fidfd_conn *conn, int err)
 	conns->failure.when = jiffies;
 }
 
+/**
+ * fidfd_conn_own() - count a new path, and have its upcalls go to a connection
+ * @conn: the connection
+ * @path: the path, which is not up yet
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conn_own(struct fidfd_conn *conn, struct fidfd_path *path)
+{
+	struct fidfd_conns *conns = conn->conns;
+
+	path->owner = conn;
+	path->xprt->paths++;
+	conns->paths++;
+	conns->paths_peak = max(conns->paths_peak, conns->paths);
+}
+
 /* Gives an idle connection a path that is not yet up. */
 static void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path,
 			      bool outbound)
@@ -181,24 +198,21 @@ static void fidfd_conn_attach(struct fidfd_conn *conn, struct fidfd_path *path,
 	conn->close_sent = 0;
 	conn->close_received = 0;
 	conn->close_pending = conn->closing ? BIT(FIDFD_CLOSE_SOON) : 0;
-	path->owner = conn;
 	list_move_tail(&conn->lru_node, &conns->lru);
 	conns->connecting += conn->outbound;
-	path->xprt->paths++;
-	conns->paths++;
-	conns->paths_peak = max(conns->paths_peak, conns->paths);
+	fidfd_conn_own(conn, path);
 }
 
 /**
  * fidfd_conn_connect() - start a path, on the transport that suits the peer
  * @conn: an idle connection
- * @pdata: our private data
+ * @pdata: our private data, to which this may add
  *
  * Context: The progress lock.
  * Return: 0, -ENOMEM, or an error of fidfd_xprts_choose().
  */
 int fidfd_conn_connect(struct fidfd_conn *conn,
-		       const struct fidfd_private_data *pdata)
+		       struct fidfd_private_data *pdata)
 {
 	const struct fidfd_addr *self = &conn->conns->self.addr;
 	struct fidfd_xprt *xprt;
@@ -209,9 +223,12 @@ int fidfd_conn_connect(struct fidfd_conn *conn,
 		fidfd_conn_note_failure(conn, PTR_ERR(xprt));
 		return PTR_ERR(xprt);
 	}
+	fidfd_failover_offer(conn, xprt, pdata, NULL);
 	path = xprt->ops->connect(xprt, self, &conn->addr, pdata);
-	if (!path)
+	if (!path) {
+		fidfd_failover_free(conn);
 		return -ENOMEM;
+	}
 	fidfd_conn_attach(conn, path, true);
 	return 0;
 }
@@ -221,34 +238,58 @@ int fidfd_conn_connect(struct fidfd_conn *conn,
  * @conn: an idle connection
  * @xprt: what fidfd_xprts_find() gave for the request
  * @path: the request
- * @pdata: our private data
+ * @pdata: our private data, to which this may add
  *
  * Context: The progress lock.
  */
 void fidfd_conn_accept(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
 		       struct fidfd_path *path,
-		       const struct fidfd_private_data *pdata)
+		       struct fidfd_private_data *pdata)
 {
+	fidfd_failover_offer(conn, xprt, pdata, path);
+	conn->features &= le16_to_cpu(path->pdata.features);
 	path->ops->accept(path, xprt, pdata);
 	fidfd_conn_attach(conn, path, false);
+	fidfd_failover_agree(conn);
 }
 
 /**
  * fidfd_conn_detach() - take a connection's path away
- * @conn: its path is down, or was disconnected before it carried anything
+ * @conn: it has none, or that is down, or was disconnected before it carried anything
  *
  * Context: The progress lock.
  */
 void fidfd_conn_detach(struct fidfd_conn *conn)
 {
 	fidfd_conn_set_state(conn, FIDFD_CONN_IDLE);
-	conn->conns->connecting -= conn->outbound && !conn->path->established;
-	conn->path->owner = NULL;
+	if (conn->path) {
+		conn->conns->connecting -= conn->outbound &&
+					   !conn->path->established;
+		conn->path->owner = NULL;
+	}
 	conn->path = NULL;
+	fidfd_failover_free(conn);
 	conn->close_pending = 0;
 	list_del_init(&conn->lru_node);
 	conn->conns->ops->close_credit(conn);
 	fidfd_conn_schedule(conn);
+}
+
+/**
+ * fidfd_conn_abort() - disconnect for good, with no handshake
+ * @conn: the connection
+ * @err: what the operations that have started fail with
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conn_abort(struct fidfd_conn *conn, int err)
+{
+	fidfd_conns_assert_locked(conn->conns);
+	fidfd_failover_forbid(conn);
+	if (conn->path)
+		conn->path->ops->disconnect(conn->path, err);
+	else if (conn->state == FIDFD_CONN_SUSPENDED)
+		fidfd_failover_give_up(conn, err);
 }
 
 /**
@@ -262,80 +303,60 @@ void fidfd_conn_cut(struct fidfd_conn *conn, int err)
 {
 	fidfd_conns_assert_locked(conn->conns);
 	conn->conns->ops->fail_queued(conn, err);
-	if (conn->path)
-		conn->path->ops->disconnect(conn->path, err);
+	fidfd_conn_abort(conn, err);
 	fidfd_conn_schedule(conn);
-}
-
-/* The time allowed for an absent peer counts from when it last answered "busy". */
-static bool fidfd_backoff_may_retry(struct fidfd_backoff *backoff, int err)
-{
-	unsigned long tick = fidfd_tick();
-
-	if (!backoff->attempts++) {
-		backoff->first_failure = jiffies;
-		backoff->last_busy = jiffies;
-	}
-	if (!time_before(jiffies,
-			 backoff->first_failure + FIDFD_BUSY_TICKS * tick))
-		return false;
-	if (err == -EBUSY) {
-		backoff->last_busy = jiffies;
-		return true;
-	}
-	return (err == -ECONNREFUSED || err == -ECONNRESET ||
-		err == -EHOSTUNREACH || fidfd_is_shortage(err)) &&
-	       time_before(jiffies,
-			   backoff->last_busy + FIDFD_ABSENT_TICKS * tick);
 }
 
 /**
- * fidfd_conn_retry() - an attempt to reach the peer has failed
- * @conn: the connection
- * @err: why
- *
- * Tries again after a random pause, or gives up and fails what is queued.
+ * fidfd_conn_is_watched() - whether we must notice if the peer vanishes
+ * @conn: a connection that is not idle
  *
  * Context: The progress lock.
+ * Return: false for an RDM connection that nothing waits for.
  */
-void fidfd_conn_retry(struct fidfd_conn *conn, int err)
+bool fidfd_conn_is_watched(struct fidfd_conn *conn)
 {
-	struct fidfd_backoff *backoff = &conn->backoff;
-	u32 pause;
+	enum fidfd_conn_state state = conn->state == FIDFD_CONN_SUSPENDED ?
+					      conn->replay->outage.state :
+					      conn->state;
 
-	fidfd_conns_assert_locked(conn->conns);
-	if (fidfd_backoff_may_retry(backoff, err)) {
-		pause = 2U << min_t(u32, backoff->attempts,
-				    FIDFD_MAX_PAUSE_SHIFT);
-		pause = pause / 4 + get_random_u32() % (pause / 2);
-		mod_timer(&backoff->timer, jiffies + msecs_to_jiffies(pause));
-		return;
-	}
-	backoff->attempts = 0;
-	conn->conns->ops->fail_queued(conn, err == -EBUSY ? -ETIMEDOUT : err);
-	fidfd_conn_schedule(conn);
+	return !conn->conns->cm->reclaims || state != FIDFD_CONN_OPEN ||
+	       conn->pending || conn->answers || conn->closing ||
+	       conn->close_received || !list_empty(&conn->kept) ||
+	       conn->conns->ops->expects(conn);
+}
+
+/* A frame that was taken in part cannot be sent again. */
+static noinline int fidfd_conn_broken(struct fidfd_conn *conn, int err)
+{
+	fidfd_failover_forbid(conn);
+	return err;
 }
 
 static int fidfd_conn_frame(struct fidfd_path *path, const void *records,
 			    u32 len)
 {
 	struct fidfd_conn *conn = path->owner;
+	int err;
 
 	if (len % FIDFD_RECORD_ALIGN)
 		return -EPROTO;
 	fidfd_conn_touch(conn);
-	return conn->conns->ops->frame(conn, records, len);
+	err = conn->conns->ops->frame(conn, records, len);
+	return unlikely(err) ? fidfd_conn_broken(conn, err) : 0;
 }
 
 static int fidfd_conn_bare(struct fidfd_path *path, u8 flags, const void *body,
 			   u32 len)
 {
 	struct fidfd_conn *conn = path->owner;
+	int err;
 
 	fidfd_conn_touch(conn);
 	if (unlikely(fidfd_conn_has_fin(conn)))
 		return 0;
-	return conn->conns->ops->bare(conn, flags, body, len);
+	err = conn->conns->ops->bare(conn, flags, body, len);
+	return unlikely(err) ? fidfd_conn_broken(conn, err) : 0;
 }
 
 static bool fidfd_conn_offered(struct fidfd_path *path,
@@ -353,43 +374,123 @@ static void fidfd_conn_writable(struct fidfd_path *path)
 {
 	struct fidfd_conn *conn = path->owner;
 
+	if (unlikely(path->held))
+		fidfd_replay_run(conn);
 	conn->conns->ops->xmit(conn);
+}
+
+/**
+ * fidfd_conn_start() - open a connection, now that it has had a path come up
+ * @conn: the connection
+ *
+ * Context: The progress lock.
+ * Return: 0, or a negative errno with which that path is to fail.
+ */
+int fidfd_conn_start(struct fidfd_conn *conn)
+{
+	struct fidfd_conns *conns = conn->conns;
+	int err;
+
+	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr,
+			 conn->path->ops->transport, 0,
+			 (struct fidfd_hw_error){});
+	err = conns->cm->up(conn);
+	if (!err && conn->replay)
+		err = fidfd_failover_tell_rails(conn);
+	if (err)
+		return fidfd_conn_broken(conn, err);
+	conns->ops->started(conn);
+	conn->path->held = !list_empty(&conn->kept);
+	return 0;
 }
 
 static int fidfd_conn_up(struct fidfd_path *path)
 {
 	struct fidfd_conn *conn = path->owner;
-	struct fidfd_conns *conns = conn->conns;
 
-	conns->connecting -= conn->outbound;
-	fidfd_conn_event(conns->obj, FIDFD_NL_CONNECTED, &conn->addr,
-			 path->ops->transport, 0, (struct fidfd_hw_error){});
+	if (path != conn->path)
+		return fidfd_failover_up(conn, path);
+	if (!conn->outbound)
+		return fidfd_conn_start(conn);
+	conn->conns->connecting--;
 	conn->features &= le16_to_cpu(path->pdata.features);
-	return conns->cm->up(conn);
+	return fidfd_failover_agree(conn) ?: fidfd_conn_start(conn);
 }
 
-static void fidfd_conn_report_down(struct fidfd_conn *conn, int cause)
+/* The error for frames that the peer has not confirmed, or 0 if none is lost. */
+static int fidfd_conn_loss(const struct fidfd_conn *conn, int err)
+{
+	/* A peer that has closed wants no more. */
+	if (conn->close_received & BIT(FIDFD_CLOSE_BYE))
+		return 0;
+	/* Whoever has our FIN, and so all before it, disconnects and refuses. */
+	if ((conn->close_sent & FIDFD_CLOSE_FIN) && err == -ECONNRESET)
+		return 0;
+	/* An older peer has confirmed nothing, though it had all until it died. */
+	if (!conn->replay && (conn->close_received & FIDFD_CLOSE_FIN))
+		return 0;
+	return err;
+}
+
+/**
+ * fidfd_conn_end() - fail what needed a connection's path, and make it idle
+ * @conn: its path is in ->down(), or it has just ceased to be suspended
+ * @end: how; its @cause, @retired and @unheard are set here
+ *
+ * Context: The progress lock.
+ */
+void fidfd_conn_end(struct fidfd_conn *conn, struct fidfd_ending *end)
 {
 	struct fidfd_conns *conns = conn->conns;
-	struct fidfd_hw_error hw = conns->blame.hw;
 
-	if (cause)
-		fidfd_conn_note_failure(conn, cause);
-	if (hw.source)
-		fidfd_hw_report(conn->path->xprt, conns->obj, &conn->addr, hw);
+	end->retired = conn->state == FIDFD_CONN_RETIRING;
+	end->unheard = fidfd_conn_is_unheard(conn);
+	if (!((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE)))
+		end->cause = end->error;
+	if (end->cause) {
+		conns->blame = (struct fidfd_blame){ end->cause, end->hw };
+		fidfd_conn_note_failure(conn, end->cause);
+	}
+	if (end->established && !conn->close_received)
+		conns->ops->identified(conn);
 	fidfd_conn_event(conns->obj,
-			 conn->path->established ? FIDFD_NL_DISCONNECTED :
-						   FIDFD_NL_CONNECT_FAILED,
-			 &conn->addr, conn->path->ops->transport, cause, hw);
+			 end->established ? FIDFD_NL_DISCONNECTED :
+					    FIDFD_NL_CONNECT_FAILED,
+			 &conn->addr, end->transport, end->cause,
+			 conns->blame.hw);
+	fidfd_replay_discard(conn, fidfd_conn_loss(conn, end->error));
+	fidfd_conn_detach(conn);
+	conns->ops->path_down(conn, end->error);
+	conns->cm->down(conn, end);
+	if (conns->cm->reclaims)
+		conns->blame = (struct fidfd_blame){};
+}
+
+static void fidfd_conn_unconfirmed(struct fidfd_path *path, void *records,
+				   u32 len)
+{
+	struct fidfd_conn *conn = path->owner;
+	int loss = fidfd_conn_loss(conn, path->error);
+
+	if (!fidfd_replay_keep(conn, records, len))
+		return;
+	fidfd_failover_forbid(conn);
+	if (loss)
+		conn->conns->ops->lost(conn, records, len, loss);
 }
 
 static void fidfd_conn_down(struct fidfd_path *path)
 {
 	struct fidfd_conns *conns = path->xprt->owner;
-	struct fidfd_conn *conn = path->owner;
 	struct fidfd_hw_error hw = fidfd_path_explain(path);
-	int cause = path->error;
-	bool retired;
+	struct fidfd_conn *conn = path->owner;
+	struct fidfd_ending end = {
+		.error = path->error,
+		.hw = hw,
+		.transport = path->ops->transport,
+		.established = path->established,
+		.answer = &path->pdata,
+	};
 
 	path->xprt->paths--;
 	conns->paths--;
@@ -397,20 +498,17 @@ static void fidfd_conn_down(struct fidfd_path *path)
 	fidfd_conns_schedule(conns);
 	if (!conn)
 		return;
+	if (path != conn->path) {
+		fidfd_failover_down(conn, path);
+		return;
+	}
 
-	retired = conn->state == FIDFD_CONN_RETIRING;
-	if ((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE))
-		cause = 0;
-	if (cause)
-		conns->blame = (struct fidfd_blame){ cause, hw };
-	if (path->established && !conn->close_received)
-		conns->ops->identified(conn);
-	fidfd_conn_report_down(conn, cause);
-	fidfd_conn_detach(conn);
-	conns->ops->path_down(conn, path->error);
-	conns->cm->down(conn, path, cause, retired);
-	if (conns->cm->reclaims)
-		conns->blame = (struct fidfd_blame){};
+	if (hw.source &&
+	    !((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE)))
+		fidfd_hw_report(path->xprt, conns->obj, &conn->addr, hw);
+	fidfd_replay_collect(conn, path);
+	if (!fidfd_failover_suspend(conn, hw))
+		fidfd_conn_end(conn, &end);
 }
 
 const struct fidfd_path_upcalls fidfd_conn_upcalls = {
@@ -420,81 +518,5 @@ const struct fidfd_path_upcalls fidfd_conn_upcalls = {
 	.offered = fidfd_conn_offered,
 	.writable = fidfd_conn_writable,
 	.down = fidfd_conn_down,
+	.unconfirmed = fidfd_conn_unconfirmed,
 };
-
-/**
- * fidfd_conns_init() - set up an empty set
- * @conns: zeroed. The caller sets its @cm, @progress, @xprts and @work.
- * @obj: its endpoint
- * @ops: its user
- *
- * Context: No lock.
- */
-void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
-		      const struct fidfd_conn_ops *ops)
-{
-	conns->ops = ops;
-	conns->obj = obj;
-	conns->tree = RB_ROOT;
-	INIT_LIST_HEAD(&conns->all);
-	INIT_LIST_HEAD(&conns->lru);
-	INIT_LIST_HEAD(&conns->wanting);
-	INIT_LIST_HEAD(&conns->requests.arrived);
-	INIT_LIST_HEAD(&conns->requests.seen);
-	conns->max_paths = FIDFD_DEF_EP_CHANNELS;
-}
-
-/**
- * fidfd_conns_need_xprt() - whether the transport contexts must stay open
- * @conns: the endpoint's connections
- *
- * Context: The progress lock.
- * Return: True while a path exists, or an operation waits for one.
- */
-bool fidfd_conns_need_xprt(struct fidfd_conns *conns)
-{
-	struct fidfd_conn *conn;
-
-	fidfd_conns_assert_locked(conns);
-	if (conns->paths)
-		return true;
-	list_for_each_entry(conn, &conns->all, node)
-		if (conn->queued)
-			return true;
-	return false;
-}
-
-/**
- * fidfd_conns_tick() - pass a tick on to every path
- * @conns: the endpoint's connections
- *
- * Context: The progress lock.
- */
-void fidfd_conns_tick(struct fidfd_conns *conns)
-{
-	struct fidfd_conn *conn;
-
-	fidfd_conns_assert_locked(conns);
-	list_for_each_entry(conn, &conns->lru, lru_node)
-		conn->path->ops->tick(conn->path);
-}
-
-/**
- * fidfd_conns_cut() - cut every connection that has a path or wants one
- * @conns: the endpoint's connections
- * @xprt: unless NULL, only those whose path is of this transport context
- * @err: what their operations fail with
- *
- * Context: The progress lock.
- */
-void fidfd_conns_cut(struct fidfd_conns *conns, struct fidfd_xprt *xprt,
-		     int err)
-{
-	struct fidfd_conn *conn;
-
-	fidfd_conns_assert_locked(conns);
-	list_for_each_entry(conn, &conns->all, node)
-		if (xprt ? conn->path && conn->path->xprt == xprt :
-			   conn->path || conn->queued)
-			fidfd_conn_cut(conn, err);
-}

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * A connection is one ordered stream of frames to one peer. It gets a path from a
- * transport, agrees with the peer on when to close it, and may get another later.
+ * transport, replaces it if it fails, and agrees with the peer on when to close it.
  * It does not know what the records in its frames mean: proto/ embeds it in a
  * struct fidfd_peer, and is called through struct fidfd_conn_ops.
  *
@@ -19,6 +19,7 @@
 struct fidfd_conn;
 struct fidfd_conns;
 struct fidfd_rdm_listener;
+struct fidfd_replay;
 struct fidfd_route;
 struct fidfd_routes;
 
@@ -32,7 +33,16 @@ struct fidfd_routes;
  * @offered: as in struct fidfd_path_upcalls
  * @xmit: sends whatever can be sent now
  * @fail_queued: fails the operations that have not started
- * @path_down: the path has gone: ends the operations that had started on it
+ * @expects: true if it waits for the peer, though no operation shows that
+ * @started: its first path is up, and nothing has been written to that
+ * @suspended: its path has gone with all MRs, and it may get another. With @unsure,
+ *	bytes that the device had acknowledged may be lost. Returns a number that
+ *	stays the same only if the same chunks were moving, or 0 if none were.
+ * @resumed: it has another, and conn->kept holds what the peer lacks
+ * @replayed: those frames have been sent, and the last of them is signalled
+ * @lost: the peer may never get this frame's records
+ * @giving_up: what is queued is about to fail, though the peer may live on
+ * @path_down: the path has gone for good: ends the operations that had started
  * @known_as: replaces a peer's own name by the one that the program uses for it
  * @identified: conn->uid is the user that has the peer's name
  * @peer_closing: the peer has begun to close
@@ -57,6 +67,14 @@ struct fidfd_conn_ops {
 			const struct fidfd_offer *offer);
 	void (*xmit)(struct fidfd_conn *conn);
 	void (*fail_queued)(struct fidfd_conn *conn, int err);
+	bool (*expects)(struct fidfd_conn *conn);
+
+	void (*started)(struct fidfd_conn *conn);
+	u64 (*suspended)(struct fidfd_conn *conn, bool unsure);
+	void (*resumed)(struct fidfd_conn *conn);
+	void (*replayed)(struct fidfd_conn *conn);
+	void (*lost)(struct fidfd_conn *conn, void *records, u32 len, int err);
+	void (*giving_up)(struct fidfd_conn *conn);
 	void (*path_down)(struct fidfd_conn *conn, int err);
 
 	void (*known_as)(struct fidfd_conns *conns, struct fidfd_addr *name);
@@ -73,17 +91,53 @@ struct fidfd_conn_ops {
 };
 
 /**
+ * struct fidfd_ending - how a connection has lost its path for good
+ * @error: what the operations that had started fail with
+ * @cause: likewise, or 0 if the path was given up in order
+ * @hw: the hardware error behind that, or all zero
+ * @transport: the path's
+ * @established: a path was up
+ * @retired: the two sides had agreed to give it up, and neither has closed
+ * @unheard: we had accepted it, and the peer never sent a record
+ * @idle: it was suspended with nothing outstanding, perhaps long ago
+ * @answer: the peer's rejection, or NULL
+ */
+struct fidfd_ending {
+	int error;
+	int cause;
+	struct fidfd_hw_error hw;
+	enum fidfd_nl_transport transport;
+	bool established;
+	bool retired;
+	bool unheard;
+	bool idle;
+	const struct fidfd_private_data *answer;
+};
+
+/**
  * struct fidfd_cm_ops - how one kind of endpoint manages its connections' paths
- * @up: the path is up; moves the state on. Non-zero fails the path.
- * @down: @path has gone, for @cause or with 0 in order. @retired says that the
- *	two sides had agreed to give it up, and neither has closed.
+ * @up: the first path is up; moves the state on. Non-zero fails the path.
+ * @down: the connection has no path any more, and will not resume
  * @reclaims: an idle path may be retired, since a new one is made on demand
  */
 struct fidfd_cm_ops {
 	int (*up)(struct fidfd_conn *conn);
-	void (*down)(struct fidfd_conn *conn, const struct fidfd_path *path,
-		     int cause, bool retired);
+	void (*down)(struct fidfd_conn *conn, const struct fidfd_ending *end);
 	bool reclaims;
+};
+
+/**
+ * struct fidfd_path_cache - an RDM endpoint's paths, as something to reclaim
+ * @reclaimer: lets its user's other endpoints ask for one
+ * @asked: one has; set without the lock
+ * @past: hashes of the names to which it has had a path, or NULL
+ * @past_count: how many have been put there; it keeps the latest
+ */
+struct fidfd_path_cache {
+	struct fidfd_reclaimer reclaimer;
+	bool asked;
+	u32 *past;
+	u64 past_count;
 };
 
 /**
@@ -119,6 +173,7 @@ struct fidfd_blame {
  * @obj: the endpoint, for events and for its user's limits
  * @progress: their lock and their work
  * @xprts: their transport contexts; NULL if the endpoint has no connections
+ * @xprts_open: from enabling the endpoint until it needs them no more
  * @work: the endpoint's. Scheduled when a path is wanted, or has gone.
  * @self: the endpoint's identity
  * @ctx: its index in a scalable endpoint, or zero
@@ -127,12 +182,15 @@ struct fidfd_blame {
  * @tree: by peer, the connection that new operations go to
  * @lru: those that have a path, longest unused first
  * @wanting: those that wait for their turn to connect
+ * @suspended: those that have lost their path and may get another, oldest first
+ * @suspended_count: how many
  * @paths: that exist
  * @paths_peak: the most that there have been
  * @max_paths: beyond which one is reclaimed
  * @connecting: paths that we have asked for, and that are not yet up
  * @stuck_ticks: for which somebody has waited and no path has come or gone
  * @requests: of an RDM endpoint
+ * @cache: likewise
  * @routes: of a datagram endpoint
  * @quiesced: the endpoint starts nothing new
  * @killed: it was quiesced by its owner's death or a hangup, not by the program
@@ -148,6 +206,7 @@ struct fidfd_conns {
 	struct fidfd_obj *obj;
 	struct fidfd_progress *progress;
 	struct fidfd_xprt *xprts;
+	bool xprts_open;
 	struct fidfd_work work;
 	struct fidfd_identity self;
 	u16 ctx;
@@ -157,12 +216,15 @@ struct fidfd_conns {
 	struct rb_root tree;
 	struct list_head lru;
 	struct list_head wanting;
+	struct list_head suspended;
+	u32 suspended_count;
 	u32 paths;
 	u32 paths_peak;
 	u32 max_paths;
 	u32 connecting;
 	u32 stuck_ticks;
 	struct fidfd_requests requests;
+	struct fidfd_path_cache cache;
 	struct fidfd_routes *routes;
 
 	bool quiesced;
@@ -182,19 +244,22 @@ enum fidfd_conn_state {
 	FIDFD_CONN_UNCONFIRMED, /* accepted, but the peer may be closing */
 	FIDFD_CONN_OPEN,
 	FIDFD_CONN_RETIRING, /* the path is being reclaimed */
+	FIDFD_CONN_SUSPENDED, /* it has lost its path, and returns to its state with another */
 };
 
 /**
  * struct fidfd_backoff - a connection's failed attempts to get a path
  * @timer: ends the pause before the next
  * @attempts: that have failed in a row
- * @first_failure: when the first of them did
+ * @timed_out: the last of them got no answer
+ * @since: when the first of them began
  * @last_busy: when the peer last said that it was busy, or else the same
  */
 struct fidfd_backoff {
 	struct timer_list timer;
 	u32 attempts;
-	unsigned long first_failure;
+	bool timed_out;
+	unsigned long since;
 	unsigned long last_busy;
 };
 
@@ -204,6 +269,9 @@ struct fidfd_backoff {
  * @state: how far its path has come
  * @path: its path, or NULL
  * @route: what a datagram endpoint's has instead, or NULL
+ * @replay: what lets it outlive its path; NULL without FIDFD_WIRE_REPLAY
+ * @kept: frames that a failed path has left unconfirmed, or that are otherwise to
+ *	be the first on a new one; see struct fidfd_kept
  * @work: sends, asks for a path, or frees it when nothing is left
  * @queued: our operations whose records are not all written. The user keeps this
  *	count and the next two.
@@ -212,9 +280,9 @@ struct fidfd_backoff {
  * @features: enum fidfd_wire_feature: ours, and once it is up those of both sides
  * @closing: our endpoint has asked it to close
  * @close_pending: a bit for each enum fidfd_close_step that is to be sent
- * @close_sent: for each that has been, on this path
+ * @close_sent: for each that has been, since it last had no path
  * @close_received: and for SOON, BYE and KILLED, once the peer has sent them
- * @outbound: we asked for the path
+ * @outbound: we asked for its first path
  * @addr: the peer's name
  * @ctx: the index of its context
  * @uid: its user, once an RDM peer has told us; else FIDFD_UID_NONE
@@ -222,7 +290,7 @@ struct fidfd_backoff {
  * @node: in the set's @all
  * @serial: rises along that list
  * @tree_node: in its @tree, unless a newer connection has replaced this one
- * @lru_node: in its @lru or @wanting
+ * @lru_node: in its @lru, @wanting or @suspended
  * @backoff: see there
  * @stay_until: the peer has declined to retire the path; do not ask before this
  */
@@ -231,6 +299,8 @@ struct fidfd_conn {
 	enum fidfd_conn_state state;
 	struct fidfd_path *path;
 	struct fidfd_route *route;
+	struct fidfd_replay *replay;
+	struct list_head kept;
 	struct fidfd_work work;
 	u32 queued;
 	u32 pending;
@@ -262,6 +332,12 @@ struct fidfd_conn {
 static inline void fidfd_conns_assert_locked(const struct fidfd_conns *conns)
 {
 	lockdep_assert_held(&conns->progress->lock);
+}
+
+static inline struct fidfd_domain *
+fidfd_conns_domain(const struct fidfd_conns *conns)
+{
+	return conns->obj->domain;
 }
 
 static inline void fidfd_conns_schedule(struct fidfd_conns *conns)
@@ -303,6 +379,16 @@ static inline void fidfd_conn_schedule(struct fidfd_conn *conn)
 	fidfd_progress_schedule(conn->conns->progress, &conn->work);
 }
 
+/* True if the peer's module may lack a frame that we could send again. */
+static inline bool fidfd_conn_is_unconfirmed(const struct fidfd_conn *conn)
+{
+	const struct fidfd_path *path = conn->path;
+
+	return !list_empty(&conn->kept) ||
+	       (path && path->replay &&
+		path->numbers.sent != path->numbers.confirmed);
+}
+
 /* Its path is in use, and so the last to be reclaimed. */
 static inline void fidfd_conn_touch(struct fidfd_conn *conn)
 {
@@ -342,7 +428,9 @@ int fidfd_rec_send(struct fidfd_conn *conn, u8 type, u8 flags, u32 id);
 void fidfd_conns_init(struct fidfd_conns *conns, struct fidfd_obj *obj,
 		      const struct fidfd_conn_ops *ops);
 bool fidfd_conns_need_xprt(struct fidfd_conns *conns);
+void fidfd_conns_destroy(struct fidfd_conns *conns);
 void fidfd_conns_tick(struct fidfd_conns *conns);
+bool fidfd_conns_in_outage(struct fidfd_conns *conns);
 void fidfd_conns_cut(struct fidfd_conns *conns, struct fidfd_xprt *xprt,
 		     int err);
 struct fidfd_conn *fidfd_conn_create(struct fidfd_conns *conns,
@@ -351,13 +439,17 @@ struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
 				  const struct fidfd_addr *addr, u16 ctx);
 void fidfd_conn_set_state(struct fidfd_conn *conn, enum fidfd_conn_state state);
 int fidfd_conn_connect(struct fidfd_conn *conn,
-		       const struct fidfd_private_data *pdata);
+		       struct fidfd_private_data *pdata);
 void fidfd_conn_accept(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
 		       struct fidfd_path *path,
-		       const struct fidfd_private_data *pdata);
+		       struct fidfd_private_data *pdata);
 void fidfd_conn_detach(struct fidfd_conn *conn);
+void fidfd_conn_abort(struct fidfd_conn *conn, int err);
 void fidfd_conn_cut(struct fidfd_conn *conn, int err);
-void fidfd_conn_retry(struct fidfd_conn *conn, int err);
+void fidfd_conn_own(struct fidfd_conn *conn, struct fidfd_path *path);
+int fidfd_conn_start(struct fidfd_conn *conn);
+void fidfd_conn_end(struct fidfd_conn *conn, struct fidfd_ending *end);
+bool fidfd_conn_is_watched(struct fidfd_conn *conn);
 
 static inline bool fidfd_is_shortage(int err)
 {

@@ -2,12 +2,15 @@
 /*
  * Which of an RDM endpoint's connections have a path. One is made on first use or
  * at a peer's request, and an idle one is reclaimed when the endpoint is at its
- * cap. This file also settles connects that cross, and peers that have restarted.
+ * cap, or its user is. This file also settles connects that cross, and peers that have restarted.
  */
+#include "conn/backoff.h"
 #include "conn/close.h"
+#include "conn/failover.h"
 #include "conn/handshake.h"
 #include "conn/rdm.h"
 #include "conn/table.h"
+#include "core/addr.h"
 
 /*
  * Operations on different paths may wait for each other, so that none falls idle.
@@ -19,14 +22,16 @@
 /* A request that finds no room is rejected as busy before its sender times out. */
 #define FIDFD_REQUEST_TICKS (FIDFD_STUCK_TICKS + 2)
 
-/* Asks up to @count idle paths to retire, longest unused first. */
-static void fidfd_rdm_retire_idle(struct fidfd_conns *conns, u32 count)
+/* Asks up to @count idle paths, or only QPs, to retire, longest unused first. */
+static void fidfd_rdm_retire_idle(struct fidfd_conns *conns, u32 count,
+				  bool qps)
 {
 	struct fidfd_conn *conn;
 
 	list_for_each_entry(conn, &conns->lru, lru_node) {
 		if (!fidfd_conn_is_open(conn) || conn->closing ||
 		    conn->pending || conn->answers ||
+		    (qps && !conn->path->xprt->attachment) ||
 		    time_before(jiffies, conn->stay_until))
 			continue;
 		fidfd_close_retire(conn);
@@ -35,12 +40,29 @@ static void fidfd_rdm_retire_idle(struct fidfd_conns *conns, u32 count)
 	}
 }
 
+static bool fidfd_rdm_asked_for_path(struct fidfd_reclaimer *reclaimer)
+{
+	struct fidfd_conns *conns =
+		container_of(reclaimer, struct fidfd_conns, cache.reclaimer);
+
+	if (!READ_ONCE(conns->paths))
+		return false;
+	WRITE_ONCE(conns->cache.asked, true);
+	fidfd_conns_schedule(conns);
+	return true;
+}
+
 static int fidfd_rdm_up(struct fidfd_conn *conn)
 {
 	struct fidfd_conns *conns = conn->conns;
+	struct fidfd_reclaimer *reclaimer = &conns->cache.reclaimer;
 	int err;
 
 	fidfd_conns_assert_locked(conns);
+	if (!reclaimer->ask && conn->path->xprt->attachment) {
+		reclaimer->ask = fidfd_rdm_asked_for_path;
+		fidfd_user_add_reclaimer(conns->obj->fabric->user, reclaimer);
+	}
 	conn->backoff.attempts = 0;
 	conns->stuck_ticks = 0;
 	if (conn->outbound) {
@@ -72,32 +94,39 @@ static bool fidfd_rdm_peer_is_back(struct fidfd_conn *conn)
 	struct fidfd_conn *now =
 		fidfd_table_find(conn->conns, &conn->addr, conn->ctx);
 
-	return now && now->path && (!now->outbound || now->path->established);
+	return now && now->state != FIDFD_CONN_IDLE &&
+	       (!now->outbound || now->state != FIDFD_CONN_CONNECTING);
 }
 
 static void fidfd_rdm_down(struct fidfd_conn *conn,
-			   const struct fidfd_path *path, int cause,
-			   bool retired)
+			   const struct fidfd_ending *end)
 {
 	const struct fidfd_conn_ops *ops = conn->conns->ops;
+	/* Nothing has started on a path that the peer never confirmed. */
+	bool used = end->established && !end->unheard;
 
 	fidfd_conns_assert_locked(conn->conns);
 	if (!fidfd_conn_in_table(conn)) {
-		ops->fail_queued(conn, path->error);
-	} else if (!path->established) {
-		/* The user's or the device's QPs may run out below the cap. */
-		if (fidfd_is_shortage(path->error))
-			fidfd_rdm_retire_idle(conn->conns, 1);
+		ops->fail_queued(conn, end->error);
+	} else if (!used) {
+		/* The device's QPs may run out below any limit of ours. */
+		if (fidfd_is_shortage(end->error))
+			fidfd_user_reclaim(conn->conns->obj->fabric->user);
 		if (conn->outbound)
-			fidfd_conn_retry(conn, path->error);
-	} else if (cause && !(conn->close_received & FIDFD_CLOSE_FIN)) {
-		/* After a FIN, the queue waits for the peer's successor instead. */
-		ops->fail_queued(conn, cause);
-	} else if (!retired) {
+			fidfd_conn_retry(conn, end->error);
+	} else if (end->cause && !end->idle &&
+		   !(conn->close_received & FIDFD_CLOSE_FIN)) {
+		/* Otherwise the queue waits for the peer's successor instead. */
+		ops->giving_up(conn);
+		ops->fail_queued(conn, end->cause);
+	} else if (!end->retired) {
 		ops->peer_closed(conn);
 	}
-	if (cause && path->established && !fidfd_rdm_peer_is_back(conn))
-		ops->peer_lost(conn, cause);
+	if (!used)
+		return;
+	fidfd_backoff_note_peer(conn);
+	if (end->cause && !fidfd_rdm_peer_is_back(conn))
+		ops->peer_lost(conn, end->cause);
 }
 
 const struct fidfd_cm_ops fidfd_rdm_cm_ops = {
@@ -137,6 +166,7 @@ static void fidfd_rdm_connect_next(struct fidfd_conns *conns)
 	list_del_init(&conn->lru_node);
 	if (!conn->queued)
 		return;
+	fidfd_backoff_begin(conn);
 	fidfd_handshake_write(conn, &pdata, NULL);
 	err = fidfd_conn_connect(conn, &pdata);
 	if (err) {
@@ -144,11 +174,13 @@ static void fidfd_rdm_connect_next(struct fidfd_conns *conns)
 		fidfd_conn_retry(conn, err);
 		return;
 	}
+	if (conn->path->xprt->attachment)
+		conn->path->connect_ticks = fidfd_backoff_ticks(conn);
 	conns->requests.our_turn = false;
 }
 
 /*
- * A request has come from a peer whose connection has a path already. Returns
+ * A request has come from a peer whose connection is not idle. Returns
  * true if it is to be accepted all the same.
  */
 static bool fidfd_rdm_resolve_conflict(struct fidfd_conn *conn, u64 incarnation)
@@ -161,7 +193,7 @@ static bool fidfd_rdm_resolve_conflict(struct fidfd_conn *conn, u64 incarnation)
 	 * Two connects have crossed, and the higher incarnation's wins. Nothing is
 	 * sent before a path is up, so the other is dropped without loss.
 	 */
-	if (conn->outbound && !path->established) {
+	if (conn->outbound && path && !path->established) {
 		if (path->ops->answered(path) || ours > incarnation ||
 		    (ours == incarnation && conns->ctx > conn->ctx))
 			return false;
@@ -170,9 +202,14 @@ static bool fidfd_rdm_resolve_conflict(struct fidfd_conn *conn, u64 incarnation)
 		return true;
 	}
 
-	/* The peer has lost the path, or has been restarted. */
-	if (path->ops->probe)
-		path->ops->probe(path);
+	/* The peer has given up the request that we accepted. */
+	if (conn->incarnation == incarnation && fidfd_conn_is_unheard(conn)) {
+		fidfd_conn_abort(conn, -ECONNRESET);
+		return conn->state == FIDFD_CONN_IDLE;
+	}
+
+	/* The peer has given up the connection, or has been restarted. */
+	fidfd_failover_doubt(conn);
 	if (conn->incarnation == incarnation)
 		return false;
 	/* What is queued behind a close goes to the successor, once that is over. */
@@ -194,9 +231,12 @@ static bool fidfd_rdm_is_extra(const struct fidfd_conn *conn,
 	if (fidfd_incarnation_before(incarnation, conn->incarnation))
 		return true;
 	/* A peer that knows us by a loopback address too takes us for two. */
-	return conn->path && conn->incarnation == incarnation &&
-	       memcmp(conn->path->local.ip, request->local.ip,
-		      sizeof(request->local.ip));
+	if (conn->state == FIDFD_CONN_IDLE || conn->incarnation != incarnation)
+		return false;
+	return !fidfd_addr_same_ip(conn->replay && conn->replay->ticket.valid ?
+					   &conn->replay->pairs.first.local :
+					   &conn->path->local,
+				   &request->local);
 }
 
 /* Returns 0, -EAGAIN to look at the request again later, or why to reject it. */
@@ -223,7 +263,7 @@ static int fidfd_rdm_accept(struct fidfd_conns *conns, struct fidfd_path *path)
 	conn = fidfd_table_find(conns, &name, ctx);
 	unindexed = self ||
 		    (conn && fidfd_rdm_is_extra(conn, path, incarnation));
-	if (!unindexed && conn && conn->path &&
+	if (!unindexed && conn && conn->state != FIDFD_CONN_IDLE &&
 	    !fidfd_rdm_resolve_conflict(conn, incarnation))
 		return -EBUSY;
 	if (conns->ops->overdrawn(conns))
@@ -300,7 +340,7 @@ static void fidfd_rdm_reclaim(struct fidfd_conns *conns)
 	list_for_each_entry(conn, &conns->lru, lru_node)
 		needed += !fidfd_rdm_path_is_going(conn);
 	if (needed > conns->max_paths)
-		fidfd_rdm_retire_idle(conns, needed - conns->max_paths);
+		fidfd_rdm_retire_idle(conns, needed - conns->max_paths, false);
 }
 
 static bool fidfd_rdm_anyone_waits(const struct fidfd_conns *conns)
@@ -318,6 +358,10 @@ static bool fidfd_rdm_anyone_waits(const struct fidfd_conns *conns)
 void fidfd_rdm_run(struct fidfd_conns *conns)
 {
 	fidfd_conns_assert_locked(conns);
+	if (unlikely(READ_ONCE(conns->cache.asked))) {
+		WRITE_ONCE(conns->cache.asked, false);
+		fidfd_rdm_retire_idle(conns, 1, true);
+	}
 	if (conns->requests.our_turn && fidfd_rdm_may_connect(conns))
 		fidfd_rdm_connect_next(conns);
 	fidfd_rdm_answer_requests(conns);

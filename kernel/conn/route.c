@@ -6,6 +6,7 @@
  */
 #include <linux/slab.h>
 
+#include "conn/backoff.h"
 #include "conn/route.h"
 #include "conn/table.h"
 #include "diag/events.h"
@@ -28,6 +29,7 @@ static int fidfd_route_start_lookup(struct fidfd_route *route)
 	struct fidfd_lookup *lookup;
 	struct fidfd_xprt *xprt;
 
+	fidfd_backoff_begin(route->conn);
 	xprt = fidfd_xprts_choose(conns->xprts, &conns->self.addr, to);
 	if (IS_ERR(xprt))
 		return PTR_ERR(xprt);
@@ -140,6 +142,7 @@ static int fidfd_route_create(struct fidfd_conn *conn)
 	struct fidfd_route *route;
 	int err;
 
+	fidfd_backoff_begin(conn);
 	route = kzalloc(sizeof(*route), GFP_KERNEL_ACCOUNT);
 	if (!route)
 		return -ENOMEM;
@@ -147,6 +150,7 @@ static int fidfd_route_create(struct fidfd_conn *conn)
 	err = fidfd_user_charge(conn->conns->obj->fabric->user,
 				FIDFD_RES_PATHS);
 	if (err) {
+		fidfd_user_reclaim(conn->conns->obj->fabric->user);
 		kfree(route);
 		return err;
 	}

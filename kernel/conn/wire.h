@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * The connection's part of the wire protocol: the head of a record, the steps of
- * a close, and the private data of RDM endpoints. proto/records.h has the other
- * records, and Documentation/protocol.rst the rules.
+ * a close, and the private data of RDM endpoints and of resuming. proto/records.h
+ * has the other records, and Documentation/protocol.rst the rules.
  */
 #ifndef FIDFD_CONN_WIRE_H
 #define FIDFD_CONN_WIRE_H
@@ -32,6 +32,9 @@ enum fidfd_record_type {
 	FIDFD_REC_CREDIT,
 	FIDFD_REC_CLOSE,
 	FIDFD_REC_RESUME, /* answers FIDFD_DONE_TORN */
+	/* With FIDFD_WIRE_REPLAY */
+	FIDFD_REC_RAILS, /* the sender's other IP addresses, of 16 bytes each */
+	FIDFD_REC_PAD, /* means nothing */
 };
 
 /* Begins every record in a frame. */
@@ -62,7 +65,25 @@ struct fidfd_rdm_private_data {
 	__le32 bytes;
 	__le16 from_ctx; /* contexts of scalable endpoints; else zero */
 	__le16 to_ctx;
-	__le32 reserved;
+	__be16 resume_port; /* in a request with FIDFD_WIRE_REPLAY */
+	__le16 reserved;
+};
+
+enum fidfd_resume_flags {
+	FIDFD_RESUME_FROM_ACCEPTOR = 1
+				     << 0, /* of the connection's first path */
+	FIDFD_RESUME_PROBE = 1 << 1, /* only asks whether this way works */
+	FIDFD_RESUME_FLAGS = (1 << 2) - 1,
+};
+
+/* The data in a request to resume, and in its acceptance. */
+struct fidfd_resume_private_data {
+	__le64 id; /* of the ticket */
+	__le32 requests; /* that the sender has made to resume, this one included */
+	__le32 taken; /* frames with records that it has taken, from all paths */
+	__le32 flags;
+	__le32 answers; /* an acceptance: the request's count; else zero */
+	__le64 proof; /* SipHash of the above, under the ticket's key */
 };
 
 #endif

@@ -25,6 +25,13 @@ static inline __be32 fidfd_addr_v4(const struct fidfd_addr *addr)
 	return fidfd_addr_ip(addr)->s6_addr32[3];
 }
 
+/* Whatever their ports. */
+static inline bool fidfd_addr_same_ip(const struct fidfd_addr *a,
+				      const struct fidfd_addr *b)
+{
+	return ipv6_addr_equal(fidfd_addr_ip(a), fidfd_addr_ip(b));
+}
+
 static inline bool fidfd_addr_is_any(const struct fidfd_addr *addr)
 {
 	if (fidfd_addr_is_v4(addr))

@@ -18,6 +18,8 @@
 struct fidfd_attachment;
 struct fidfd_mem;
 struct fidfd_progress_ops;
+struct fidfd_rails;
+struct fidfd_tickets;
 
 /**
  * struct fidfd_fabric - an open /dev/fidfd
@@ -33,7 +35,7 @@ struct fidfd_fabric {
 	struct pid *pid;
 };
 
-#define FIDFD_TRAFFIC_COUNTS 17
+#define FIDFD_TRAFFIC_COUNTS 19
 
 /**
  * struct fidfd_totals - a domain's traffic counts, closed endpoints included
@@ -73,12 +75,15 @@ struct fidfd_domain_ops {
  * @lock: guards @objects, @past_calls and the change of @dead
  * @objects: its endpoints, CQs, counters and poll sets
  * @past_calls: system calls on those that have left the list
- * @dead: it has lost its address space, or its device if it is not @local
+ * @dead: it has lost its address space, or its only way to reach peers
  * @attachment: its hold on the device, given up with the device or once @dead
  * @avs: its address vectors, by handle
  * @device: index of its device, or FIDFD_DEVICE_NONE; changes under @lock
  * @had_device: it was made on a device
  * @local: it has the local transport
+ * @peer_timeout: in seconds, or 0 for the module parameter
+ * @rails: the addresses to which its connections may move, or NULL
+ * @tickets: its connections that peers can resume
  * @totals: of its endpoints
  */
 struct fidfd_domain {
@@ -100,6 +105,9 @@ struct fidfd_domain {
 	u32 device;
 	bool had_device;
 	bool local;
+	u32 peer_timeout;
+	struct fidfd_rails *rails;
+	struct fidfd_tickets *tickets;
 	struct fidfd_totals totals;
 };
 

@@ -4,6 +4,7 @@
  * the destruction of RDMA objects.
  */
 #include <linux/moduleparam.h>
+#include <linux/prandom.h>
 #include <linux/sched.h>
 
 #include "core/fault_inject.h"
@@ -24,6 +25,42 @@ MODULE_PARM_DESC(destroy_fails,
 int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind)
 {
 	return READ_ONCE(destroy_fails) & kind ? -EIO : 0;
+}
+
+static unsigned int cut_odds[FIDFD_CUT_POINTS];
+module_param_array(cut_odds, uint, NULL, 0600);
+MODULE_PARM_DESC(cut_odds,
+		 "Cut a path at one in so many of each kind of point");
+
+static unsigned int cuts[FIDFD_CUT_POINTS];
+module_param_array(cuts, uint, NULL, 0600);
+MODULE_PARM_DESC(cuts, "How many cuts there have been at each kind of point");
+
+static unsigned int cut_seed;
+module_param(cut_seed, uint, 0600);
+MODULE_PARM_DESC(cut_seed, "The state of the dice that choose those points");
+
+/**
+ * fidfd_fault_inject_cut() - decide whether the caller is to cut its path here
+ * @point: the kind of place
+ *
+ * Context: Any context.
+ * Return: true if it is.
+ */
+bool fidfd_fault_inject_cut(enum fidfd_cut_point point)
+{
+	static DEFINE_SPINLOCK(lock); /* guards cut_seed and cuts */
+	unsigned int odds = READ_ONCE(cut_odds[point]);
+	bool cut;
+
+	if (!odds)
+		return false;
+	spin_lock(&lock);
+	cut_seed = next_pseudo_random32(cut_seed);
+	cut = !reciprocal_scale(cut_seed, odds);
+	cuts[point] += cut;
+	spin_unlock(&lock);
+	return cut;
 }
 #endif
 

@@ -7,6 +7,9 @@
 #define FIDFD_CORE_FAULT_INJECT_H
 
 #include <linux/bits.h>
+#include <linux/types.h>
+
+#include "core/cut_points.h"
 
 /* The bits of the parameter destroy_fails */
 enum fidfd_fault_inject_kind {
@@ -18,7 +21,13 @@ enum fidfd_fault_inject_kind {
 
 #ifdef FIDFD_DEBUG
 int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind);
+bool fidfd_fault_inject_cut(enum fidfd_cut_point point);
 #else
+static inline bool fidfd_fault_inject_cut(enum fidfd_cut_point point)
+{
+	return false;
+}
+
 static inline int fidfd_fault_inject_destroy(enum fidfd_fault_inject_kind kind)
 {
 	return 0;

@@ -320,7 +320,7 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 		return -ENOTTY;
 	if (get_user(size, (u32 __user *)uarg))
 		return -EFAULT;
-	if (size < ioctl->size)
+	if (size < ioctl->size && (!size || size != ioctl->old_size))
 		return -EINVAL;
 	if (size > PAGE_SIZE || ioctl->size > sizeof(buf))
 		return -E2BIG;

@@ -40,11 +40,15 @@ enum fidfd_kind {
 #define FIDFD_IOCTL_OWNER BIT(1) /* only for the domain's address space */
 #define FIDFD_IOCTL_PLAIN BIT(2) /* a struct fidfd_plain */
 
-/* @run gets a kernel copy of the struct, and returns what the ioctl does. */
+/*
+ * @run gets a kernel copy of the struct, and returns what the ioctl does. If the
+ * struct has grown, @old_size is what it was released with, and the rest is zero.
+ */
 struct fidfd_ioctl {
 	unsigned int cmd;
 	u16 size;
-	u16 flags;
+	u8 old_size;
+	u8 flags;
 	long (*run)(struct fidfd_obj *obj, void *arg);
 };
 

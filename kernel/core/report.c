@@ -55,7 +55,7 @@ void __fidfd_show_addr(struct fidfd_report *r, int attr, const char *name,
 {
 	struct sockaddr_storage sa;
 
-	if (!addr->port)
+	if (!memchr_inv(addr, 0, sizeof(*addr)))
 		return;
 	if (r->seq) {
 		fidfd_addr_to_sockaddr(addr, &sa);
@@ -64,6 +64,30 @@ void __fidfd_show_addr(struct fidfd_report *r, int attr, const char *name,
 	} else if (nla_put(r->skb, attr, sizeof(*addr), addr)) {
 		r->full = true;
 	}
+}
+
+/**
+ * fidfd_show_path() - report a path, in a nest
+ * @r: the report
+ * @path: where it leads
+ * @state: and how it is
+ *
+ * Context: Any context.
+ */
+void fidfd_show_path(struct fidfd_report *r,
+		     const struct fidfd_path_report *path,
+		     enum fidfd_nl_state state)
+{
+	struct nlattr *nest = fidfd_nest_begin(r, FIDFD_A_PATH);
+
+	if (!nest)
+		return;
+	if (path->device != FIDFD_DEVICE_NONE)
+		fidfd_show(r, DEVICE, path->device);
+	fidfd_show_addr(r, LOCAL, &path->local);
+	fidfd_show_addr(r, PEER, &path->peer);
+	fidfd_show(r, STATE, state);
+	fidfd_nest_end(r, nest);
 }
 
 /**

@@ -46,6 +46,13 @@ struct fidfd_report {
 	u64 next_part;
 };
 
+/* A path, as operators see it. Its addresses have no ports. */
+struct fidfd_path_report {
+	u32 device;
+	struct fidfd_addr local;
+	struct fidfd_addr peer;
+};
+
 void __fidfd_show(struct fidfd_report *r, int attr, const char *name,
 		  u64 value);
 void __fidfd_show_addr(struct fidfd_report *r, int attr, const char *name,
@@ -57,6 +64,9 @@ void __fidfd_show_addr(struct fidfd_report *r, int attr, const char *name,
 	__fidfd_show_addr(r, FIDFD_A_##name, #name, addr)
 
 void fidfd_show_name(struct fidfd_report *r, int attr, const char *name);
+void fidfd_show_path(struct fidfd_report *r,
+		     const struct fidfd_path_report *path,
+		     enum fidfd_nl_state state);
 void fidfd_show_age(struct fidfd_report *r, unsigned long since);
 void fidfd_show_thread(struct fidfd_report *r, struct task_struct *task);
 void fidfd_show_identity(struct fidfd_report *r, const struct fidfd_obj *obj);

@@ -5,10 +5,14 @@
  */
 #include <linux/hashtable.h>
 #include <linux/moduleparam.h>
+#include <linux/sched.h>
 #include <linux/slab.h>
 
 #include "core/user.h"
 #include "limits.h"
+
+/* Giving up an idle path takes a round trip, and the destruction of a QP. */
+#define FIDFD_RECLAIM_WAIT (HZ / 2)
 
 static unsigned int fidfd_user_limits[FIDFD_RES_COUNT] = {
 	[FIDFD_RES_OBJECTS] = FIDFD_MAX_OBJECTS,
@@ -49,6 +53,9 @@ struct fidfd_user *fidfd_user_get(kuid_t uid)
 		return NULL;
 	new->uid = uid;
 	refcount_set(&new->refs, 1);
+	spin_lock_init(&new->lock);
+	INIT_LIST_HEAD(&new->reclaimers);
+	init_waitqueue_head(&new->freed);
 
 	spin_lock(&fidfd_users_lock);
 	hash_for_each_possible(fidfd_users, user, node, __kuid_val(uid)) {
@@ -121,4 +128,76 @@ int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res)
 void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res)
 {
 	atomic_dec(&user->used[res]);
+	if (res == FIDFD_RES_PATHS)
+		wake_up(&user->freed);
+}
+
+/**
+ * fidfd_user_add_reclaimer() - let a user's other endpoints ask for idle paths
+ * @user: the user's record
+ * @reclaimer: on no list
+ *
+ * Context: Process context. Does not sleep.
+ */
+void fidfd_user_add_reclaimer(struct fidfd_user *user,
+			      struct fidfd_reclaimer *reclaimer)
+{
+	spin_lock(&user->lock);
+	list_add_tail(&reclaimer->node, &user->reclaimers);
+	spin_unlock(&user->lock);
+}
+
+/**
+ * fidfd_user_del_reclaimer() - undo fidfd_user_add_reclaimer(), if it was called
+ * @user: the user's record
+ * @reclaimer: its ->ask() is not running once this returns
+ *
+ * Context: Process context. Does not sleep.
+ */
+void fidfd_user_del_reclaimer(struct fidfd_user *user,
+			      struct fidfd_reclaimer *reclaimer)
+{
+	spin_lock(&user->lock);
+	list_del_init(&reclaimer->node);
+	spin_unlock(&user->lock);
+}
+
+/**
+ * fidfd_user_reclaim() - ask each of a user's endpoints for one idle path
+ * @user: the user's record
+ *
+ * Only an endpoint's own work can tell whether it has one.
+ *
+ * Context: Process context. Does not sleep.
+ * Return: true if some path may go.
+ */
+bool fidfd_user_reclaim(struct fidfd_user *user)
+{
+	struct fidfd_reclaimer *reclaimer;
+	bool any = false;
+
+	spin_lock(&user->lock);
+	list_for_each_entry(reclaimer, &user->reclaimers, node)
+		any |= reclaimer->ask(reclaimer);
+	spin_unlock(&user->lock);
+	return any;
+}
+
+/**
+ * fidfd_user_charge_path() - charge a path, in place of an idle one if need be
+ * @user: the user's record
+ *
+ * Context: May wait for any of the user's endpoints, so no progress lock.
+ * Return: 0, or -ENOSPC at the limit.
+ */
+int fidfd_user_charge_path(struct fidfd_user *user)
+{
+	int err = fidfd_user_charge(user, FIDFD_RES_PATHS);
+
+	if (err && fidfd_user_reclaim(user) &&
+	    wait_event_timeout(user->freed,
+			       !fidfd_user_charge(user, FIDFD_RES_PATHS),
+			       FIDFD_RECLAIM_WAIT))
+		return 0;
+	return err;
 }

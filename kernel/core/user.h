@@ -6,6 +6,7 @@
 #include <linux/refcount.h>
 #include <linux/types.h>
 #include <linux/uidgid.h>
+#include <linux/wait.h>
 
 enum fidfd_resource {
 	FIDFD_RES_OBJECTS,
@@ -21,12 +22,29 @@ enum fidfd_resource {
  * @refs: one for each fabric, and for the workers of each domain
  * @uid: the user
  * @used: for each enum fidfd_resource
+ * @lock: guards @reclaimers
+ * @reclaimers: its endpoints that can give up idle paths
+ * @freed: woken when a path is uncharged
  */
 struct fidfd_user {
 	struct hlist_node node;
 	refcount_t refs;
 	kuid_t uid;
 	atomic_t used[FIDFD_RES_COUNT];
+	spinlock_t lock; /* see above */
+	struct list_head reclaimers;
+	wait_queue_head_t freed;
+};
+
+/**
+ * struct fidfd_reclaimer - a holder of paths that can be made again on demand
+ * @node: in its user's list, or empty
+ * @ask: asks it to give up an idle path soon; false if it has no path. Called under
+ *	a spinlock.
+ */
+struct fidfd_reclaimer {
+	struct list_head node;
+	bool (*ask)(struct fidfd_reclaimer *reclaimer);
 };
 
 struct fidfd_user *fidfd_user_get(kuid_t uid);
@@ -34,5 +52,11 @@ void fidfd_user_put(struct fidfd_user *user);
 u32 fidfd_user_limit(enum fidfd_resource res);
 int fidfd_user_charge(struct fidfd_user *user, enum fidfd_resource res);
 void fidfd_user_uncharge(struct fidfd_user *user, enum fidfd_resource res);
+void fidfd_user_add_reclaimer(struct fidfd_user *user,
+			      struct fidfd_reclaimer *reclaimer);
+void fidfd_user_del_reclaimer(struct fidfd_user *user,
+			      struct fidfd_reclaimer *reclaimer);
+bool fidfd_user_reclaim(struct fidfd_user *user);
+int fidfd_user_charge_path(struct fidfd_user *user);
 
 #endif

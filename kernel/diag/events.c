@@ -18,7 +18,7 @@
 #define CREATE_TRACE_POINTS
 #include "diag/trace.h"
 
-#define FIDFD_EVENT_SIZE 512
+#define FIDFD_EVENT_SIZE 768
 
 /**
  * struct fidfd_subscriber - a socket that gets events
@@ -43,6 +43,7 @@ struct fidfd_notification {
 	int error;
 	const struct fidfd_addr *peer;
 	enum fidfd_nl_transport transport; /* with @peer */
+	const struct fidfd_path_report *path;
 	const struct fidfd_cqe *cqe;
 	struct fidfd_hw_error hw;
 };
@@ -112,6 +113,11 @@ static void fidfd_notify_one(const struct fidfd_subscriber *sub,
 		fidfd_show_addr(&r, PEER, note->peer);
 		fidfd_show(&r, TRANSPORT, note->transport);
 	}
+	if (note->path)
+		fidfd_show_path(&r, note->path,
+				note->event == FIDFD_NL_PATH_DOWN ?
+					FIDFD_STATE_DOWN :
+					FIDFD_STATE_READY);
 	if (note->cqe)
 		fidfd_show(&r, OPCODE, fidfd_cqe_opcode(note->cqe));
 	if (note->error)
@@ -174,6 +180,33 @@ void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 						       .peer = peer,
 						       .transport = transport,
 						       .hw = hw });
+}
+
+/**
+ * fidfd_path_event() - report that a connection has lost its path, or replaced it
+ * @ep: the endpoint
+ * @event: FIDFD_NL_PATH_DOWN or FIDFD_NL_FAILOVER
+ * @peer: the other end's name
+ * @path: the path that has gone, or the new one
+ * @err: why the old one went: 0 or a negative errno
+ * @hw: the hardware error behind @err, or all zero
+ *
+ * Context: May sleep. Takes only fidfd_subscribers_lock, which is a leaf.
+ */
+void fidfd_path_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
+		      const struct fidfd_addr *peer,
+		      const struct fidfd_path_report *path, int err,
+		      struct fidfd_hw_error hw)
+{
+	trace_fidfd_connection(ep->id, event, peer, err);
+	fidfd_notify_all(
+		&(struct fidfd_notification){ .obj = ep,
+					      .event = event,
+					      .error = -err,
+					      .peer = peer,
+					      .transport = FIDFD_TRANSPORT_RC,
+					      .path = path,
+					      .hw = hw });
 }
 
 /**

@@ -19,6 +19,10 @@ void fidfd_conn_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
 		      const struct fidfd_addr *peer,
 		      enum fidfd_nl_transport transport, int err,
 		      struct fidfd_hw_error hw);
+void fidfd_path_event(struct fidfd_obj *ep, enum fidfd_nl_event event,
+		      const struct fidfd_addr *peer,
+		      const struct fidfd_path_report *path, int err,
+		      struct fidfd_hw_error hw);
 void fidfd_datagram_hw_event(struct fidfd_obj *ep,
 			     const struct fidfd_addr *peer,
 			     struct fidfd_hw_error hw);

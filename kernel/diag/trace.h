@@ -20,6 +20,8 @@ TRACE_DEFINE_ENUM(FIDFD_OP_FETCH_ATOMIC);
 TRACE_DEFINE_ENUM(FIDFD_NL_CONNECTED);
 TRACE_DEFINE_ENUM(FIDFD_NL_CONNECT_FAILED);
 TRACE_DEFINE_ENUM(FIDFD_NL_DISCONNECTED);
+TRACE_DEFINE_ENUM(FIDFD_NL_PATH_DOWN);
+TRACE_DEFINE_ENUM(FIDFD_NL_FAILOVER);
 TRACE_DEFINE_ENUM(FIDFD_HW_COMPLETION);
 TRACE_DEFINE_ENUM(FIDFD_HW_ASYNC);
 TRACE_DEFINE_ENUM(FIDFD_HW_CM);
@@ -160,7 +162,9 @@ TRACE_EVENT(fidfd_connection,
 		  __print_symbolic(__entry->event,
 				   { FIDFD_NL_CONNECTED, "connected" },
 				   { FIDFD_NL_CONNECT_FAILED, "connect-failed" },
-				   { FIDFD_NL_DISCONNECTED, "disconnected" }),
+				   { FIDFD_NL_DISCONNECTED, "disconnected" },
+				   { FIDFD_NL_PATH_DOWN, "path-down" },
+				   { FIDFD_NL_FAILOVER, "failover" }),
 		  __entry->ip, __entry->port, __entry->error)
 );
 

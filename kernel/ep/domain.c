@@ -9,6 +9,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "conn/ticket.h"
 #include "core/progress.h"
 #include "ep/av.h"
 #include "ep/domain.h"
@@ -19,13 +20,14 @@
 #include "queues/task_work.h"
 #include "queues/set.h"
 #include "xprt/device.h"
+#include "xprt/rails.h"
 
 /**
  * struct fidfd_domain_fd - a domain, with the parts that only this file uses
  * @domain: the part that all layers see
  * @attachment: what domain.attachment points to
  * @shutdown_work: shuts it down when the address space goes, or its only transport
- * @evict_work: lets the device go, if the domain has the local transport
+ * @evict_work: lets the device go, if the domain has the local transport or rails
  */
 struct fidfd_domain_fd {
 	struct fidfd_domain domain;
@@ -172,10 +174,10 @@ static void fidfd_domain_evict(struct fidfd_attachment *att)
 {
 	struct fidfd_domain_fd *dfd =
 		container_of(att, struct fidfd_domain_fd, attachment);
+	bool lives_on = dfd->domain.local || dfd->domain.rails;
 
-	fidfd_domain_queue_work(&dfd->domain, dfd->domain.local ?
-						      &dfd->evict_work :
-						      &dfd->shutdown_work);
+	fidfd_domain_queue_work(&dfd->domain, lives_on ? &dfd->evict_work :
+							 &dfd->shutdown_work);
 }
 
 static long fidfd_domain_stats(struct fidfd_obj *obj, void *arg)
@@ -222,6 +224,7 @@ static void fidfd_domain_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show(r, CACHE_ENTRIES, stats.out_cache_entries);
 	fidfd_show(r, FAULTS, stats.out_faults);
 	fidfd_show(r, WORKER_NS, fidfd_workers_ns(domain->workers));
+	fidfd_rails_show(domain, r);
 	fidfd_totals_show(domain, r);
 }
 
@@ -246,6 +249,8 @@ static void fidfd_domain_free(struct fidfd_obj *obj)
 		fidfd_mem_destroy(domain->mem);
 	if (domain->workers)
 		fidfd_workers_put(domain->workers);
+	fidfd_tickets_destroy(domain);
+	kfree(domain->rails);
 	xa_destroy(&domain->avs);
 	free_cpumask_var(domain->cpus);
 	put_pid(domain->pid);
@@ -298,6 +303,9 @@ static int fidfd_domain_start(struct fidfd_domain *domain,
 	int err;
 
 	err = fidfd_domain_choose_cpus(domain);
+	err = err ?: fidfd_rails_create(domain, cmd);
+	if (!err && domain->had_device)
+		err = fidfd_tickets_create(domain);
 	if (!err && (domain->had_device || !domain->local))
 		err = fidfd_domain_attach(domain, &attr);
 	if (err)
@@ -334,7 +342,8 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 
 	if (cmd->flags & ~FIDFD_DOMAIN_LOCAL)
 		return -EOPNOTSUPP;
-	if (cmd->cache_entries > FIDFD_MAX_CACHE_ENTRIES)
+	if (cmd->cache_entries > FIDFD_MAX_CACHE_ENTRIES ||
+	    cmd->peer_timeout > FIDFD_MAX_PEER_TIMEOUT)
 		return -EINVAL;
 	dfd = kzalloc(sizeof(*dfd), GFP_KERNEL_ACCOUNT);
 	if (!dfd)
@@ -354,6 +363,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	mmgrab(domain->mm);
 	domain->uid = current_euid();
 	domain->pid = get_task_pid(current, PIDTYPE_TGID);
+	domain->peer_timeout = cmd->peer_timeout;
 	domain->device = cmd->device;
 	domain->had_device = cmd->device != FIDFD_DEVICE_NONE;
 	domain->local = cmd->flags & FIDFD_DOMAIN_LOCAL;

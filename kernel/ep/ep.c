@@ -30,15 +30,21 @@ static void fidfd_ep_restart_linger(struct fidfd_ep *ep)
  * @ep: the endpoint
  *
  * Each finished transmit starts the wait again: a slow link or a slow receiver is
- * no reason to cut what is still moving.
+ * no reason to cut what is still moving. So does an outage, for up to peer_timeout.
  *
- * Context: The progress lock.
+ * Context: The progress lock, once for each tick.
  * Return: True if its connections are to be cut.
  */
 bool fidfd_ep_has_lingered(struct fidfd_ep *ep)
 {
-	if (ep->last_finished != fidfd_ep_finished(ep))
+	if (ep->last_finished != fidfd_ep_finished(ep)) {
+		ep->outage_ticks = 0;
 		fidfd_ep_restart_linger(ep);
+	} else if (ep->outage_ticks < FIDFD_TIMEOUT_TICKS &&
+		   fidfd_conns_in_outage(&ep->proto.conns)) {
+		ep->outage_ticks++;
+		fidfd_ep_restart_linger(ep);
+	}
 	return time_after_eq(jiffies, ep->linger_until);
 }
 
@@ -81,6 +87,8 @@ void fidfd_ep_set_listener(struct fidfd_ep *ep, struct fidfd_listener *listener,
 	fidfd_listener_init(listener, service, ep->obj.fabric->net,
 			    ep->obj.domain->local);
 	listener->xprts = ep->proto.conns.xprts;
+	listener->persists = ep->obj.domain->rails &&
+			     service == FIDFD_SERVICE_RDM;
 	ep->listener = listener;
 }
 
@@ -156,6 +164,7 @@ static int fidfd_ep_open_xprts(struct fidfd_ep *ep, struct fidfd_xprt *xprts)
 	err = ep->ops->start ? ep->ops->start(ep) : 0;
 	if (err)
 		fidfd_xprts_close(xprts);
+	ep->proto.conns.xprts_open = !err;
 	return err;
 }
 
@@ -178,7 +187,7 @@ static int fidfd_ep_start(struct fidfd_ep *ep)
 			list_add_tail(&proto->rx_node, &proto->rx->protos);
 		/* Dropped when it reaches FIDFD_EP_FINISHED. */
 		fidfd_obj_get(&ep->obj);
-		mod_timer(&ep->tick, jiffies + fidfd_tick());
+		mod_timer(&ep->tick, jiffies + fidfd_tick(ep->obj.domain));
 	}
 	if (!proto->connected)
 		fidfd_ep_set_state(ep, FIDFD_EP_READY);

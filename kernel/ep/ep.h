@@ -93,6 +93,7 @@ struct fidfd_ep_ops {
  * @tick: schedules @tick_work
  * @tick_work: probes peers, and ends the lingering
  * @linger_until: once it is quiesced, its connections are cut then
+ * @outage_ticks: for which that has been put off because a link may be down
  * @last_finished: its finished transmits when that was last put off
  * @last_zero_copy: its zero-copy bytes at the last tick
  * @totals_node: in its domain's totals, under their lock
@@ -119,6 +120,7 @@ struct fidfd_ep {
 	struct timer_list tick;
 	struct fidfd_work tick_work;
 	unsigned long linger_until;
+	u32 outage_ticks;
 	u64 last_finished;
 	u64 last_zero_copy;
 	struct list_head totals_node;

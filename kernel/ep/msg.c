@@ -2,7 +2,7 @@
 /*
  * MSG endpoints. The program makes the one connection, by connecting or by
  * accepting a passive endpoint's request, and learns of it through its EQ. When
- * the path goes, the endpoint is shut down.
+ * it ends, the endpoint is shut down.
  */
 #include <linux/slab.h>
 
@@ -111,19 +111,19 @@ static int fidfd_msg_up(struct fidfd_conn *conn)
 }
 
 static void fidfd_msg_down(struct fidfd_conn *conn,
-			   const struct fidfd_path *path, int cause,
-			   bool retired)
+			   const struct fidfd_ending *end)
 {
 	struct fidfd_ep *ep = to_ep(conn->conns->obj);
-	int err = path->error == -ENODEV ? -ENODEV : -ECANCELED;
+	int err = end->error == -ENODEV ? -ENODEV : -ECANCELED;
+	int cause = end->cause;
 
 	fidfd_proto_assert_locked(&ep->proto);
 	if (cause == -EBUSY)
 		cause = -ECONNREFUSED;
-	if (conn->outbound && cause == -ECONNREFUSED)
-		fidfd_msg_take_data(to_msg(ep), &path->pdata);
+	if (conn->outbound && cause == -ECONNREFUSED && end->answer)
+		fidfd_msg_take_data(to_msg(ep), end->answer);
 
-	fidfd_tx_fail_queue(to_peer(conn), path->error);
+	fidfd_tx_fail_queue(to_peer(conn), end->error);
 	if (ep->proto.state < FIDFD_EP_SHUT_DOWN) {
 		fidfd_ep_set_state(ep, FIDFD_EP_SHUT_DOWN);
 		fidfd_proto_disconnected(&ep->proto, err);

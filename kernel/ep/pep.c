@@ -371,8 +371,8 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_pep *pep;
 	int err;
 
-	if ((cmd->flags &
-	     ~(FIDFD_EP_TOS | FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE)) ||
+	if ((cmd->flags & ~(FIDFD_EP_TOS | FIDFD_PEP_LOCAL |
+			    FIDFD_PEP_NO_DEVICE | FIDFD_PEP_PERSISTS)) ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
 	if ((cmd->flags & FIDFD_PEP_NO_DEVICE) &&
@@ -393,6 +393,7 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	fidfd_listener_init(&pep->listener, FIDFD_SERVICE_MSG,
 			    fabric->fabric->net, cmd->flags & FIDFD_PEP_LOCAL);
 	pep->listener.no_device = cmd->flags & FIDFD_PEP_NO_DEVICE;
+	pep->listener.persists = cmd->flags & FIDFD_PEP_PERSISTS;
 	pep->listener.request = fidfd_pep_request;
 	pep->listener.lost = fidfd_pep_lost;
 	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What an endpoint tells fdinfo and netlink, and its domain's totals. */
+#include "conn/replay.h"
 #include "conn/route.h"
 #include "diag/events.h"
 #include "ep/ep.h"
@@ -10,7 +11,7 @@
 #include "proto/tx.h"
 
 /* Probes have gone unanswered for this long. */
-#define FIDFD_SILENT_TICKS (FIDFD_TIMEOUT_TICKS / 2)
+#define FIDFD_SILENT_TICKS 3
 
 #define TRAFFIC(attr, field)                                                  \
 	{                                                                     \
@@ -39,6 +40,8 @@ static const struct {
 	TRAFFIC(WORK_REQUESTS, xprt.work_requests),
 	TRAFFIC(REGISTRATIONS, xprt.registrations),
 	TRAFFIC(INTERRUPTS, xprt.interrupts.counter),
+	TRAFFIC(FAILOVERS, xprt.failovers),
+	TRAFFIC(REPLAYED, xprt.replayed),
 };
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
@@ -223,11 +226,13 @@ static enum fidfd_nl_state fidfd_ep_nl_state(const struct fidfd_ep *ep)
 
 static u64 fidfd_ep_buffer_bytes(const struct fidfd_ep *ep)
 {
+	u64 bytes = (u64)atomic_read(&ep->proto.stats.xprt.buffers) *
+		    FIDFD_FRAME_SIZE;
 	const struct fidfd_xprt *xprt;
-	u64 bytes = 0;
 
 	for (xprt = ep->proto.conns.xprts; xprt; xprt = xprt->next)
-		bytes += xprt->ops->buffer_bytes(xprt);
+		if (xprt->ops->buffer_bytes)
+			bytes += xprt->ops->buffer_bytes(xprt);
 	return bytes;
 }
 
@@ -305,11 +310,14 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_progress_unlock(fidfd_ep_progress(ep));
 }
 
-static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_peer *peer)
+static enum fidfd_nl_state fidfd_peer_state(struct fidfd_peer *peer)
 {
-	const struct fidfd_conn *conn = &peer->conn;
+	struct fidfd_conn *conn = &peer->conn;
 	const struct fidfd_path *path = conn->path;
 
+	if (conn->state == FIDFD_CONN_SUSPENDED)
+		return fidfd_conn_is_watched(conn) ? FIDFD_STATE_RESUMING :
+						     FIDFD_STATE_SUSPENDED;
 	if (fidfd_conn_is_up(conn)) {
 		if (path->silent_ticks >= FIDFD_SILENT_TICKS)
 			return FIDFD_STATE_UNREACHABLE;
@@ -324,6 +332,34 @@ static enum fidfd_nl_state fidfd_peer_state(const struct fidfd_peer *peer)
 	if (path && path->state != FIDFD_PATH_DOWN)
 		return FIDFD_STATE_CONNECTING;
 	return conn->queued ? FIDFD_STATE_WAITING : FIDFD_STATE_SHUT_DOWN;
+}
+
+static void fidfd_show_one_path(struct fidfd_report *r,
+				const struct fidfd_path *path)
+{
+	const struct fidfd_path_report report = fidfd_path_describe(path);
+	enum fidfd_nl_state state = FIDFD_STATE_CONNECTING;
+
+	if (path->state == FIDFD_PATH_DOWN)
+		state = FIDFD_STATE_DOWN;
+	else if (path->state == FIDFD_PATH_UP)
+		state = path->silent_ticks < FIDFD_SILENT_TICKS ?
+				FIDFD_STATE_READY :
+				FIDFD_STATE_UNREACHABLE;
+	fidfd_show_path(r, &report, state);
+}
+
+static void fidfd_show_paths(struct fidfd_report *r,
+			     const struct fidfd_conn *conn)
+{
+	const struct fidfd_replay *replay = conn->replay;
+
+	if (conn->path)
+		fidfd_show_one_path(r, conn->path);
+	else if (replay)
+		fidfd_show_path(r, &replay->pairs.last, FIDFD_STATE_DOWN);
+	if (replay && replay->attempt)
+		fidfd_show_one_path(r, replay->attempt);
 }
 
 static enum fidfd_nl_stage fidfd_tx_stage(const struct fidfd_tx *tx)
@@ -377,6 +413,8 @@ void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 		fidfd_show(r, STATE, fidfd_peer_state(peer));
 		if (conn->path)
 			fidfd_show(r, TRANSPORT, conn->path->ops->transport);
+		else if (conn->replay)
+			fidfd_show(r, TRANSPORT, FIDFD_TRANSPORT_RC);
 		else if (fidfd_conn_has_dest(conn))
 			fidfd_show(r, TRANSPORT,
 				   conn->route->dest->xprt->ops->transport);
@@ -386,6 +424,7 @@ void fidfd_ep_show_peers(struct fidfd_obj *obj, struct fidfd_report *r)
 		fidfd_show(r, HELD, peer->rx.op_share.held);
 		fidfd_show(r, HELD_BYTES, peer->rx.byte_share.held);
 		fidfd_show(r, ATTEMPTS, conn->backoff.attempts);
+		fidfd_show_paths(r, conn);
 		fidfd_show_oldest(r, peer);
 		if (!fidfd_part_end(r, conn->serial))
 			break;

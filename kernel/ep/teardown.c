@@ -4,6 +4,7 @@
  * the loss of its domain, and lets go of its owner's memory there and then. Its
  * connections linger, to deliver what the program has been told is sent.
  */
+#include "conn/failover.h"
 #include "ep/bind.h"
 #include "ep/ep.h"
 #include "ep/teardown.h"
@@ -67,9 +68,10 @@ void fidfd_ep_quiesce(struct fidfd_ep *ep, enum fidfd_ep_state state,
 	fidfd_progress_unlock(progress);
 
 	/* A live peer's kernel answers at once; cutting off needs no peer. */
-	while (!wait_event_timeout(proto->wait, !READ_ONCE(proto->awaited),
-				   FIDFD_QUIESCE_TICKS *
-					   min_t(long, fidfd_tick(), HZ))) {
+	while (!wait_event_timeout(
+		proto->wait, !READ_ONCE(proto->awaited),
+		FIDFD_QUIESCE_TICKS *
+			min_t(long, fidfd_tick(ep->obj.domain), HZ))) {
 		fidfd_progress_lock(progress);
 		fidfd_proto_cut_awaited(proto);
 		if (ep->ops->cut)
@@ -88,16 +90,17 @@ static void fidfd_ep_wind_down(struct fidfd_ep *ep)
 {
 	struct fidfd_conns *conns = &ep->proto.conns;
 
-	if (fidfd_xprts_are_open(conns->xprts) &&
-	    !fidfd_conns_need_xprt(conns)) {
+	if (conns->xprts_open && !fidfd_conns_need_xprt(conns)) {
 		timer_delete_sync(&ep->tick);
 		fidfd_progress_cancel(conns->progress, &ep->tick_work);
 		fidfd_xprts_close(conns->xprts);
+		conns->xprts_open = false;
 	}
-	if (fidfd_xprts_are_open(conns->xprts) ||
-	    ep->proto.state < FIDFD_EP_LINGERING || !list_empty(&conns->all))
+	if (conns->xprts_open || ep->proto.state < FIDFD_EP_LINGERING ||
+	    !list_empty(&conns->all))
 		return;
 
+	fidfd_conns_destroy(conns);
 	/* No listener, device or completion is left that could schedule it. */
 	fidfd_progress_cancel(conns->progress, &conns->work);
 	if (ep->proto.state == FIDFD_EP_LINGERING)
@@ -106,10 +109,10 @@ static void fidfd_ep_wind_down(struct fidfd_ep *ep)
 	fidfd_obj_put(&ep->obj);
 }
 
-/* With another transport left, the endpoint loses only this one's peers. */
+/* With another transport left, the endpoint loses at most this one's peers. */
 static void fidfd_ep_lose_xprt(struct fidfd_ep *ep, struct fidfd_xprt *xprt)
 {
-	if (xprt != ep->proto.conns.xprts) {
+	if (ep->proto.conns.xprts->next) {
 		fidfd_ep_cut(ep, xprt, -ENODEV);
 		return;
 	}
@@ -118,19 +121,24 @@ static void fidfd_ep_lose_xprt(struct fidfd_ep *ep, struct fidfd_xprt *xprt)
 	fidfd_ep_cut(ep, NULL, -ENODEV);
 }
 
-/* Closes each context whose device is going, once its paths are down. */
-static void fidfd_ep_let_devices_go(struct fidfd_ep *ep)
+/* Follows port events. Closes a context whose device is going, once its paths are down. */
+static void fidfd_ep_follow_devices(struct fidfd_ep *ep)
 {
 	struct fidfd_xprt *xprts = ep->proto.conns.xprts, *xprt;
 
 	for (xprt = xprts; xprt; xprt = xprt->next) {
+		if (unlikely(READ_ONCE(xprt->port_changed))) {
+			/* The barrier orders this before we look at the ports. */
+			smp_store_mb(xprt->port_changed, false);
+			fidfd_failover_ports_changed(&ep->proto.conns);
+		}
 		if (likely(!READ_ONCE(xprt->evicted)) || !xprt->is_open)
 			continue;
 		if (!xprt->cut)
 			fidfd_ep_lose_xprt(ep, xprt);
 		xprt->cut = true;
-		/* The first is closed when the endpoint winds down. */
-		if (!xprt->paths && xprt != xprts)
+		/* An only one is closed when the endpoint winds down. */
+		if (!xprt->paths && xprts->next)
 			fidfd_xprt_close(xprt);
 	}
 }
@@ -141,7 +149,7 @@ static void fidfd_ep_work(struct fidfd_work *work)
 		container_of(work, struct fidfd_ep, proto.conns.work);
 	struct fidfd_proto *proto = &ep->proto;
 
-	fidfd_ep_let_devices_go(ep);
+	fidfd_ep_follow_devices(ep);
 	fidfd_credit_resume(proto);
 	if (ep->ops->run)
 		ep->ops->run(&proto->conns);
@@ -168,7 +176,7 @@ static void fidfd_ep_tick_work(struct fidfd_work *work)
 		    ep->last_zero_copy == proto->stats.zero_copy_bytes)
 			xprt->ops->trim(xprt);
 	ep->last_zero_copy = proto->stats.zero_copy_bytes;
-	mod_timer(&ep->tick, jiffies + fidfd_tick());
+	mod_timer(&ep->tick, jiffies + fidfd_tick(ep->obj.domain));
 }
 
 static void fidfd_ep_tick(struct timer_list *timer)
@@ -178,7 +186,7 @@ static void fidfd_ep_tick(struct timer_list *timer)
 	fidfd_progress_schedule(fidfd_ep_progress(ep), &ep->tick_work);
 }
 
-static void fidfd_ep_evict(struct fidfd_xprt *xprt)
+static void fidfd_ep_notify(struct fidfd_xprt *xprt)
 {
 	fidfd_conns_schedule(xprt->owner);
 }
@@ -198,7 +206,7 @@ void fidfd_ep_init_work(struct fidfd_ep *ep)
 	fidfd_work_init(&ep->tick_work, fidfd_ep_tick_work);
 	timer_setup(&ep->tick, fidfd_ep_tick, 0);
 	for (xprt = conns->xprts; xprt; xprt = xprt->next)
-		xprt->evict = fidfd_ep_evict;
+		xprt->notify = fidfd_ep_notify;
 }
 
 /* Makes it unreachable. Unbinding waits for handlers, so not under the lock. */

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Lends pinned chunks to the domain's device. A pin is plain pages until the
+ * Lends pinned chunks to devices. A pin is plain pages until the domain's own
  * device first needs it. A cached pin then keeps one mapping, which its chunks
- * share, until the pin or the device goes.
+ * share, until the pin or the device goes. For any other device, each chunk is
+ * mapped by itself.
  */
 #include <linux/wait_bit.h>
 
@@ -59,31 +60,32 @@ static void fidfd_lent_put(struct fidfd_mem *mem)
 }
 
 /**
- * fidfd_chunk_map() - give a chunk to the domain's device
+ * fidfd_chunk_map() - give a chunk to a device
  * @chunk: a pinned chunk; releasing it takes it back
+ * @dev: the device, which the caller holds until then
  *
  * Context: Process context. May sleep.
- * Return: 0, or -ENOBUFS if it cannot be mapped or the device has gone.
+ * Return: 0, or -ENOBUFS if it cannot be mapped.
  */
-int fidfd_chunk_map(struct fidfd_chunk *chunk)
+int fidfd_chunk_map(struct fidfd_chunk *chunk, void *dev)
 {
 	struct fidfd_pin *pin = chunk->pin;
 	struct fidfd_mem *mem = pin->mem;
 
-	if (!atomic_inc_not_zero(&mem->lent))
-		return -ENOBUFS;
-	if (!atomic_read(&pin->map_tried) && fidfd_pin_watched(pin) &&
-	    !atomic_xchg(&pin->map_tried, 1))
+	chunk->dev = dev;
+	chunk->lent = dev == mem->dma_dev && atomic_inc_not_zero(&mem->lent);
+	if (chunk->lent && !atomic_read(&pin->map_tried) &&
+	    fidfd_pin_watched(pin) && !atomic_xchg(&pin->map_tried, 1))
 		fidfd_pin_map(pin);
-	chunk->mapping = atomic_inc_not_zero(&pin->map_users) ? pin->serial : 0;
-	if (!mem->dma_ops->lend(mem->dma_dev, &pin->dma,
-				chunk->addr - pin->addr, chunk))
+	if (chunk->lent && atomic_inc_not_zero(&pin->map_users))
+		chunk->mapping = pin->serial;
+	if (!mem->dma_ops->lend(dev, &pin->dma, chunk->addr - pin->addr, chunk))
 		return 0;
 
 	chunk->sg = NULL;
 	if (chunk->mapping)
 		fidfd_mapping_put(pin);
-	fidfd_lent_put(mem);
+	fidfd_chunk_disown(chunk);
 	return -ENOBUFS;
 }
 
@@ -95,33 +97,30 @@ int fidfd_chunk_map(struct fidfd_chunk *chunk)
  */
 void fidfd_chunk_unmap(struct fidfd_chunk *chunk)
 {
-	struct fidfd_mem *mem = chunk->pin->mem;
-
-	mem->dma_ops->recall(mem->dma_dev, &chunk->pin->dma, chunk);
+	chunk->pin->mem->dma_ops->recall(chunk->dev, &chunk->pin->dma, chunk);
 	if (chunk->mapping)
 		fidfd_mapping_put(chunk->pin);
-	if (!chunk->abandoned)
-		fidfd_lent_put(mem);
+	fidfd_chunk_disown(chunk);
 }
 
 /**
  * fidfd_chunk_disown() - keep fidfd_mem_lose_device() from waiting for a chunk
- * @chunk: a mapped chunk that is being abandoned
+ * @chunk: a chunk that is being unmapped or abandoned
  *
  * Context: Process context. Does not sleep.
  */
 void fidfd_chunk_disown(struct fidfd_chunk *chunk)
 {
-	chunk->abandoned = true;
-	fidfd_lent_put(chunk->pin->mem);
+	if (chunk->lent)
+		fidfd_lent_put(chunk->pin->mem);
+	chunk->lent = false;
 }
 
 /**
  * fidfd_mem_lose_device() - undo every mapping, and keep the pins
  * @mem: the memory of a domain that has a device
  *
- * Waits for the chunks that the device has, but not for abandoned ones. Mapping
- * fails from then on.
+ * Waits for the chunks that the device has, but not for abandoned ones.
  *
  * Context: Process context. May sleep. Called at most once.
  */

@@ -119,7 +119,8 @@ int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
  * @unmap_nents: entries in @sg before mapping; private to the DMA operations
  * @mapping: unless 0, it shares its pin's mapping, and chunks with the same
  *	value, @addr and @len have the same addresses on the device
- * @abandoned: see fidfd_chunk_abandon()
+ * @dev: the device that it is mapped for
+ * @lent: that is the domain's own, whose loss waits for the chunk
  */
 struct fidfd_chunk {
 	u64 addr;
@@ -132,13 +133,14 @@ struct fidfd_chunk {
 	u32 nents;
 	u32 unmap_nents;
 	u64 mapping;
-	bool abandoned;
+	void *dev;
+	bool lent;
 };
 
 int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_chunk *chunk);
-int fidfd_chunk_map(struct fidfd_chunk *chunk);
+int fidfd_chunk_map(struct fidfd_chunk *chunk, void *dev);
 void fidfd_chunk_release(struct fidfd_chunk *chunk);
 void fidfd_chunk_abandon(struct fidfd_chunk *chunk);
 int fidfd_pinned_write(struct fidfd_mem *mem, u64 addr, const void __user *src,

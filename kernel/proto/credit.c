@@ -67,7 +67,8 @@ static u64 fidfd_credit_count_room(const struct fidfd_peer *peer)
 	 * A closing peer may overdraw by one full queue. A message whose header
 	 * never arrived would leave its receive waiting.
 	 */
-	if (unlikely(peer->conn.close_received) && peer->conn.path)
+	if (unlikely(peer->conn.close_received) &&
+	    peer->conn.state != FIDFD_CONN_IDLE)
 		return fidfd_left(pool->max + FIDFD_CREDIT_COUNT,
 				  pool->granted + pool->held);
 	/* However full the pool is, a peer can have one operation at a time. */

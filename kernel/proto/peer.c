@@ -8,13 +8,16 @@
 #include <linux/slab.h>
 
 #include "conn/close.h"
+#include "conn/replay.h"
 #include "proto/access.h"
 #include "proto/admit.h"
 #include "proto/arrive.h"
 #include "proto/credit.h"
+#include "proto/loss.h"
 #include "proto/order_rx.h"
 #include "proto/peer.h"
 #include "proto/pull.h"
+#include "proto/replay.h"
 #include "proto/rndv_rx.h"
 #include "proto/rndv_tx.h"
 #include "proto/rx.h"
@@ -132,6 +135,13 @@ static int fidfd_peer_record(struct fidfd_peer *peer,
 		return fidfd_close_receive(&peer->conn, rec->flags);
 	case FIDFD_REC_RESUME:
 		return fidfd_order_resumed(peer);
+	case FIDFD_REC_RAILS:
+		if (!peer->conn.replay)
+			return -EPROTO;
+		return fidfd_pairs_read_rails(&peer->conn.replay->pairs,
+					      rec + 1, len - sizeof(*rec));
+	case FIDFD_REC_PAD:
+		return peer->conn.replay ? 0 : -EPROTO;
 	default:
 		return -EPROTO;
 	}
@@ -184,6 +194,7 @@ static struct fidfd_conn *fidfd_peer_alloc(struct fidfd_conns *conns,
 	INIT_LIST_HEAD(&peer->tx.ops);
 	INIT_LIST_HEAD(&peer->tx.queue);
 	INIT_LIST_HEAD(&peer->tx.sent);
+	INIT_LIST_HEAD(&peer->tx.resent);
 	INIT_LIST_HEAD(&peer->tx.undelivered);
 	xa_init_flags(&peer->tx.ids, XA_FLAGS_ALLOC | XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&peer->rx.ops);
@@ -203,6 +214,7 @@ static void fidfd_peer_free(struct fidfd_conn *conn)
 	if (peer->proto->tx.last.peer == peer)
 		peer->proto->tx.last.peer = NULL;
 	fidfd_progress_cancel(conn->conns->progress, &peer->rx.release);
+	fidfd_loss_forget(peer);
 	xa_destroy(&peer->tx.ids);
 	xa_destroy(&peer->rx.ids);
 	kmem_cache_free(fidfd_peer_cache, peer);
@@ -210,7 +222,19 @@ static void fidfd_peer_free(struct fidfd_conn *conn)
 
 static bool fidfd_peer_in_use(struct fidfd_conn *conn)
 {
-	return conn->pending || !list_empty(&to_peer(conn)->rx.ops);
+	return conn->pending || !list_empty(&to_peer(conn)->rx.ops) ||
+	       fidfd_loss_is_untold(to_peer(conn));
+}
+
+/* The receives of a shared context do not fail with a peer; see fidfd_peer_lost(). */
+static bool fidfd_peer_expects(struct fidfd_conn *conn)
+{
+	struct fidfd_peer *peer = to_peer(conn);
+	struct fidfd_proto *proto = peer->proto;
+
+	return peer->rx.partial ||
+	       (proto->own_rx && proto->rx &&
+		fidfd_rx_expects(proto->own_rx, &peer->source));
 }
 
 static void fidfd_peer_xmit_now(struct fidfd_conn *conn)
@@ -309,6 +333,13 @@ const struct fidfd_conn_ops fidfd_peer_conn_ops = {
 	.offered = fidfd_rx_op_offered,
 	.xmit = fidfd_peer_xmit_now,
 	.fail_queued = fidfd_peer_fail_queued,
+	.expects = fidfd_peer_expects,
+	.started = fidfd_loss_tell_peer,
+	.suspended = fidfd_peer_suspended,
+	.resumed = fidfd_peer_resumed,
+	.replayed = fidfd_peer_replayed,
+	.lost = fidfd_loss_report,
+	.giving_up = fidfd_loss_giving_up,
 	.path_down = fidfd_peer_path_down,
 	.known_as = fidfd_peer_known_as,
 	.identified = fidfd_peer_identified,

@@ -9,6 +9,7 @@
 #include "proto/match.h"
 #include "proto/proto.h"
 
+struct fidfd_gap;
 struct fidfd_rx_op;
 
 /**
@@ -16,6 +17,7 @@ struct fidfd_rx_op;
  * @ops: those that have not finished, in posting order; conn.pending of them
  * @queue: of those, the ones whose record is not yet written in full
  * @sent: those that wait for the device to complete their frame
+ * @resent: those whose frame was on a path that has failed, until it is sent again
  * @undelivered: injects that have started without their payload, and the
  *	FIDFD_OP_DELIVERY_COMPLETE operations behind them
  * @ids: those that wait for an answer
@@ -24,12 +26,14 @@ struct fidfd_rx_op;
  * @transfers: RMA in @ops that has started and can still be aborted part-way
  * @credit: operations that the peer lets us start
  * @credit_bytes: and eager payload
+ * @gap: a loss on an earlier connection, of which the next is to tell; or NULL
  * @refused: enum fidfd_refusal of the last post, until that would succeed
  */
 struct fidfd_peer_tx {
 	struct list_head ops;
 	struct list_head queue;
 	struct list_head sent;
+	struct list_head resent;
 	struct list_head undelivered;
 	struct xarray ids;
 	u64 seq;
@@ -37,6 +41,7 @@ struct fidfd_peer_tx {
 	u32 transfers;
 	u32 credit;
 	u32 credit_bytes;
+	struct fidfd_gap *gap;
 	u8 refused;
 };
 

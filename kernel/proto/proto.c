@@ -8,6 +8,7 @@
 #include "conn/close.h"
 #include "proto/credit.h"
 #include "proto/defer.h"
+#include "proto/loss.h"
 #include "proto/proto.h"
 #include "proto/recv.h"
 #include "proto/rx.h"
@@ -109,23 +110,30 @@ void fidfd_proto_cut_awaited(struct fidfd_proto *proto)
 	list_for_each_entry(peer, &proto->conns.all, conn.node) {
 		struct fidfd_conn *conn = &peer->conn;
 
-		if (conn->path && (conn->pending || conn->path->mrs ||
-				   !list_empty(&peer->runnable)))
+		if (conn->state != FIDFD_CONN_IDLE &&
+		    (conn->pending || (conn->path && conn->path->mrs) ||
+		     !list_empty(&peer->runnable)))
 			fidfd_conn_cut(conn, -ECANCELED);
 	}
 }
 
 /**
- * fidfd_proto_tick() - retry withheld credit, and free cached requests
+ * fidfd_proto_tick() - retry withheld credit, and free what has been kept too long
  * @proto: that of an enabled endpoint
  *
  * Context: The progress lock.
  */
 void fidfd_proto_tick(struct fidfd_proto *proto)
 {
+	struct fidfd_peer *peer;
+
 	fidfd_proto_assert_locked(proto);
 	if (proto->withheld)
 		fidfd_conns_schedule(&proto->conns);
+	if (proto->tx.gaps)
+		list_for_each_entry(peer, &proto->conns.all, conn.node)
+			if (peer->tx.gap && !fidfd_loss_is_untold(peer))
+				fidfd_conn_schedule(&peer->conn);
 	fidfd_alloc_cache_trim(&proto->tx.cache, fidfd_tx_cache);
 	if (!proto->rx)
 		return;

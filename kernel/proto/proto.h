@@ -121,6 +121,7 @@ struct fidfd_deferrals {
  * @spare: a transmit for the completion of a send that had none, if the CQ is full
  * @autocork: its latest posts
  * @last: the latest one's peer
+ * @gaps: its peers that have a tx.gap
  * @lossless: the latest send's path was; a hint that is read without the lock
  */
 struct fidfd_tx_ctx {
@@ -136,6 +137,7 @@ struct fidfd_tx_ctx {
 	struct fidfd_tx *spare;
 	struct fidfd_autocork autocork;
 	struct fidfd_last_peer last;
+	u32 gaps;
 	bool lossless;
 };
 

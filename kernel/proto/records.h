@@ -18,6 +18,9 @@
 #define FIDFD_COPY_MAX 65536 /* a chunk that is copied through frames */
 #define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
 
+/* The id of a SEND that asks for no answer, but has a completion still to come. */
+#define FIDFD_ID_COMPLETES 1
+
 enum fidfd_record_flags {
 	FIDFD_REC_F_TAGGED = 1 << 0, /* a tag follows */
 	FIDFD_REC_F_DATA = 1 << 1, /* completion data follows */

@@ -123,6 +123,12 @@ int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 	if (len != sizeof(*wire))
 		return -EPROTO;
 	fidfd_rts_decode(&rts, &wire->rts, rec->flags);
+	/* Its rkey went with an earlier path, so ask again. */
+	if (!rts.len && !rts.copy && rxop->asked && !rxop->asked_copy &&
+	    rxop->xfer.peer->conn.replay) {
+		rxop->asked = 0;
+		return 0;
+	}
 	if (!rts.len || rts.len > rxop->asked ||
 	    (rts.copy ? rts.len > FIDFD_COPY_MAX : rxop->asked_copy) ||
 	    (whole && rts.len != rxop->asked))
@@ -162,8 +168,14 @@ static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
 						    FIDFD_MAX_CHUNK)),
 		.incoming = rxop->hdr.type != FIDFD_REC_READ,
 	};
+	struct fidfd_rec *pad = NULL;
 	struct fidfd_mr *mr;
 
+	if (unlikely(fidfd_path_confirms_writes(path)) && !span.incoming) {
+		pad = fidfd_rec_reserve(&peer->conn, sizeof(*pad));
+		if (!pad)
+			return -EAGAIN;
+	}
 	mr = path->ops->mr_transfer(path, &span, rxop->rts.addr,
 				    rxop->rts.rkey);
 	if (mr == ERR_PTR(-EINPROGRESS))
@@ -177,6 +189,11 @@ static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
 		return fidfd_rx_op_access_failed(rxop, PTR_ERR(mr), rxop->done,
 						 span.len, span.incoming);
 
+	if (unlikely(pad)) {
+		fidfd_rec_commit(&peer->conn, pad, FIDFD_REC_PAD, 0, 0,
+				 sizeof(*pad));
+		fidfd_path_ask(path);
+	}
 	peer->proto->stats.zero_copy_bytes += span.len;
 	if (!mr) {
 		fidfd_rx_op_advance(rxop, span.len);

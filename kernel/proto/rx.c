@@ -344,6 +344,23 @@ bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context)
 }
 
 /**
+ * fidfd_rx_expects() - check for a receive that is directed at one peer
+ * @rx: the receive context
+ * @source: the peer's name
+ *
+ * One that is still in the ring is seen only after the next tick has read that.
+ *
+ * Context: The progress lock.
+ * Return: True if there is one.
+ */
+bool fidfd_rx_expects(struct fidfd_rx *rx, const struct fidfd_source *source)
+{
+	fidfd_proto_assert_locked(rx->owner);
+	return (rx->owner->flags & FIDFD_EP_DIRECTED) &&
+	       fidfd_match_directed(&rx->matcher, source);
+}
+
+/**
  * fidfd_rx_fail_source() - fail the receives that are directed at one peer
  * @rx: the receive context
  * @source: the peer's name

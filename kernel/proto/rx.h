@@ -70,6 +70,7 @@ bool fidfd_rx_take_offer(struct fidfd_peer *peer,
 			 const struct fidfd_offer *offer);
 void fidfd_rx_update_ring(struct fidfd_rx *rx);
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context);
+bool fidfd_rx_expects(struct fidfd_rx *rx, const struct fidfd_source *source);
 void fidfd_rx_fail_source(struct fidfd_rx *rx,
 			  const struct fidfd_source *source, int err);
 void fidfd_rx_flush(struct fidfd_rx *rx, int err);

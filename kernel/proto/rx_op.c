@@ -12,6 +12,7 @@
  */
 #include <linux/slab.h>
 
+#include "conn/replay.h"
 #include "proto/credit.h"
 #include "proto/order_rx.h"
 #include "proto/pull.h"
@@ -239,6 +240,7 @@ static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 static int fidfd_rx_op_answer_early(struct fidfd_rx_op *rxop)
 {
 	struct fidfd_proto *proto = rxop->xfer.peer->proto;
+	struct fidfd_conn *conn = &rxop->xfer.peer->conn;
 
 	if (rxop->hdr.type != FIDFD_REC_READ || !rxop->mr ||
 	    !rxop->owes_answer ||
@@ -248,6 +250,8 @@ static int fidfd_rx_op_answer_early(struct fidfd_rx_op *rxop)
 	if (fidfd_rx_op_answer(rxop))
 		return -EAGAIN;
 	rxop->answered_early = true;
+	if (conn->replay)
+		rxop->answer_frame = fidfd_replay_frame(conn);
 	proto->stats.rma_served++;
 	return 0;
 }

@@ -30,6 +30,7 @@ enum fidfd_rx_op_state {
  * @state: where it is
  * @owes_answer: DONE is still to be sent, and @hdr.id is in the peer's rx.ids
  * @answered_early: DONE was sent while its last chunk was still moving
+ * @answer_frame: then, the connection's number for its frame
  * @active: it counts in the peer's rx.active
  * @has_slot: it counts in the peer's rx.slots
  * @awaited: see fidfd_proto_await()
@@ -71,6 +72,7 @@ struct fidfd_rx_op {
 	bool refused;
 	bool torn;
 	u8 denial;
+	u32 answer_frame;
 	int peer_err;
 	u32 bytes;
 	struct fidfd_recv *recv;

@@ -379,6 +379,8 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 
 	if (tx->has_id)
 		hdr->flags |= FIDFD_REC_F_ANSWER;
+	else if (!fidfd_tx_ends_when_copied(tx))
+		hdr->id = FIDFD_ID_COMPLETES;
 	if (eager)
 		hdr->flags |= FIDFD_REC_F_EAGER;
 	else

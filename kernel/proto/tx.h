@@ -19,7 +19,7 @@ struct fidfd_tx_remote {
  * @req: how it reports its end
  * @xfer: its peer, its first error, and its place among the runnable transfers
  * @all: in the peer's tx.ops
- * @node: in the peer's tx.queue or tx.sent, or empty
+ * @node: in the peer's tx.queue, tx.sent or tx.resent, or empty
  * @undelivered: in the peer's tx.undelivered, or empty
  * @seq: its number among the peer's transmits
  * @abort: from this one on, a queued transmit is aborted if its @seq is below:

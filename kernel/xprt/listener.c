@@ -14,6 +14,8 @@
 /* The device may pick a port that only the local transport knows to be taken. */
 #define FIDFD_PORT_TRIES 64
 
+#define FIDFD_RETURN_PERIOD HZ
+
 static const struct fidfd_xprt_ops *
 fidfd_listener_ops(const struct fidfd_listener *listener)
 {
@@ -168,6 +170,7 @@ static int fidfd_listener_start(struct fidfd_listener *listener, int tos)
 	if (err)
 		return err;
 	listener->listening = true;
+	listener->tos = tos;
 	fidfd_name_listen(listener->name, listener);
 	return 0;
 }
@@ -196,6 +199,33 @@ int fidfd_listener_listen(struct fidfd_listener *listener, int tos)
 }
 
 /**
+ * fidfd_listener_everywhere() - listen at a free port on all devices, if not yet
+ * @listener: one that has no other name
+ * @v4: on their IPv4 addresses; else on those of IPv6
+ *
+ * Devices that come later are included.
+ *
+ * Context: May sleep. Takes the listener's lock.
+ * Return: the port, or 0 if it cannot listen now.
+ */
+__be16 fidfd_listener_everywhere(struct fidfd_listener *listener, bool v4)
+{
+	struct fidfd_addr any = {};
+	__be16 port;
+
+	if (v4)
+		ipv6_addr_set_v4mapped(0, (struct in6_addr *)any.ip);
+	mutex_lock(&listener->lock);
+	if (!listener->listening &&
+	    !fidfd_listener_rename(listener, &any, NULL) &&
+	    fidfd_listener_start(listener, -1))
+		fidfd_listener_release(listener);
+	port = listener->listening ? listener->addr.port : 0;
+	mutex_unlock(&listener->lock);
+	return port;
+}
+
+/**
  * fidfd_listener_unbind() - stop listening, and release the name if there is one
  * @listener: the listener
  *
@@ -209,6 +239,7 @@ void fidfd_listener_unbind(struct fidfd_listener *listener)
 	fidfd_listener_release(listener);
 	mutex_unlock(&listener->lock);
 	cancel_work_sync(&listener->lost_work);
+	cancel_delayed_work_sync(&listener->return_work);
 }
 
 /**
@@ -235,6 +266,43 @@ enum fidfd_listener_state fidfd_listener_name(struct fidfd_listener *listener,
 	return state;
 }
 
+static int fidfd_listener_return(struct fidfd_listener *listener)
+{
+	const struct fidfd_xprt_ops *ops = fidfd_listener_ops(listener);
+	struct fidfd_addr addr = listener->addr;
+	void *binding = ops->bind(listener, &addr, NULL);
+	int err;
+
+	if (IS_ERR(binding))
+		return PTR_ERR(binding);
+	listener->binding = binding;
+	err = ops->listen(binding, listener->tos);
+	if (err)
+		fidfd_listener_leave_device(listener);
+	return err;
+}
+
+static void fidfd_listener_return_work(struct work_struct *work)
+{
+	struct fidfd_listener *listener =
+		container_of(work, struct fidfd_listener, return_work.work);
+
+	mutex_lock(&listener->lock);
+	if (listener->listening && !listener->binding &&
+	    fidfd_listener_return(listener))
+		queue_delayed_work(fidfd_cm_wq, &listener->return_work,
+				   FIDFD_RETURN_PERIOD);
+	mutex_unlock(&listener->lock);
+}
+
+static void fidfd_listener_give_up(struct fidfd_listener *listener)
+{
+	if (!listener->local)
+		fidfd_listener_release(listener);
+	if (listener->lost)
+		listener->lost(listener);
+}
+
 static void fidfd_listener_lost_work(struct work_struct *work)
 {
 	struct fidfd_listener *listener =
@@ -244,10 +312,11 @@ static void fidfd_listener_lost_work(struct work_struct *work)
 	if (listener->binding) {
 		fidfd_name_leave_device(listener->name);
 		fidfd_listener_leave_device(listener);
-		if (!listener->local)
-			fidfd_listener_release(listener);
-		if (listener->lost)
-			listener->lost(listener);
+		if (listener->persists && listener->listening)
+			queue_delayed_work(fidfd_cm_wq, &listener->return_work,
+					   FIDFD_RETURN_PERIOD);
+		else
+			fidfd_listener_give_up(listener);
 	}
 	mutex_unlock(&listener->lock);
 }
@@ -269,5 +338,6 @@ void fidfd_listener_init(struct fidfd_listener *listener,
 	listener->net = net;
 	listener->local = local;
 	INIT_WORK(&listener->lost_work, fidfd_listener_lost_work);
+	INIT_DELAYED_WORK(&listener->return_work, fidfd_listener_return_work);
 	mutex_init(&listener->lock);
 }

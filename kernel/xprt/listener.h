@@ -12,19 +12,22 @@ struct fidfd_name;
  * @request: a peer wants a path, whose @pdata shares a version with us. Returns
  *	FIDFD_REJECT_NONE to keep the request until ->accept() or ->reject().
  *	Has no progress lock, and may take only spinlocks. The user sets this and
- *	the next three before it listens.
+ *	the next four before it listens.
  * @lost: optional: the device has gone. So has the name, unless the listener is
  *	@local. Locking as for @request.
  * @xprts: for datagrams, the contexts that peers look up
  * @no_device: a passive endpoint's: it listens on the local transport alone
+ * @persists: in place of @lost, it listens again once a device has its address
  * @service: what it listens for
  * @net: its network namespace
  * @local: it has the local transport
  * @lost_work: lets go of a device that is going
+ * @return_work: looks for the next, if it @persists
  * @lock: guards the rest
  * @name: its entry in the node's table, or NULL while it has no name
  * @binding: the device's reservation of that name, or NULL
  * @listening: peers can connect
+ * @tos: their traffic class
  * @memcg: while it listens, pays for their requests
  * @addr: its name, or the last that it had
  */
@@ -34,14 +37,17 @@ struct fidfd_listener {
 	void (*lost)(struct fidfd_listener *listener);
 	struct fidfd_xprt *xprts;
 	bool no_device;
+	bool persists;
 	enum fidfd_service service;
 	struct net *net;
 	bool local;
 	struct work_struct lost_work;
+	struct delayed_work return_work;
 	struct mutex lock; /* see above */
 	struct fidfd_name *name;
 	void *binding;
 	bool listening;
+	int tos;
 	struct mem_cgroup *memcg;
 	struct fidfd_addr addr;
 };
@@ -59,6 +65,7 @@ int fidfd_listener_bind(struct fidfd_listener *listener,
 			const struct fidfd_addr *addr,
 			const struct fidfd_domain *domain);
 int fidfd_listener_listen(struct fidfd_listener *listener, int tos);
+__be16 fidfd_listener_everywhere(struct fidfd_listener *listener, bool v4);
 void fidfd_listener_unbind(struct fidfd_listener *listener);
 enum fidfd_listener_state fidfd_listener_name(struct fidfd_listener *listener,
 					      struct fidfd_addr *addr);

@@ -17,6 +17,7 @@ enum fidfd_service {
 	FIDFD_SERVICE_MSG = 1,
 	FIDFD_SERVICE_RDM,
 	FIDFD_SERVICE_DGRAM,
+	FIDFD_SERVICE_RESUME, /* a new path for a connection that has a ticket */
 };
 
 enum fidfd_reject_reason {
@@ -26,6 +27,7 @@ enum fidfd_reject_reason {
 	FIDFD_REJECT_VERSION,
 	FIDFD_REJECT_SERVICE,
 	FIDFD_REJECT_KEY,
+	FIDFD_REJECT_PROBED, /* a request that only asked would have been accepted */
 };
 
 /* Additions to version 1. A connection has those that both sides name. */
@@ -38,6 +40,8 @@ enum fidfd_wire_feature {
 	FIDFD_WIRE_FULL_CREDIT = 1 << 2,
 	/* Each urgent frame is sent with the solicited event bit. */
 	FIDFD_WIRE_SOLICITS = 1 << 3,
+	/* Frames are confirmed, and the connection can go on over a new path. */
+	FIDFD_WIRE_REPLAY = 1 << 4,
 };
 
 #define FIDFD_BASE_MSG_SIZE 0x40000000U /* 1 GiB */
@@ -51,8 +55,25 @@ struct fidfd_private_data {
 	__u8 len; /* of data */
 	__le16 features; /* an acceptance keeps those that both sides have */
 	__be16 port; /* the sender's name; zero for the connection's own port */
-	__le32 uid;
+	union {
+		__le32 uid;
+		__be16 resume_port; /* in a MSG request with FIDFD_WIRE_REPLAY */
+	};
 	__u8 data[FIDFD_MAX_CM_DATA];
+};
+
+/* What lets the two sides of a connection, and nobody else, resume it. */
+struct fidfd_wire_ticket {
+	__le64 id;
+	__le64 key[2];
+	__be16 resume_port; /* where the acceptor takes requests to resume, or 0 */
+	__u8 reserved[6];
+};
+
+/* The private data of an acceptance with FIDFD_WIRE_REPLAY. */
+struct fidfd_acceptance {
+	struct fidfd_private_data pdata;
+	struct fidfd_wire_ticket ticket;
 };
 
 #define FIDFD_PRIVATE_DATA_HEAD offsetof(struct fidfd_private_data, data)
@@ -92,7 +113,11 @@ enum fidfd_frame_flags {
 struct fidfd_frame_hdr {
 	__le16 credits; /* receive buffers posted since the last frame */
 	__le16 flags;
-	__le32 seq; /* frames sent before this one */
+	/*
+	 * The frames sent before this one. With FIDFD_WIRE_REPLAY, the frames with
+	 * records that its sender has taken from this path, which it so confirms.
+	 */
+	__le32 seq;
 };
 
 /*

@@ -5,6 +5,8 @@
  */
 #include <linux/moduleparam.h>
 
+#include "xprt/device.h"
+#include "xprt/rails.h"
 #include "xprt/ud/buffer.h"
 #include "xprt/xprt.h"
 
@@ -12,7 +14,7 @@ static unsigned int peer_timeout = 10;
 
 static int fidfd_set_timeout(const char *val, const struct kernel_param *kp)
 {
-	return param_set_uint_minmax(val, kp, 1, 3600);
+	return param_set_uint_minmax(val, kp, 1, FIDFD_MAX_PEER_TIMEOUT);
 }
 
 static const struct kernel_param_ops fidfd_timeout_ops = {
@@ -25,25 +27,16 @@ MODULE_PARM_DESC(
 	"Seconds within which a vanished peer is reported (1-3600, default 10)");
 
 /**
- * fidfd_tick() - the period of keepalives and time-outs
- *
- * Context: Any context.
- * Return: a tenth of peer_timeout, in jiffies.
- */
-unsigned long fidfd_tick(void)
-{
-	return READ_ONCE(peer_timeout) * HZ / FIDFD_TIMEOUT_TICKS;
-}
-
-/**
- * fidfd_peer_timeout() - read the module parameter peer_timeout
+ * fidfd_peer_timeout() - for how long a silent peer is waited for
+ * @domain: whose time-out; NULL for the module's
  *
  * Context: Any context.
  * Return: the seconds within which a vanished peer is reported.
  */
-unsigned int fidfd_peer_timeout(void)
+unsigned int fidfd_peer_timeout(const struct fidfd_domain *domain)
 {
-	return READ_ONCE(peer_timeout);
+	return domain && domain->peer_timeout ? domain->peer_timeout :
+						READ_ONCE(peer_timeout);
 }
 
 /**
@@ -115,7 +108,7 @@ void fidfd_xprts_destroy(struct fidfd_xprt *xprts)
 
 /* Puts a new context at the head of a list; or frees the list, and fails. */
 static int fidfd_xprts_add(struct fidfd_xprt **xprts,
-			   const struct fidfd_xprt_ops *ops)
+			   const struct fidfd_xprt_ops *ops, u32 device)
 {
 	struct fidfd_xprt *xprt = ops->create();
 
@@ -123,6 +116,7 @@ static int fidfd_xprts_add(struct fidfd_xprt **xprts,
 		fidfd_xprts_destroy(*xprts);
 		return -ENOMEM;
 	}
+	xprt->device = device;
 	xprt->next = *xprts;
 	*xprts = xprt;
 	return 0;
@@ -142,12 +136,22 @@ struct fidfd_xprt *fidfd_xprts_create(const struct fidfd_domain *domain,
 	const struct fidfd_xprt_ops *local =
 		service == FIDFD_SERVICE_DGRAM ? &fidfd_local_datagram_xprt :
 						 &fidfd_local_xprt;
+	u32 device = fidfd_domain_device(domain), spares = 0;
 	struct fidfd_xprt *xprts = NULL;
 
-	if (fidfd_domain_device(domain) != FIDFD_DEVICE_NONE &&
-	    fidfd_xprts_add(&xprts, fidfd_device_xprt(service)))
+	if (domain->rails && service != FIDFD_SERVICE_DGRAM)
+		spares = domain->rails->count;
+	while (spares--) {
+		if (fidfd_xprts_add(&xprts, &fidfd_rdma_xprt,
+				    FIDFD_DEVICE_NONE))
+			return NULL;
+		xprts->spare = true;
+	}
+	/* If the device has gone, a context on it makes enabling fail. */
+	if ((device != FIDFD_DEVICE_NONE || (!domain->local && !xprts)) &&
+	    fidfd_xprts_add(&xprts, fidfd_device_xprt(service), device))
 		return NULL;
-	if (domain->local && fidfd_xprts_add(&xprts, local))
+	if (domain->local && fidfd_xprts_add(&xprts, local, FIDFD_DEVICE_NONE))
 		return NULL;
 	return xprts;
 }
@@ -183,7 +187,8 @@ void fidfd_xprts_close(struct fidfd_xprt *xprts)
  * fidfd_xprts_open() - open an endpoint's contexts
  * @xprts: the contexts, with their user's fields set
  *
- * One whose device has gone stays closed, unless it is the first.
+ * The spare ones stay closed. So does one whose device has gone, unless it is the
+ * only one.
  *
  * Context: The progress lock.
  * Return: 0; or a negative errno, and then none is open.
@@ -194,9 +199,11 @@ int fidfd_xprts_open(struct fidfd_xprt *xprts)
 	int err;
 
 	for (xprt = xprts; xprt; xprt = xprt->next) {
+		if (xprt->spare)
+			continue;
 		err = xprt->ops->open ? xprt->ops->open(xprt) : 0;
 		xprt->is_open = !err;
-		if (err && (err != -ENODEV || xprt == xprts)) {
+		if (err && (err != -ENODEV || !xprts->next)) {
 			fidfd_xprts_close(xprts);
 			return err;
 		}
@@ -208,6 +215,53 @@ static struct fidfd_xprt *fidfd_xprt_if_usable(struct fidfd_xprt *xprt)
 {
 	return xprt->is_open && !READ_ONCE(xprt->evicted) ? xprt :
 							    ERR_PTR(-ENODEV);
+}
+
+/**
+ * fidfd_xprts_on_device() - find the context on a device, or open a spare one
+ * @xprts: an enabled endpoint's contexts
+ * @device: the device's index
+ *
+ * Context: The progress lock.
+ * Return: the context, or ERR_PTR(-ENODEV).
+ */
+struct fidfd_xprt *fidfd_xprts_on_device(struct fidfd_xprt *xprts, u32 device)
+{
+	struct fidfd_xprt *xprt, *spare = NULL;
+
+	for (xprt = xprts; xprt; xprt = xprt->next) {
+		if (xprt->is_open && xprt->device == device)
+			return fidfd_xprt_if_usable(xprt);
+		if (!xprt->is_open && xprt->spare)
+			spare = xprt;
+	}
+	if (!spare)
+		return ERR_PTR(-ENODEV);
+	spare->device = device;
+	spare->evicted = false;
+	spare->cut = false;
+	spare->is_open = !spare->ops->open(spare);
+	return fidfd_xprt_if_usable(spare);
+}
+
+/**
+ * fidfd_xprts_at() - get the context on the device that has an address now
+ * @xprts: an enabled endpoint's contexts
+ * @local: the address
+ *
+ * Context: The progress lock.
+ * Return: the context; ERR_PTR(-ENETDOWN) if the address's port is down; or
+ *	ERR_PTR(-ENODEV).
+ */
+struct fidfd_xprt *fidfd_xprts_at(struct fidfd_xprt *xprts,
+				  const struct fidfd_addr *local)
+{
+	struct fidfd_port port;
+
+	if (fidfd_port_find(fidfd_xprt_net(xprts), local, NULL, &port))
+		return ERR_PTR(-ENODEV);
+	return port.down ? ERR_PTR(-ENETDOWN) :
+			   fidfd_xprts_on_device(xprts, port.device);
 }
 
 /**
@@ -226,9 +280,15 @@ struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
 {
 	struct fidfd_xprt *xprt;
 
-	for (xprt = xprts; xprt; xprt = xprt->next)
-		if (xprt->ops->reaches(xprt, from, to))
-			return fidfd_xprt_if_usable(xprt);
+	for (xprt = xprts; xprt; xprt = xprt->next) {
+		if (!xprt->ops->reaches(xprt, from, to))
+			continue;
+		/* The device may have gone and come back, with another index. */
+		if ((!xprt->is_open || xprt->spare) && xprt->ops->connect &&
+		    xprt->progress->domain->rails)
+			return fidfd_xprts_at(xprts, from);
+		return fidfd_xprt_if_usable(xprt);
+	}
 	return ERR_PTR(-ENETUNREACH);
 }
 
@@ -244,8 +304,12 @@ struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
 struct fidfd_xprt *fidfd_xprts_find(struct fidfd_xprt *xprts,
 				    const struct fidfd_path *request)
 {
+	const struct fidfd_rails *rails = xprts->progress->domain->rails;
 	struct fidfd_xprt *xprt;
 
+	if (request->device != FIDFD_DEVICE_NONE &&
+	    fidfd_rails_find(rails, &request->local))
+		return fidfd_xprts_on_device(xprts, request->device);
 	for (xprt = xprts; xprt; xprt = xprt->next)
 		if (xprt->ops == request->ops)
 			return fidfd_xprt_if_usable(xprt);

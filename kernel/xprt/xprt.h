@@ -61,6 +61,7 @@ struct fidfd_span {
  * @writable: after arrivals or completions: there may be room to send
  * @down: it has failed with path->error, and the device no longer uses its MRs.
  *	The path is freed on return.
+ * @unconfirmed: from ->unconfirmed(): the payload of one frame
  */
 struct fidfd_path_upcalls {
 	int (*up)(struct fidfd_path *path);
@@ -71,6 +72,7 @@ struct fidfd_path_upcalls {
 			const struct fidfd_offer *offer);
 	void (*writable)(struct fidfd_path *path);
 	void (*down)(struct fidfd_path *path);
+	void (*unconfirmed)(struct fidfd_path *path, void *payload, u32 len);
 };
 
 /**
@@ -79,11 +81,10 @@ struct fidfd_path_upcalls {
  * @create: allocates a transport context with only its ops set, or returns
  *	NULL. No lock.
  * @destroy: frees one that is not open. No lock.
- * @open: optional: takes hold of the device of xprt->progress->domain; -ENODEV
- *	if that has gone
+ * @open: optional: takes hold of xprt->device; -ENODEV if that has gone
  * @close: optional: undoes that, once every path is down
  * @trim: optional: frees the MRs and buffers that are cached and idle
- * @buffer_bytes: the memory of its send and receive buffers
+ * @buffer_bytes: optional: the memory of buffers that xprt->counts leaves out
  * @reaches: true if it is a way from our name, which may be all zero, to a peer
  * @bind: set by a transport that uses a device, like the next two: reserves
  *	@addr there, and fills in a port of zero. With a @domain, the address
@@ -93,25 +94,31 @@ struct fidfd_path_upcalls {
  * @unbind: frees a binding. No upcall is running once it returns. No lock.
  * @connect: starts a path, or returns NULL for want of memory. @from may be all
  *	zero. The path ends in ->down(), whatever goes wrong.
- * @accept: takes a listener's request, which then ends in ->down() as well
+ * @accept: takes a listener's request, which then ends in ->down() as well. With
+ *	FIDFD_WIRE_REPLAY, the answer has path->ticket.
  * @reject: refuses a request and frees it. No lock.
  * @answered: true once the peer has accepted, even before ->up() is called
  * @disconnect: fails the path. ->down() follows, never from within this call.
  * @probe: optional: checks now that the peer is still there
- * @tick: once for each fidfd_tick(): probes a silent peer, frees idle buffers
+ * @tick: once for each fidfd_tick(): frees idle buffers. Probes a silent peer if a
+ *	frame is unconfirmed, or if the user says that it has @watched for it.
+ * @unconfirmed: set by a transport that can lose frames: during ->down(), shows
+ *	the user those that the peer may lack, oldest first
  * @get_frame: sends the open frame and opens another. Returns where its payload
  *	begins, or NULL until a later ->writable().
  * @flush: sends the open frame. Committed records may wait until this is called.
  * @offer: optional: shows a message to the peer's user here and now, if that would
  *	overtake no frame. True if it was taken; otherwise it must go in a frame.
  *	@len is for the count of bytes.
- * @drained: true if no frame is open, and none that is signalled is in flight
+ * @drained: true if no frame is open or asked for, and none that is signalled is
+ *	in flight
  * @mr_export: pins the start of @span, and lets the peer move it. Fails like
  *	fidfd_chunk_pin(); with -EINPROGRESS if the caller is to try again after
  *	->writable(); or with -ENOBUFS if no MR is to be had.
  * @mr_transfer: moves the start of @span to or from what the peer has exported, and
  *	cuts its length to that. Returns NULL if that is done, or else an MR whose
- *	->done() follows unless the path fails. Fails like @mr_export.
+ *	->done() follows unless the path fails. Fails like @mr_export. See also
+ *	fidfd_path_confirms_writes().
  * @mr_put: releases an MR. False if the device still uses it: try again after
  *	mr->done().
  * @datagram: set by a datagram transport, in place of @connect to @mr_put
@@ -144,7 +151,8 @@ struct fidfd_xprt_ops {
 	bool (*answered)(struct fidfd_path *path);
 	void (*disconnect)(struct fidfd_path *path, int err);
 	void (*probe)(struct fidfd_path *path);
-	void (*tick)(struct fidfd_path *path);
+	void (*tick)(struct fidfd_path *path, bool watched);
+	void (*unconfirmed)(struct fidfd_path *path);
 
 	void *(*get_frame)(struct fidfd_path *path);
 	void (*flush)(struct fidfd_path *path);
@@ -175,6 +183,10 @@ extern const struct fidfd_xprt_ops fidfd_ud_xprt;
  * @work_requests: posted to the device's send and receive queues
  * @registrations: of those, the ones that register an MR
  * @interrupts: calls of a device CQ's handler, which has no lock
+ * @failovers: the user's: paths that have replaced a failed one
+ * @replayed: the user's: frames that it has sent again
+ * @buffers: the frame buffers of RC paths; needs no lock
+ * @extra_buffers: of those, the ones beyond what each path may always have
  */
 struct fidfd_xprt_counts {
 	u64 local_bytes;
@@ -183,6 +195,10 @@ struct fidfd_xprt_counts {
 	u64 work_requests;
 	u64 registrations;
 	atomic64_t interrupts;
+	u64 failovers;
+	u64 replayed;
+	atomic_t buffers;
+	u32 extra_buffers;
 };
 
 /**
@@ -193,17 +209,20 @@ struct fidfd_xprt_counts {
  * @upcalls: its paths' user. The user sets this and the next seven before ->open().
  * @owner: the user's
  * @progress: its lock and its work
- * @evict: the device is going, so close the context soon. Called once, under a
- *	spinlock and without the progress lock.
+ * @notify: @evicted or @port_changed has been set. Called under a spinlock, and
+ *	without the progress lock.
  * @counts: shared by the endpoint's contexts
  * @tos: IP traffic class, or -1 for the site's default
  * @cpu: where completions should arrive, unless @progress asks for a CPU
- * @one_path: it will never have a second path
+ * @one_path: it will seldom have a second path
+ * @spare: it is opened on demand, on the device of some rail
+ * @device: index of its device, or FIDFD_DEVICE_NONE
  * @paths: the user's count of its paths
  * @attachment: its hold on a device, from ->open() on; NULL if it uses none
  * @is_open: between ->open() and ->close()
- * @evicted: @evict has been called; set without the lock
+ * @evicted: the device is going, so close the context soon; set without the lock
  * @cut: the user's: it has acted on that
+ * @port_changed: a port has gone down or come up; likewise set, and the user clears it
  */
 struct fidfd_xprt {
 	const struct fidfd_xprt_ops *ops;
@@ -211,16 +230,19 @@ struct fidfd_xprt {
 	const struct fidfd_path_upcalls *upcalls;
 	void *owner;
 	struct fidfd_progress *progress;
-	void (*evict)(struct fidfd_xprt *xprt);
+	void (*notify)(struct fidfd_xprt *xprt);
 	struct fidfd_xprt_counts *counts;
 	int tos;
 	u32 cpu;
 	bool one_path;
+	bool spare;
+	u32 device;
 	u32 paths;
 	struct fidfd_attachment *attachment;
 	bool is_open;
 	bool evicted;
 	bool cut;
+	bool port_changed;
 };
 
 enum fidfd_path_state {
@@ -237,6 +259,7 @@ enum fidfd_path_state {
  * @len: bytes in it, the header included
  * @signalled: ->writable() is to follow when it is complete
  * @urgent: see fidfd_path_urge()
+ * @asks: see fidfd_path_ask()
  * @corked_len: of its bytes, those that may wait for more
  * @corked: and how many records they hold
  * @bare: how to send it as a bare frame
@@ -250,6 +273,7 @@ struct fidfd_open_frame {
 	u32 len;
 	bool signalled;
 	bool urgent;
+	bool asks;
 	u32 corked_len;
 	u32 corked;
 	struct {
@@ -261,6 +285,19 @@ struct fidfd_open_frame {
 };
 
 /**
+ * struct fidfd_path_numbers - a path's counts of the frames that have records
+ * @sent: those that it has sent, and so the number of the open one
+ * @confirmed: of those, the ones that the peer's module has or, without
+ *	FIDFD_WIRE_REPLAY, that the device has completed
+ * @taken: those that it has given to its user
+ */
+struct fidfd_path_numbers {
+	u32 sent;
+	u32 confirmed;
+	u32 taken;
+};
+
+/**
  * struct fidfd_path - one reliable way to one peer
  * @ops: its transport
  * @xprt: NULL while it is a request that nobody has taken
@@ -268,17 +305,22 @@ struct fidfd_open_frame {
  * @state: how far it has come
  * @error: why it is down, a negative errno
  * @established: it is or was up
+ * @accepted: we have accepted it, and the peer may have seen it come up
+ * @replay: it has FIDFD_WIRE_REPLAY; the user sets this in ->up()
+ * @held: the user's: while it is set, ->get_frame() opens no frame
  * @local_acks: a frame's completion does not show that the peer has it (iWARP)
  * @lossless: what is committed now reaches the peer; cleared without the lock
  * @can_bare: it can send bare frames
  * @open: the frame being filled
  * @frames_sent: also the number that @open will have
  * @frames_done: of those, known to be complete
+ * @numbers: see there
  * @mrs: MRs that it has in use
  * @silent_ticks: since the last sign of the peer, or since connecting began
  * @idle_ticks: since the last frame with a payload
  * @connect_ticks: that connecting may take; the user may change it
  * @pdata: our private data until it is sent, then the peer's if there was any
+ * @ticket: the one in the acceptance, with FIDFD_WIRE_REPLAY
  * @device: index of the device that a request arrived on, or FIDFD_DEVICE_NONE
  * @local: our address; from ->up() on, with the port that a connect came from
  * @peer: the peer's name
@@ -292,17 +334,22 @@ struct fidfd_path {
 	enum fidfd_path_state state;
 	int error;
 	bool established;
+	bool accepted;
+	bool replay;
+	bool held;
 	bool local_acks;
 	bool lossless;
 	bool can_bare;
 	struct fidfd_open_frame open;
 	u32 frames_sent;
 	u32 frames_done;
+	struct fidfd_path_numbers numbers;
 	u32 mrs;
 	u32 silent_ticks;
 	u32 idle_ticks;
 	u32 connect_ticks;
 	struct fidfd_private_data pdata;
+	struct fidfd_wire_ticket ticket;
 	u32 device;
 	struct fidfd_addr local;
 	struct fidfd_addr peer;
@@ -338,12 +385,9 @@ struct fidfd_xprt *fidfd_xprts_choose(struct fidfd_xprt *xprts,
 				      const struct fidfd_addr *to);
 struct fidfd_xprt *fidfd_xprts_find(struct fidfd_xprt *xprts,
 				    const struct fidfd_path *request);
-
-/* Only the first is sure to stay open until all are closed. */
-static inline bool fidfd_xprts_are_open(const struct fidfd_xprt *xprts)
-{
-	return xprts->is_open;
-}
+struct fidfd_xprt *fidfd_xprts_on_device(struct fidfd_xprt *xprts, u32 device);
+struct fidfd_xprt *fidfd_xprts_at(struct fidfd_xprt *xprts,
+				  const struct fidfd_addr *local);
 
 static inline struct net *fidfd_xprt_net(const struct fidfd_xprt *xprt)
 {
@@ -352,11 +396,21 @@ static inline struct net *fidfd_xprt_net(const struct fidfd_xprt *xprt)
 
 void fidfd_private_data_stamp(struct fidfd_private_data *pdata, u8 min, u8 max);
 int fidfd_reject_errno(u8 reason);
-unsigned long fidfd_tick(void);
-unsigned int fidfd_peer_timeout(void);
+unsigned int fidfd_peer_timeout(const struct fidfd_domain *domain);
+
+/* The period of keepalives and time-outs, in jiffies. */
+static inline unsigned long fidfd_tick(const struct fidfd_domain *domain)
+{
+	return fidfd_peer_timeout(domain) * HZ / FIDFD_TIMEOUT_TICKS;
+}
 
 int fidfd_xprt_init(void);
 void fidfd_xprt_exit(void);
+
+static inline bool fidfd_has_replay(const struct fidfd_private_data *pdata)
+{
+	return le16_to_cpu(pdata->features) & FIDFD_WIRE_REPLAY;
+}
 
 /* Sequence numbers wrap. */
 static inline bool fidfd_seq_before(u32 a, u32 b)
@@ -405,6 +459,22 @@ static inline void fidfd_path_commit(struct fidfd_path *path, u32 len)
 static inline void fidfd_path_urge(struct fidfd_path *path)
 {
 	path->open.urgent = true;
+}
+
+/* The peer's module is to confirm the open frame at once. */
+static inline void fidfd_path_ask(struct fidfd_path *path)
+{
+	path->open.asks = path->replay;
+}
+
+/*
+ * True if the completion of a WRITE does not show that its bytes would outlast the
+ * path. The user must then follow the ->mr_transfer() with a record, in the open
+ * frame, and the MR is done once the peer has confirmed that.
+ */
+static inline bool fidfd_path_confirms_writes(const struct fidfd_path *path)
+{
+	return path->local_acks && path->replay;
 }
 
 /* The @len bytes just committed may wait while the device has other work. */

@@ -12,6 +12,7 @@
 #include "fabric/region.h"
 #include "fabric/tagged.h"
 #include "peer.h"
+#include "robust/wire.h"
 
 /* The limits of release 0.1.0 */
 #define RELEASED_MAX_MSG GiB
@@ -358,6 +359,17 @@ static void receive_the_rest(void)
 	expect_next_tagged(&node, 3, LONGEST);
 }
 
+static void inject_into_the_dark(void)
+{
+	send_one();
+	wire(WIRE_DARK);
+	inject_numbered(2, 1, 100);
+	expect_error(node.tx_cq, NULL, FI_ETIMEDOUT);
+	expect_no_completion(node.tx_cq);
+	CHECK_EQ(0, node_stat(&node, "failovers"));
+	wire("set");
+}
+
 enum exchange {
 	MESSAGES,
 	RMA,
@@ -367,6 +379,7 @@ enum exchange {
 	INJECTS_AND_CLOSE,
 	MISTAKES,
 	TOO_LONG,
+	DARK,
 };
 
 static const struct {
@@ -381,6 +394,7 @@ static const struct {
 	[INJECTS_AND_CLOSE] = { inject_and_close, receive_after_close },
 	[MISTAKES] = { make_mistakes, meet_mistakes },
 	[TOO_LONG] = { send_too_much, receive_the_rest },
+	[DARK] = { inject_into_the_dark, receive_one },
 };
 
 /* What one end is to do, and what it must find itself running on. */
@@ -527,6 +541,15 @@ TEST(what_is_too_long_for_a_released_node_fails_alone)
 	peer.exchange = TOO_LONG;
 	run_exchange(peer);
 	peer.type = FI_EP_RDM;
+	run_exchange(peer);
+}
+
+/* There is no replay, so what a dark link may have lost is reported. */
+TEST(a_lost_inject_to_a_released_node_is_reported)
+{
+	struct role peer = RELIABLE(FI_EP_RDM, RELEASED_NODE);
+
+	peer.exchange = DARK;
 	run_exchange(peer);
 }
 

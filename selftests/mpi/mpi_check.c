@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Usage: mpi_check [messages] [unexpected] [windows] [own-windows] [pairs]
- *                  [peers]
+ *                  [peers] [soak]
  *
  * Checks the results of MPI calls on two or more ranks. An MPI library that
  * cannot use fidfd may quietly use something else, so a check passes only if
@@ -9,6 +9,7 @@
  *
  * "pairs" prints the transport that carries each rank's messages to each other
  * rank, and "peers" prints what the fidfd command says of each rank's peers.
+ * "soak" goes on exchanging for as long as rank 0 finds the file SOAK_FILE.
  */
 #include <glob.h>
 #include <mpi.h>
@@ -29,6 +30,7 @@
 #define MANY_BLOCKS 300
 #define BLOCK_WORDS (8192 / 8)
 #define PAIR_BYTES 4096
+#define SOAK_FILE "/tmp/fidfd-soak"
 
 #define expect(condition) ((condition) ? (void)0 : fail(__LINE__, #condition))
 
@@ -539,6 +541,26 @@ static void introduce(void)
 	       (unsigned long long)limit.rlim_cur / 1024);
 }
 
+static void soak(void)
+{
+	int more = true;
+
+	for (long round = 0; more; round++) {
+		long sum;
+
+		check_sizes();
+		check_tags_in_reverse();
+		MPI_Allreduce(&round, &sum, 1, MPI_LONG, MPI_SUM, WORLD);
+		expect(sum == round * ranks);
+		if (!rank && round == 1)
+			puts("soaking");
+		more = !access(SOAK_FILE, F_OK);
+		MPI_Bcast(&more, 1, MPI_INT, 0, WORLD);
+	}
+	printf("rank %d has had %lu failovers\n", rank,
+	       fidfd_count("fidfd-failovers"));
+}
+
 int main(int argc, char **argv)
 {
 	static char line[BUFSIZ]; /* or MPICH mixes the ranks' lines */
@@ -568,6 +590,8 @@ int main(int argc, char **argv)
 			print_pairs();
 		else if (!strcmp(argv[i], "peers"))
 			print_peers();
+		else if (!strcmp(argv[i], "soak"))
+			soak();
 		else
 			fail(__LINE__, "the name of a group of checks");
 	}

@@ -8,7 +8,7 @@ $(HUGE_TEST): $(call helpers,selftests/fabric) | lib
 $(filter-out $(HUGE_TEST), \
 	$(filter $(O)/selftests/robust/% $(O)/selftests/stress/%,$(TEST_PROGRAMS))): \
 	$(call helpers,selftests/robust) $(O)/selftests/uapi/raw.o
-$(O)/selftests/robust/hardware_test: | tools
+$(addprefix $(O)/selftests/robust/,failover_test hardware_test): | tools
 $(O)/selftests/stress/node_test: $(O)/selftests/fabric/fusefile.o
 $(O)/selftests/stress/failnth_test: private LDFLAGS += -Wl,--wrap=ioctl
 

@@ -129,6 +129,8 @@ static void flow_event(struct flow *flow, const struct fidfd_event *event)
 	} else {
 		CHECK(flow->linked);
 		flow->linked = false;
+		if (flow->stays && !event->error && !event->value)
+			return;
 		flow_fail(flow,
 			  event->error	       ?:
 				  event->value ?:
@@ -218,6 +220,27 @@ void flow_start(struct flow *flow, enum flow_op op, uint32_t len)
 	flow_transmit(flow, slot, op, len);
 }
 
+bool flow_inject(struct flow *flow, uint32_t len)
+{
+	uint8_t buf[4 * KiB];
+	struct fidfd_op op = {
+		.flags = FIDFD_OP_INJECT | FIDFD_OP_SILENT | FIDFD_OP_DATA,
+		.buf = { PTR(buf), len },
+		.data = flow->sent << 32 | len,
+	};
+	long result;
+
+	pattern_fill(buf, len, op.data);
+	result = post(flow->ep, &op, 1);
+	flow->sent += result == 1;
+	return result != -EAGAIN && flow_called(flow, result, "injecting");
+}
+
+uint64_t flow_counter(const struct flow *flow, int slot)
+{
+	return *(const uint64_t *)(flow->memory + slot * AREA);
+}
+
 static void flow_transmitted(struct flow *flow, struct flow_slot *slot)
 {
 	flow->bytes += slot->len;
@@ -241,6 +264,7 @@ static void flow_received(struct flow *flow, const struct flow_slot *slot,
 		CHECK_EQ(slot->number, cqe->data >> 32);
 	CHECK_EQ((uint32_t)cqe->data, cqe->len);
 	CHECK(pattern_matches(slot->buf, cqe->len, cqe->data));
+	flow->received++;
 }
 
 static void flow_complete(struct flow *flow, const struct fidfd_cqe *cqe)
@@ -254,6 +278,8 @@ static void flow_complete(struct flow *flow, const struct fidfd_cqe *cqe)
 	slot->context = 0;
 	flow->failed += !!cqe->error;
 	flow->done += !cqe->error;
+	if (cqe->error == ECANCELED && rx && flow->stays)
+		return;
 	if (cqe->error)
 		flow_fail(flow, cqe->error, rx ? "a receive" : "a transmit");
 	else if (rx)

@@ -46,12 +46,14 @@ struct flow_slot {
  * @max_len: bytes in one of them
  * @goal: it starts operations by itself until @bytes has reached this
  * @may_fail: errors are noted in @error, and do not end the test
+ * @stays: its peer may close in order, which cancels the receives that are left
  * @up: it may transmit
  * @linked: a connection has been asked for, and has not yet ended
  * @error: the first error, after which it starts nothing
  * @contexts: operations accepted
  * @sent: messages accepted
  * @posted: receives accepted
+ * @received: of those, the ones that have succeeded
  * @done: operations that have succeeded
  * @failed: and that have not
  * @bytes: moved by its own transmits
@@ -73,12 +75,14 @@ struct flow {
 	uint32_t max_len;
 	uint64_t goal;
 	bool may_fail;
+	bool stays;
 	bool up;
 	bool linked;
 	int error;
 	uint64_t contexts;
 	uint64_t sent;
 	uint64_t posted;
+	uint64_t received;
 	uint64_t done;
 	uint64_t failed;
 	uint64_t bytes;
@@ -92,6 +96,9 @@ void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
 void flow_listen(struct flow *flow); /* for MSG; RDM always does */
 void flow_connect(struct flow *flow, const struct fidfd_addr *peer);
 void flow_start(struct flow *flow, enum flow_op op, uint32_t len);
+bool flow_inject(struct flow *flow, uint32_t len); /* with no completion */
+uint64_t flow_counter(const struct flow *flow,
+		      int slot); /* of the peer's adds */
 bool flow_busy(const struct flow *flow); /* a transmit is outstanding */
 
 /* Waits up to @timeout_ms for any of the flows, and serves them all. */

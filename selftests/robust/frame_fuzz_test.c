@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * A rogue peer talks at random to an endpoint that posts at random. Whatever it
- * says, each operation there ends once, and no byte changes that it was not given.
+ * A rogue peer talks at random to an endpoint that posts at random, and now and then
+ * resumes on a new path. Whatever it says, each operation there ends once, and no
+ * byte changes that it was not given.
  */
 #include "dice.h"
 #include "guest.h"
@@ -25,7 +26,7 @@ static struct fidfd_addr rogue_name;
 static struct flow victim;
 static uint8_t *memory;
 static bool outstanding[OUTSTANDING];
-static unsigned long frames, mutated, connections, completions;
+static unsigned long frames, mutated, connections, completions, resumed;
 
 static uint8_t *part(int which)
 {
@@ -131,7 +132,7 @@ static void spoil(struct frame *frame)
 		break;
 	case 3 ... 5:
 		if (frame_room(frame) >= 32)
-			frame_add(frame, FIDFD_REC_MORE + below(10), below(5),
+			frame_add(frame, FIDFD_REC_MORE + below(13), below(5),
 				  below(8), 8 + 8 * below(3));
 		break;
 	case 6:
@@ -152,6 +153,8 @@ static bool connect_rogue(bool rdm)
 	if (!one_in(3))
 		pdata.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;
 	script_reset(pdata.features, rdm);
+	if (pdata.features && !one_in(4))
+		rogue_ask_for_ticket(&pdata, rogue_name.port);
 	if (one_in(6))
 		mutate(&pdata,
 		       offsetof(struct fidfd_private_data, data) + pdata.len);
@@ -180,12 +183,37 @@ static bool may_go_bare(const struct frame *frame)
 				   ((const struct fidfd_rec_op *)rec)->size;
 }
 
+/* Frames whose credit has not come back may never have been parsed. */
+static void count_frames(void)
+{
+	if (rogue.seq > rogue.peak - rogue.credits)
+		frames += rogue.seq - (rogue.peak - rogue.credits);
+}
+
+/* A request may be signed nonsense. One that is not signed must be refused. */
+static void resume(void)
+{
+	struct fidfd_private_data pdata = rogue_resume_pdata(&rogue), good;
+
+	if (one_in(4)) {
+		mutate(pdata.data, sizeof(struct fidfd_resume_private_data));
+		if (!one_in(3))
+			rogue_sign(&rogue, &pdata);
+	}
+	good = pdata;
+	rogue_sign(&rogue, &good);
+	count_frames();
+	if (!rogue_resume(&rogue, &victim.name, &pdata))
+		return;
+	CHECK(!memcmp(&good, &pdata, sizeof(good)));
+	resumed++;
+}
+
 static void talk(unsigned long most, unsigned int odds)
 {
 	struct frame frame;
 
-	while (rogue.seq < most &&
-	       rogue_begin(&rogue, &frame, 10 * quiet_ms())) {
+	while (most-- && rogue_begin(&rogue, &frame, 10 * quiet_ms())) {
 		uint32_t slot = below(OUTSTANDING);
 
 		do {
@@ -204,17 +232,21 @@ static void talk(unsigned long most, unsigned int odds)
 			post_something(slot);
 		if (one_in(4))
 			take_completions();
+		if (rogue.ticket.wire.id && one_in(odds / 2))
+			resume();
 	}
-	/* Frames whose credit has not come back may never have been parsed. */
-	if (rogue.seq > rogue.peak - rogue.credits)
-		frames += rogue.seq - (rogue.peak - rogue.credits);
+	count_frames();
 }
 
 static void one_connection(unsigned long most, unsigned int odds)
 {
 	bool rdm = connections++ % 2;
+	struct raw_node node;
 
-	flow_open(&victim, test_env("ADDR"), rdm, 1);
+	/* A spoilt request may leave the module nowhere to ask whether we are gone. */
+	raw_node_open_railed(&node, test_env("ADDR"), NULL,
+			     slowdown() > 1 ? 10 : 2);
+	flow_open_on(&victim, &node, rdm, 1);
 	victim.may_fail = true;
 	/* The flow only makes the connection: it is to post nothing itself. */
 	victim.error = ECANCELED;
@@ -250,7 +282,54 @@ TEST_SIZED(random_frames_hurt_nobody)
 	printf("# %lu frames, %lu of them spoilt, on %lu connections\n", frames,
 	       mutated, connections);
 	printf("# %lu operations succeeded all the same\n", completions);
+	printf("# %lu times it resumed\n", resumed);
 	EXPECT_GT(completions, frames / 100);
+	/* On iWARP the module sees the QP go, and is refused before we have asked. */
+	if (rogue_has_immediates())
+		EXPECT_GT(resumed, 0);
+}
+
+static bool is_accepted(struct rogue *from,
+			const struct fidfd_private_data *pdata)
+{
+	struct fidfd_addr at = victim.name;
+	bool accepted;
+
+	at.port = rogue.ticket.wire.resume_port;
+	rogue_call(from, &at, pdata);
+	accepted = rogue_answered(from);
+	rogue_disconnect(from);
+	return accepted;
+}
+
+TEST_F(guest, only_the_peer_can_resume)
+{
+	struct fidfd_private_data pdata = rogue_pdata(false, 0), overheard;
+	struct rogue thief = {};
+
+	rogue.received = NULL;
+	rogue_ask_for_ticket(&pdata, 0);
+	flow_open(&victim, test_env("ADDR"), false, 1);
+	flow_listen(&victim);
+	rogue_call(&rogue, &victim.name, &pdata);
+	FLOWS_UNTIL(&victim, 1, victim.linked);
+	ASSERT_TRUE(rogue_answered(&rogue));
+	FLOWS_UNTIL(&victim, 1, victim.up);
+
+	overheard = rogue_resume_pdata(&rogue);
+	ASSERT_TRUE(rogue_resume(&rogue, &victim.name, &overheard));
+	WAIT_UNTIL(fdinfo_value(0, victim.ep, "fidfd-failovers") == 1);
+	EXPECT_FALSE(is_accepted(&thief, &overheard));
+	for (size_t byte = 0; byte < overheard.len; byte += 4) {
+		pdata = rogue_resume_pdata(&rogue);
+		pdata.data[byte] ^= 1;
+		EXPECT_FALSE(is_accepted(&thief, &pdata));
+	}
+
+	rogue_poll(&rogue, quiet_ms());
+	EXPECT_TRUE(rogue.up);
+	flows_step(&victim, 1, 0);
+	EXPECT_EQ(1, fdinfo_value(0, victim.ep, "fidfd-failovers"));
 }
 
 TEST_HARNESS_MAIN

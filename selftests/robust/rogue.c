@@ -156,12 +156,35 @@ void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
 	CHECK(!rdma_connect(rogue->id, &param));
 }
 
-bool rogue_answered(struct rogue *rogue)
+static void rogue_take_ticket(struct rogue *rogue,
+			      const struct fidfd_acceptance *answer)
+{
+	struct rogue_ticket *ticket = &rogue->ticket;
+	struct frame *kept = ticket->kept;
+
+	*ticket = (struct rogue_ticket){
+		.features = answer->pdata.features,
+		.kept = kept ?: buffer_alloc(ROGUE_KEPT * sizeof(*kept)),
+	};
+	if (ticket->features & FIDFD_WIRE_REPLAY)
+		ticket->wire = answer->ticket;
+}
+
+/* On iWARP, the side that accepts has no credit until it is sent some. */
+static void rogue_greet(struct rogue *rogue)
 {
 	static const struct frame first = {
 		.hdr.credits = FIDFD_MIN_BUFFERS,
 		.len = sizeof(first.hdr),
 	};
+
+	if (rogue->up &&
+	    rogue->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
+		rogue_send(rogue, &first);
+}
+
+bool rogue_answered(struct rogue *rogue)
+{
 	struct rdma_cm_event *event = rogue_next_event(rogue->events);
 	const struct fidfd_private_data *pdata = event->param.conn.private_data;
 	struct fidfd_rdm_private_data rdm = {
@@ -176,12 +199,131 @@ bool rogue_answered(struct rogue *rogue)
 			memcpy(&rdm, pdata->data, sizeof(rdm));
 		rogue->count = rdm.count;
 		rogue->bytes = rdm.bytes;
+		rogue_take_ticket(rogue, (const void *)pdata);
 	}
 	rdma_ack_cm_event(event);
-	/* There, the side that accepts has no credit until it is sent some. */
-	if (rogue->up &&
-	    rogue->id->verbs->device->transport_type == IBV_TRANSPORT_IWARP)
-		rogue_send(rogue, &first);
+	rogue_greet(rogue);
+	return rogue->up;
+}
+
+void rogue_ask_for_ticket(struct fidfd_private_data *pdata, uint16_t port)
+{
+	pdata->features |= FIDFD_WIRE_REPLAY;
+	if (pdata->code == FIDFD_SERVICE_MSG)
+		pdata->uid = port;
+	else
+		((struct fidfd_rdm_private_data *)pdata->data)->resume_port =
+			port;
+}
+
+static void sip_rounds(uint64_t v[4], int rounds)
+{
+	static const int turns[2][2] = { { 13, 16 }, { 17, 21 } };
+
+	for (int half = 0; half < 2 * rounds; half++) {
+		uint64_t *a = &v[half % 2 * 2], *c = &v[2 - half % 2 * 2];
+		const int *turn = turns[half % 2];
+
+		*a += v[1];
+		*c += v[3];
+		v[1] = (v[1] << turn[0] | v[1] >> (64 - turn[0])) ^ *a;
+		v[3] = (v[3] << turn[1] | v[3] >> (64 - turn[1])) ^ *c;
+		*a = *a << 32 | *a >> 32;
+	}
+}
+
+/* SipHash-2-4 of the three words before the proof. */
+void rogue_sign(const struct rogue *rogue, struct fidfd_private_data *pdata)
+{
+	const __le64 *key = rogue->ticket.wire.key;
+	uint64_t v[4] = { key[0] ^ 0x736f6d6570736575,
+			  key[1] ^ 0x646f72616e646f6d,
+			  key[0] ^ 0x6c7967656e657261,
+			  key[1] ^ 0x7465646279746573 };
+	uint64_t words[4] = { [3] = 24ULL << 56 }, proof;
+
+	memcpy(words, pdata->data, 24);
+	for (int i = 0; i < 4; i++) {
+		v[3] ^= words[i];
+		sip_rounds(v, 2);
+		v[0] ^= words[i];
+	}
+	v[2] ^= 0xff;
+	sip_rounds(v, 4);
+	proof = v[0] ^ v[1] ^ v[2] ^ v[3];
+	memcpy(pdata->data + 24, &proof, sizeof(proof));
+}
+
+struct fidfd_private_data rogue_resume_pdata(struct rogue *rogue)
+{
+	struct fidfd_private_data pdata = rogue_pdata(false, 0);
+	const struct fidfd_resume_private_data resume = {
+		.id = rogue->ticket.wire.id,
+		.requests = ++rogue->ticket.requests,
+		.taken = rogue->ticket.taken,
+	};
+
+	pdata.code = FIDFD_SERVICE_RESUME;
+	pdata.features = rogue->ticket.features;
+	pdata.len = sizeof(resume);
+	memcpy(pdata.data, &resume, sizeof(resume));
+	rogue_sign(rogue, &pdata);
+	return pdata;
+}
+
+/* Returns how many of our frames the module has taken, if it has accepted. */
+static uint32_t rogue_await_resumption(struct rogue *rogue)
+{
+	struct rdma_cm_event *event = rogue_next_event(rogue->events);
+	struct fidfd_resume_private_data resume = {};
+	struct fidfd_private_data answer, signed_again;
+
+	rogue->up = event->event == RDMA_CM_EVENT_ESTABLISHED;
+	if (rogue->up) {
+		memcpy(&answer, event->param.conn.private_data, sizeof(answer));
+		memcpy(&resume, answer.data, sizeof(resume));
+		signed_again = answer;
+		rogue_sign(rogue, &signed_again);
+		CHECK(!memcmp(&answer, &signed_again, sizeof(answer)));
+	}
+	rdma_ack_cm_event(event);
+	rogue_greet(rogue);
+	return resume.taken;
+}
+
+bool rogue_resume(struct rogue *rogue, const struct fidfd_addr *name,
+		  const struct fidfd_private_data *pdata)
+{
+	struct rdma_event_channel *old_events = rogue->events;
+	struct rogue_ticket *ticket = &rogue->ticket;
+	uint32_t count = rogue->count, bytes = rogue->bytes,
+		 sent = ticket->sent;
+	struct rdma_cm_id *old = rogue->id;
+	struct fidfd_addr at = *name;
+	struct frame frame;
+	struct ibv_wc wc;
+
+	rdma_destroy_qp(old);
+	while (ibv_poll_cq(rogue->cq, 1, &wc) > 0)
+		;
+	at.port = ticket->wire.resume_port;
+	rogue->events = NULL;
+	rogue_call(rogue, &at, pdata);
+	rogue->count = count;
+	rogue->bytes = bytes;
+	ticket->sent = rogue_await_resumption(rogue);
+	CHECK(!rdma_destroy_id(old));
+	rdma_destroy_event_channel(old_events);
+
+	while (ticket->sent < sent &&
+	       rogue_begin(rogue, &frame, patience_ms())) {
+		const struct frame *kept =
+			&ticket->kept[ticket->sent % ROGUE_KEPT];
+
+		memcpy(frame.records, kept->records, sizeof(frame.records));
+		frame.len = kept->len;
+		rogue_send(rogue, &frame);
+	}
 	return rogue->up;
 }
 
@@ -227,6 +369,8 @@ static void rogue_record(struct rogue *rogue, const struct fidfd_rec *rec)
 {
 	const struct fidfd_rec_credit *credit = (const void *)rec;
 
+	if (rec->type == FIDFD_REC_PAD && rogue->ticket.wire.id)
+		return;
 	CHECK(rec->type >= FIDFD_REC_SEND && rec->type <= FIDFD_REC_RESUME);
 	check_leaks(rec);
 	if (rec->type == FIDFD_REC_CREDIT) {
@@ -241,7 +385,11 @@ static void rogue_frame(struct rogue *rogue, const struct frame *frame,
 			uint32_t len)
 {
 	CHECK(len >= sizeof(frame->hdr) && !(len % FIDFD_RECORD_ALIGN));
-	CHECK_EQ(rogue->peer_seq++, frame->hdr.seq);
+	if (!rogue->ticket.wire.id)
+		CHECK_EQ(rogue->peer_seq, frame->hdr.seq);
+	rogue->peer_seq++;
+	rogue->taken += len > sizeof(frame->hdr);
+	rogue->ticket.taken += len > sizeof(frame->hdr);
 	rogue->credits += frame->hdr.credits;
 	if (rogue->credits > rogue->peak)
 		rogue->peak = rogue->credits;
@@ -268,7 +416,8 @@ static uint32_t rogue_clothe(struct rogue *rogue, struct frame *frame,
 				       (FIDFD_REC_F_TAGGED | FIDFD_REC_F_DATA));
 	CHECK(len >= words && BARE_OFFSET + len <= FIDFD_FRAME_SIZE);
 	CHECK_EQ(FIDFD_REC_F_EAGER, bare.record_flags & ~FIDFD_BARE_FLAGS);
-	CHECK_EQ(rogue->peer_seq & 0xff, bare.seq);
+	if (!rogue->ticket.wire.id)
+		CHECK_EQ(rogue->peer_seq & 0xff, bare.seq);
 	memmove(op + 1, frame, len);
 	memset((void *)(op + 1) + len, 0, -len & 7);
 	frame->hdr = (struct fidfd_frame_hdr){ bare.credits, bare.flags,
@@ -334,7 +483,10 @@ bool rogue_begin(struct rogue *rogue, struct frame *frame, int timeout_ms)
 	while (rogue->up && (rogue->credits < 2 || rogue->sending == SENDS))
 		if (!rogue_poll(rogue, timeout_ms))
 			return false;
-	frame->hdr = (struct fidfd_frame_hdr){ rogue->owed, 0, rogue->seq };
+	frame->hdr = (struct fidfd_frame_hdr){ rogue->owed, 0,
+					       rogue->ticket.wire.id ?
+						       rogue->taken :
+						       rogue->seq };
 	frame->len = sizeof(frame->hdr);
 	frame->bare = false;
 	rogue->owed = 0;
@@ -377,6 +529,8 @@ void rogue_send(struct rogue *rogue, const struct frame *frame)
 	while (rogue->up && rogue->sending == SENDS)
 		CHECK(rogue_poll(rogue, patience_ms()));
 	memcpy(copy, frame, frame->len);
+	if (rogue->ticket.wire.id && frame->len > sizeof(frame->hdr))
+		rogue->ticket.kept[rogue->ticket.sent++ % ROGUE_KEPT] = *frame;
 	rogue_post(rogue, &wr, sge);
 	rogue->seq++;
 	rogue->credits -= !!rogue->credits;

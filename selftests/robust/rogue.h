@@ -27,6 +27,26 @@ struct frame {
 	bool bare; /* the header and the first struct fidfd_rec_op stay behind */
 };
 
+#define ROGUE_KEPT (2 * FIDFD_MAX_BUFFERS)
+
+/**
+ * struct rogue_ticket - what outlasts a path, if there is FIDFD_WIRE_REPLAY
+ * @wire: from the acceptance; its id is 0 if there was none
+ * @features: likewise
+ * @requests: to resume, that it has made
+ * @taken: frames with records, over all paths
+ * @sent: likewise
+ * @kept: the last ROGUE_KEPT of those
+ */
+struct rogue_ticket {
+	struct fidfd_wire_ticket wire;
+	uint16_t features;
+	uint32_t requests;
+	uint32_t taken;
+	uint32_t sent;
+	struct frame *kept;
+};
+
 /**
  * struct rogue - the peer
  * @events: of @id
@@ -36,11 +56,13 @@ struct frame {
  * @buffers: frames to receive in, then frames to send from
  * @memory: ROGUE_MEMORY bytes that it may offer
  * @received: gets each record of the module's, unless it is NULL
+ * @ticket: see there
  * @up: connected
  * @status: the first failure of a work request
  * @sending: work requests that have not completed
  * @seq: frames sent
  * @peer_seq: frames received
+ * @taken: of those, the ones with records
  * @bare_frames: of those, the ones that were bare
  * @credits: the module's buffers that it may fill
  * @peak: the most of those that it has had
@@ -56,11 +78,13 @@ struct rogue {
 	struct ibv_mr *buffers;
 	struct ibv_mr *memory;
 	void (*received)(struct rogue *rogue, const struct fidfd_rec *rec);
+	struct rogue_ticket ticket;
 	bool up;
 	enum ibv_wc_status status;
 	uint32_t sending;
 	uint32_t seq;
 	uint32_t peer_seq;
+	uint32_t taken;
 	uint32_t bare_frames;
 	uint32_t credits;
 	uint32_t peak;
@@ -89,6 +113,17 @@ void rogue_call(struct rogue *rogue, const struct fidfd_addr *name,
 bool rogue_answered(struct rogue *rogue); /* waits; false if refused */
 void rogue_connect(struct rogue *rogue, struct flow *flow); /* which listens */
 void rogue_disconnect(struct rogue *rogue);
+
+/* Asks for FIDFD_WIRE_REPLAY. The module is to ask at @port, in network order. */
+void rogue_ask_for_ticket(struct fidfd_private_data *pdata, uint16_t port);
+
+/* A good request to resume. If its data is changed, it can be signed again. */
+struct fidfd_private_data rogue_resume_pdata(struct rogue *rogue);
+void rogue_sign(const struct rogue *rogue, struct fidfd_private_data *pdata);
+
+/* Drops its QP without a word, asks, and sends again what the module lacks. */
+bool rogue_resume(struct rogue *rogue, const struct fidfd_addr *name,
+		  const struct fidfd_private_data *pdata);
 
 /* Takes in what has come. False if nothing did within the time. */
 bool rogue_poll(struct rogue *rogue, int timeout_ms);

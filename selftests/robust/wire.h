@@ -10,6 +10,11 @@
 /* The two ends that "wire add" makes */
 #define WIRE_ADDR_A "203.0.113.129"
 #define WIRE_ADDR_B "203.0.113.130"
+/* and those of "wire -2 add" */
+#define WIRE_ADDR_C "203.0.113.193"
+#define WIRE_ADDR_D "203.0.113.194"
+
+#define WIRE_DARK "set loss 100%%"
 
 #define wire(...) CHECK_EQ(0, shell("wire " __VA_ARGS__))
 

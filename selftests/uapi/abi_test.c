@@ -167,6 +167,15 @@ TEST_F(abi, short_struct_is_invalid)
 	}
 }
 
+TEST(a_struct_that_has_grown_is_taken_at_its_released_size)
+{
+	struct fidfd_domain_create cmd = { .flags = FIDFD_DOMAIN_LOCAL,
+					   .device = FIDFD_DEVICE_NONE,
+					   .rail_count = UINT32_MAX };
+
+	EXPECT_LE(0, call(fabric_open(), FIDFD_DOMAIN_CREATE, &cmd, 24));
+}
+
 TEST_F(abi, nonzero_excess_is_too_big)
 {
 	for (struct target t = {}; next_target(&t);) {

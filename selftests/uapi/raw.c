@@ -97,8 +97,27 @@ void raw_node_open_as(struct raw_node *node, const char *ipv4, bool local)
 {
 	node->addr = ipv4_addr(ipv4);
 	node->local = local;
+	node->railed = false;
 	node->fabric = fabric_open();
 	node->domain = must(domain_open_as(node->fabric, &node->addr, local));
+}
+
+void raw_node_open_railed(struct raw_node *node, const char *ipv4,
+			  const char *rail, unsigned int peer_timeout)
+{
+	const struct fidfd_addr rails[] = { ipv4_addr(ipv4),
+					    ipv4_addr(rail ?: ipv4) };
+
+	*node = (struct raw_node){ .fabric = fabric_open(),
+				   .addr = rails[0],
+				   .railed = rail };
+	device_at(node->fabric, &rails[1]);
+	node->domain = must(
+		CALL(node->fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+		     .device = device_at(node->fabric, &node->addr),
+		     .cache_entries = 64, .peer_timeout = peer_timeout,
+		     .rail_count = rail ? 1 + !!strcmp(rail, ipv4) : 0,
+		     .rails = rail ? PTR(rails) : 0));
 }
 
 void raw_node_open_at(struct raw_node *node, const char *ipv4)
@@ -353,7 +372,8 @@ uint32_t pep_flags(bool local)
 int pep_listen(const struct raw_node *node, int eq, struct fidfd_addr *name)
 {
 	int pep = must(CALL(node->fabric, FIDFD_PEP_CREATE, fidfd_pep_create,
-			    .flags = pep_flags(node->local)));
+			    .flags = pep_flags(node->local) |
+				     (node->railed ? FIDFD_PEP_PERSISTS : 0)));
 
 	must(ep_bind(pep, eq, 0));
 	must(ep_set_name(pep, node->addr));

@@ -35,19 +35,24 @@ void *map(int fd, size_t len, uint64_t offset);
 
 /*
  * A fabric, and a domain on the device that has @addr, if the node has one.
- * @local says that it and its listeners have the local transport.
+ * @local says that it and its listeners have the local transport, and @railed that
+ * they outlive their device.
  */
 struct raw_node {
 	int fabric;
 	int domain;
 	struct fidfd_addr addr;
 	bool local;
+	bool railed;
 };
 
 struct fidfd_addr ipv4_addr(const char *text);
 int fabric_open(void);
 long domain_open(int fabric, const struct fidfd_addr *addr);
 void raw_node_open_as(struct raw_node *node, const char *ipv4, bool local);
+/* Without the local transport; @rail is a second address, the same, or NULL. */
+void raw_node_open_railed(struct raw_node *node, const char *ipv4,
+			  const char *rail, unsigned int peer_timeout);
 
 /* These have the local transport if the run uses it. */
 void raw_node_open_at(struct raw_node *node, const char *ipv4);

@@ -31,7 +31,7 @@ _fidfd() {
 		monitor,-*) words='--pid --count' ;;&
 		doctor,-*) words='--listen --port' ;;&
 		*,-*) words+=' --json --device --help --version' ;;
-		show,*) words='devices fabrics domains endpoints peers queues avs' ;;
+		show,*) words='devices fabrics domains endpoints peers paths rails queues avs' ;;
 		why,*) words=$(_fidfd_pids) ;;
 		,*) words=$commands ;;
 		esac

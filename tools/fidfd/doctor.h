@@ -48,6 +48,9 @@ struct diagnosis check_node(struct host *host);
 struct diagnosis check_versions(struct host *host);
 char *read_line(const char *path); /* the first, or "" */
 
+/* management.c */
+bool management_qp_has_failed(uint32_t device);
+
 /* network.c */
 struct diagnosis check_link(struct host *host);
 struct diagnosis check_address(struct host *host);

@@ -15,7 +15,7 @@ static const char help[] =
 	"Usage: fidfd COMMAND [OPTION...]\n"
 	"\n"
 	"  show [SECTION]    list devices, fabrics, domains, endpoints, peers,\n"
-	"                    queues and avs, or one of those\n"
+	"                    paths, rails, queues and avs, or one of those\n"
 	"  why PID           say what a process is waiting for\n"
 	"  stat              traffic and kernel CPU time of each process\n"
 	"  top               the same as live rates\n"

@@ -6,6 +6,18 @@
 
 #include "fidfd.h"
 
+static void print_path(struct record path)
+{
+	char *device = describe(path, FIDFD_A_DEVICE);
+	char *from = describe(path, FIDFD_A_LOCAL);
+	char *to = describe(path, FIDFD_A_PEER);
+
+	printf(" [%s %s > %s]", device, from, to);
+	free(device);
+	free(from);
+	free(to);
+}
+
 static void print_line(struct record event)
 {
 	static const struct {
@@ -37,6 +49,8 @@ static void print_line(struct record event)
 			printf("%s%s%s", words[i].before, text, words[i].after);
 		free(text);
 	}
+	if (find(event, FIDFD_A_PATH))
+		print_path(attr_nest(find(event, FIDFD_A_PATH)));
 }
 
 static bool print_event(struct record event)

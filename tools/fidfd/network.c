@@ -109,13 +109,33 @@ static const char *why_ignored(void)
 	return finding;
 }
 
-struct diagnosis check_link(struct host *host)
+#define RENEW_RXE \
+	"as root: rdma link delete %s; rdma link add %s type rxe netdev NETDEV"
+
+/* A chosen device whose ports look well, but on which nothing can connect. */
+static const char *find_deaf_device(const struct host *host)
 {
 	struct fidfd_device_find find = {};
-	const char *down = NULL, *ignored;
+
+	for (; find_device(host, &find); find.index = find.out_index + 1)
+		if (chosen(&find) && port_active(find.out_name, "*") &&
+		    management_qp_has_failed(find.out_index))
+			return format("%s", find.out_name);
+	return NULL;
+}
+
+struct diagnosis check_link(struct host *host)
+{
+	const char *down = NULL, *ignored, *deaf = find_deaf_device(host);
+	struct fidfd_device_find find = {};
 	glob_t all;
 
 	find_local_transport(host);
+	if (deaf)
+		return FAIL(
+			format(RENEW_RXE, deaf, deaf),
+			"%s has lost its management QP, so nothing can connect through it",
+			deaf);
 	for (; find_device(host, &find); find.index = find.out_index + 1) {
 		if (!chosen(&find))
 			continue;

@@ -34,7 +34,8 @@ static const char *const kinds[] = {
 static const char *const states[] = { "idle",	     "ready",	  "listening",
 				      "connecting",  "shut-down", "dead",
 				      "closed",	     "waiting",	  "no-credit",
-				      "unreachable", NULL };
+				      "unreachable", "resuming",  "suspended",
+				      "down",	     NULL };
 static const char *const types[] = { "msg",	  "rdm",	"dgram",
 				     "scalable",  "tx-context", "rx-context",
 				     "shared-tx", "shared-rx",	NULL };
@@ -45,7 +46,8 @@ static const char *const stages[] = { "queued", "page-fault", "sent", "at-peer",
 				      NULL };
 static const char *const events[] = { "connected",	"connect-failed",
 				      "disconnected",	"op-failed",
-				      "hardware-error", NULL };
+				      "hardware-error", "path-down",
+				      "failover",	NULL };
 static const char *const sources[] = { "none", "completion", "async",
 				       "cm",   "reject",     NULL };
 static const char *const transports[] = { "local", "rc", "ud", NULL };
@@ -108,6 +110,8 @@ static const struct field {
 	FIELD(ROUTES, NUMBER),		FIELD(DROPPED, NUMBER),
 	FIELD(WORKER_CPU, NUMBER),	FIELD(AT_MAX_UNEXPECTED, NUMBER),
 	FIELD(AT_MAX_INJECTED, BYTES),	FIELD(AT_MAX_UNEXPECTED_BYTES, BYTES),
+	FIELD(PATH, LIST),		FIELD(RAIL, LIST),
+	FIELD(FAILOVERS, NUMBER),	FIELD(REPLAYED, NUMBER),
 };
 
 /* clang-format on */
@@ -217,10 +221,12 @@ static char *describe_address(const struct nlattr *attr)
 	memcpy(&addr, mnl_attr_get_payload(attr), sizeof(addr));
 	memcpy(&in6, addr.ip, sizeof(in6));
 	if (IN6_IS_ADDR_V4MAPPED(&in6))
-		return format("%s:%u",
-			      inet_ntop(AF_INET, &addr.ip[12], ip, sizeof(ip)),
-			      ntohs(addr.port));
-	return format("[%s]:%u", inet_ntop(AF_INET6, &in6, ip, sizeof(ip)),
+		inet_ntop(AF_INET, &addr.ip[12], ip, sizeof(ip));
+	else
+		inet_ntop(AF_INET6, &in6, ip, sizeof(ip));
+	if (!addr.port)
+		return format("%s", ip);
+	return format(IN6_IS_ADDR_V4MAPPED(&in6) ? "%s:%u" : "[%s]:%u", ip,
 		      ntohs(addr.port));
 }
 

@@ -2,6 +2,7 @@
 /* fidfd show: a table for each kind of thing. */
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "fidfd.h"
@@ -90,17 +91,19 @@ static const struct section {
 	enum fidfd_nl_cmd cmd;
 	unsigned int kinds;
 	struct column columns[MAX_COLUMNS];
+	int nest; /* unless 0, each of these is a row, with the columns that follow */
+	struct column nest_columns[MAX_COLUMNS];
 } sections[] = {
 	{ "devices", FIDFD_CMD_GET_DEVICES, KIND(DEVICE), {
 		COLUMN("DEVICE", NAME), DERIVED("TRANSPORT", link_type),
-		COLUMN(">MTU", MTU) } },
+		COLUMN(">MTU", MTU) }, 0, {} },
 	{ "fabrics", FIDFD_CMD_GET_OBJECTS, KIND(FABRIC), {
 		COLUMN(">FABRIC", ID), COLUMN(">USER-OBJECTS", USER_OBJECTS),
-		COLUMN(">USER-CHANNELS", USER_CHANNELS) } },
+		COLUMN(">USER-CHANNELS", USER_CHANNELS) }, 0, {} },
 	{ "domains", FIDFD_CMD_GET_OBJECTS, KIND(DOMAIN), {
 		COLUMN(">DOMAIN", ID), DERIVED("DEVICE", device),
 		DERIVED("STATE", liveness), COLUMN(">PINNED", PINNED_BYTES),
-		COLUMN(">CACHED", CACHE_ENTRIES), COLUMN(">FAULTS", FAULTS) } },
+		COLUMN(">CACHED", CACHE_ENTRIES), COLUMN(">FAULTS", FAULTS) }, 0, {} },
 	{ "endpoints", FIDFD_CMD_GET_OBJECTS, KIND(EP) | KIND(PEP), {
 		COLUMN(">ENDPOINT", ID), DERIVED("TYPE", type),
 		DERIVED("DEVICE", device), COLUMN("STATE", STATE),
@@ -108,22 +111,30 @@ static const struct section {
 		DERIVED(">RX", receives), DERIVED(">HELD", held),
 		COLUMN(">CHANNELS", CHANNELS), COLUMN("TRANSPORT", TRANSPORT),
 		COLUMN(">LOCAL-BYTES", LOCAL_BYTES),
-		COLUMN(">DEVICE-BYTES", DEVICE_BYTES) } },
+		COLUMN(">DEVICE-BYTES", DEVICE_BYTES) }, 0, {} },
 	{ "peers", FIDFD_CMD_GET_PARTS, KIND(PEER), {
 		COLUMN(">ENDPOINT", ID), COLUMN("PEER", PEER),
 		COLUMN("STATE", STATE), COLUMN(">CREDITS", CREDITS),
 		COLUMN(">CREDIT-BYTES", CREDIT_BYTES), COLUMN(">QUEUED", QUEUED),
-		COLUMN(">HELD", HELD), COLUMN("TRANSPORT", TRANSPORT) } },
+		COLUMN(">HELD", HELD), COLUMN("TRANSPORT", TRANSPORT) }, 0, {} },
+	{ "paths", FIDFD_CMD_GET_PARTS, KIND(PEER), {
+		COLUMN(">ENDPOINT", ID), COLUMN("PEER", PEER) }, FIDFD_A_PATH, {
+		DERIVED("DEVICE", device), COLUMN("FROM", LOCAL),
+		COLUMN("TO", PEER), COLUMN("STATE", STATE) } },
+	{ "rails", FIDFD_CMD_GET_OBJECTS, KIND(DOMAIN), {
+		COLUMN(">DOMAIN", ID) }, FIDFD_A_RAIL, {
+		COLUMN("DEVICE", DEVICE), COLUMN("ADDRESS", LOCAL),
+		COLUMN("STATE", STATE) } },
 	{ "queues", FIDFD_CMD_GET_OBJECTS,
 	  KIND(EQ) | KIND(CQ) | KIND(CNTR) | KIND(WAITSET) | KIND(POLLSET), {
 		COLUMN(">QUEUE", ID), COLUMN("KIND", KIND),
 		DERIVED("STATE", liveness), COLUMN(">DEPTH", ENTRIES),
 		COLUMN(">PENDING", PENDING), COLUMN(">BACKLOG", BACKLOG),
 		COLUMN(">VALUE", VALUE), COLUMN(">MEMBERS", MEMBERS),
-		COLUMN(">SLEEPERS", WAITERS), DERIVED("POLLED", polled) } },
+		COLUMN(">SLEEPERS", WAITERS), DERIVED("POLLED", polled) }, 0, {} },
 	{ "avs", FIDFD_CMD_GET_PARTS, KIND(AV), {
 		COLUMN(">DOMAIN", ID), COLUMN(">AV", HANDLE),
-		COLUMN(">ADDRESSES", ADDRESSES), COLUMN("NAME", NAME) } },
+		COLUMN(">ADDRESSES", ADDRESSES), COLUMN("NAME", NAME) }, 0, {} },
 };
 
 /* clang-format on */
@@ -134,6 +145,8 @@ static bool belongs(const struct section *section, struct record rec)
 
 	if (kind == FIDFD_NL_DEVICE && options.device &&
 	    strcmp(name_in(rec, FIDFD_A_NAME), options.device))
+		return false;
+	if (section->nest && !find(rec, section->nest))
 		return false;
 	return kind < 32 && (section->kinds & 1U << kind);
 }
@@ -168,6 +181,20 @@ static void add_cells(struct table *table, const struct column *column,
 					  describe(rec, column->attr));
 }
 
+static void add_rows(struct table *table, const struct section *section,
+		     struct record rec, const struct column *last)
+{
+	struct records rows = nests(rec, section->nest);
+
+	for (size_t i = 0; i < (section->nest ? rows.count : 1); i++) {
+		add_cells(table, section->columns, rec);
+		if (section->nest)
+			add_cells(table, section->nest_columns, rows.at[i]);
+		add_cells(table, last, rec);
+	}
+	free(rows.at);
+}
+
 /* An empty table is left out, unless it is the one that was asked for. */
 static bool print_as_table(const struct section *section, struct records list,
 			   bool first)
@@ -181,13 +208,11 @@ static bool print_as_table(const struct section *section, struct records list,
 	if (!any)
 		return false;
 	add_headings(&table, section->columns);
+	add_headings(&table, section->nest_columns);
 	add_headings(&table, last);
-	for (struct record *rec = list.at; rec != end_of(list); rec++) {
-		if (!belongs(section, *rec))
-			continue;
-		add_cells(&table, section->columns, *rec);
-		add_cells(&table, last, *rec);
-	}
+	for (struct record *rec = list.at; rec != end_of(list); rec++)
+		if (belongs(section, *rec))
+			add_rows(&table, section, *rec, last);
 	fputs(first ? "" : "\n", stdout);
 	table_print(&table, "");
 	return true;

@@ -38,6 +38,8 @@ static const struct metric {
 	{ FIDFD_A_WORK_REQUESTS, NULL, false, false, "Work requests posted to the device" },
 	{ FIDFD_A_REGISTRATIONS, NULL, false, false, "Work requests that registered memory" },
 	{ FIDFD_A_COPIED_BYTES, NULL, true, false, "Bytes of payload that a CPU copied" },
+	{ FIDFD_A_FAILOVERS, NULL, false, false, "Paths that replaced a failed one" },
+	{ FIDFD_A_REPLAYED, ">REPLAYED", false, false, "Frames sent again on such a path" },
 	{ FIDFD_A_WORKER_NS, ">CPU", false, false, "CPU time of kernel workers" },
 };
 

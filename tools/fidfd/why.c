@@ -173,6 +173,10 @@ static void explain_peer(struct record peer)
 		[FIDFD_STATE_NO_CREDIT] =
 			"gives no credit until it receives what it holds",
 		[FIDFD_STATE_UNREACHABLE] = "is unreachable",
+		[FIDFD_STATE_RESUMING] =
+			"has lost its path, and has no new one yet",
+		[FIDFD_STATE_SUSPENDED] =
+			"has lost its path, and needs none now",
 	};
 	struct record oldest = attr_nest(find(peer, FIDFD_A_TRANSMIT));
 	uint64_t state = NUMBER(peer, STATE);

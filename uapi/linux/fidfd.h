@@ -102,6 +102,8 @@ enum fidfd_feature {
 	FIDFD_FEAT_ATOMIC = 1 << 4,
 	FIDFD_FEAT_LARGE = 1 << 5, /* FIDFD_EP_LARGE */
 	FIDFD_FEAT_LOCAL = 1 << 6, /* the local transport and its flags */
+	FIDFD_FEAT_RAILS =
+		1 << 7, /* rails, peer_timeout and FIDFD_PEP_PERSISTS */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -184,6 +186,9 @@ struct fidfd_device_find {
 /* In place of a device's index. */
 #define FIDFD_DEVICE_NONE 0xffffffffU
 
+#define FIDFD_MAX_RAILS 8
+#define FIDFD_MAX_PEER_TIMEOUT 3600
+
 enum fidfd_domain_flags {
 	FIDFD_DOMAIN_LOCAL = 1 << 8,
 };
@@ -195,12 +200,17 @@ enum fidfd_domain_flags {
  * @device: the device's index; or, with FIDFD_DOMAIN_LOCAL, FIDFD_DEVICE_NONE
  * @cache_entries: most entries in the pin cache; 0 turns the cache off
  * @cache_bytes: most bytes in the pin cache; 0 leaves only the lock limit
+ * @peer_timeout: seconds, in place of the module parameter; or 0
+ * @rail_count: length of @rails, up to FIDFD_MAX_RAILS
+ * @rails: points to the struct fidfd_addr, without ports, to which connections may
+ *	move when their path fails. Those that no device has are left out.
  *
  * The domain belongs to the caller's address space, and ends with it.
  *
  * With FIDFD_DOMAIN_LOCAL it uses the local transport, and not the device, for
  * peers in the same network namespace that do so too. It also outlives its
- * device, whose removal fails only the operations with other peers.
+ * device, whose removal fails only the operations with other peers. A domain
+ * with rails outlives every device.
  */
 struct fidfd_domain_create {
 	__u32 size;
@@ -208,6 +218,9 @@ struct fidfd_domain_create {
 	__u32 device;
 	__u32 cache_entries;
 	__aligned_u64 cache_bytes;
+	__u32 peer_timeout;
+	__u32 rail_count;
+	__aligned_u64 rails;
 };
 
 #define FIDFD_DOMAIN_CREATE FIDFD_IO(0x03)
@@ -959,6 +972,8 @@ struct fidfd_ep_create {
 enum fidfd_pep_flags {
 	FIDFD_PEP_LOCAL = 1 << 16, /* it listens on the local transport too */
 	FIDFD_PEP_NO_DEVICE = 1 << 17, /* with that flag: and only there */
+	/* If its device goes, it reports nothing, and waits for the address to return. */
+	FIDFD_PEP_PERSISTS = 1 << 18,
 };
 
 /**

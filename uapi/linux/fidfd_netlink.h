@@ -77,6 +77,9 @@ enum fidfd_nl_state {
 	FIDFD_STATE_WAITING, /* a peer for which no channel is free */
 	FIDFD_STATE_NO_CREDIT, /* a peer that holds all that we may send it */
 	FIDFD_STATE_UNREACHABLE, /* a peer that is silent, or refuses us */
+	FIDFD_STATE_RESUMING, /* a peer whose path has failed, and is being replaced */
+	FIDFD_STATE_SUSPENDED, /* likewise, but nothing needs a new one yet */
+	FIDFD_STATE_DOWN, /* a path that has failed, or a rail that cannot be used */
 };
 
 enum fidfd_nl_transport {
@@ -99,6 +102,8 @@ enum fidfd_nl_event {
 	FIDFD_NL_DISCONNECTED, /* with FIDFD_A_ERROR unless it was orderly */
 	FIDFD_NL_OP_FAILED, /* other than by cancelling, or an empty peek */
 	FIDFD_NL_HARDWARE, /* an error of a device, or of a datagram endpoint */
+	FIDFD_NL_PATH_DOWN, /* a connection has lost its FIDFD_A_PATH, and goes on */
+	FIDFD_NL_FAILOVER, /* it has a new one; FIDFD_A_ERROR is why the old one went */
 };
 
 enum fidfd_nl_attr {
@@ -228,6 +233,15 @@ enum fidfd_nl_attr {
 	FIDFD_A_HW_DETAIL,
 	FIDFD_A_HW_ERROR, /* text */
 	FIDFD_A_LACKS, /* text: why a device is ignored */
+
+	/*
+	 * Nest, repeated: DEVICE, LOCAL, PEER, STATE. Of a peer: the path that it has
+	 * or last had, and the one that is being tried. Also in events.
+	 */
+	FIDFD_A_PATH,
+	FIDFD_A_RAIL, /* nest, repeated, of a domain: DEVICE, LOCAL, STATE */
+	FIDFD_A_FAILOVERS, /* traffic: paths that have replaced a failed one */
+	FIDFD_A_REPLAYED, /* traffic: frames that those have sent again */
 
 	__FIDFD_A_COUNT,
 };

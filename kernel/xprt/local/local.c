@@ -40,7 +40,7 @@ static bool fidfd_local_reaches(const struct fidfd_xprt *xprt,
 }
 
 /* The other end cannot vanish without hanging up, so there are no probes. */
-static void fidfd_local_tick(struct fidfd_path *path)
+static void fidfd_local_tick(struct fidfd_path *path, bool watched)
 {
 	if (path->state == FIDFD_PATH_UP)
 		fidfd_local_frames_trim(to_local_path(path));

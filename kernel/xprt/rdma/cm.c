@@ -13,10 +13,11 @@
 
 #include "core/addr.h"
 #include "core/fault_inject.h"
+#include "xprt/rdma/buffers.h"
 #include "xprt/rdma/cm.h"
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/disconnect.h"
 #include "xprt/rdma/errors.h"
-#include "xprt/rdma/frames.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
 #include "xprt/rdma/private_data.h"
@@ -26,6 +27,10 @@
 #define FIDFD_MAX_READS 16
 #define FIDFD_CONNECT_GRACE (2 * HZ)
 #define FIDFD_RETRY_COUNT 6 /* rxe takes 7 to mean for ever */
+/* All tries then take about a second, after which another rail is tried. */
+#define FIDFD_RAIL_ACK_TIMEOUT 15
+/* How long an orderly disconnect waits for the peer's answer. */
+#define FIDFD_DISCONNECT_WAIT (HZ / 5)
 
 enum {
 	FIDFD_CM_ADDR = BIT(0),
@@ -39,9 +44,17 @@ enum {
 /*
  * One try takes 4.096 us << n. Choose n so that all take half of peer_timeout.
  */
-static u8 fidfd_ack_timeout(void)
+static u8 fidfd_ack_timeout(const struct fidfd_domain *domain)
 {
-	return ilog2(fidfd_peer_timeout() * (USEC_PER_SEC / 64));
+	u8 n = ilog2(fidfd_peer_timeout(domain) * (USEC_PER_SEC / 64));
+
+	return domain->rails ? min_t(u8, n, FIDFD_RAIL_ACK_TIMEOUT) : n;
+}
+
+/* For resolving an address or a route. */
+static unsigned long fidfd_resolve_ms(const struct fidfd_xprt *xprt)
+{
+	return jiffies_to_msecs(4 * fidfd_tick(xprt->progress->domain));
 }
 
 /* Returns the FIDFD_CM_* bit for an event, or a negative errno. */
@@ -60,10 +73,12 @@ static int fidfd_cm_classify(struct fidfd_rdma_path *rp,
 		rp->cm.awaits_answer = false;
 		if (!answer)
 			return FIDFD_CM_ESTABLISHED;
-		return fidfd_private_data_parse(&rp->path.pdata, &event->param.conn) ?:
+		return fidfd_private_data_acceptance(&rp->path, &event->param.conn) ?:
 			       FIDFD_CM_ESTABLISHED;
 	case RDMA_CM_EVENT_REJECTED:
 		rp->cm.awaits_answer = false;
+		rp->path.accepted = false;
+		complete(&rp->cm.disconnected);
 		return answer ? fidfd_private_data_rejection(
 					&rp->path.pdata, &event->param.conn) :
 				-ECONNRESET;
@@ -74,8 +89,10 @@ static int fidfd_cm_classify(struct fidfd_rdma_path *rp,
 		return -ETIMEDOUT;
 	case RDMA_CM_EVENT_DEVICE_REMOVAL:
 		return -ENODEV;
-	case RDMA_CM_EVENT_CONNECT_ERROR:
 	case RDMA_CM_EVENT_DISCONNECTED:
+		complete(&rp->cm.disconnected);
+		fallthrough;
+	case RDMA_CM_EVENT_CONNECT_ERROR:
 		return -ECONNRESET;
 	default:
 		return 0;
@@ -141,6 +158,24 @@ static void fidfd_cm_cancel_connect(struct fidfd_rdma_path *rp)
 }
 
 /*
+ * Stops the QP, and gives the peer time to stop its own, so that no packet is on
+ * its way when either is destroyed. A link that has failed is not waited for.
+ */
+static void fidfd_cm_disconnect(struct fidfd_rdma_path *rp)
+{
+	int err = rp->path.error;
+
+	/* On iWARP, an orderly close would wait for the peer. */
+	if (rp->qp && !rp->iwarp && !rdma_disconnect(rp->cm.id) &&
+	    rp->path.established && (err == -ECONNRESET || err == -ECANCELED) &&
+	    !fidfd_path_port_is_down(&rp->path))
+		wait_for_completion_timeout(&rp->cm.disconnected,
+					    FIDFD_DISCONNECT_WAIT);
+	/* iWARP's cm holds the QP, so the id goes first. */
+	rdma_destroy_id(rp->cm.id);
+}
+
+/*
  * Runs on a workqueue, without the progress lock, since all of this may block.
  */
 static void fidfd_cm_teardown(struct work_struct *work)
@@ -153,13 +188,8 @@ static void fidfd_cm_teardown(struct work_struct *work)
 		flush_work(&rp->cm.setup);
 	else
 		fidfd_cm_cancel_connect(rp);
-	if (rp->cm.id) {
-		/* On iWARP, an orderly close would wait for the peer. */
-		if (rp->qp && !rp->iwarp)
-			rdma_disconnect(rp->cm.id);
-		/* iWARP's cm holds the QP, so the id goes first. */
-		rdma_destroy_id(rp->cm.id);
-	}
+	if (rp->cm.id && !fidfd_disconnect_later(rp->cm.id))
+		fidfd_cm_disconnect(rp);
 	fidfd_qp_destroy(rp);
 
 	/* fidfd_cm_work() takes this lock before it frees the path. */
@@ -179,27 +209,28 @@ static void fidfd_cm_free_path(struct fidfd_rdma_path *rp)
 
 	fidfd_progress_cancel(xprt->progress, &rp->cm.work);
 	fidfd_mrs_destroy(rp);
-	fidfd_frames_destroy(rp);
-	fidfd_teardown_finish(&rp->remains);
 	if (rp->cm.charged)
 		fidfd_user_uncharge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
 	xprt->upcalls->down(&rp->path);
+	fidfd_buffers_destroy(rp);
+	fidfd_teardown_finish(&rp->remains);
 	kfree(rp);
 }
 
 static int fidfd_cm_make_qp(struct fidfd_rdma_path *rp)
 {
-	int err = fidfd_user_charge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
+	struct fidfd_domain *domain = rp->path.xprt->progress->domain;
+	int err = fidfd_user_charge_path(fidfd_cm_user(rp));
 	struct mem_cgroup *memcg;
 	unsigned int nth;
 
 	if (err)
 		return err;
 	rp->cm.charged = true;
-	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout());
+	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout(domain));
 
 	nth = fidfd_fault_inject_begin();
-	memcg = fidfd_mem_charge_to(rp->path.xprt->progress->domain->mem);
+	memcg = fidfd_mem_charge_to(domain->mem);
 	err = fidfd_qp_create(rp);
 	set_active_memcg(memcg);
 	fidfd_fault_inject_end(nth);
@@ -214,7 +245,9 @@ static void fidfd_cm_describe(const struct fidfd_rdma_path *rp,
 	const struct ib_device_attr *attr = &fidfd_rdma_dev(rp)->attrs;
 	kuid_t uid = rp->path.xprt->progress->domain->uid;
 
-	pdata->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
+	/* Such a request has its resume port there. */
+	if (pdata->code != FIDFD_SERVICE_MSG || !fidfd_has_replay(pdata))
+		pdata->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
 	*param = (struct rdma_conn_param){
 		.private_data = pdata,
 		.private_data_len = FIDFD_PRIVATE_DATA_HEAD + pdata->len,
@@ -265,12 +298,15 @@ static int fidfd_cm_send_answer(struct fidfd_rdma_path *rp, int err)
 {
 	struct rdma_conn_param param;
 
-	fidfd_cm_describe(rp, &rp->cm.answer, &param);
+	fidfd_cm_describe(rp, &rp->cm.answer.pdata, &param);
+	if (fidfd_has_replay(&rp->cm.answer.pdata))
+		param.private_data_len = sizeof(rp->cm.answer);
 	rdma_lock_handler(rp->cm.id);
 	if (err)
 		fidfd_cm_refuse(rp->cm.id, FIDFD_REJECT_BUSY, NULL, 0);
 	else if (fidfd_accept_in_class(rp->cm.id, &param, rp->path.xprt->tos))
 		err = -ECONNRESET;
+	rp->path.accepted = !err;
 	rdma_unlock_handler(rp->cm.id);
 	return err;
 }
@@ -301,6 +337,8 @@ static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 	if (rp->path.state == FIDFD_PATH_UP ||
 	    rp->path.state == FIDFD_PATH_DOWN || !(events & rp->cm.awaited))
 		return 0;
+	if (fidfd_rdma_inject_cut(rp, FIDFD_CUT_CONNECTING))
+		return 0;
 
 	if (rp->cm.awaited == FIDFD_CM_ADDR) {
 		rp->cm.awaited = FIDFD_CM_ROUTE;
@@ -308,8 +346,7 @@ static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 					 &rp->cm.id->route.addr.src_addr);
 		if (xprt->tos >= 0)
 			rdma_set_service_type(rp->cm.id, xprt->tos);
-		if (rdma_resolve_route(rp->cm.id,
-				       jiffies_to_msecs(4 * fidfd_tick())))
+		if (rdma_resolve_route(rp->cm.id, fidfd_resolve_ms(xprt)))
 			err = -EHOSTUNREACH;
 	} else if (rp->cm.awaited == FIDFD_CM_ROUTE) {
 		rp->cm.awaited = FIDFD_CM_ESTABLISHED;
@@ -394,7 +431,10 @@ fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 	INIT_WORK(&rp->cm.teardown, fidfd_cm_teardown);
 	spin_lock_init(&rp->cm.lock);
 	INIT_LIST_HEAD(&rp->tx.sending);
+	init_completion(&rp->cm.disconnected);
+	INIT_LIST_HEAD(&rp->tx.unconfirmed);
 	INIT_LIST_HEAD(&rp->tx.free);
+	INIT_LIST_HEAD(&rp->rx.confirm_node);
 	INIT_LIST_HEAD(&rp->rx.posted);
 	INIT_LIST_HEAD(&rp->drain_node);
 	INIT_LIST_HEAD(&rp->mr_node);
@@ -452,8 +492,7 @@ struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 	    rdma_resolve_addr(id,
 			      fidfd_addr_is_any(from) ? NULL :
 							(struct sockaddr *)&src,
-			      (struct sockaddr *)&dst,
-			      jiffies_to_msecs(4 * fidfd_tick())))
+			      (struct sockaddr *)&dst, fidfd_resolve_ms(xprt)))
 		fidfd_rdma_fail(rp, -EHOSTUNREACH);
 	return &rp->path;
 }
@@ -603,9 +642,9 @@ void fidfd_rdma_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 		fidfd_rdma_fail(rp, rp->cm.error);
 		return;
 	}
-	rp->cm.answer = *answer;
-	fidfd_private_data_stamp(&rp->cm.answer, version, version);
-	rp->cm.answer.code = FIDFD_REJECT_NONE;
-	rp->cm.answer.features &= path->pdata.features;
+	rp->cm.answer = (struct fidfd_acceptance){ *answer, path->ticket };
+	fidfd_private_data_stamp(&rp->cm.answer.pdata, version, version);
+	rp->cm.answer.pdata.code = FIDFD_REJECT_NONE;
+	rp->cm.answer.pdata.features &= path->pdata.features;
 	queue_work(fidfd_connect_wq, &rp->cm.setup);
 }

@@ -12,6 +12,7 @@
 #include "xprt/rdma/cq.h"
 #include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
+#include "xprt/rdma/idle.h"
 #include "xprt/rdma/mr.h"
 
 #define FIDFD_SLOT_CQES (FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS)
@@ -37,8 +38,14 @@ static void fidfd_rdma_deliver(struct fidfd_rdma_path *rp,
 	int err = fidfd_frame_received(rp, got);
 
 	rp->path.silent_ticks = 0;
-	if (err)
+	if (err) {
 		fidfd_rdma_fail(rp, err);
+		return;
+	}
+	if (unlikely(list_empty(&rp->rx.confirm_node)) && rp->path.replay)
+		fidfd_confirms_add(rp);
+	if (unlikely(rp->iwarp))
+		fidfd_mrs_confirm(rp);
 }
 
 static void fidfd_rdma_wc_received(struct fidfd_rdma_path *rp,
@@ -91,6 +98,8 @@ static void fidfd_rdma_cq_handle(struct fidfd_rdma_cq *cq,
 		slot = wc->wr_id >> FIDFD_WR_ID_SLOT_SHIFT;
 		rp = slot < cq->slots ? READ_ONCE(cq->paths[slot]) : NULL;
 		if (IS_ERR_OR_NULL(rp) || rp->path.state == FIDFD_PATH_DOWN)
+			continue;
+		if (fidfd_rdma_inject_cut(rp, FIDFD_CUT_COMPLETING))
 			continue;
 		if (rp != last && rp->path.state == FIDFD_PATH_UP) {
 			fidfd_rdma_writable(last);
@@ -180,7 +189,7 @@ static void fidfd_rdma_cq_event(struct ib_cq *ibcq, void *context)
 	struct fidfd_rdma_cq *cq;
 
 	rcu_read_lock();
-	cq = fidfd_cq_context(ibcq);
+	cq = fidfd_cq_handler_context(ibcq);
 	if (likely(cq)) {
 		atomic64_inc(&cq->rdma->xprt.counts->interrupts);
 		WRITE_ONCE(cq->armed, 0);

@@ -17,6 +17,7 @@
 #include "diag/trace.h"
 #include "mm/memory.h"
 #include "xprt/rdma/device.h"
+#include "xprt/rdma/disconnect.h"
 #include "xprt/rdma/dma.h"
 #include "xprt/rdma/path.h"
 #include "xprt/rdma/quarantine.h"
@@ -118,25 +119,6 @@ static int fidfd_attach_lowest(struct fidfd_attachment *att, struct net *net,
 int fidfd_attach(struct fidfd_attachment *att, struct net *net, u32 index)
 {
 	return fidfd_attach_lowest(att, net, index, index);
-}
-
-/**
- * fidfd_attach_beside() - take hold of another attachment's device
- * @att: a detached attachment, with evict set
- * @other: the other attachment
- *
- * Context: Process context.
- * Return: 0, or -ENODEV if @other is detached or the device is going.
- */
-int fidfd_attach_beside(struct fidfd_attachment *att,
-			const struct fidfd_attachment *other)
-{
-	int err;
-
-	spin_lock(&fidfd_devices_lock);
-	err = fidfd_attach_locked(att, other->device);
-	spin_unlock(&fidfd_devices_lock);
-	return err;
 }
 
 /**
@@ -469,6 +451,37 @@ struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
 }
 
 /**
+ * fidfd_port_find() - find the port that has an address
+ * @net: the address's network namespace
+ * @addr: the address
+ * @domain: unless NULL, a new domain that is not charged yet. The caller's RDMA
+ *	cgroup must have room for it on that port's device.
+ * @port: gets the answer
+ *
+ * Context: Process context; may sleep.
+ * Return: 0, -ENODEV if no usable device has the address, or another negative errno.
+ */
+int fidfd_port_find(struct net *net, const struct fidfd_addr *addr,
+		    struct fidfd_obj *domain, struct fidfd_port *port)
+{
+	struct fidfd_attachment att = { .evict = fidfd_query_evict };
+	u32 number;
+	int err = fidfd_attach_by_addr(&att, net, *addr, &number);
+
+	if (err)
+		return err;
+	port->device = att.device->ibdev->index;
+	port->node = ibdev_to_node(att.device->ibdev);
+	port->down = fidfd_device_outage(&att, number).source;
+	if (domain) {
+		err = fidfd_device_charge(&att, domain);
+		fidfd_device_uncharge(&att, domain);
+	}
+	fidfd_detach(&att);
+	return err;
+}
+
+/**
  * fidfd_device_log() - log an endpoint's error, within its device's rate limit
  * @att: the endpoint's attachment
  * @format: the line, without its newline
@@ -487,6 +500,17 @@ void fidfd_device_log(const struct fidfd_attachment *att, const char *format,
 	va_end(args);
 }
 
+static void fidfd_device_tell_holders(struct fidfd_device *device)
+{
+	struct fidfd_attachment *att;
+
+	spin_lock(&fidfd_devices_lock);
+	list_for_each_entry(att, &device->attachments, node)
+		if (att->port_changed)
+			att->port_changed(att);
+	spin_unlock(&fidfd_devices_lock);
+}
+
 /* Returns false if the event is no error, or none that is new. */
 static bool fidfd_device_note(struct fidfd_device *device,
 			      const struct ib_event *event,
@@ -497,6 +521,7 @@ static bool fidfd_device_note(struct fidfd_device *device,
 
 	if (event->event == IB_EVENT_DEVICE_FATAL) {
 		WRITE_ONCE(device->failed, true);
+		fidfd_device_tell_holders(device);
 		return true;
 	}
 	if ((!down && event->event != IB_EVENT_PORT_ACTIVE) ||
@@ -507,6 +532,7 @@ static bool fidfd_device_note(struct fidfd_device *device,
 	if (READ_ONCE(*state) == down)
 		return false;
 	WRITE_ONCE(*state, down);
+	fidfd_device_tell_holders(device);
 	return down;
 }
 
@@ -627,7 +653,7 @@ static void fidfd_device_remove(struct ib_device *ibdev, void *data)
 	fidfd_watch_unthrottle(NULL);
 	wait_event(fidfd_detach_wait, fidfd_device_idle(device));
 	fidfd_watch_throttle(NULL);
-	fidfd_quarantine_drain(ibdev, FIDFD_TIMEOUT_TICKS * fidfd_tick());
+	fidfd_quarantine_drain(ibdev, fidfd_peer_timeout(NULL) * HZ);
 	kfree(device);
 }
 
@@ -657,6 +683,7 @@ int fidfd_device_init(void)
 void fidfd_device_exit(void)
 {
 	ib_unregister_client(&fidfd_client);
+	fidfd_disconnects_exit();
 	fidfd_quarantine_exit();
 	fidfd_dma_exit();
 }

@@ -7,8 +7,6 @@
 
 struct ib_device;
 
-int fidfd_attach_beside(struct fidfd_attachment *att,
-			const struct fidfd_attachment *other);
 struct ib_device *fidfd_attachment_ibdev(const struct fidfd_attachment *att);
 
 struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,

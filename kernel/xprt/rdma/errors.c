@@ -186,6 +186,7 @@ struct fidfd_hw_error fidfd_hw_explain(const struct fidfd_xprt *xprt,
 	case -ECONNRESET:
 	case -ETIMEDOUT:
 	case -EHOSTUNREACH:
+	case -ENETDOWN:
 		/* To a QP, an outage at our end looks like a lost peer. */
 		if (outage.source)
 			return outage;
@@ -224,6 +225,32 @@ struct fidfd_hw_error fidfd_path_explain(struct fidfd_path *path)
 	     hw.code == IB_EVENT_DEVICE_FATAL))
 		path->error = -EIO;
 	return hw;
+}
+
+/**
+ * fidfd_path_port_is_down() - check for an event that keeps a path from working
+ * @path: a path of any transport
+ *
+ * Context: Needs the progress lock.
+ * Return: true if its port is down, or its device has failed.
+ */
+bool fidfd_path_port_is_down(const struct fidfd_path *path)
+{
+	const struct fidfd_attachment *att = path->xprt->attachment;
+
+	return att && fidfd_device_outage(att, READ_ONCE(path->hw.port)).source;
+}
+
+/**
+ * fidfd_hw_is_fatal() - check whether an error is the failure of a whole device
+ * @hw: the error
+ *
+ * Context: Any context.
+ * Return: true if so. It may have acknowledged bytes that it never wrote.
+ */
+bool fidfd_hw_is_fatal(struct fidfd_hw_error hw)
+{
+	return hw.source == FIDFD_HW_ASYNC && hw.code == IB_EVENT_DEVICE_FATAL;
 }
 
 /**

@@ -2,16 +2,13 @@
 /*
  * Sending and receiving an RC path's frames. Each frame uses one credit, which
  * stands for a buffer that the peer has posted, and returns credit in its
- * header. The number of buffers follows the load. Keepalive probes are here
- * too.
+ * header. The number of buffers follows the load. With FIDFD_WIRE_REPLAY the
+ * header also confirms the peer's frames, and ours are kept until it has done so.
  */
-#include <linux/slab.h>
-
+#include "xprt/rdma/buffers.h"
 #include "xprt/rdma/frames.h"
 
 #define FIDFD_SIGNAL_EVERY (FIDFD_PATH_FRAMES / 2)
-#define FIDFD_PROBE_TICKS 3
-#define FIDFD_SHRINK_TICKS 2
 
 /* With this many signalled sends in flight, a frame stays open and fills up. */
 #define FIDFD_COALESCE_BEHIND 2
@@ -20,82 +17,6 @@
  * records stays open until it has this many records.
  */
 #define FIDFD_GATHER 4
-
-static struct fidfd_frame *fidfd_frame_alloc(struct fidfd_rdma_path *rp,
-					     enum dma_data_direction dir)
-{
-	const gfp_t gfp = GFP_KERNEL_ACCOUNT | __GFP_NOWARN;
-	struct fidfd_frame *frame;
-
-	frame = kzalloc(sizeof(*frame), gfp);
-	if (!frame)
-		return NULL;
-	frame->hdr = kmalloc_node(FIDFD_FRAME_SIZE, gfp,
-				  ibdev_to_node(fidfd_rdma_dev(rp)));
-	if (!frame->hdr)
-		goto err_free;
-	if (fidfd_dma_map(fidfd_rdma_dev(rp), &frame->dma, frame->hdr,
-			  FIDFD_FRAME_SIZE, dir))
-		goto err_free;
-	atomic_inc(&fidfd_rdma_of(rp)->buffers);
-	return frame;
-
-err_free:
-	kfree(frame->hdr);
-	kfree(frame);
-	return NULL;
-}
-
-static int fidfd_frame_destroy(struct ib_device *ibdev, void *object)
-{
-	struct fidfd_frame *frame = object;
-
-	fidfd_dma_unmap(ibdev, &frame->dma);
-	kfree(frame->hdr);
-	kfree(frame);
-	return 0;
-}
-
-static void fidfd_frame_free(struct fidfd_rdma_path *rp,
-			     struct fidfd_frame *frame)
-{
-	atomic_dec(&fidfd_rdma_of(rp)->buffers);
-	fidfd_frame_destroy(fidfd_rdma_dev(rp), frame);
-}
-
-static void fidfd_frames_free_unused(struct fidfd_rdma_path *rp)
-{
-	struct fidfd_frame *frame, *next;
-
-	list_for_each_entry_safe(frame, next, &rp->tx.free, node)
-		fidfd_frame_free(rp, frame);
-	INIT_LIST_HEAD(&rp->tx.free);
-}
-
-/**
- * fidfd_frames_destroy() - free all of a path's frame buffers
- * @rp: the path
- *
- * If the QP could not be destroyed, the buffers that were posted to it join it
- * in @rp->remains.
- *
- * Context: Needs the progress lock. After fidfd_qp_destroy().
- */
-void fidfd_frames_destroy(struct fidfd_rdma_path *rp)
-{
-	struct fidfd_frame *frame, *next;
-
-	lockdep_assert_held(&rp->path.xprt->progress->lock);
-	list_splice_init(&rp->tx.sending, &rp->rx.posted);
-	list_for_each_entry_safe(frame, next, &rp->rx.posted, node) {
-		fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma, 0,
-				 frame->dma.dir);
-		atomic_dec(&fidfd_rdma_of(rp)->buffers);
-		fidfd_teardown_add(&rp->remains, fidfd_frame_destroy, frame);
-	}
-	INIT_LIST_HEAD(&rp->rx.posted);
-	fidfd_frames_free_unused(rp);
-}
 
 static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
 				 struct fidfd_frame *frame)
@@ -119,18 +40,19 @@ static int fidfd_frame_post_recv(struct fidfd_rdma_path *rp,
 }
 
 /*
- * Posts new receive buffers, up to @buffers in all. Lack of memory is no error.
+ * Posts new receive buffers, up to @buffers in all. Lack of memory or of budget is
+ * no error.
  */
 static int fidfd_frames_grow(struct fidfd_rdma_path *rp, u32 buffers)
 {
 	struct fidfd_frame *frame;
 	int err = 0;
 
-	while (!err && rp->rx.buffers < buffers) {
-		frame = fidfd_frame_alloc(rp, DMA_FROM_DEVICE);
+	while (!err && rp->rx.buffers < buffers &&
+	       fidfd_buffers_allowed(rp, rp->rx.buffers)) {
+		frame = fidfd_buffer_alloc(rp, DMA_FROM_DEVICE);
 		if (!frame)
 			break;
-		rp->rx.buffers++;
 		err = fidfd_frame_post_recv(rp, frame);
 	}
 	return err;
@@ -138,12 +60,12 @@ static int fidfd_frames_grow(struct fidfd_rdma_path *rp, u32 buffers)
 
 /* Sends the frame bare, so that a payload of one MTU takes one packet. */
 static void fidfd_frame_strip(struct fidfd_rdma_path *rp, struct ib_send_wr *wr,
-			      u16 flags)
+			      u16 flags, u32 seq)
 {
 	struct fidfd_bare_hdr hdr = {
 		.credits = rp->rx.owed,
 		.flags = flags,
-		.seq = rp->path.frames_sent,
+		.seq = seq,
 		.record_flags = rp->path.open.bare.flags,
 	};
 
@@ -153,8 +75,17 @@ static void fidfd_frame_strip(struct fidfd_rdma_path *rp, struct ib_send_wr *wr,
 	wr->sg_list->length = rp->path.open.bare.len;
 }
 
-static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
+/**
+ * fidfd_frame_send() - send the open frame
+ * @rp: a path that has one
+ * @flags: enum fidfd_frame_flags
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 {
+	struct fidfd_path_numbers *numbers = &rp->path.numbers;
+	u32 seq = rp->path.replay ? numbers->taken : rp->path.frames_sent;
 	struct fidfd_frame *frame = rp->tx.open;
 	struct ib_sge sge = {
 		.addr = frame->dma.addr,
@@ -167,18 +98,26 @@ static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 		.opcode = IB_WR_SEND,
 	};
 
-	if (--rp->tx.credits <= 1 && rp->path.open.len > sizeof(*frame->hdr))
+	frame->payload = rp->path.open.len - sizeof(*frame->hdr);
+	frame->number = numbers->sent;
+	numbers->sent += !!frame->payload;
+	if (--rp->tx.credits <= 1 && frame->payload)
 		flags |= FIDFD_FRAME_HUNGRY;
+	if (unlikely(rp->path.open.asks))
+		flags |= FIDFD_FRAME_PING;
 	if (rp->path.open.bare.frame_len == rp->path.open.len)
-		fidfd_frame_strip(rp, &wr, flags);
+		fidfd_frame_strip(rp, &wr, flags, seq);
 	frame->hdr->credits = cpu_to_le16(rp->rx.owed);
 	frame->hdr->flags = cpu_to_le16(flags);
-	frame->hdr->seq = cpu_to_le32(rp->path.frames_sent++);
+	frame->hdr->seq = cpu_to_le32(seq);
+	rp->path.frames_sent++;
+	rp->rx.told = numbers->taken;
 	rp->rx.owed = 0;
-	rp->rx.pinged = false;
 
-	frame->signalled = rp->path.open.signalled ||
+	/* The peer may wait for an answer to its ping before it disconnects. */
+	frame->signalled = rp->path.open.signalled || rp->rx.pinged ||
 			   ++rp->tx.unsignalled == FIDFD_SIGNAL_EVERY;
+	rp->rx.pinged = false;
 	if (frame->signalled) {
 		wr.send_flags = IB_SEND_SIGNALED;
 		rp->tx.unsignalled = 0;
@@ -201,8 +140,43 @@ static void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 	fidfd_rdma_post(rp, &wr);
 }
 
-/* Opens a frame if that leaves @reserve credits. */
-static bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
+/* To return credit, a path may borrow one buffer, or both sides could stall. */
+static noinline struct fidfd_frame *fidfd_frame_new(struct fidfd_rdma_path *rp,
+						    bool for_credit)
+{
+	struct fidfd_frame *frame = NULL;
+
+	/* Every frame that returns credit confirms all that its sender has. */
+	if (rp->path.numbers.sent - rp->path.numbers.confirmed >
+	    FIDFD_MAX_BUFFERS) {
+		fidfd_rdma_fail(rp, -EPROTO);
+		return NULL;
+	}
+	if (fidfd_buffers_allowed(rp, rp->tx.buffers)) {
+		frame = fidfd_buffer_alloc(rp, DMA_TO_DEVICE);
+	} else if (for_credit && !rp->tx.borrowed) {
+		frame = fidfd_buffer_alloc(rp, DMA_TO_DEVICE);
+		rp->tx.borrowed = frame;
+	}
+	if (frame)
+		return frame;
+	/* The probe's completion will free a buffer that is in flight. */
+	if (!list_empty(&rp->tx.sending))
+		fidfd_rdma_probe(&rp->path);
+	else if (for_credit || list_empty(&rp->tx.unconfirmed))
+		fidfd_rdma_fail(rp, -ENOMEM);
+	return NULL;
+}
+
+/**
+ * fidfd_frame_open() - open a frame, if that leaves some credit
+ * @rp: a path that has none open
+ * @reserve: how much
+ *
+ * Context: Needs the progress lock.
+ * Return: true if one is open.
+ */
+bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 {
 	struct fidfd_frame *frame;
 
@@ -216,21 +190,20 @@ static bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 	if (frame)
 		list_del(&frame->node);
 	else
-		frame = fidfd_frame_alloc(rp, DMA_TO_DEVICE);
-	if (!frame) {
-		/*
-		 * The probe's completion will free a buffer that is in flight.
-		 */
-		if (!list_empty(&rp->tx.sending))
-			fidfd_rdma_probe(&rp->path);
-		else
-			fidfd_rdma_fail(rp, -ENOMEM);
+		frame = fidfd_frame_new(rp, !reserve);
+	if (!frame)
 		return false;
-	}
 	rp->tx.open = frame;
 	rp->path.open.buf = frame->hdr;
 	rp->path.open.signalled = false;
 	rp->path.open.urgent = false;
+	rp->path.open.asks = false;
+	/* If this is the last buffer to be had, get them all back soon. */
+	if (unlikely(list_empty(&rp->tx.free)) &&
+	    !fidfd_buffers_allowed(rp, rp->tx.buffers)) {
+		rp->path.open.signalled = true;
+		rp->path.open.asks = rp->path.replay && reserve;
+	}
 	rp->path.open.len = sizeof(*frame->hdr);
 	rp->path.open.corked_len = rp->path.open.len;
 	rp->path.open.corked = 0;
@@ -253,6 +226,8 @@ void *fidfd_rdma_get_frame(struct fidfd_path *path)
 	lockdep_assert_held(&path->xprt->progress->lock);
 	if (path->open.buf)
 		fidfd_frame_send(rp, 0);
+	if (unlikely(path->held))
+		return NULL;
 	/*
 	 * Keep the last credit for returning credit, or both sides could stall.
 	 */
@@ -285,7 +260,9 @@ static bool fidfd_frames_await(const struct fidfd_rdma_path *rp)
 	return rp->path.open.buf || rp->tx.credits <= 1 ||
 	       rp->path.frames_sent - rp->path.frames_done >=
 		       FIDFD_PATH_FRAMES ||
-	       !list_empty(&rp->busy_mrs) || !rp->solicits;
+	       !list_empty(&rp->busy_mrs) || !rp->solicits ||
+	       (list_empty(&rp->tx.free) &&
+		!fidfd_buffers_allowed(rp, rp->tx.buffers));
 }
 
 /**
@@ -322,13 +299,13 @@ void fidfd_rdma_flush(struct fidfd_path *path)
  * @path: the path
  *
  * Context: Needs the progress lock.
- * Return: true if no frame is open, and no signalled frame is in flight.
+ * Return: true if no frame is open or asked for, and no signalled one is in flight.
  */
 bool fidfd_rdma_drained(const struct fidfd_path *path)
 {
 	const struct fidfd_rdma_path *rp = to_rdma_path(path);
 
-	return !path->open.buf && !rp->tx.signalled;
+	return !path->open.buf && !rp->rx.pinged && !rp->tx.signalled;
 }
 
 /**
@@ -366,71 +343,6 @@ void fidfd_rdma_probe(struct fidfd_path *path)
 	fidfd_rdma_post(rp, &wr.wr);
 }
 
-/*
- * On iWARP nothing answers a WRITE, so ask for a frame. If we lack the credit
- * to ask, the peer owes us a frame anyway.
- */
-static void fidfd_frames_keepalive(struct fidfd_rdma_path *rp)
-{
-	if (!rp->iwarp)
-		fidfd_rdma_probe(&rp->path);
-	else if (rp->path.open.buf || fidfd_frame_open(rp, 1))
-		fidfd_frame_send(rp, FIDFD_FRAME_PING);
-}
-
-/*
- * Frees an idle path's buffers. A posted receive cannot be taken back, so each
- * side spends its surplus credit on empty frames, whose buffers the other
- * frees.
- */
-static void fidfd_frames_shrink(struct fidfd_rdma_path *rp)
-{
-	if (rp->path.open.buf)
-		return;
-	while (fidfd_frame_open(rp, FIDFD_MIN_BUFFERS))
-		fidfd_frame_send(rp, FIDFD_FRAME_SHRINK);
-	if (rp->rx.owed && rp->rx.buffers > FIDFD_MIN_BUFFERS &&
-	    fidfd_frame_open(rp, 0))
-		fidfd_frame_send(rp, 0);
-	if (!list_empty(&rp->tx.sending))
-		fidfd_rdma_probe(&rp->path);
-	fidfd_frames_free_unused(rp);
-}
-
-/**
- * fidfd_rdma_tick() - advance a path's timers by one tick
- * @path: the path
- *
- * Fails a path that takes too long to connect, or whose peer stays silent.
- * Probes the peer from 30% of peer_timeout on. Frees the buffers of an idle
- * path.
- *
- * Context: Needs the progress lock.
- */
-void fidfd_rdma_tick(struct fidfd_path *path)
-{
-	struct fidfd_rdma_path *rp = to_rdma_path(path);
-
-	lockdep_assert_held(&path->xprt->progress->lock);
-	path->silent_ticks++;
-	if (path->state != FIDFD_PATH_UP) {
-		if (path->silent_ticks >= path->connect_ticks)
-			fidfd_rdma_fail(rp, -ETIMEDOUT);
-		return;
-	}
-
-	/* Fail a tick early, so that the report comes within peer_timeout. */
-	if (path->silent_ticks >= FIDFD_TIMEOUT_TICKS - 1)
-		fidfd_rdma_fail(rp, -ETIMEDOUT);
-	else if (path->silent_ticks >= FIDFD_PROBE_TICKS)
-		fidfd_frames_keepalive(rp);
-
-	if (path->idle_ticks < FIDFD_SHRINK_TICKS)
-		path->idle_ticks++;
-	else
-		fidfd_frames_shrink(rp);
-}
-
 static int fidfd_frame_take_credit(struct fidfd_rdma_path *rp, u16 credits,
 				   u16 flags)
 {
@@ -438,6 +350,27 @@ static int fidfd_frame_take_credit(struct fidfd_rdma_path *rp, u16 credits,
 		return -EPROTO;
 	rp->tx.credits += credits;
 	return rp->tx.credits > FIDFD_MAX_BUFFERS ? -EPROTO : 0;
+}
+
+/* Checks a header's seq, of which only the bits in @mask were sent. */
+static __always_inline int fidfd_frame_take_seq(struct fidfd_rdma_path *rp,
+						u32 seq, u32 mask)
+{
+	struct fidfd_path_numbers *numbers = &rp->path.numbers;
+	u32 more = (seq - numbers->confirmed) & mask;
+	struct fidfd_frame *frame, *next;
+
+	if (!rp->path.replay)
+		return seq == (rp->rx.seq++ & mask) ? 0 : -EPROTO;
+	if (more > numbers->sent - numbers->confirmed)
+		return -EPROTO;
+	numbers->confirmed += more;
+	list_for_each_entry_safe(frame, next, &rp->tx.unconfirmed, node) {
+		if (!fidfd_seq_before(frame->number, numbers->confirmed))
+			break;
+		list_move(&frame->node, &rp->tx.free);
+	}
+	return 0;
 }
 
 /**
@@ -453,7 +386,7 @@ int fidfd_frame_parse(struct fidfd_rdma_path *rp,
 		      const struct fidfd_frame_hdr *hdr, u32 len)
 {
 	if (len < sizeof(*hdr) || len > FIDFD_FRAME_SIZE ||
-	    le32_to_cpu(hdr->seq) != rp->rx.seq++ ||
+	    fidfd_frame_take_seq(rp, le32_to_cpu(hdr->seq), U32_MAX) ||
 	    fidfd_frame_take_credit(rp, le16_to_cpu(hdr->credits),
 				    le16_to_cpu(hdr->flags)))
 		return -EPROTO;
@@ -461,6 +394,7 @@ int fidfd_frame_parse(struct fidfd_rdma_path *rp,
 	if (len == sizeof(*hdr))
 		return 0;
 	rp->path.idle_ticks = 0;
+	rp->path.numbers.taken++;
 	return rp->path.xprt->upcalls->frame(&rp->path, hdr + 1,
 					     len - sizeof(*hdr));
 }
@@ -469,11 +403,13 @@ static int fidfd_frame_parse_bare(struct fidfd_rdma_path *rp,
 				  struct fidfd_bare_hdr hdr, const void *body,
 				  u32 len)
 {
-	if (len > FIDFD_FRAME_SIZE || hdr.seq != (u8)rp->rx.seq++ ||
+	if (len > FIDFD_FRAME_SIZE ||
+	    fidfd_frame_take_seq(rp, hdr.seq, U8_MAX) ||
 	    fidfd_frame_take_credit(rp, hdr.credits, hdr.flags))
 		return -EPROTO;
 
 	rp->path.idle_ticks = 0;
+	rp->path.numbers.taken++;
 	return rp->path.xprt->upcalls->bare(&rp->path, hdr.record_flags, body,
 					    len);
 }
@@ -521,8 +457,7 @@ int fidfd_frame_received(struct fidfd_rdma_path *rp,
 	if (err || rp->path.state != FIDFD_PATH_UP ||
 	    ((flags & FIDFD_FRAME_SHRINK) &&
 	     rp->rx.buffers > FIDFD_MIN_BUFFERS)) {
-		fidfd_frame_free(rp, frame);
-		rp->rx.buffers--;
+		fidfd_buffer_free(rp, frame);
 		return err;
 	}
 
@@ -551,6 +486,7 @@ int fidfd_frame_received(struct fidfd_rdma_path *rp,
  */
 void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
 {
+	struct fidfd_path_numbers *numbers = &rp->path.numbers;
 	struct fidfd_frame *frame, *next;
 
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
@@ -562,9 +498,20 @@ void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
 			break;
 		fidfd_dma_to_cpu(fidfd_rdma_dev(rp), &frame->dma, 0,
 				 DMA_TO_DEVICE);
-		list_move(&frame->node, &rp->tx.free);
+		if (!rp->path.replay)
+			numbers->confirmed += !!frame->payload;
 		rp->tx.signalled -= frame->signalled;
 		rp->path.frames_done++;
+		if (frame->payload &&
+		    !fidfd_seq_before(frame->number, numbers->confirmed)) {
+			list_move_tail(&frame->node, &rp->tx.unconfirmed);
+		} else if (likely(frame != rp->tx.borrowed)) {
+			list_move(&frame->node, &rp->tx.free);
+		} else {
+			list_del(&frame->node);
+			fidfd_buffer_free(rp, frame);
+			rp->tx.borrowed = NULL;
+		}
 	}
 }
 

@@ -99,7 +99,9 @@ static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 			      &chunk);
 	if (err)
 		return ERR_PTR(err);
-	rmr = fidfd_chunk_map(&chunk) ? NULL : fidfd_mr_for(rdma, &chunk);
+	rmr = fidfd_chunk_map(&chunk, rdma->pd.ibdev) ?
+		      NULL :
+		      fidfd_mr_for(rdma, &chunk);
 	if (!rmr) {
 		fidfd_chunk_release(&chunk);
 		return ERR_PTR(-ENOBUFS);
@@ -154,6 +156,7 @@ static void fidfd_mr_register(struct fidfd_rdma_path *rp,
 static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 {
 	rmr->busy = true;
+	rmr->posted = true;
 	rmr->wr = rp->tx.wrs_posted - 1;
 	list_move_tail(&rmr->node, &rp->busy_mrs);
 }
@@ -234,6 +237,8 @@ struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
 		return ERR_CAST(rmr);
 	fidfd_mr_post(rp, rmr, span->incoming, remote_addr, rkey);
 	fidfd_mr_wait(rp, rmr);
+	rmr->unconfirmed = fidfd_path_confirms_writes(path) && !span->incoming;
+	rmr->frame = path->numbers.sent;
 	rmr->transferring = true;
 	rp->transfers++;
 	span->len = rmr->mr.chunk.len;
@@ -287,6 +292,33 @@ bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 	return true;
 }
 
+static void fidfd_mr_done(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
+{
+	rmr->busy = false;
+	list_move(&rmr->node, &rp->idle_mrs);
+	rmr->mr.done(&rmr->mr);
+}
+
+/**
+ * fidfd_mrs_confirm() - end the waits of WRITEs whose next frame is confirmed
+ * @rp: a path for which fidfd_path_confirms_writes() holds
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_mrs_confirm(struct fidfd_rdma_path *rp)
+{
+	struct fidfd_rdma_mr *rmr, *next;
+
+	list_for_each_entry_safe(rmr, next, &rp->busy_mrs, node) {
+		if (!rmr->unconfirmed ||
+		    !fidfd_seq_before(rmr->frame, rp->path.numbers.confirmed))
+			continue;
+		rmr->unconfirmed = false;
+		if (!rmr->posted)
+			fidfd_mr_done(rp, rmr);
+	}
+}
+
 /**
  * fidfd_mrs_complete() - call ->done() of the MR that waits for a completion
  * @rp: the path
@@ -305,9 +337,9 @@ void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
 		if (rmr->wr == wr) {
 			rp->transfers -= rmr->transferring;
 			rmr->transferring = false;
-			rmr->busy = false;
-			list_move(&rmr->node, &rp->idle_mrs);
-			rmr->mr.done(&rmr->mr);
+			rmr->posted = false;
+			if (!rmr->unconfirmed)
+				fidfd_mr_done(rp, rmr);
 			return;
 		}
 	}

@@ -14,7 +14,10 @@
  * @valid: @ibmr must be invalidated before it is registered again
  * @reused: it was already valid for this very chunk
  * @exposed: it has remote rights, so it must be invalidated before unpinning
- * @busy: it waits for the completion of @wr
+ * @busy: it is @posted or @unconfirmed
+ * @posted: it waits for the completion of @wr
+ * @unconfirmed: it waits until the peer has confirmed @frame
+ * @frame: the first frame with records that follows its WRITE
  * @transferring: that work request is a READ or a WRITE
  * @wr: the number of a work request on the send queue
  */
@@ -26,6 +29,9 @@ struct fidfd_rdma_mr {
 	bool reused;
 	bool exposed;
 	bool busy;
+	bool posted;
+	bool unconfirmed;
+	u32 frame;
 	bool transferring;
 	u32 wr;
 };

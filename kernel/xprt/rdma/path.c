@@ -9,7 +9,7 @@
  * @rp: the path
  * @err: the negative errno for path->error
  *
- * Drops the open frame, and queues the teardown. ->down() follows, never from
+ * Closes the open frame unsent, and queues the teardown. ->down() follows, never from
  * within this call. Does nothing to a path that is already down.
  *
  * Context: Needs the progress lock.
@@ -22,12 +22,16 @@ void fidfd_rdma_fail(struct fidfd_rdma_path *rp, int err)
 	rp->path.state = FIDFD_PATH_DOWN;
 	rp->path.error = err;
 	if (rp->path.open.buf) {
+		rp->tx.unsent = rp->tx.open;
+		rp->tx.unsent->payload =
+			rp->path.open.len - sizeof(struct fidfd_frame_hdr);
 		list_add(&rp->tx.open->node, &rp->tx.free);
 		rp->path.open.buf = NULL;
 	}
 	fidfd_rdma_await(rp, false);
 	list_del_init(&rp->drain_node);
 	list_del_init(&rp->mr_node);
+	list_del_init(&rp->rx.confirm_node);
 	queue_work(fidfd_cm_wq, &rp->cm.teardown);
 }
 
@@ -84,6 +88,14 @@ int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr)
 		each->wr_id = rp->wr_id | FIDFD_SEND_WR_ID |
 			      rp->tx.wrs_posted++;
 		rp->path.xprt->counts->work_requests++;
+	}
+
+	/* The caller may be filling a frame, so the path stays up for now. */
+	if (!rp->path.error && fidfd_fault_inject_cut(FIDFD_CUT_SENDING)) {
+		struct ib_qp_attr attr = { .qp_state = IB_QPS_ERR };
+
+		ib_modify_qp(rp->qp, &attr, IB_QP_STATE);
+		fidfd_rdma_fail_later(rp, -ECONNRESET);
 	}
 
 	/* If the driver raises a softirq, it runs here and not in ksoftirqd. */

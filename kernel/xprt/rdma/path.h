@@ -10,6 +10,7 @@
 #include <rdma/ib_verbs.h>
 #include <rdma/rdma_cm.h>
 
+#include "core/fault_inject.h"
 #include "xprt/rdma/dma.h"
 #include "xprt/rdma/pd.h"
 #include "xprt/rdma/quarantine.h"
@@ -68,6 +69,18 @@ struct fidfd_mr_pool {
 };
 
 /**
+ * struct fidfd_confirms - confirmations that wait for a frame to ride on
+ * @paths: those that have taken a frame lately
+ * @timer: schedules @work
+ * @work: sends the confirmations that have found no frame
+ */
+struct fidfd_confirms {
+	struct list_head paths;
+	struct timer_list timer;
+	struct fidfd_work work;
+};
+
+/**
  * struct fidfd_rdma - the RC transport context
  * @xprt: the public part
  * @pd: its device and PD
@@ -75,7 +88,7 @@ struct fidfd_mr_pool {
  *	held across firmware commands, so the data path never takes it.
  * @cqs: its CQs, oldest first
  * @mrs: its MRs
- * @buffers: frame buffers of all its paths; needs no lock
+ * @confirms: its paths that owe a confirmation
  * @wcs: for polling; on the stack they would be zeroed each time
  */
 struct fidfd_rdma {
@@ -84,7 +97,7 @@ struct fidfd_rdma {
 	struct mutex setup; /* see above */
 	struct list_head cqs;
 	struct fidfd_mr_pool mrs;
-	atomic_t buffers;
+	struct fidfd_confirms confirms;
 	struct ib_wc wcs[FIDFD_POLL_BATCH];
 };
 
@@ -127,6 +140,8 @@ struct fidfd_rdma_cq {
  * @dma: its mapping
  * @wr: the number of the work request that sends it
  * @signalled: that work request asks for a completion
+ * @payload: bytes of records in it
+ * @number: if there are any, its number among the frames that have some
  */
 struct fidfd_frame {
 	struct list_head node;
@@ -134,13 +149,19 @@ struct fidfd_frame {
 	struct fidfd_dma dma;
 	u32 wr;
 	bool signalled;
+	u32 payload;
+	u32 number;
 };
 
 /**
  * struct fidfd_rdma_tx - the send side of a path
  * @open: the frame being filled; valid only while path.open.buf is set
+ * @unsent: the frame that was being filled when the path failed, or NULL
  * @sending: frames that the device has, oldest first
+ * @unconfirmed: earlier ones, which the peer has yet to confirm
  * @free: unused send buffers
+ * @buffers: send buffers in all
+ * @borrowed: of those, one beyond the budget that is returning credit; or NULL
  * @wrs_posted: work requests posted so far, and so the number of the next
  * @unsignalled: frames sent since the last one that asked for a completion
  * @signalled: frames in @sending that ask for a completion
@@ -151,8 +172,12 @@ struct fidfd_frame {
  */
 struct fidfd_rdma_tx {
 	struct fidfd_frame *open;
+	struct fidfd_frame *unsent;
 	struct list_head sending;
+	struct list_head unconfirmed;
 	struct list_head free;
+	u32 buffers;
+	struct fidfd_frame *borrowed;
 	u32 wrs_posted;
 	u32 unsignalled;
 	u32 signalled;
@@ -177,6 +202,9 @@ struct fidfd_received {
  * @owed: buffers for which the peer has not been sent credit yet
  * @seq: the number that the next frame must have
  * @pinged: the peer has asked for a frame in return
+ * @told: path.numbers.taken, when we last sent a frame
+ * @told_before: @told, when the path joined its context's confirms or they last ran
+ * @confirm_node: among those, or empty
  * @early_count: frames that have overtaken the end of the handshake
  * @early: their completions
  */
@@ -186,6 +214,9 @@ struct fidfd_rdma_rx {
 	u32 owed;
 	u32 seq;
 	bool pinged;
+	u32 told;
+	u32 told_before;
+	struct list_head confirm_node;
 	u8 early_count;
 	struct fidfd_received early[FIDFD_MIN_BUFFERS];
 };
@@ -205,7 +236,8 @@ struct fidfd_rdma_rx {
  * @reads: RDMA READs that we may have outstanding
  * @peer_reads: RDMA READs that the peer may have outstanding
  * @accepts: we are the side that accepts
- * @answer: then, our private data
+ * @answer: then, our private data and the ticket
+ * @disconnected: completed when the peer has disconnected, or answered our doing so
  * @work: acts on @events
  * @setup: creates the QP, and connects or accepts. Until the path is up or
  *	destroyed, it owns the QP, the buffers and the credit.
@@ -225,7 +257,8 @@ struct fidfd_rdma_cm {
 	u8 reads;
 	u8 peer_reads;
 	bool accepts;
-	struct fidfd_private_data answer;
+	struct fidfd_acceptance answer;
+	struct completion disconnected;
 	struct fidfd_work work;
 	struct work_struct setup;
 	struct work_struct teardown;
@@ -316,5 +349,15 @@ void fidfd_rdma_drain(struct fidfd_rdma_path *rp);
 void fidfd_rdma_fail_later(struct fidfd_rdma_path *rp, int err);
 void fidfd_rdma_fail(struct fidfd_rdma_path *rp, int err);
 int fidfd_rdma_post(struct fidfd_rdma_path *rp, struct ib_send_wr *wr);
+
+/* For tests. True if the path has been cut. */
+static inline bool fidfd_rdma_inject_cut(struct fidfd_rdma_path *rp,
+					 enum fidfd_cut_point point)
+{
+	if (rp->path.state == FIDFD_PATH_DOWN || !fidfd_fault_inject_cut(point))
+		return false;
+	fidfd_rdma_fail(rp, -ECONNRESET);
+	return true;
+}
 
 #endif

@@ -11,27 +11,35 @@ static void fidfd_pd_evict(struct fidfd_attachment *att)
 	struct fidfd_pd *pd = container_of(att, struct fidfd_pd, attachment);
 
 	WRITE_ONCE(pd->xprt->evicted, true);
-	pd->xprt->evict(pd->xprt);
+	pd->xprt->notify(pd->xprt);
+}
+
+static void fidfd_pd_port_changed(struct fidfd_attachment *att)
+{
+	struct fidfd_pd *pd = container_of(att, struct fidfd_pd, attachment);
+
+	WRITE_ONCE(pd->xprt->port_changed, true);
+	pd->xprt->notify(pd->xprt);
 }
 
 /**
- * fidfd_pd_open() - attach to the domain's device
+ * fidfd_pd_open() - attach to a context's device
  * @pd: the context's PD
  * @xprt: the transport context that embeds @pd
  *
- * From the moment of attaching, @xprt->evict() may be called.
+ * From the moment of attaching, @xprt->notify() may be called.
  *
  * Context: Needs the progress lock.
  * Return: 0, or -ENODEV if the device is going.
  */
 int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 {
-	struct fidfd_domain *domain = xprt->progress->domain;
 	int err;
 
 	pd->xprt = xprt;
 	pd->attachment.evict = fidfd_pd_evict;
-	err = fidfd_attach_beside(&pd->attachment, domain->attachment);
+	pd->attachment.port_changed = fidfd_pd_port_changed;
+	err = fidfd_attach(&pd->attachment, fidfd_xprt_net(xprt), xprt->device);
 	if (err)
 		return err;
 	pd->ibdev = fidfd_attachment_ibdev(&pd->attachment);

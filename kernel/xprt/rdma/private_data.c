@@ -38,6 +38,28 @@ int fidfd_private_data_parse(struct fidfd_private_data *pdata,
 }
 
 /**
+ * fidfd_private_data_acceptance() - parse the private data of an acceptance
+ * @path: gets it, and the ticket if there is one
+ * @param: the parameters of the cm event
+ *
+ * Context: Any context.
+ * Return: as for fidfd_private_data_parse().
+ */
+int fidfd_private_data_acceptance(struct fidfd_path *path,
+				  const struct rdma_conn_param *param)
+{
+	const struct fidfd_acceptance *wire = param->private_data;
+	int err = fidfd_private_data_parse(&path->pdata, param);
+
+	if (err || !fidfd_has_replay(&path->pdata))
+		return err;
+	if (param->private_data_len < sizeof(*wire))
+		return -EPROTO;
+	memcpy(&path->ticket, &wire->ticket, sizeof(path->ticket));
+	return 0;
+}
+
+/**
  * fidfd_private_data_rejection() - parse the private data of a rejection
  * @pdata: gets the copy, as from fidfd_private_data_parse()
  * @param: the parameters of the cm event

@@ -9,6 +9,8 @@
 
 int fidfd_private_data_parse(struct fidfd_private_data *pdata,
 			     const struct rdma_conn_param *param);
+int fidfd_private_data_acceptance(struct fidfd_path *path,
+				  const struct rdma_conn_param *param);
 int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
 				 const struct rdma_conn_param *param);
 void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_reject_reason reason,

@@ -200,6 +200,9 @@ static int fidfd_destroy_qp(struct ib_device *ibdev, void *qp)
 		       ib_destroy_qp(qp);
 }
 
+/* See fidfd_cq_handler_context(). */
+bool fidfd_rxe_has_no_tasklet __read_mostly;
+
 static long fidfd_run_softirqs(void *unused)
 {
 	local_bh_disable();
@@ -229,7 +232,8 @@ static int fidfd_destroy_cq(struct ib_device *ibdev, void *cq)
 
 	if (err)
 		return err;
-	if (ibdev->ops.driver_id == RDMA_DRIVER_RXE)
+	if (ibdev->ops.driver_id == RDMA_DRIVER_RXE &&
+	    !READ_ONCE(fidfd_rxe_has_no_tasklet))
 		fidfd_flush_tasklets();
 	/* ib_destroy_cq() would only warn of a failure. */
 	return ib_destroy_cq_user(cq, NULL);

@@ -48,6 +48,21 @@ static inline void *fidfd_cq_context(const struct ib_cq *cq)
 	return READ_ONCE(cq->cq_context);
 }
 
+extern bool fidfd_rxe_has_no_tasklet;
+
+/*
+ * The same, for a completion handler. No header shows whether rxe calls that from
+ * a tasklet, so see whether it ever calls it outside a softirq.
+ */
+static inline void *fidfd_cq_handler_context(const struct ib_cq *cq)
+{
+	if (!READ_ONCE(fidfd_rxe_has_no_tasklet) &&
+	    cq->device->ops.driver_id == RDMA_DRIVER_RXE &&
+	    !in_serving_softirq())
+		WRITE_ONCE(fidfd_rxe_has_no_tasklet, true);
+	return fidfd_cq_context(cq);
+}
+
 /* Likewise, the context of the QP or CQ that an asynchronous event is for. */
 static inline void *fidfd_event_context(const struct ib_event *event)
 {

@@ -1,14 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The RC transport: its operations table and its transport context. Calls go
- * from cm.c through qp.c and cq.c to frames.c and mr.c, on to mr_pool.c, and from
- * all to path.c.
+ * from cm.c through qp.c and cq.c to idle.c, frames.c and mr.c, on to buffers.c
+ * and mr_pool.c, and from all to path.c.
  */
 #include <linux/slab.h>
 
+#include "xprt/rdma/buffers.h"
 #include "xprt/rdma/cm.h"
 #include "xprt/rdma/cq.h"
 #include "xprt/rdma/frames.h"
+#include "xprt/rdma/idle.h"
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
 #include "xprt/rdma/mr_pool.h"
@@ -22,6 +24,7 @@ static struct fidfd_xprt *fidfd_rdma_create(void)
 	rdma->xprt.ops = &fidfd_rdma_xprt;
 	mutex_init(&rdma->setup);
 	INIT_LIST_HEAD(&rdma->cqs);
+	fidfd_confirms_init(rdma);
 	return &rdma->xprt;
 }
 
@@ -44,14 +47,10 @@ static void fidfd_rdma_close(struct fidfd_xprt *xprt)
 {
 	struct fidfd_rdma *rdma = to_rdma(xprt);
 
+	fidfd_confirms_stop(rdma);
 	fidfd_mr_pool_close(rdma);
 	fidfd_rdma_cqs_destroy(rdma);
 	fidfd_pd_close(&rdma->pd);
-}
-
-static u64 fidfd_rdma_buffer_bytes(const struct fidfd_xprt *xprt)
-{
-	return (u64)atomic_read(&to_rdma(xprt)->buffers) * FIDFD_FRAME_SIZE;
 }
 
 static void fidfd_rdma_disconnect(struct fidfd_path *path, int err)
@@ -66,7 +65,6 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 	.open = fidfd_rdma_open,
 	.close = fidfd_rdma_close,
 	.trim = fidfd_rdma_trim,
-	.buffer_bytes = fidfd_rdma_buffer_bytes,
 	.reaches = fidfd_cm_reaches,
 
 	.bind = fidfd_rdma_bind,
@@ -80,6 +78,7 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 	.disconnect = fidfd_rdma_disconnect,
 	.probe = fidfd_rdma_probe,
 	.tick = fidfd_rdma_tick,
+	.unconfirmed = fidfd_rdma_unconfirmed,
 
 	.get_frame = fidfd_rdma_get_frame,
 	.flush = fidfd_rdma_flush,

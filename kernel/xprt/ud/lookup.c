@@ -49,9 +49,9 @@ static struct fidfd_ud_lookup *to_ud_lookup(struct fidfd_lookup *head)
 	return container_of(head, struct fidfd_ud_lookup, head);
 }
 
-static int fidfd_lookup_step_ms(void)
+static int fidfd_lookup_step_ms(const struct fidfd_xprt *xprt)
 {
-	return jiffies_to_msecs(4 * fidfd_tick());
+	return jiffies_to_msecs(4 * fidfd_tick(xprt->progress->domain));
 }
 
 /*
@@ -125,7 +125,8 @@ static int fidfd_lookup_step(struct fidfd_ud_lookup *lookup,
 
 	switch (event->event) {
 	case RDMA_CM_EVENT_ADDR_RESOLVED:
-		err = rdma_resolve_route(id, fidfd_lookup_step_ms());
+		err = rdma_resolve_route(
+			id, fidfd_lookup_step_ms(lookup->head.xprt));
 		return err ? -EHOSTUNREACH : -EINPROGRESS;
 	case RDMA_CM_EVENT_ROUTE_RESOLVED:
 		err = fidfd_lookup_ask(lookup, id);
@@ -241,7 +242,7 @@ struct fidfd_lookup *fidfd_lookup_start(struct fidfd_xprt *xprt,
 	fidfd_addr_to_sockaddr(to, &dst);
 	if (rdma_resolve_addr(lookup->id, (struct sockaddr *)&src,
 			      (struct sockaddr *)&dst,
-			      fidfd_lookup_step_ms())) {
+			      fidfd_lookup_step_ms(lookup->head.xprt))) {
 		/* No event will come. Answer like one, so that it is explained. */
 		lookup->err = -EHOSTUNREACH;
 		fidfd_progress_schedule(xprt->progress, work);

@@ -292,7 +292,7 @@ static void fidfd_ud_cq_event(struct ib_cq *cq, void *context)
 	struct fidfd_ud *ud;
 
 	rcu_read_lock();
-	ud = fidfd_cq_context(cq);
+	ud = fidfd_cq_handler_context(cq);
 	if (likely(ud)) {
 		atomic64_inc(&ud->dx.xprt.counts->interrupts);
 		__fidfd_progress_schedule(ud->dx.xprt.progress, &ud->poll_work,

@@ -86,6 +86,12 @@ struct fi_fidfd_hw_error {
 	uint32_t detail;
 };
 
+/* The data of an FI_SHUTDOWN event, unless the peer has just closed or exited. */
+struct fi_fidfd_shutdown {
+	int32_t error; /* such as FI_ETIMEDOUT */
+	struct fi_fidfd_hw_error hw; /* or all zero */
+};
+
 /*
  * The module's fd behind any object but a region or an address vector. An
  * endpoint's gives EPOLLOUT when a refused post can succeed. Do not close it.

@@ -81,6 +81,8 @@ static void check_words(const void *data, long len)
 static void make_domain(void)
 {
 	struct fidfd_device_find find = {};
+	bool railed = one_in(4);
+	struct fidfd_addr rail;
 
 	if (one_in(4))
 		keep(FABRICS, fabric_open());
@@ -89,11 +91,14 @@ static void make_domain(void)
 	issue(pick(FABRICS), FIDFD_DEVICE_FIND, &find, sizeof(find));
 	if (one_in(has_device() ? 3 : 1) && !one_in(10))
 		find.out_index = FIDFD_DEVICE_NONE;
+	rail = name_of_node();
+	rail.port = 0;
 	keep(DOMAINS,
 	     ISSUE(pick(FABRICS), FIDFD_DOMAIN_CREATE, fidfd_domain_create,
 		   .flags = one_in(3) ? 0 : FIDFD_DOMAIN_LOCAL,
 		   .device = find.out_index, .cache_entries = below(4),
-		   .cache_bytes = some_length(MiB)));
+		   .cache_bytes = some_length(MiB), .peer_timeout = below(3),
+		   .rail_count = railed, .rails = railed ? PTR(&rail) : 0));
 }
 
 static void make_queue(void)

@@ -24,7 +24,8 @@ static int new_pep(int fabric)
 {
 	uint32_t flags = pep_flags(uses_local());
 
-	flags ^= some_bits(FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE, 8);
+	flags ^= some_bits(
+		FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE | FIDFD_PEP_PERSISTS, 8);
 	return ISSUE(fabric, FIDFD_PEP_CREATE, fidfd_pep_create,
 		     .flags = flags);
 }
