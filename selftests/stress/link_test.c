@@ -174,7 +174,8 @@ static void expect_report(const char *what)
 	took = now_ms() - begun;
 	printf("# %s, %s: \"%s\" after %ld ms\n", what,
 	       flow.rdm ? "RDM" : "MSG", strerror(flow.error), took);
-	CHECK(took <= limit);
+	/* The module counts in tenths of the time-out. */
+	CHECK(took >= limit * 7 / 10 && took <= limit * 11 / 10);
 }
 
 static void expect_recovery(bool rdm)
