@@ -196,6 +196,25 @@ static int domain_find_device(struct fidfd_domain *domain,
 	return 0;
 }
 
+static int read_peer_timeout(const char *text, uint32_t *seconds)
+{
+	char *end;
+	long value;
+
+	if (!text || !*text)
+		return 0;
+	value = strtol(text, &end, 10);
+	if (*end || value < 1 || value > FIDFD_MAX_PEER_TIMEOUT) {
+		fidfd_warn(
+			FI_LOG_DOMAIN,
+			"FI_FIDFD_PEER_TIMEOUT must be a number from 1 to %d\n",
+			FIDFD_MAX_PEER_TIMEOUT);
+		return -FI_EINVAL;
+	}
+	*seconds = value;
+	return 0;
+}
+
 /* Fills in the part of @cmd that says how connections survive a failing link. */
 static int domain_set_failover(const struct fidfd_domain *domain,
 			       struct fidfd_domain_create *cmd,
@@ -212,20 +231,14 @@ static int domain_set_failover(const struct fidfd_domain *domain,
 				"the module is too old for FI_FIDFD_RAILS and FI_FIDFD_PEER_TIMEOUT: ignored\n");
 		return 0;
 	}
-	if (params->peer_timeout < 0 ||
-	    params->peer_timeout > FIDFD_MAX_PEER_TIMEOUT) {
-		fidfd_warn(FI_LOG_DOMAIN,
-			   "FI_FIDFD_PEER_TIMEOUT must be from 1 to %d\n",
-			   FIDFD_MAX_PEER_TIMEOUT);
+	if (read_peer_timeout(params->peer_timeout, &cmd->peer_timeout))
 		return -FI_EINVAL;
-	}
 	if (!fidfd_device_is_none(&domain->device))
 		count = fidfd_rails_find(fabric->obj.fd, params->rails,
 					 fidfd_addr_family(&domain->addr),
 					 rails);
 	if (count < 0)
 		return count;
-	cmd->peer_timeout = params->peer_timeout;
 	cmd->rail_count = count;
 	cmd->rails = count ? (uintptr_t)rails : 0;
 	return 0;

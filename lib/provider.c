@@ -119,7 +119,7 @@ static const struct {
 	  FI_PARAM_BOOL, FIELD(strict_size) },
 	{ "peer_timeout",
 	  "Seconds for which a silent or late peer is waited for, 1 to 3600 (default: the module's)",
-	  FI_PARAM_INT, FIELD(peer_timeout) },
+	  FI_PARAM_STRING, FIELD(peer_timeout) },
 	{ "rails",
 	  "Devices to which connections move when a link fails: dev1,dev2 or all (default: the module's)",
 	  FI_PARAM_STRING, FIELD(rails) },

@@ -76,7 +76,7 @@ struct fidfd_params {
 	int strict_rma;
 	int local; /* false also if the module has no local transport */
 	int one_node;
-	int peer_timeout; /* 0 leaves the module's */
+	char *peer_timeout; /* text, since libfabric would read "1m" as 1 */
 	char *rails; /* NULL leaves the site's default */
 	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */

@@ -482,10 +482,14 @@ static void fidfd_conn_unconfirmed(struct fidfd_path *path, void *records,
 static void fidfd_conn_down(struct fidfd_path *path)
 {
 	struct fidfd_conns *conns = path->xprt->owner;
-	struct fidfd_hw_error hw = fidfd_path_explain(path);
 	struct fidfd_conn *conn = path->owner;
+	/* The peer's FIN is the cause, even if our own QP has then given up. */
+	bool left = conn && path == conn->path && path->error == -ETIMEDOUT &&
+		    (conn->close_received & FIDFD_CLOSE_FIN);
+	struct fidfd_hw_error hw = left ? (struct fidfd_hw_error){} :
+					  fidfd_path_explain(path);
 	struct fidfd_ending end = {
-		.error = path->error,
+		.error = left ? -ECONNRESET : path->error,
 		.hw = hw,
 		.transport = path->ops->transport,
 		.established = path->established,

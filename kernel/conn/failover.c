@@ -129,6 +129,12 @@ static struct fidfd_xprt *fidfd_request_xprt(const struct fidfd_replay *replay,
 	return fidfd_xprts_on_device(conns->xprts, request->device);
 }
 
+/* A probe has worked, so the disconnect that follows is no fault. */
+static void fidfd_failback_expect(struct fidfd_conn *conn)
+{
+	conn->replay->failback.leaving = fidfd_conn_is_up(conn) ? 2 : 0;
+}
+
 static void fidfd_failover_answer(struct fidfd_replay *replay,
 				  struct fidfd_path *request)
 {
@@ -147,6 +153,7 @@ static void fidfd_failover_answer(struct fidfd_replay *replay,
 		reason = FIDFD_REJECT_SERVICE;
 	} else if (le32_to_cpu(resume->flags) & FIDFD_RESUME_PROBE) {
 		reason = FIDFD_REJECT_PROBED;
+		fidfd_failback_expect(conn);
 	} else if (conn->path) {
 		/* No chunk may move again before the old QP is destroyed. */
 		conn->path->ops->disconnect(conn->path, -ENETRESET);
@@ -437,14 +444,16 @@ bool fidfd_failover_suspend(struct fidfd_conn *conn, struct fidfd_hw_error hw)
 		return false;
 	outage = &replay->outage;
 	outage->state = conn->state;
-	outage->cause = replay->failback.leaving ? 0 : path->error;
+	outage->cause = path->error;
+	if (replay->failback.leaving && path->error == -ECONNRESET)
+		outage->cause = 0;
 	outage->hw = hw;
 	outage->since = jiffies;
 	outage->ticks = path->silent_ticks;
 	outage->rounds = 0;
 	/* A peer that has disconnected may be gone, which is worth knowing now. */
 	outage->doubted = path->error == -ECONNRESET;
-	replay->failback.leaving = false;
+	replay->failback.leaving = 0;
 
 	fidfd_attempt_drop(replay);
 	fidfd_conn_set_state(conn, FIDFD_CONN_SUSPENDED);
@@ -537,7 +546,7 @@ void fidfd_failover_down(struct fidfd_conn *conn, struct fidfd_path *path)
 	if (conn->path) {
 		if (path->pdata.code != FIDFD_REJECT_PROBED)
 			return;
-		replay->failback.leaving = fidfd_conn_is_up(conn);
+		fidfd_failback_expect(conn);
 		conn->path->ops->disconnect(conn->path, -ECONNRESET);
 	} else if (fidfd_attempt_is_refused(replay, path)) {
 		fidfd_failover_give_up(conn, replay->outage.cause == -EIO ?
@@ -605,6 +614,7 @@ void fidfd_failover_tick(struct fidfd_conn *conn)
 	struct fidfd_outage *outage = &replay->outage;
 
 	if (conn->path) {
+		replay->failback.leaving -= !!replay->failback.leaving;
 		if (replay->failback.wait)
 			replay->failback.wait--;
 		else

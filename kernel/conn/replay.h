@@ -49,12 +49,12 @@ struct fidfd_outage {
  * struct fidfd_failback - a connection's search for a better path than it has
  * @interval: ticks between two probes; doubles with each
  * @wait: ticks until the next
- * @leaving: a probe has found one, and we have disconnected the present path
+ * @leaving: ticks for which a disconnect is taken for a move there
  */
 struct fidfd_failback {
 	u32 interval;
 	u32 wait;
-	bool leaving;
+	u32 leaving;
 };
 
 /**

@@ -154,6 +154,15 @@ TEST_F(link, a_lost_send_is_reported_once)
 	expect_no_completion(A->tx_cq);
 }
 
+TEST_F(link, a_peer_that_has_left_is_no_time_out)
+{
+	warm_up(A, B);
+	ASSERT_EQ(0, shell("tc qdisc add dev wire_a root netem loss 100%%"));
+	tagged_send(A, 1, SMALL);
+	node_close_ep(B);
+	expect_error(A->tx_cq, CTX(1), FI_ECONNRESET);
+}
+
 TEST_F(link, an_idle_connection_outlasts_the_time_out)
 {
 	int timeout = set_short_timeout();
@@ -334,17 +343,21 @@ TEST_F(either, a_variable_or_a_parameter_names_the_rails)
 	expect_no_event(A->eq);
 }
 
-TEST(a_time_out_beyond_the_limit_is_refused)
+TEST(a_bad_time_out_is_refused)
 {
+	static const char *const bad[] = { "3601", "0", "-1", "1m", "1.5", "x" };
 	struct fid_domain *domain;
 	struct fid_fabric *fabric;
 	struct node node;
 
 	node_init(&node, FI_EP_RDM, CAPS);
 	node_open(&node);
-	set_bound(PEER_TIMEOUT, 3601);
-	ASSERT_EQ(0, fi_fabric(node.info->fabric_attr, &fabric, NULL));
-	EXPECT_EQ(-FI_EINVAL, fi_domain(fabric, node.info, &domain, NULL));
+	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
+		setenv(PEER_TIMEOUT, bad[i], 1);
+		ASSERT_EQ(0, fi_fabric(node.info->fabric_attr, &fabric, NULL));
+		EXPECT_EQ(-FI_EINVAL,
+			  fi_domain(fabric, node.info, &domain, NULL));
+	}
 }
 
 FIXTURE_SETUP(limit)

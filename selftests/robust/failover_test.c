@@ -256,6 +256,31 @@ TEST_F(rails, traffic_moves_within_100_ms_of_a_port_event)
 	duo_close(duo);
 }
 
+TEST_F(rails, a_move_back_has_no_cause_at_either_end)
+{
+	struct flow *duo = self->duos[0];
+	char line[1024];
+	FILE *monitor;
+	pid_t pid;
+
+	open_duo(duo, false, true, slowdown() > 1 ? 30 : 10);
+	wire(WIRE_DARK);
+	TRACED(exchange_until_by(duo, "cd"));
+	monitor = start_monitor(&pid);
+	wire("set");
+	TRACED(exchange_until_by(duo, "ab"));
+	for (int ends = 0; ends < 2;) {
+		CHECK(fgets(line, sizeof(line), monitor));
+		if (!strstr(line, "\"failover\""))
+			continue;
+		EXPECT_EQ(NULL, strstr(line, "\"error\":"));
+		ends++;
+	}
+	kill(pid, SIGTERM);
+	pclose(monitor);
+	duo_close(duo);
+}
+
 TEST_F(rails, bad_ones_are_refused)
 {
 	const struct fidfd_addr good = ipv4_addr(WIRE_ADDR_C);

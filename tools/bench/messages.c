@@ -12,6 +12,7 @@
 
 #define BULK_SIZE (256 << 10)
 #define BULK_RECEIVES 4
+#define CONFIRM_US 300000
 #define SETTLE_US 20000
 
 enum {
@@ -58,6 +59,9 @@ void test_pingpong(struct node *node)
 	second = node->link;
 	for (size_t i = 0; i < node->opt.load; i++)
 		link_open(&second);
+	/* A connection is idle once it has confirmed its last message. */
+	if (node->opt.load)
+		usleep(CONFIRM_US);
 	measure_pingpong(node, NULL, 2);
 }
 
