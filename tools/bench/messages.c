@@ -53,15 +53,20 @@ static void measure_pingpong(struct node *node, void (*prepare)(void *),
 	buffer_verify(&node->link.rx);
 }
 
+/* A connection is idle once it has confirmed its last message. */
+static void await_idle(const struct node *node)
+{
+	if (node->opt.load)
+		usleep(CONFIRM_US);
+}
+
 void test_pingpong(struct node *node)
 {
 	link_open(&node->link);
 	second = node->link;
 	for (size_t i = 0; i < node->opt.load; i++)
 		link_open(&second);
-	/* A connection is idle once it has confirmed its last message. */
-	if (node->opt.load)
-		usleep(CONFIRM_US);
+	await_idle(node);
 	measure_pingpong(node, NULL, 2);
 }
 
@@ -186,6 +191,7 @@ void test_empty(struct node *node)
 	second = link_with_tag(link, TAG_SECOND);
 	for (size_t i = 0; i < node->opt.load; i++)
 		add_idle_connection(&second);
+	await_idle(node);
 	if (!node->client)
 		link_receive(link, 1);
 	measure_both(node, node->client ? &client : &server);
