@@ -451,6 +451,7 @@ bool fidfd_failover_suspend(struct fidfd_conn *conn, struct fidfd_hw_error hw)
 	outage->since = jiffies;
 	outage->ticks = path->silent_ticks;
 	outage->rounds = 0;
+	outage->refused = false;
 	/* A peer that has disconnected may be gone, which is worth knowing now. */
 	outage->doubted = path->error == -ECONNRESET;
 	replay->failback.leaving = 0;
@@ -517,16 +518,31 @@ int fidfd_failover_up(struct fidfd_conn *conn, struct fidfd_path *path)
 						      0;
 }
 
-/* True if the failure of our request shows that the peer has no such connection. */
-static bool fidfd_attempt_is_refused(struct fidfd_replay *replay,
-				     const struct fidfd_path *path)
+/*
+ * Goes on after a request that nobody at that address has taken. A node whose device
+ * is just coming up may have no listener for a moment, so it gets a second round.
+ * Returns true if the peer has gone.
+ */
+static bool fidfd_attempt_found_nobody(struct fidfd_replay *replay,
+				       const struct fidfd_path *path)
 {
-	if (path->error != -ECONNREFUSED && path->error != -EPROTO &&
-	    path->error != -EKEYREJECTED)
+	if (!fidfd_pairs_refused(&replay->pairs, &path->peer)) {
+		fidfd_failover_wait(replay, 0);
 		return false;
-	return (path->pdata.magic == cpu_to_le32(FIDFD_WIRE_MAGIC) &&
-		path->pdata.code == FIDFD_REJECT_REFUSED) ||
-	       fidfd_pairs_refused(&replay->pairs, &path->peer);
+	}
+	if (replay->outage.refused)
+		return true;
+	replay->outage.refused = true;
+	fidfd_failover_new_round(replay);
+	return false;
+}
+
+/* The peer has no such connection. */
+static void fidfd_failover_refused(struct fidfd_conn *conn)
+{
+	int cause = conn->replay->outage.cause;
+
+	fidfd_failover_give_up(conn, cause == -EIO ? -EIO : -ECONNRESET);
 }
 
 /**
@@ -548,10 +564,13 @@ void fidfd_failover_down(struct fidfd_conn *conn, struct fidfd_path *path)
 			return;
 		fidfd_failback_expect(conn);
 		conn->path->ops->disconnect(conn->path, -ECONNRESET);
-	} else if (fidfd_attempt_is_refused(replay, path)) {
-		fidfd_failover_give_up(conn, replay->outage.cause == -EIO ?
-						     -EIO :
-						     -ECONNRESET);
+	} else if (path->error == -ECONNREFUSED &&
+		   path->pdata.magic == cpu_to_le32(FIDFD_WIRE_MAGIC)) {
+		fidfd_failover_refused(conn);
+	} else if (path->error == -EKEYREJECTED ||
+		   (path->error == -ECONNREFUSED && path->no_listener)) {
+		if (fidfd_attempt_found_nobody(replay, path))
+			fidfd_failover_refused(conn);
 	} else if (path->error == -EBUSY || path->error == -ECONNRESET) {
 		/* The pair works, so begin with it again, but not in step. */
 		fidfd_failover_new_round(replay);

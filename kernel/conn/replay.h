@@ -27,6 +27,7 @@ struct fidfd_kept {
  * @rounds: of attempts on every pair, that have failed
  * @idle: at some time in it, nothing was outstanding
  * @doubted: try one round even if nothing is, to learn whether the peer has gone
+ * @refused: in one round already, nothing listened at any address of the peer
  * @moving: what the user's ->suspended() returned
  * @stalls: paths in a row that have failed without getting any further
  * @stalled_since: when the first of those failed
@@ -40,6 +41,7 @@ struct fidfd_outage {
 	u32 rounds;
 	bool idle;
 	bool doubted;
+	bool refused;
 	u64 moving;
 	u32 stalls;
 	unsigned long stalled_since;

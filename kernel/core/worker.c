@@ -353,10 +353,12 @@ static void fidfd_workers_free(struct fidfd_workers *workers)
 {
 	struct fidfd_worker *worker, *next;
 
+	/* A job that was cancelled may have left its thread still to be made. */
+	fidfd_for_each_worker(worker, &workers->watch)
+		cancel_delayed_work_sync(&worker->spawn_work);
 	fidfd_watch_destroy(&workers->watch);
 	llist_for_each_entry_safe(worker, next, workers->watch.workers.first,
 				  node) {
-		cancel_delayed_work_sync(&worker->spawn_work);
 		if (worker->task)
 			kthread_stop(worker->task);
 		fidfd_user_uncharge(workers->user, FIDFD_RES_WORKERS);

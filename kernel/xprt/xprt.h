@@ -306,6 +306,7 @@ struct fidfd_path_numbers {
  * @error: why it is down, a negative errno
  * @established: it is or was up
  * @accepted: we have accepted it, and the peer may have seen it come up
+ * @no_listener: its request was rejected because nothing listens at that port
  * @replay: it has FIDFD_WIRE_REPLAY; the user sets this in ->up()
  * @held: the user's: while it is set, ->get_frame() opens no frame
  * @local_acks: a frame's completion does not show that the peer has it (iWARP)
@@ -335,6 +336,7 @@ struct fidfd_path {
 	int error;
 	bool established;
 	bool accepted;
+	bool no_listener;
 	bool replay;
 	bool held;
 	bool local_acks;

@@ -63,15 +63,15 @@ TEST_F_IF(send_errors_have_a_status(), hardware,
 	struct node *a = &self->a, *b = &self->b;
 	struct fi_cq_err_entry entry;
 
-	/* No probe must meet the error first. */
-	swap_parameter("peer_timeout", 300);
+	/* No probe must meet the error first. A connection then tries for so long. */
+	swap_parameter("peer_timeout", 10);
 	node_pair(a, b);
 	expect_transfer(a, b, SMALL);
 	ASSERT_EQ(0, shell("ip address flush dev %s", SCRATCH_NETDEV));
 	ASSERT_EQ(0, send_flags(a, "x", 1, CTX(1), FI_TRANSMIT_COMPLETE));
 	entry = expect_error(a->tx_cq, CTX(1),
 			     variant->type == FI_EP_DGRAM ? FI_EIO :
-							    FI_ECONNRESET);
+							    FI_ETIMEDOUT);
 	EXPECT_EQ(FI_FIDFD_HW_COMPLETION, FI_FIDFD_HW_SOURCE(entry.prov_errno));
 	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, FI_FIDFD_HW_CODE(entry.prov_errno));
 	ASSERT_EQ(sizeof(hw), entry.err_data_size);

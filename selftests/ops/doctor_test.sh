@@ -216,24 +216,9 @@ link_is_down() {
 	diagnosed failed link 'no port of scratch_rdma'
 }
 
-# A request that rxe repeats while its link is down costs it that QP.
+# After Linux 6.1, rxe loses that QP whenever its link is set down.
 management_qp_is_lost() {
-	local caller deadline=$((SECONDS + 60))
-
-	wire add && wire set loss 100%
-	fidfd doctor -d wire_a 203.0.113.130 >/dev/null &
-	caller=$!
-	until [[ $(wire stats) != *" 0" ]] || ((SECONDS > deadline)); do
-		sleep 0.1
-	done
-	wire down
-	until rdma resource show qp link wire_a/1 | grep -q 'GSI state ERR' ||
-		((SECONDS > deadline)); do
-		sleep 0.2
-	done
-	kill "$caller"
-	wait "$caller"
-	wire up
+	wire add && wire down && sleep 1 && wire up
 	capture env FI_PROVIDER=udp fidfd doctor
 	wire delete
 	diagnosed failed link 'wire_a has lost its management QP.*rdma link delete wire_a'
@@ -306,7 +291,7 @@ run a_healthy_node_passes_for_any_user provider_not_in_the_path \
 	the_local_transport_is_turned_off a_peer_on_this_node_is_reached_by_the_device \
 	one_node_works_beside_a_useless_device
 if [[ $FIDFD_TEST_GUEST ]]; then
-	[[ $FIDFD_TEST_DRIVER != rxe ]] || run management_qp_is_lost
+	[[ $FIDFD_TEST_DRIVER != rxe || $(uname -r) == 6.1.* ]] || run management_qp_is_lost
 	run loopback_fails device_node_missing device_node_stale device_node_private \
 		another_release_is_loaded an_upgrade_is_not_loaded_yet \
 		lo_is_down link_has_no_address link_is_down unloading_ends_a_monitor \

@@ -10,6 +10,7 @@
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
+#include <rdma/ib_cm.h>
 
 #include "core/addr.h"
 #include "core/fault_inject.h"
@@ -78,6 +79,10 @@ static int fidfd_cm_classify(struct fidfd_rdma_path *rp,
 	case RDMA_CM_EVENT_REJECTED:
 		rp->cm.awaits_answer = false;
 		rp->path.accepted = false;
+		/* iWARP gives an errno. */
+		rp->path.no_listener = event->status <= 0 ||
+				       event->status ==
+					       IB_CM_REJ_INVALID_SERVICE_ID;
 		complete(&rp->cm.disconnected);
 		return answer ? fidfd_private_data_rejection(
 					&rp->path.pdata, &event->param.conn) :
