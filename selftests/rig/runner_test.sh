@@ -15,8 +15,8 @@ expect() {
 	shift 3
 	: >"$scratch/counts"
 	"$rig/tally" inner "$scratch/counts" "$@" >"$scratch/log" 2>&1
-	got=$(cut -d' ' -f1 "$scratch/counts" | xargs)
-	if [[ $got == "$wanted" ]] && grep -q "$text" "$scratch/log"; then
+	got=$(sed '/^why /d; s/ .*//' "$scratch/counts" | xargs)
+	if [[ $got == "$wanted" ]] && grep -q "$text" "$scratch/log" "$scratch/counts"; then
 		echo "ok $((++count)) $name"
 	else
 		sed 's/^/# /' "$scratch/log"
@@ -42,6 +42,8 @@ export rig scratch
 
 expect counts_results "pass fail skip" "not ok 2" \
 	suite 'printf "1..3\nok 1\nnot ok 2\nok 3 # SKIP\n"; exit 1'
+expect keeps_remarks fail "^why # the cause" \
+	suite 'printf "1..1\n# the cause\nnot ok 1\n"; exit 1'
 expect fails_without_plan "pass fail" "no TAP plan" suite 'echo ok 1'
 expect fails_on_short_run "pass fail" "plan of 2" suite 'printf "1..2\nok 1\n"'
 expect fails_on_no_tests fail "plan of 0" suite 'echo 1..0'
