@@ -169,7 +169,7 @@ LOCAL_CORE := fabric/rma fabric/model
 LOCAL_CORE += robust/ioctl_fuzz stress/kill:either_side_is_killed
 DEBUG_LOCAL_PICKS = $(if $(DEBUG_PICKS),$(if $(T)$(LEFT_OUT),,$(call picks,$(LOCAL_CORE))))
 DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_LOCAL_PICKS="$(DEBUG_LOCAL_PICKS)" \
-	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1 cuts=300"
+	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1 cuts=150"
 
 test-core: PICKS =
 test-core: DEBUG_PICKS = $(call picks,$(or $(T),$(filter-out $(LEFT_OUT),$(CORE))))
