@@ -17,10 +17,12 @@
 
 /*
  * rdma_cm repeats a lost request only after more than 4 s, so the first attempt is
- * short. Later ones outlast a full peer's wait for room, so as to hear "busy".
+ * short. The second outlasts a full peer's wait for room, so as to hear "busy", and
+ * may end before any repeat. So there is always a third, in the last tick.
  */
 #define FIDFD_FIRST_ATTEMPT_TICKS 3
 #define FIDFD_ATTEMPT_TICKS 6
+#define FIDFD_LEAST_ATTEMPTS 3
 
 static u32 fidfd_backoff_name(const struct fidfd_conn *conn)
 {
@@ -129,8 +131,12 @@ static u32 fidfd_backoff_patience(const struct fidfd_conn *conn, int err)
 	case -ENOSPC:
 		return datagrams ? FIDFD_GONE_TICKS : FIDFD_TIMEOUT_TICKS;
 	case -ETIMEDOUT:
+		if (datagrams)
+			return 0;
+		if (conn->backoff.attempts < FIDFD_LEAST_ATTEMPTS)
+			return FIDFD_BUSY_TICKS;
 		/* Another attempt takes a tick, and would end too late. */
-		return datagrams ? 0 : FIDFD_TIMEOUT_TICKS - 1;
+		return FIDFD_TIMEOUT_TICKS - 1;
 	case -EBUSY:
 		return 1;
 	default:

@@ -183,7 +183,7 @@ TEST_F(vanish, a_silent_peer_stays_though_its_probes_are_repeated)
 
 	ASSERT_EQ(
 		0,
-		shell("on-peer tc qdisc add dev %s root netem duplicate 100%%",
+		shell("on-peer tc qdisc replace dev %s root netem duplicate 100%%",
 		      test_env("NETDEV")));
 	sleep_ms(2 * PROBE_MS);
 	ASSERT_EQ(0, shell("on-peer tc qdisc delete dev %s root",

@@ -157,7 +157,7 @@ TEST_F(link, a_lost_send_is_reported_once)
 TEST_F(link, a_peer_that_has_left_is_no_time_out)
 {
 	warm_up(A, B);
-	ASSERT_EQ(0, shell("tc qdisc add dev wire_a root netem loss 100%%"));
+	wire("mute");
 	tagged_send(A, 1, SMALL);
 	node_close_ep(B);
 	expect_error(A->tx_cq, CTX(1), FI_ECONNRESET);
@@ -179,8 +179,9 @@ TEST_F(link, connecting_survives_two_lost_packets)
 {
 	if (slowdown() > 1)
 		set_bound(PEER_TIMEOUT, 30);
-	node_pair(B, A);
+	/* So the first attempt gets whole ticks, and the last begins latest. */
 	wire(WIRE_DARK);
+	node_pair(B, A);
 	tagged_send(A, 1, LARGE);
 	WAIT_UNTIL(wire_stats().dropped >= 2);
 	wire("set");

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Checked traffic goes on while its only rail is dark, and while either of two is
- * dark, down or without its device. The operator's command shows what happens.
+ * dark in one direction or both, down or without its device.
+ * The operator's command shows what happens.
  */
 #include <string.h>
 
@@ -18,6 +19,7 @@ FIXTURE(fault) { struct flow duo[2]; };
 FIXTURE_VARIANT(fault) { bool rdm; const char *cut, *mend; };
 FIXTURE_VARIANT_ADD(fault, msg_dark) { false, "set loss 100%", "set" };
 FIXTURE_VARIANT_ADD(fault, rdm_dark) { true, "set loss 100%", "set" };
+FIXTURE_VARIANT_ADD(fault, rdm_one_way) { true, "mute", "set" };
 FIXTURE_VARIANT_ADD(fault, msg_down) { false, "down", "up && wire revive" };
 FIXTURE_VARIANT_ADD(fault, rdm_down) { true, "down", "up && wire revive" };
 FIXTURE_VARIANT_ADD(fault, msg_deleted) { false, "unplug", "plug" };
