@@ -32,18 +32,21 @@ static bool same_port(const struct fidfd_ifaddr *a,
 	       a->device.out_port == b->device.out_port;
 }
 
+static bool names_node(const struct fidfd_ifaddr *ifaddr, int family)
+{
+	return !fidfd_device_is_none(&ifaddr->device) &&
+	       !fidfd_addr_is_link_local(&ifaddr->addr) &&
+	       fidfd_addr_family(&ifaddr->addr) == family;
+}
+
 /* True for the first address of its port that can name this node to another. */
 static bool is_rail(const struct fidfd_ifaddr *all,
 		    const struct fidfd_ifaddr *ifaddr, int family)
 {
-	if (fidfd_device_is_none(&ifaddr->device) ||
-	    fidfd_addr_is_link_local(&ifaddr->addr) ||
-	    fidfd_addr_family(&ifaddr->addr) != family)
-		return false;
 	for (const struct fidfd_ifaddr *other = all; other < ifaddr; other++)
-		if (same_port(other, ifaddr) && is_rail(other, other, family))
+		if (same_port(other, ifaddr) && names_node(other, family))
 			return false;
-	return true;
+	return names_node(ifaddr, family);
 }
 
 static int find_rails(int fabric_fd, const char *list, int family,

@@ -397,9 +397,9 @@ int fidfd_conn_start(struct fidfd_conn *conn)
 	err = conns->cm->up(conn);
 	if (!err && conn->replay)
 		err = fidfd_failover_tell_rails(conn);
+	err = err ?: conns->ops->started(conn);
 	if (err)
 		return fidfd_conn_broken(conn, err);
-	conns->ops->started(conn);
 	conn->path->held = !list_empty(&conn->kept);
 	return 0;
 }

@@ -34,7 +34,8 @@ struct fidfd_routes;
  * @xmit: sends whatever can be sent now
  * @fail_queued: fails the operations that have not started
  * @expects: true if it waits for the peer, though no operation shows that
- * @started: its first path is up, and nothing has been written to that
+ * @started: its first path is up, and nothing has been written to that. Non-zero
+ *	fails the path.
  * @suspended: its path has gone with all MRs, and it may get another. With @unsure,
  *	bytes that the device had acknowledged may be lost. Returns a number that
  *	stays the same only if the same chunks were moving, or 0 if none were.
@@ -69,7 +70,7 @@ struct fidfd_conn_ops {
 	void (*fail_queued)(struct fidfd_conn *conn, int err);
 	bool (*expects)(struct fidfd_conn *conn);
 
-	void (*started)(struct fidfd_conn *conn);
+	int (*started)(struct fidfd_conn *conn);
 	u64 (*suspended)(struct fidfd_conn *conn, bool unsure);
 	void (*resumed)(struct fidfd_conn *conn);
 	void (*replayed)(struct fidfd_conn *conn);

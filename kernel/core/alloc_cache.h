@@ -38,10 +38,9 @@ static inline void *fidfd_alloc_cache_take(struct fidfd_alloc_cache *cache)
 }
 
 static inline void *fidfd_alloc_cache_get(struct fidfd_alloc_cache *cache,
-					  struct kmem_cache *slab)
+					  struct kmem_cache *slab, gfp_t gfp)
 {
-	return fidfd_alloc_cache_take(cache) ?:
-					       kmem_cache_alloc(slab, GFP_KERNEL);
+	return fidfd_alloc_cache_take(cache) ?: kmem_cache_alloc(slab, gfp);
 }
 
 static inline void fidfd_alloc_cache_put(struct fidfd_alloc_cache *cache,

@@ -110,7 +110,8 @@ static bool fidfd_rx_op_is_next(const struct fidfd_peer *peer,
 				const struct fidfd_header *hdr)
 {
 	return list_empty(&peer->rx.fence_queue) &&
-	       fidfd_fence_is_open(peer, hdr) && !peer->rx.aborts;
+	       list_empty(&peer->rx.order) && fidfd_fence_is_open(peer, hdr) &&
+	       !peer->rx.aborts;
 }
 
 /* True for a whole message that owes no answer and waits for nothing. */

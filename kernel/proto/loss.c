@@ -15,6 +15,9 @@
 /* A peer that is not heard of for this long is no longer told. */
 #define FIDFD_GAP_TIME (FIDFD_MAX_PEER_TIMEOUT * (unsigned long)HZ)
 
+/* Nothing else would tell of the loss. */
+#define FIDFD_GFP_LOSS (GFP_KERNEL_ACCOUNT | __GFP_NOFAIL)
+
 /**
  * struct fidfd_gap - a loss that the peer has yet to be told of
  * @hdr: of one of the messages
@@ -37,9 +40,8 @@ static void fidfd_loss_note(struct fidfd_peer *peer,
 	    !fidfd_conn_in_table(conn))
 		return;
 	if (!peer->tx.gap && ctx->gaps < FIDFD_MAX_GAPS) {
-		peer->tx.gap =
-			kmalloc(sizeof(*peer->tx.gap), GFP_KERNEL_ACCOUNT);
-		ctx->gaps += !!peer->tx.gap;
+		peer->tx.gap = kmalloc(sizeof(*peer->tx.gap), FIDFD_GFP_LOSS);
+		ctx->gaps++;
 	}
 	if (peer->tx.gap)
 		*peer->tx.gap =
@@ -49,11 +51,9 @@ static void fidfd_loss_note(struct fidfd_peer *peer,
 static void fidfd_loss_report_one(struct fidfd_proto *proto,
 				  const struct fidfd_header *hdr, int err)
 {
-	struct fidfd_tx *tx = fidfd_tx_alloc(proto);
+	struct fidfd_tx *tx = fidfd_tx_alloc(proto, FIDFD_GFP_LOSS);
 	bool tagged = hdr->flags & FIDFD_REC_F_TAGGED;
 
-	if (!tx)
-		return;
 	tx->req.comp.cqe.flags = FIDFD_CQE_SEND |
 				 (tagged ? FIDFD_CQE_TAGGED : FIDFD_CQE_MSG);
 	tx->req.flags = FIDFD_OP_INJECT | FIDFD_OP_SILENT;
@@ -144,8 +144,10 @@ bool fidfd_loss_is_untold(struct fidfd_peer *peer)
  * @conn: the connection, which has its first credit and has sent nothing
  *
  * Context: The progress lock.
+ * Return: 0, or -ENOMEM if either side has no room for it. Then the connection must
+ *	not go on, and the next one tells.
  */
-void fidfd_loss_tell_peer(struct fidfd_conn *conn)
+int fidfd_loss_tell_peer(struct fidfd_conn *conn)
 {
 	struct fidfd_peer *peer = to_peer(conn);
 	struct fidfd_gap *gap = peer->tx.gap;
@@ -157,7 +159,7 @@ void fidfd_loss_tell_peer(struct fidfd_conn *conn)
 	u32 len;
 
 	if (likely(!gap))
-		return;
+		return 0;
 	gap->hdr.flags &= FIDFD_REC_F_TAGGED | FIDFD_REC_F_DATA;
 	gap->hdr.flags |= FIDFD_REC_F_EXT;
 	gap->hdr.ext = FIDFD_EXT_ABORTED;
@@ -166,8 +168,11 @@ void fidfd_loss_tell_peer(struct fidfd_conn *conn)
 	wire.op.rec.type = FIDFD_REC_SEND;
 	wire.op.rec.flags = gap->hdr.flags;
 	wire.op.rec.len = cpu_to_le16(len);
-	if (gap->incarnation == conn->incarnation && peer->tx.credit &&
-	    !fidfd_replay_keep(conn, &wire, len))
+	if (gap->incarnation == conn->incarnation) {
+		if (!peer->tx.credit || fidfd_replay_keep(conn, &wire, len))
+			return -ENOMEM;
 		peer->tx.credit--;
+	}
 	fidfd_loss_forget(peer);
+	return 0;
 }

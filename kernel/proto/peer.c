@@ -202,6 +202,7 @@ static struct fidfd_conn *fidfd_peer_alloc(struct fidfd_conns *conns,
 	INIT_LIST_HEAD(&peer->rx.kept);
 	fidfd_work_init(&peer->rx.release, fidfd_rx_ops_release_rts);
 	INIT_LIST_HEAD(&peer->rx.fence_queue);
+	INIT_LIST_HEAD(&peer->rx.order);
 	INIT_LIST_HEAD(&peer->rx.waiting);
 	xa_init_flags(&peer->rx.ids, XA_FLAGS_ACCOUNT);
 	return &peer->conn;

@@ -52,6 +52,7 @@ struct fidfd_peer_tx {
  * @partial: the one whose eager payload is still arriving
  * @fence_queue: those that wait for earlier ones, to keep an order
  * @active: how many an ordered one has to wait for
+ * @order: the receives of eager messages, which complete in turn
  * @waiting: those that wait for a slot
  * @slots: how many are moving chunks
  * @pulls: unexpected messages whose payload waits for room in the pool
@@ -71,6 +72,7 @@ struct fidfd_peer_rx {
 	struct fidfd_rx_op *partial;
 	struct list_head fence_queue;
 	u32 active;
+	struct list_head order;
 	struct list_head waiting;
 	u32 slots;
 	struct list_head pulls;

@@ -382,7 +382,7 @@ static bool fidfd_post_may_complete(struct fidfd_peer *peer)
 	if (!fidfd_post_note_path(peer) || atomic_read(&tx->used))
 		return false;
 	if (unlikely(!tx->spare))
-		tx->spare = fidfd_tx_alloc(peer->proto);
+		tx->spare = fidfd_tx_alloc(peer->proto, GFP_KERNEL);
 	return tx->spare;
 }
 
@@ -504,7 +504,7 @@ static int fidfd_post_tx(struct fidfd_proto *proto, const struct fidfd_op *op,
 			 struct fidfd_deferral *d)
 {
 	struct fidfd_progress *progress = proto->conns.progress;
-	struct fidfd_tx *tx = fidfd_tx_alloc(proto);
+	struct fidfd_tx *tx = fidfd_tx_alloc(proto, GFP_KERNEL);
 	int err;
 
 	if (!tx)

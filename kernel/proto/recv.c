@@ -48,9 +48,7 @@ struct fidfd_recv *__fidfd_recv_alloc(struct fidfd_rx *rx,
 	struct fidfd_recv *recv;
 
 	fidfd_proto_assert_locked(rx->owner);
-	recv = fidfd_alloc_cache_take(&rx->alloc_cache);
-	if (!recv)
-		recv = kmem_cache_alloc(fidfd_recv_cache, gfp);
+	recv = fidfd_alloc_cache_get(&rx->alloc_cache, fidfd_recv_cache, gfp);
 	if (!recv)
 		return NULL;
 	atomic_inc(&rx->used);
@@ -201,12 +199,10 @@ static void fidfd_recv_keep_order(struct fidfd_req *req,
 {
 	struct list_head *order = &req->proto->rx_order;
 
-	if (unlikely(req->whole) && (hdr->flags & FIDFD_REC_F_EAGER)) {
-		req->order = order;
-		list_add_tail(&req->order_node, order);
-	} else {
+	if (unlikely(req->whole) && (hdr->flags & FIDFD_REC_F_EAGER))
+		fidfd_req_line_up(req, order);
+	else
 		fidfd_req_keep_order(req, order);
-	}
 }
 
 static void fidfd_cqe_set_len(struct fidfd_cqe *cqe, u64 len)

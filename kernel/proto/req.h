@@ -35,14 +35,20 @@ struct fidfd_req {
 void fidfd_req_finish(struct fidfd_req *req, int err);
 void fidfd_req_drop(struct fidfd_req *req);
 
+/* It is reported only after the requests that are in @order now. */
+static inline void fidfd_req_line_up(struct fidfd_req *req,
+				     struct list_head *order)
+{
+	req->order = order;
+	list_add_tail(&req->order_node, order);
+}
+
 /* A connected endpoint's untagged messages complete in order, like a socket's. */
 static inline void fidfd_req_keep_order(struct fidfd_req *req,
 					struct list_head *order)
 {
-	if (req->proto->connected && (req->comp.cqe.flags & FIDFD_CQE_MSG)) {
-		req->order = order;
-		list_add_tail(&req->order_node, order);
-	}
+	if (req->proto->connected && (req->comp.cqe.flags & FIDFD_CQE_MSG))
+		fidfd_req_line_up(req, order);
 }
 
 #endif

@@ -86,6 +86,8 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 		rxop->want = recv ? fidfd_cqe_len(&recv->req.comp.cqe) : 0;
 		if (recv)
 			rxop->buf = recv->buf;
+		if (recv && !recv->req.order && fidfd_rx_op_is_eager(rxop))
+			fidfd_req_line_up(&recv->req, &peer->rx.order);
 	}
 	/*
 	 * An eager message counts too: it may wait for a page fault, and an

@@ -60,14 +60,15 @@ static void fidfd_tx_release(struct fidfd_completion *comp)
 /**
  * fidfd_tx_alloc() - allocate a transmit
  * @proto: the endpoint
+ * @gfp: allocation flags
  *
  * Context: Needs no lock. May sleep.
  * Return: The transmit, with @buf not yet set, or NULL.
  */
-struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto)
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto, gfp_t gfp)
 {
 	struct fidfd_tx *tx =
-		fidfd_alloc_cache_get(&proto->tx.cache, fidfd_tx_cache);
+		fidfd_alloc_cache_get(&proto->tx.cache, fidfd_tx_cache, gfp);
 
 	if (!tx)
 		return NULL;

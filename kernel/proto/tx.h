@@ -169,7 +169,7 @@ static inline bool fidfd_tx_is_next(const struct fidfd_peer *peer,
 
 extern struct kmem_cache *fidfd_tx_cache;
 
-struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto);
+struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto, gfp_t gfp);
 void fidfd_tx_free(struct fidfd_tx *tx);
 void fidfd_tx_admit(struct fidfd_tx *tx);
 void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx);

@@ -24,14 +24,14 @@ static const struct kernel_param_ops fidfd_timeout_ops = {
 module_param_cb(peer_timeout, &fidfd_timeout_ops, &peer_timeout, 0644);
 MODULE_PARM_DESC(
 	peer_timeout,
-	"Seconds within which a vanished peer is reported (1-3600, default 10)");
+	"Seconds for which a silent or late peer is waited for (1-3600, default 10)");
 
 /**
  * fidfd_peer_timeout() - for how long a silent peer is waited for
  * @domain: whose time-out; NULL for the module's
  *
  * Context: Any context.
- * Return: the seconds within which a vanished peer is reported.
+ * Return: the seconds.
  */
 unsigned int fidfd_peer_timeout(const struct fidfd_domain *domain)
 {

@@ -122,7 +122,7 @@ TEST_F(mapped, late_page_delays_only_its_operation)
 	}
 }
 
-TEST_F(mapped, only_a_connection_keeps_order_behind_a_late_page)
+TEST_F(mapped, small_messages_keep_their_order_behind_a_late_page)
 {
 	struct fusefile *file;
 	char *map;
@@ -133,17 +133,13 @@ TEST_F(mapped, only_a_connection_keeps_order_behind_a_late_page)
 	post_recv(TARGET, NULL, 0, CTX(1));
 	ASSERT_EQ(0, fi_inject(ORIGIN->ep, NULL, 0, ORIGIN->peer));
 	/* Before any statistic, whose reading takes receives out of the ring. */
-	if (variant->type == FI_EP_RDM)
-		expect_done(TARGET->rx_cq, CTX(1));
-	else
-		expect_no_completion(TARGET->rx_cq);
+	expect_no_completion(TARGET->rx_cq);
 	WAIT_UNTIL(node_stat(TARGET, "received") == 1);
 	expect_no_completion(TARGET->rx_cq);
 
 	file->hold = false;
 	expect_done(TARGET->rx_cq, map);
-	if (variant->type == FI_EP_MSG)
-		expect_done(TARGET->rx_cq, CTX(1));
+	expect_done(TARGET->rx_cq, CTX(1));
 }
 
 /* The send has ended for its sender, so only the target can hold the fence. */
