@@ -28,7 +28,7 @@ static_assert(FIDFD_LARGE_MSG_SIZE == FIDFD_MAX_MSG_SIZE);
 COMMAND(fidfd_plain, 8);
 COMMAND(fidfd_query, 120);
 COMMAND(fidfd_device_find, 112);
-COMMAND(fidfd_domain_create, 40);
+COMMAND(fidfd_domain_create, 48);
 COMMAND(fidfd_domain_stats, 64);
 COMMAND(fidfd_wait, 32);
 COMMAND(fidfd_eq_create, 16);

@@ -10,6 +10,7 @@
 #include "diag/netlink.h"
 #include "ep/fabric.h"
 #include "proto/proto.h"
+#include "proto/push.h"
 #include "xprt/device.h"
 
 static const struct file_operations fidfd_misc_fops = {
@@ -28,7 +29,7 @@ static int __init fidfd_init(void)
 {
 	int err;
 
-	err = fidfd_workqueues_init();
+	err = fidfd_push_init() ?: fidfd_workqueues_init();
 	if (err)
 		return err;
 	err = fidfd_memory_init();

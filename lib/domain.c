@@ -196,7 +196,9 @@ static int domain_find_device(struct fidfd_domain *domain,
 	return 0;
 }
 
-static int read_peer_timeout(const char *text, uint32_t *seconds)
+/* Leaves *@number alone if the variable is not set. */
+static int read_number(const char *name, const char *text, long least,
+		       long most, uint32_t *number)
 {
 	char *end;
 	long value;
@@ -204,14 +206,28 @@ static int read_peer_timeout(const char *text, uint32_t *seconds)
 	if (!text || !*text)
 		return 0;
 	value = strtol(text, &end, 10);
-	if (*end || value < 1 || value > FIDFD_MAX_PEER_TIMEOUT) {
-		fidfd_warn(
-			FI_LOG_DOMAIN,
-			"FI_FIDFD_PEER_TIMEOUT must be a number from 1 to %d\n",
-			FIDFD_MAX_PEER_TIMEOUT);
+	if (*end || value < least || value > most) {
+		fidfd_warn(FI_LOG_DOMAIN,
+			   "FI_FIDFD_%s must be a number from %ld to %ld\n",
+			   name, least, most);
 		return -FI_EINVAL;
 	}
-	*seconds = value;
+	*number = value;
+	return 0;
+}
+
+static int domain_set_eager_limit(const struct fidfd_fabric *fabric,
+				  struct fidfd_domain_create *cmd)
+{
+	const char *text = fabric->params.eager_limit;
+
+	if (fabric->query.out_features & FIDFD_FEAT_EAGER_LIMIT)
+		return read_number("EAGER_LIMIT", text, FIDFD_MIN_EAGER_LIMIT,
+				   FIDFD_MAX_EAGER_LIMIT, &cmd->eager_limit);
+	if (text)
+		fidfd_warn(
+			FI_LOG_DOMAIN,
+			"the module is too old for FI_FIDFD_EAGER_LIMIT: ignored\n");
 	return 0;
 }
 
@@ -231,7 +247,8 @@ static int domain_set_failover(const struct fidfd_domain *domain,
 				"the module is too old for FI_FIDFD_RAILS and FI_FIDFD_PEER_TIMEOUT: ignored\n");
 		return 0;
 	}
-	if (read_peer_timeout(params->peer_timeout, &cmd->peer_timeout))
+	if (read_number("PEER_TIMEOUT", params->peer_timeout, 1,
+			FIDFD_MAX_PEER_TIMEOUT, &cmd->peer_timeout))
 		return -FI_EINVAL;
 	if (!fidfd_device_is_none(&domain->device))
 		count = fidfd_rails_find(fabric->obj.fd, params->rails,
@@ -279,7 +296,9 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 		return -FI_ENODEV;
 	}
 
-	ret = domain_set_failover(domain, &cmd, rails);
+	ret = domain_set_eager_limit(domain->fabric, &cmd);
+	if (!ret)
+		ret = domain_set_failover(domain, &cmd, rails);
 	if (ret)
 		return ret;
 	cmd.device = domain->device.out_index;

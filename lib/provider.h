@@ -77,6 +77,7 @@ struct fidfd_params {
 	int local; /* false also if the module has no local transport */
 	int one_node;
 	char *peer_timeout; /* text, since libfabric would read "1m" as 1 */
+	char *eager_limit; /* likewise */
 	char *rails; /* NULL leaves the site's default */
 	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */

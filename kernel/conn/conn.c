@@ -4,6 +4,7 @@
  * path. This is the user of every path.
  */
 #include "conn/failover.h"
+#include "conn/stripe.h"
 #include "conn/table.h"
 #include "diag/events.h"
 
@@ -341,6 +342,8 @@ static int fidfd_conn_frame(struct fidfd_path *path, const void *records,
 
 	if (len % FIDFD_RECORD_ALIGN)
 		return -EPROTO;
+	if (unlikely(path->stripe))
+		return path->numbers.taken == 1 ? 0 : -EPROTO;
 	fidfd_conn_touch(conn);
 	err = conn->conns->ops->frame(conn, records, len);
 	return unlikely(err) ? fidfd_conn_broken(conn, err) : 0;
@@ -352,6 +355,8 @@ static int fidfd_conn_bare(struct fidfd_path *path, u8 flags, const void *body,
 	struct fidfd_conn *conn = path->owner;
 	int err;
 
+	if (unlikely(path->stripe))
+		return -EPROTO;
 	fidfd_conn_touch(conn);
 	if (unlikely(fidfd_conn_has_fin(conn)))
 		return 0;
@@ -377,6 +382,8 @@ static void fidfd_conn_writable(struct fidfd_path *path)
 	if (unlikely(path->held))
 		fidfd_replay_run(conn);
 	conn->conns->ops->xmit(conn);
+	if (unlikely(path->stripe))
+		path->ops->flush(path);
 }
 
 /**
@@ -479,6 +486,14 @@ static void fidfd_conn_unconfirmed(struct fidfd_path *path, void *records,
 		conn->conns->ops->lost(conn, records, len, loss);
 }
 
+/* No operation may end or resume while a stripe can still reach its memory. */
+static bool fidfd_conn_may_end(struct fidfd_path *path)
+{
+	struct fidfd_conn *conn = path->owner;
+
+	return !conn || path != conn->path || fidfd_stripes_end(conn, NULL);
+}
+
 static void fidfd_conn_down(struct fidfd_path *path)
 {
 	struct fidfd_conns *conns = path->xprt->owner;
@@ -503,7 +518,10 @@ static void fidfd_conn_down(struct fidfd_path *path)
 	if (!conn)
 		return;
 	if (path != conn->path) {
-		fidfd_failover_down(conn, path);
+		if (path == conn->replay->attempt)
+			fidfd_failover_down(conn, path);
+		else
+			fidfd_stripe_down(conn, path);
 		return;
 	}
 
@@ -521,6 +539,7 @@ const struct fidfd_path_upcalls fidfd_conn_upcalls = {
 	.bare = fidfd_conn_bare,
 	.offered = fidfd_conn_offered,
 	.writable = fidfd_conn_writable,
+	.may_end = fidfd_conn_may_end,
 	.down = fidfd_conn_down,
 	.unconfirmed = fidfd_conn_unconfirmed,
 };

@@ -375,6 +375,11 @@ static inline bool fidfd_conn_has_ext(const struct fidfd_conn *conn)
 	return conn->features & FIDFD_WIRE_EXT;
 }
 
+static inline bool fidfd_conn_has_bulk(const struct fidfd_conn *conn)
+{
+	return conn->features & FIDFD_WIRE_BULK;
+}
+
 static inline void fidfd_conn_schedule(struct fidfd_conn *conn)
 {
 	fidfd_progress_schedule(conn->conns->progress, &conn->work);

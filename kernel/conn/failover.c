@@ -6,12 +6,14 @@
  * silent for peer_timeout. With nothing outstanding, it just waits.
  *
  * The side that made the first path also moves the connection back to the best
- * pair, once a probe has shown that this works again.
+ * pair, once a probe has shown that this works again. Probes and stripes are asked
+ * for in the same way as a new path, one attempt at a time.
  */
 #include <linux/slab.h>
 
 #include "conn/backoff.h"
 #include "conn/failover.h"
+#include "conn/stripe.h"
 #include "core/addr.h"
 #include "diag/events.h"
 #include "xprt/rails.h"
@@ -80,9 +82,12 @@ static bool fidfd_attempt_connect(struct fidfd_replay *replay,
 	pair->peer.port = replay->ticket.peer_port;
 	path = pair->xprt->ops->connect(pair->xprt, &pair->local, &pair->peer,
 					&pdata);
-	if (path)
-		fidfd_attempt_begin(replay, path, false);
-	return path;
+	if (!path)
+		return false;
+	if (flags & FIDFD_RESUME_STRIPE)
+		path->stripe = replay->ticket.requests;
+	fidfd_attempt_begin(replay, path, false);
+	return true;
 }
 
 static void fidfd_attempt_accept(struct fidfd_replay *replay,
@@ -154,6 +159,10 @@ static void fidfd_failover_answer(struct fidfd_replay *replay,
 	} else if (le32_to_cpu(resume->flags) & FIDFD_RESUME_PROBE) {
 		reason = FIDFD_REJECT_PROBED;
 		fidfd_failback_expect(conn);
+	} else if (le32_to_cpu(resume->flags) & FIDFD_RESUME_STRIPE) {
+		request->stripe = number;
+		if (!number || !fidfd_stripes_admit(conn, request))
+			reason = FIDFD_REJECT_BUSY;
 	} else if (conn->path) {
 		/* No chunk may move again before the old QP is destroyed. */
 		conn->path->ops->disconnect(conn->path, -ENETRESET);
@@ -194,6 +203,8 @@ static void fidfd_failover_work(struct fidfd_work *work)
 		return;
 	fidfd_attempt_drop(replay);
 
+	if (replay->ticket.peer_port && fidfd_stripes_next(conn, &pair))
+		fidfd_attempt_connect(replay, &pair, FIDFD_RESUME_STRIPE);
 	if (conn->state != FIDFD_CONN_SUSPENDED || !replay->ticket.peer_port ||
 	    !(replay->outage.doubted || fidfd_conn_is_watched(conn)))
 		return;
@@ -252,8 +263,8 @@ void fidfd_failover_offer(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
 	replay->ticket.progress = conn->conns->progress;
 	replay->ticket.work = &replay->work;
 	conn->replay = replay;
-	conn->features |= FIDFD_WIRE_REPLAY;
-	pdata->features |= cpu_to_le16(FIDFD_WIRE_REPLAY);
+	conn->features |= FIDFD_WIRE_REPLAY | FIDFD_WIRE_BULK;
+	pdata->features |= cpu_to_le16(FIDFD_WIRE_REPLAY | FIDFD_WIRE_BULK);
 	if (request)
 		fidfd_ticket_issue(&replay->ticket, request);
 	else
@@ -330,10 +341,12 @@ void fidfd_failover_free(struct fidfd_conn *conn)
 
 	if (!replay)
 		return;
+	conn->features &= ~FIDFD_WIRE_BULK;
 	fidfd_failover_forbid(conn);
 	timer_delete_sync(&replay->timer);
 	fidfd_progress_cancel(conn->conns->progress, &replay->work);
 	kfree(replay->pairs.peer_rails);
+	kfree(replay->stripes);
 	kfree_sensitive(replay);
 	conn->replay = NULL;
 }
@@ -438,10 +451,15 @@ bool fidfd_failover_suspend(struct fidfd_conn *conn, struct fidfd_hw_error hw)
 	struct fidfd_replay *replay = conn->replay;
 	struct fidfd_conns *conns = conn->conns;
 	struct fidfd_path *path = conn->path;
+	bool unsure = fidfd_hw_is_fatal(hw);
 	struct fidfd_outage *outage;
 
 	if (!fidfd_failover_may_suspend(conn))
 		return false;
+	if (replay->stripes) {
+		unsure |= replay->stripes->unsure;
+		replay->stripes->unsure = false;
+	}
 	outage = &replay->outage;
 	outage->state = conn->state;
 	outage->cause = path->error;
@@ -464,9 +482,8 @@ bool fidfd_failover_suspend(struct fidfd_conn *conn, struct fidfd_hw_error hw)
 	outage->idle = !fidfd_conn_is_watched(conn);
 	fidfd_path_event(conns->obj, FIDFD_NL_PATH_DOWN, &conn->addr,
 			 &replay->pairs.last, outage->cause, hw);
-	if (fidfd_outage_is_hopeless(
-		    conn, path,
-		    conns->ops->suspended(conn, fidfd_hw_is_fatal(hw)))) {
+	if (fidfd_outage_is_hopeless(conn, path,
+				     conns->ops->suspended(conn, unsure))) {
 		fidfd_failover_give_up(conn, path->error);
 		return true;
 	}
@@ -490,18 +507,21 @@ int fidfd_failover_up(struct fidfd_conn *conn, struct fidfd_path *path)
 	const struct fidfd_outage *outage = &replay->outage;
 	struct fidfd_conns *conns = conn->conns;
 	struct fidfd_kept *kept;
-	int err = conn->path ? -EPROTO : 0;
+	u32 taken = le32_to_cpu(fidfd_resume_part(&path->pdata)->taken);
+	int err = conn->path && !path->stripe ? -EPROTO : 0;
 
 	if (!err && !replay->accepting)
 		err = fidfd_ticket_check_answer(&replay->ticket, &path->pdata);
 	if (!err)
-		err = fidfd_replay_trim(
-			conn,
-			le32_to_cpu(fidfd_resume_part(&path->pdata)->taken));
+		err = path->stripe ? fidfd_stripe_up(conn, path) :
+				     fidfd_replay_trim(conn, taken);
 	if (err)
 		return err;
 
 	replay->attempt = NULL;
+	fidfd_failover_wait(replay, 0);
+	if (path->stripe)
+		return 0;
 	replay->pairs.last = fidfd_path_describe(path);
 	path->replay = true;
 	path->held = true;
@@ -560,7 +580,8 @@ void fidfd_failover_down(struct fidfd_conn *conn, struct fidfd_path *path)
 	if (fidfd_is_shortage(path->error))
 		fidfd_user_reclaim(conn->conns->obj->fabric->user);
 	if (conn->path) {
-		if (path->pdata.code != FIDFD_REJECT_PROBED)
+		fidfd_failover_wait(replay, 0);
+		if (path->stripe || path->pdata.code != FIDFD_REJECT_PROBED)
 			return;
 		fidfd_failback_expect(conn);
 		conn->path->ops->disconnect(conn->path, -ECONNRESET);
@@ -633,6 +654,7 @@ void fidfd_failover_tick(struct fidfd_conn *conn)
 	struct fidfd_outage *outage = &replay->outage;
 
 	if (conn->path) {
+		fidfd_stripes_tick(conn);
 		replay->failback.leaving -= !!replay->failback.leaving;
 		if (replay->failback.wait)
 			replay->failback.wait--;
@@ -665,6 +687,7 @@ void fidfd_failover_leave(struct fidfd_conn *conn, struct fidfd_xprt *xprt)
 		attempt->ops->disconnect(attempt, -ENODEV);
 	if (conn->path && conn->path->xprt == xprt)
 		conn->path->ops->disconnect(conn->path, -ENODEV);
+	fidfd_stripes_end(conn, xprt);
 }
 
 /**
@@ -692,6 +715,7 @@ void fidfd_failover_ports_changed(struct fidfd_conns *conns)
 	list_for_each_entry(conn, &conns->lru, lru_node) {
 		if (!conn->replay || !fidfd_conn_is_up(conn))
 			continue;
+		fidfd_stripes_ports_changed(conn);
 		if (fidfd_path_port_is_down(conn->path))
 			conn->path->ops->disconnect(conn->path, -ENETDOWN);
 		else

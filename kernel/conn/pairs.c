@@ -252,6 +252,30 @@ bool fidfd_pairs_better(struct fidfd_pairs *pairs, struct fidfd_xprt *xprts,
 }
 
 /**
+ * fidfd_pairs_rail() - get one of our addresses, and the peer's that goes with it
+ * @pairs: the connection's
+ * @rails: its domain's
+ * @i: which, below FIDFD_SIDE_ADDRS
+ * @pair: gets the two addresses
+ *
+ * Context: The progress lock.
+ * Return: false if there is no such address.
+ */
+bool fidfd_pairs_rail(const struct fidfd_pairs *pairs,
+		      const struct fidfd_rails *rails, u32 i,
+		      struct fidfd_pair *pair)
+{
+	const struct fidfd_addr *local = fidfd_pairs_local(pairs, rails, i);
+
+	if (!local)
+		return false;
+	pair->local = *local;
+	pair->peer = fidfd_pairs_peer(pairs,
+				      i ? fidfd_pairs_match(pairs, local) : 0);
+	return true;
+}
+
+/**
  * fidfd_pairs_refused() - note that nobody takes requests at an address of the peer
  * @pairs: the connection's
  * @peer: the address

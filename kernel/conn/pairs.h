@@ -45,6 +45,9 @@ bool fidfd_pairs_next(struct fidfd_pairs *pairs, struct fidfd_xprt *xprts,
 		      struct fidfd_pair *pair);
 bool fidfd_pairs_better(struct fidfd_pairs *pairs, struct fidfd_xprt *xprts,
 			struct fidfd_pair *pair);
+bool fidfd_pairs_rail(const struct fidfd_pairs *pairs,
+		      const struct fidfd_rails *rails, u32 i,
+		      struct fidfd_pair *pair);
 bool fidfd_pairs_refused(struct fidfd_pairs *pairs,
 			 const struct fidfd_addr *peer);
 

@@ -10,6 +10,8 @@
 #include "conn/pairs.h"
 #include "conn/ticket.h"
 
+struct fidfd_stripes;
+
 /* The records of a frame that is to be sent on the next path. */
 struct fidfd_kept {
 	struct list_head node;
@@ -68,13 +70,14 @@ struct fidfd_failback {
  *	frame on the present path, or else of the first that is kept.
  * @pairs: where a new path may lead
  * @attempt: a path that is not up yet, or NULL. While the connection has a path,
- *	it is a probe.
+ *	it is a probe or a stripe.
  * @accepting: the peer has asked for that
  * @due: until this jiffy, that may go unanswered, or else the next one waits
  * @timer: schedules @work then
  * @work: answers the peer's requests, and makes ours
  * @outage: see there
  * @failback: see there
+ * @stripes: its paths on other rails; NULL until it has wanted one
  */
 struct fidfd_replay {
 	struct fidfd_conn *conn;
@@ -89,6 +92,7 @@ struct fidfd_replay {
 	struct fidfd_work work;
 	struct fidfd_outage outage;
 	struct fidfd_failback failback;
+	struct fidfd_stripes *stripes;
 };
 
 /* The connection's number for its open frame. */

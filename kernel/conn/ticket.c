@@ -312,7 +312,7 @@ struct fidfd_path *fidfd_ticket_request(struct fidfd_ticket *ticket, bool take)
  * @ticket: the ticket
  * @pdata: gets its code and its data
  * @taken: frames with records that we have taken
- * @flags: FIDFD_RESUME_PROBE or 0
+ * @flags: FIDFD_RESUME_PROBE, FIDFD_RESUME_STRIPE or 0
  * @request: what we are accepting, or NULL if we are asking
  *
  * Context: The progress lock.

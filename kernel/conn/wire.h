@@ -35,6 +35,9 @@ enum fidfd_record_type {
 	/* With FIDFD_WIRE_REPLAY */
 	FIDFD_REC_RAILS, /* the sender's other IP addresses, of 16 bytes each */
 	FIDFD_REC_PAD, /* means nothing */
+	/* With FIDFD_WIRE_BULK */
+	FIDFD_REC_CHUNK, /* from the initiator: the next one, unasked */
+	FIDFD_REC_MOVED, /* from the target: the chunks so far may be released */
 };
 
 /* Begins every record in a frame. */
@@ -73,7 +76,9 @@ enum fidfd_resume_flags {
 	FIDFD_RESUME_FROM_ACCEPTOR = 1
 				     << 0, /* of the connection's first path */
 	FIDFD_RESUME_PROBE = 1 << 1, /* only asks whether this way works */
-	FIDFD_RESUME_FLAGS = (1 << 2) - 1,
+	FIDFD_RESUME_STRIPE = 1
+			      << 2, /* asks for a path beside the present one */
+	FIDFD_RESUME_FLAGS = (1 << 3) - 1,
 };
 
 /* The data in a request to resume, and in its acceptance. */

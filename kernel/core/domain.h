@@ -82,6 +82,7 @@ struct fidfd_domain_ops {
  * @had_device: it was made on a device
  * @local: it has the local transport
  * @peer_timeout: in seconds, or 0 for the module parameter
+ * @eager_limit: in bytes, or 0 likewise
  * @rails: the addresses to which its connections may move, or NULL
  * @tickets: its connections that peers can resume
  * @totals: of its endpoints
@@ -106,6 +107,7 @@ struct fidfd_domain {
 	bool had_device;
 	bool local;
 	u32 peer_timeout;
+	u32 eager_limit;
 	struct fidfd_rails *rails;
 	struct fidfd_tickets *tickets;
 	struct fidfd_totals totals;

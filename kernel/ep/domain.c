@@ -16,6 +16,7 @@
 #include "ep/file.h"
 #include "ep/show.h"
 #include "mm/memory.h"
+#include "proto/push.h"
 #include "queues/queues.h"
 #include "queues/task_work.h"
 #include "queues/set.h"
@@ -340,10 +341,11 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_domain *domain;
 	int err;
 
-	if (cmd->flags & ~FIDFD_DOMAIN_LOCAL)
+	if ((cmd->flags & ~FIDFD_DOMAIN_LOCAL) || cmd->reserved)
 		return -EOPNOTSUPP;
 	if (cmd->cache_entries > FIDFD_MAX_CACHE_ENTRIES ||
-	    cmd->peer_timeout > FIDFD_MAX_PEER_TIMEOUT)
+	    cmd->peer_timeout > FIDFD_MAX_PEER_TIMEOUT ||
+	    !fidfd_eager_limit_is_valid(cmd->eager_limit))
 		return -EINVAL;
 	dfd = kzalloc(sizeof(*dfd), GFP_KERNEL_ACCOUNT);
 	if (!dfd)
@@ -364,6 +366,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	domain->uid = current_euid();
 	domain->pid = get_task_pid(current, PIDTYPE_TGID);
 	domain->peer_timeout = cmd->peer_timeout;
+	domain->eager_limit = cmd->eager_limit;
 	domain->device = cmd->device;
 	domain->had_device = cmd->device != FIDFD_DEVICE_NONE;
 	domain->local = cmd->flags & FIDFD_DOMAIN_LOCAL;

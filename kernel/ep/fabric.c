@@ -46,7 +46,7 @@ static long fidfd_query(struct fidfd_obj *obj, void *arg)
 	cmd->out_features = FIDFD_FEAT_MSG | FIDFD_FEAT_RDM | FIDFD_FEAT_DGRAM |
 			    FIDFD_FEAT_RMA | FIDFD_FEAT_ATOMIC |
 			    FIDFD_FEAT_LARGE | FIDFD_FEAT_LOCAL |
-			    FIDFD_FEAT_RAILS;
+			    FIDFD_FEAT_RAILS | FIDFD_FEAT_EAGER_LIMIT;
 	cmd->out_wire_version = FIDFD_WIRE_VERSION;
 	cmd->out_max_msg_size = FIDFD_BASE_MSG_SIZE;
 	cmd->out_max_inject = FIDFD_MAX_INJECT;

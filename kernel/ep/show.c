@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What an endpoint tells fdinfo and netlink, and its domain's totals. */
-#include "conn/replay.h"
+#include "conn/stripe.h"
 #include "conn/route.h"
 #include "diag/events.h"
 #include "ep/ep.h"
@@ -352,12 +352,17 @@ static void fidfd_show_one_path(struct fidfd_report *r,
 static void fidfd_show_paths(struct fidfd_report *r,
 			     const struct fidfd_conn *conn)
 {
+	const struct fidfd_stripes *stripes = fidfd_conn_stripes(conn);
 	const struct fidfd_replay *replay = conn->replay;
+	const struct fidfd_path *stripe;
 
 	if (conn->path)
 		fidfd_show_one_path(r, conn->path);
 	else if (replay)
 		fidfd_show_path(r, &replay->pairs.last, FIDFD_STATE_DOWN);
+	if (stripes)
+		list_for_each_entry(stripe, &stripes->paths, node)
+			fidfd_show_one_path(r, stripe);
 	if (replay && replay->attempt)
 		fidfd_show_one_path(r, replay->attempt);
 }

@@ -3,6 +3,7 @@
 #include "xprt/rdma/dma.h"
 #include "xprt/rdma/errors.h"
 #include "xprt/rdma/pd.h"
+#include "xprt/rdma/register.h"
 
 #include "tests.h"
 
@@ -74,6 +75,74 @@ static void only_an_iova_that_the_peer_sees_is_changed(struct kunit *test)
 			iova_on(test, RDMA_DRIVER_IRDMA, RDMA_NODE_RNIC, 0));
 }
 
+/* For a chunk of 1 MiB that begins at 1.5 MiB, in two parts. */
+static u32 page_size_on(struct kunit *test, enum rdma_driver_id driver,
+			u64 first, u32 first_len, u64 second)
+{
+	struct ib_device *ibdev = test_alloc(test, sizeof(*ibdev));
+	struct scatterlist sg[2] = {};
+	struct fidfd_chunk chunk = { .addr = 3 * SZ_512K,
+				     .sg = sg,
+				     .nents = 2 };
+
+	ibdev->ops.driver_id = driver;
+	ibdev->attrs.page_size_cap = SZ_4K | SZ_2M;
+	sg_dma_address(&sg[0]) = first;
+	sg_dma_len(&sg[0]) = first_len;
+	sg_dma_address(&sg[1]) = second;
+	sg_dma_len(&sg[1]) = SZ_1M - first_len;
+	return fidfd_mr_page_size(ibdev, &chunk, SZ_4K);
+}
+
+static void only_huge_pages_are_registered_as_such(struct kunit *test)
+{
+	const u64 at = SZ_1G + 3 * SZ_512K;
+
+	KUNIT_EXPECT_EQ(test, SZ_2M,
+			page_size_on(test, RDMA_DRIVER_MLX5, at, SZ_512K,
+				     SZ_8M));
+	KUNIT_EXPECT_EQ(test, SZ_4K,
+			page_size_on(test, RDMA_DRIVER_RXE, at, SZ_512K,
+				     SZ_8M));
+	KUNIT_EXPECT_EQ(test, SZ_4K,
+			page_size_on(test, RDMA_DRIVER_MLX5, at, SZ_512K,
+				     SZ_1M));
+	KUNIT_EXPECT_EQ(test, SZ_4K,
+			page_size_on(test, RDMA_DRIVER_IRDMA, at, SZ_256K,
+				     SZ_8M - SZ_256K));
+}
+
+/* The window's size once a link has had all that it allowed, for a while. */
+static u32 window_on(struct kunit *test, u64 rtt_ns, u64 chunk_ns)
+{
+	struct fidfd_window_mark marks[32];
+	u64 ends[ARRAY_SIZE(marks)], now = 0, free = 0;
+	struct fidfd_window window = {};
+	u32 posted = 0, done, i;
+
+	for (done = 0; done < 200; done++) {
+		while (fidfd_window_is_open(&window)) {
+			i = posted++ % ARRAY_SIZE(marks);
+			marks[i] = fidfd_window_post(&window, SZ_2M, now);
+			free = max(free, now) + chunk_ns;
+			ends[i] = free + rtt_ns;
+		}
+		i = done % ARRAY_SIZE(marks);
+		now = ends[i];
+		fidfd_window_complete(&window, SZ_2M, marks[i], now);
+	}
+	return window.size;
+}
+
+static void the_window_follows_what_the_link_holds(struct kunit *test)
+{
+	KUNIT_EXPECT_LT(test, window_on(test, 1000, 40000), SZ_4M + SZ_1M);
+	/* It holds four chunks, and a fifth is on its way in. */
+	KUNIT_EXPECT_GE(test, window_on(test, 160000, 40000), 5 * SZ_2M);
+	KUNIT_EXPECT_LE(test, window_on(test, 160000, 40000), 11 * SZ_2M);
+	KUNIT_EXPECT_EQ(test, window_on(test, 10000000, 40000), SZ_32M);
+}
+
 static bool fails_qp(struct fidfd_hw_errors *errors, enum ib_event_type type)
 {
 	return fidfd_hw_note_async(errors, &(struct ib_event){ .event = type });
@@ -109,6 +178,8 @@ static struct kunit_case device_cases[] = {
 	KUNIT_CASE(the_vector_is_the_one_whose_interrupt_has_the_cpu),
 	KUNIT_CASE(a_domain_with_no_online_cpu_gets_a_vector),
 	KUNIT_CASE(only_an_iova_that_the_peer_sees_is_changed),
+	KUNIT_CASE(only_huge_pages_are_registered_as_such),
+	KUNIT_CASE(the_window_follows_what_the_link_holds),
 	KUNIT_CASE(an_error_of_the_cq_explains_those_of_its_qp),
 	KUNIT_CASE(the_first_completion_that_is_no_flush_is_kept),
 	{}

@@ -6,6 +6,7 @@
 #include "proto/records.h"
 #include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
+#include "xprt/rdma/register.h"
 
 EXPORT_SYMBOL_GPL(fidfd_bare_decode);
 EXPORT_SYMBOL_GPL(fidfd_cq_post);
@@ -32,6 +33,7 @@ EXPORT_SYMBOL_GPL(fidfd_match_unclaim);
 EXPORT_SYMBOL_GPL(fidfd_match_del_unexp);
 EXPORT_SYMBOL_GPL(fidfd_match_unpost);
 EXPORT_SYMBOL_GPL(fidfd_matcher_init);
+EXPORT_SYMBOL_GPL(fidfd_mr_page_size);
 EXPORT_SYMBOL_GPL(fidfd_pd_vector);
 EXPORT_SYMBOL_GPL(fidfd_source_init);
 EXPORT_SYMBOL_GPL(fidfd_status_decode);

@@ -137,6 +137,7 @@ struct fidfd_chunk {
 	bool lent;
 };
 
+u64 fidfd_pin_share(const struct fidfd_mem *mem);
 int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, u32 len, u32 max_pages, unsigned int flags,
 		    struct fidfd_chunk *chunk);

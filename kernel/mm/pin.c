@@ -69,6 +69,18 @@ void fidfd_exposed_uncharge(struct fidfd_mem *mem, u32 pages)
 	atomic64_sub(pages, &mem->space->exposed);
 }
 
+/**
+ * fidfd_pin_share() - how much one operation should keep exposed at a time
+ * @mem: the domain's memory
+ *
+ * Context: Any context.
+ * Return: half of what all may expose, in bytes.
+ */
+u64 fidfd_pin_share(const struct fidfd_mem *mem)
+{
+	return (u64)(mem->budget / 4) << PAGE_SHIFT;
+}
+
 /*
  * Charges up to @count pages to the budget, evicting idle pins to make room.
  * Returns how many it charged.

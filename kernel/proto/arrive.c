@@ -10,6 +10,7 @@
 #include "proto/access.h"
 #include "proto/arrive.h"
 #include "proto/credit.h"
+#include "proto/import.h"
 #include "proto/recv.h"
 #include "proto/rndv_rx.h"
 #include "proto/rx.h"
@@ -66,15 +67,17 @@ static struct fidfd_rx_op *fidfd_rx_op_create(struct fidfd_peer *peer,
 	rxop->xfer.peer = peer;
 	rxop->xfer.step = fidfd_rx_op_step;
 	INIT_LIST_HEAD(&rxop->xfer.node);
+	INIT_LIST_HEAD(&rxop->xfer.mrs);
 	INIT_LIST_HEAD(&rxop->node);
 	INIT_LIST_HEAD(&rxop->unexp_node);
 	list_add_tail(&rxop->all, &peer->rx.ops);
 	rxop->hdr = op->hdr;
-	rxop->rts = op->rts;
-	rxop->bytes = bytes;
+	if (op->rts.len)
+		fidfd_import_begin(rxop, &op->rts);
+	rxop->bytes = bytes + rxop->due;
 	rxop->seq = peer->rx.seq++;
 	peer->conn.answers += rxop->owes_answer;
-	fidfd_credit_hold(peer, 1, bytes);
+	fidfd_credit_hold(peer, 1, rxop->bytes);
 	return rxop;
 }
 
@@ -100,6 +103,8 @@ static bool fidfd_rx_op_negotiated(const struct fidfd_peer *peer,
 				   const struct fidfd_header *hdr)
 {
 	return hdr->size <= fidfd_peer_max_size(peer) &&
+	       (!fidfd_header_is_pushed(hdr) ||
+		fidfd_conn_has_bulk(&peer->conn)) &&
 	       (fidfd_conn_has_ext(&peer->conn) ||
 		(!(hdr->flags & FIDFD_REC_F_EXT) &&
 		 hdr->id < FIDFD_MAX_IDS / 2));
@@ -148,7 +153,9 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
 			fidfd_header_payload(&op->hdr) :
 			0;
-	if (!fidfd_credit_spend(peer, bytes))
+	if (!fidfd_credit_spend(peer, fidfd_header_is_pushed(&op->hdr) ?
+					      op->hdr.size :
+					      bytes))
 		return -EPROTO;
 	refuse = peer->conn.closing || !proto->rx;
 	op->hdr.uid = peer->conn.uid;
@@ -271,7 +278,7 @@ int fidfd_rx_op_datagram(struct fidfd_proto *proto,
 }
 
 /**
- * fidfd_rx_op_follow_up() - take a MORE, RTS, DATA or FAIL record
+ * fidfd_rx_op_follow_up() - take a MORE, RTS, CHUNK, DATA or FAIL record
  * @peer: the operation's initiator
  * @rec: the record
  * @len: its length
@@ -309,12 +316,10 @@ int fidfd_rx_op_follow_up(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 	}
 	if (fidfd_rx_op_is_eager(rxop))
 		return -EPROTO;
+	if (rec->type == FIDFD_REC_CHUNK)
+		return fidfd_import_recv_chunk(rxop, rec, len);
+	if (rec->type == FIDFD_REC_DATA)
+		return fidfd_rx_op_recv_data(rxop, rec + 1, len - sizeof(*rec));
 	fidfd_xfer_ready(&rxop->xfer);
-	if (rec->type == FIDFD_REC_RTS)
-		return fidfd_rx_op_recv_rts(rxop, rec, len);
-	err = fidfd_bounce_fill(&rxop->bounce, rec + 1, len - sizeof(*rec));
-	/* With all of its payload pulled, it no longer needs its sender. */
-	if (rxop->bytes && rxop->bounce.filled == rxop->bytes)
-		rxop->hdr.flags |= FIDFD_REC_F_EAGER;
-	return err;
+	return fidfd_rx_op_recv_rts(rxop, rec, len);
 }

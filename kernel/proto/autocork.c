@@ -9,13 +9,16 @@
 
 #include "proto/autocork.h"
 #include "proto/peer.h"
+#include "proto/records.h"
 
 /* The first posts of a run never wait, so a short one is as quick as can be. */
 #define FIDFD_AUTOCORK_FREE 4
 /* After this many corked posts, the next run has only its first one free. */
 #define FIDFD_AUTOCORK_LONG 12
-/* Larger operations would not fit several to a frame. */
+/* Larger payloads would not fit several to a frame. */
 #define FIDFD_AUTOCORK_MAX_SIZE (FIDFD_FRAME_SIZE / 4)
+/* So many larger writes stay queued, and then fill their frames and go together. */
+#define FIDFD_AUTOCORK_WRITES 16
 /* Posts come back to back if this many more would be in time for the frame. */
 #define FIDFD_AUTOCORK_GAPS 3
 /*
@@ -72,7 +75,7 @@ static bool fidfd_autocork_has_cntr(const struct fidfd_proto *proto)
 }
 
 /* Counts a post, and returns how long it may wait, in ns. */
-static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
+static u64 fidfd_autocork_post(struct fidfd_peer *peer, bool suits)
 {
 	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
 	struct fidfd_proto *proto = peer->proto;
@@ -84,8 +87,7 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
 			autocork->posts++;
 			return 0;
 		}
-		if (size <= FIDFD_AUTOCORK_MAX_SIZE &&
-		    !fidfd_autocork_paused(autocork, limit) &&
+		if (suits && !fidfd_autocork_paused(autocork, limit) &&
 		    !fidfd_autocork_has_cntr(proto)) {
 			autocork->posts += autocork->posts <
 					   autocork->free + FIDFD_AUTOCORK_LONG;
@@ -108,22 +110,32 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, u64 size)
  * fidfd_autocork_xmit() - send after a post, corking the frame if more is
  * likely
  * @peer: the peer that was posted to; it has a path
- * @size: the operation's size
+ * @opcode: the operation's
+ * @size: and its size
  *
  * A corked frame stays open, and the flush timer bounds how long. A post that
  * is not corked also flushes what earlier posts held back.
  *
  * Context: The progress lock.
  */
-void fidfd_autocork_xmit(struct fidfd_peer *peer, u64 size)
+void fidfd_autocork_xmit(struct fidfd_peer *peer, u8 opcode, u64 size)
 {
+	bool fills = size > FIDFD_AUTOCORK_MAX_SIZE &&
+		     size <= FIDFD_EAGER_MAX && opcode != FIDFD_OP_READ;
+	bool write = opcode == FIDFD_OP_WRITE;
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_autocork *autocork = &proto->tx.autocork;
 	u64 cork_ns;
 
 	fidfd_proto_assert_locked(proto);
-	cork_ns = fidfd_autocork_post(peer, size);
-	fidfd_peer_xmit(peer, cork_ns);
+	cork_ns =
+		fidfd_autocork_post(peer, size <= FIDFD_AUTOCORK_MAX_SIZE ||
+						  (!peer->conn.path->lossless &&
+						   (!fills || write)));
+	if (cork_ns && fills && peer->conn.queued < FIDFD_AUTOCORK_WRITES)
+		fidfd_progress_defer(proto->conns.progress, &peer->conn.work);
+	else
+		fidfd_peer_xmit(peer, cork_ns);
 	if (autocork->posts >= autocork->free)
 		autocork->last = local_clock();
 	if (cork_ns) {

@@ -20,6 +20,6 @@ static inline void fidfd_autocork_lock(struct fidfd_proto *proto)
 		fidfd_progress_catch_up(progress);
 }
 
-void fidfd_autocork_xmit(struct fidfd_peer *peer, u64 size);
+void fidfd_autocork_xmit(struct fidfd_peer *peer, u8 opcode, u64 size);
 
 #endif

@@ -46,6 +46,7 @@ static void fidfd_peer_run_local(struct fidfd_peer *peer)
 static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
 {
 	struct fidfd_xfer *xfer;
+	int ret;
 
 	for (;;) {
 		if (unlikely(!list_empty(&peer->local)))
@@ -55,12 +56,49 @@ static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
 		if (!xfer)
 			return 0;
 		list_del_init(&xfer->node);
-		if (xfer->step(xfer)) {
+		ret = xfer->step(xfer);
+		if (ret == -EBUSY) {
+			fidfd_xfer_queue_bulk(xfer);
+		} else if (ret) {
 			list_move(&xfer->node, &peer->runnable);
 			fidfd_peer_run_local(peer);
 			return -EAGAIN;
 		}
 	}
+}
+
+/* Bulk data takes what room is left, so a small message never queues behind it. */
+static noinline void fidfd_peer_run_bulk(struct fidfd_peer *peer)
+{
+	struct fidfd_xfer *xfer;
+	int ret;
+
+	while ((xfer = list_first_entry_or_null(&peer->bulk, struct fidfd_xfer,
+						node))) {
+		list_del_init(&xfer->node);
+		xfer->in_bulk = false;
+		peer->bulk_turn = true;
+		ret = xfer->step(xfer);
+		peer->bulk_turn = false;
+		if (ret) {
+			xfer->in_bulk = true;
+			list_move(&xfer->node, &peer->bulk);
+			break;
+		}
+	}
+	/* One that has ended may have let others start. */
+	if (!list_empty(&peer->runnable) || !list_empty(&peer->local))
+		fidfd_peer_run_xfers(peer);
+}
+
+static __always_inline void fidfd_peer_run(struct fidfd_peer *peer)
+{
+	if (fidfd_peer_run_xfers(peer))
+		return;
+	if (peer->conn.queued)
+		INDIRECT_CALL_1(peer->proto->ops->xmit, fidfd_tx_xmit, peer);
+	if (unlikely(!list_empty(&peer->bulk)))
+		fidfd_peer_run_bulk(peer);
 }
 
 /**
@@ -69,7 +107,7 @@ static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
  * @more: the open frame may wait, for more records are about to follow
  *
  * CLOSE records go first, then the operations that have started, then new
- * transmits, and credit last.
+ * transmits, then bulk data, and credit last.
  *
  * Context: The progress lock.
  */
@@ -86,8 +124,7 @@ void fidfd_peer_xmit(struct fidfd_peer *peer, bool more)
 		if (unlikely(conn->closing &&
 			     (conn->close_received & BIT(FIDFD_CLOSE_SOON))))
 			fidfd_tx_fail_queue(peer, -ECONNRESET);
-		if (!fidfd_peer_run_xfers(peer) && conn->queued)
-			INDIRECT_CALL_1(proto->ops->xmit, fidfd_tx_xmit, peer);
+		fidfd_peer_run(peer);
 	} else {
 		fidfd_peer_run_local(peer);
 	}
@@ -142,6 +179,14 @@ static int fidfd_peer_record(struct fidfd_peer *peer,
 					      rec + 1, len - sizeof(*rec));
 	case FIDFD_REC_PAD:
 		return peer->conn.replay ? 0 : -EPROTO;
+	case FIDFD_REC_CHUNK:
+		if (!fidfd_conn_has_bulk(&peer->conn))
+			return -EPROTO;
+		return fidfd_rx_op_follow_up(peer, rec, len);
+	case FIDFD_REC_MOVED:
+		if (!fidfd_conn_has_bulk(&peer->conn))
+			return -EPROTO;
+		return fidfd_tx_answer(peer, rec, len);
 	default:
 		return -EPROTO;
 	}
@@ -191,6 +236,7 @@ static struct fidfd_conn *fidfd_peer_alloc(struct fidfd_conns *conns,
 	fidfd_source_init(&peer->source, addr);
 	INIT_LIST_HEAD(&peer->runnable);
 	INIT_LIST_HEAD(&peer->local);
+	INIT_LIST_HEAD(&peer->bulk);
 	INIT_LIST_HEAD(&peer->tx.ops);
 	INIT_LIST_HEAD(&peer->tx.queue);
 	INIT_LIST_HEAD(&peer->tx.sent);

@@ -22,6 +22,8 @@ struct fidfd_rx_op;
  *	FIDFD_OP_DELIVERY_COMPLETE operations behind them
  * @ids: those that wait for an answer
  * @seq: numbers @ops
+ * @hurry: those with a lower number are ahead of a small one, and may not wait
+ * @pushes: those whose payload is pushed, and that have not finished
  * @injected: bytes of injected data in @ops
  * @transfers: RMA in @ops that has started and can still be aborted part-way
  * @credit: operations that the peer lets us start
@@ -37,7 +39,9 @@ struct fidfd_peer_tx {
 	struct list_head undelivered;
 	struct xarray ids;
 	u64 seq;
+	u64 hurry;
 	u64 injected;
+	u32 pushes;
 	u32 transfers;
 	u32 credit;
 	u32 credit_bytes;
@@ -94,6 +98,8 @@ struct fidfd_peer_rx {
  * @source: the peer's name, as receives match it
  * @runnable: transfers, of either direction, that can take a step
  * @local: those whose step needs no room in a frame; they come first
+ * @bulk: those that wait until the path takes more bulk data; they come last
+ * @bulk_turn: the first of those is taking its step
  * @tx: our operations
  * @rx: the peer's
  */
@@ -103,6 +109,8 @@ struct fidfd_peer {
 	struct fidfd_source source;
 	struct list_head runnable;
 	struct list_head local;
+	struct list_head bulk;
+	bool bulk_turn;
 	struct fidfd_peer_tx tx;
 	struct fidfd_peer_rx rx;
 };

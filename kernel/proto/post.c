@@ -333,7 +333,7 @@ fidfd_post_resolve(struct fidfd_proto *proto, u64 index, u32 *uid)
 
 /* Starts what has been queued, and what earlier posts held back for more. */
 static __always_inline void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags,
-					    u64 size)
+					    u8 opcode, u64 size)
 {
 	struct fidfd_progress *progress = peer->proto->conns.progress;
 
@@ -345,7 +345,7 @@ static __always_inline void fidfd_post_xmit(struct fidfd_peer *peer, u32 flags,
 	} else if (flags & FIDFD_OP_MORE) {
 		fidfd_peer_xmit(peer, true);
 	} else {
-		fidfd_autocork_xmit(peer, size);
+		fidfd_autocork_xmit(peer, opcode, size);
 	}
 }
 
@@ -429,7 +429,8 @@ static bool fidfd_post_small(struct fidfd_peer *peer, const struct fidfd_op *op)
 		path->ops->offer(path, &offer, op->buf.len);
 	if (!taken && !INDIRECT_CALL_1(proto->ops->inject, fidfd_tx_inject,
 				       peer, &offer.hdr, offer.data)) {
-		fidfd_post_xmit(peer, FIDFD_OP_MORE, op->buf.len);
+		fidfd_post_xmit(peer, FIDFD_OP_MORE, FIDFD_OP_SEND,
+				op->buf.len);
 		return false;
 	}
 
@@ -440,7 +441,7 @@ static bool fidfd_post_small(struct fidfd_peer *peer, const struct fidfd_op *op)
 	if (proto->cntr[FIDFD_ROLE_SEND])
 		fidfd_cntr_count(proto->cntr[FIDFD_ROLE_SEND], false);
 	if (!taken) {
-		fidfd_post_xmit(peer, op->flags, op->buf.len);
+		fidfd_post_xmit(peer, op->flags, FIDFD_OP_SEND, op->buf.len);
 		return true;
 	}
 	fidfd_conn_touch(&peer->conn);
@@ -494,7 +495,7 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 	if (!d) {
 		fidfd_post_note_path(peer);
 		fidfd_tx_enqueue(peer, tx);
-		fidfd_post_xmit(peer, op->flags, tx->hdr.size);
+		fidfd_post_xmit(peer, op->flags, op->opcode, tx->hdr.size);
 	}
 	return 0;
 }

@@ -9,14 +9,15 @@
 #include "proto/records.h"
 
 #define FIDFD_F_ANY (FIDFD_REC_F_ANSWER | FIDFD_REC_F_ORDERED)
-#define FIDFD_F_BULK (FIDFD_F_ANY | FIDFD_REC_F_RTS | FIDFD_REC_F_EXT)
+#define FIDFD_F_BULK \
+	(FIDFD_F_ANY | FIDFD_REC_F_RTS | FIDFD_REC_F_COPY | FIDFD_REC_F_EXT)
 
 /* The flags that each type of record may have. */
 static const u8 fidfd_header_flags[] = {
 	[FIDFD_REC_SEND] = FIDFD_F_BULK | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA |
 			   FIDFD_REC_F_TAGGED,
 	[FIDFD_REC_WRITE] = FIDFD_F_BULK | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA,
-	[FIDFD_REC_READ] = FIDFD_F_BULK | FIDFD_REC_F_COPY,
+	[FIDFD_REC_READ] = FIDFD_F_BULK,
 	[FIDFD_REC_ATOMIC] = FIDFD_F_ANY | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA,
 	[FIDFD_REC_FETCH] = FIDFD_F_ANY | FIDFD_REC_F_EAGER | FIDFD_REC_F_DATA,
 };
@@ -93,6 +94,7 @@ void fidfd_rts_decode(struct fidfd_rts *rts, const struct fidfd_wire_rts *wire,
 	rts->addr = le64_to_cpu(wire->addr);
 	rts->rkey = le32_to_cpu(wire->rkey);
 	rts->len = le32_to_cpu(wire->len);
+	rts->stripe = 0;
 	rts->copy = flags & FIDFD_REC_F_COPY;
 }
 
@@ -161,6 +163,13 @@ static int fidfd_ext_decode(struct fidfd_header *hdr,
 	return flags ? -EPROTO : 0;
 }
 
+static bool fidfd_copy_valid(const struct fidfd_arrival *op)
+{
+	if (!fidfd_header_is_pushed(&op->hdr))
+		return op->rts.len <= FIDFD_COPY_MAX;
+	return op->rts.len > FIDFD_EAGER_MAX && op->rts.len <= FIDFD_PUSH_MAX;
+}
+
 static bool fidfd_arrival_valid(const struct fidfd_arrival *op)
 {
 	const struct fidfd_header *hdr = &op->hdr;
@@ -177,8 +186,9 @@ static bool fidfd_arrival_valid(const struct fidfd_arrival *op)
 	}
 	if ((hdr->flags & FIDFD_REC_F_RTS) &&
 	    (!rts->len || rts->len > hdr->size ||
-	     (rts->copy &&
-	      (rts->len != hdr->size || rts->len > FIDFD_COPY_MAX))))
+	     (rts->copy && rts->len != hdr->size)))
+		return false;
+	if (unlikely(hdr->flags & FIDFD_REC_F_COPY) && !fidfd_copy_valid(op))
 		return false;
 	if (hdr->type == FIDFD_REC_SEND)
 		return !hdr->remote_count;

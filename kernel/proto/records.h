@@ -14,7 +14,10 @@
 #include "conn/wire.h"
 #endif
 
-#define FIDFD_EAGER_MAX 16384 /* payload that is sent without being asked for */
+#define FIDFD_EAGER_MAX 16384 /* payload that follows its record */
+#define FIDFD_PUSH_MAX \
+	262144 /* payload that may come unasked, in DATA records */
+#define FIDFD_MAX_CHUNKS 8 /* that one operation has exported at a time */
 #define FIDFD_COPY_MAX 65536 /* a chunk that is copied through frames */
 #define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
 
@@ -92,7 +95,20 @@ struct fidfd_rec_rts {
 	struct fidfd_wire_rts rts;
 };
 
-/* The target is done with the last chunk, and asks for len more bytes, if any. */
+/* It begins where the last one ended. One of no bytes says that none follows. */
+struct fidfd_rec_chunk {
+	struct fidfd_rec rec;
+	struct fidfd_wire_rts rts;
+	__le32 stripe; /* the path of its rkey: a stripe's number, or 0 for this one */
+	__le32 reserved;
+};
+
+struct fidfd_rec_moved {
+	struct fidfd_rec rec;
+	__le64 offset; /* the target is done with all bytes before this */
+};
+
+/* The target is done with all chunks, and asks for len more bytes, if any. */
 struct fidfd_rec_cts {
 	struct fidfd_rec rec;
 	__le32 offset;
@@ -119,6 +135,7 @@ struct fidfd_rts {
 	u64 addr;
 	u32 rkey;
 	u32 len;
+	u32 stripe;
 	bool copy;
 };
 
@@ -155,6 +172,12 @@ struct fidfd_offer {
 static inline bool fidfd_header_is_atomic(const struct fidfd_header *hdr)
 {
 	return hdr->type == FIDFD_REC_ATOMIC || hdr->type == FIDFD_REC_FETCH;
+}
+
+/* True if its payload follows in DATA records, which no CTS has asked for. */
+static inline bool fidfd_header_is_pushed(const struct fidfd_header *hdr)
+{
+	return (hdr->flags & FIDFD_REC_F_COPY) && hdr->type != FIDFD_REC_READ;
 }
 
 /* Bytes that go from initiator to target: for an atomic, operand and compare. */

@@ -8,8 +8,8 @@
 #include <linux/hash.h>
 
 #include "conn/replay.h"
+#include "proto/import.h"
 #include "proto/replay.h"
-#include "proto/rx_op.h"
 #include "proto/tx.h"
 
 static bool fidfd_kept_has(const struct fidfd_kept *kept, const void *rec)
@@ -69,7 +69,7 @@ static bool fidfd_rx_op_answered_too_early(const struct fidfd_rx_op *rxop)
 
 static u64 fidfd_rx_op_suspend(struct fidfd_rx_op *rxop)
 {
-	u64 moving = rxop->mr ? hash_64(rxop->seq + 1, 64) + rxop->done : 0;
+	bool moving = fidfd_import_forget(rxop);
 	struct fidfd_rec *done = NULL;
 
 	/* In case the read is aborted before the connection resumes. */
@@ -77,24 +77,21 @@ static u64 fidfd_rx_op_suspend(struct fidfd_rx_op *rxop)
 		done = fidfd_early_answer(rxop);
 	if (done)
 		done->flags = FIDFD_STATUS_CLOSED;
-	rxop->mr = NULL;
-	if (!rxop->rts.copy)
-		rxop->rts.len = 0;
 	if (rxop->state == FIDFD_RX_OP_RUNNING)
 		fidfd_xfer_ready(&rxop->xfer);
-	return moving;
+	return moving ? hash_64(rxop->seq + 1, 64) + rxop->done : 0;
 }
 
 static u64 fidfd_tx_suspend(struct fidfd_tx *tx, bool unsure)
 {
-	if (!tx->mr)
+	tx->chunks.ahead = false;
+	if (!fidfd_xfer_forget_mrs(&tx->xfer))
 		return 0;
 	/* The target takes its WRITE for done, and would not repeat it. */
 	if (unsure && tx->hdr.type == FIDFD_REC_READ && !tx->answered)
 		fidfd_xfer_fail(&tx->xfer, -EIO);
-	tx->mr = NULL;
 	fidfd_xfer_ready(&tx->xfer);
-	return hash_64(tx->seq + 1, 64) + tx->mr_offset;
+	return hash_64(tx->seq + 1, 64) + tx->chunks.moved;
 }
 
 /**

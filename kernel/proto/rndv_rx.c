@@ -6,12 +6,13 @@
  * cannot be pinned is copied through frames.
  *
  * The steps here return 0 to go on, -EINPROGRESS to wait for an event that
- * makes the transfer ready, or -EAGAIN to wait for room in a frame or an MR.
+ * makes the transfer ready, -EAGAIN to wait for room in a frame, or -EBUSY to wait
+ * until the path takes more bulk data.
  */
 #include <linux/slab.h>
 
+#include "proto/import.h"
 #include "proto/rndv_rx.h"
-#include "proto/rx_op.h"
 
 static struct fidfd_mem *fidfd_rx_op_mem(const struct fidfd_rx_op *rxop)
 {
@@ -31,9 +32,9 @@ static int fidfd_rx_op_access_failed(struct fidfd_rx_op *rxop, int err,
 }
 
 /**
- * fidfd_rx_op_send_cts() - release the initiator's chunk, and ask for more
+ * fidfd_rx_op_send_cts() - release the initiator's chunks, and ask for more
  * @rxop: the operation
- * @len: bytes wanted from @rxop->done on; 0 only releases the chunk
+ * @len: bytes wanted from @rxop->done on; 0 only releases the chunks
  *
  * Context: The progress lock.
  * Return: 0, or -EAGAIN if no frame has room.
@@ -58,6 +59,7 @@ int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 	fidfd_rec_commit(&peer->conn, &wire->cts.rec, FIDFD_REC_CTS,
 			 copy ? FIDFD_REC_F_COPY : 0, rxop->hdr.id, size);
 	fidfd_path_cork(peer->conn.path, size);
+	fidfd_import_end(rxop);
 	rxop->rts.len = 0;
 	rxop->asked = len;
 	rxop->asked_copy = copy;
@@ -135,19 +137,8 @@ int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 		return -EPROTO;
 
 	rxop->asked = 0;
-	if (!rts.copy || rxop->hdr.type == FIDFD_REC_READ)
-		rxop->rts = rts;
-	else
-		fidfd_xfer_fail(&rxop->xfer,
-				fidfd_bounce_alloc(&rxop->bounce, rts.len));
+	fidfd_import_begin(rxop, &rts);
 	return 0;
-}
-
-static void fidfd_rx_op_advance(struct fidfd_rx_op *rxop, u32 len)
-{
-	rxop->done += len;
-	rxop->rts.addr += len;
-	rxop->rts.len -= len;
 }
 
 /* The bytes that are still to move, up to @most. */
@@ -156,64 +147,53 @@ static u32 fidfd_rx_op_left(const struct fidfd_rx_op *rxop, u32 most)
 	return min_t(u64, rxop->want - rxop->done, most);
 }
 
-/* Has the transport move the next part of the initiator's chunk. */
-static int fidfd_rx_op_transfer(struct fidfd_rx_op *rxop)
+/* A small operation is placed whole or not at all. */
+static bool fidfd_rx_op_place_now(struct fidfd_rx_op *rxop, const void *data,
+				  u32 len)
 {
-	struct fidfd_peer *peer = rxop->xfer.peer;
-	struct fidfd_path *path = peer->conn.path;
-	struct fidfd_span span = {
-		.ubuf = &rxop->buf,
-		.offset = rxop->done,
-		.len = fidfd_rx_op_left(rxop, min_t(u32, rxop->rts.len,
-						    FIDFD_MAX_CHUNK)),
-		.incoming = rxop->hdr.type != FIDFD_REC_READ,
-	};
-	struct fidfd_rec *pad = NULL;
-	struct fidfd_mr *mr;
-
-	if (unlikely(fidfd_path_confirms_writes(path)) && !span.incoming) {
-		pad = fidfd_rec_reserve(&peer->conn, sizeof(*pad));
-		if (!pad)
-			return -EAGAIN;
-	}
-	mr = path->ops->mr_transfer(path, &span, rxop->rts.addr,
-				    rxop->rts.rkey);
-	if (mr == ERR_PTR(-EINPROGRESS))
-		return -EAGAIN;
-	if (mr == ERR_PTR(-ENOBUFS)) {
-		rxop->copy_only = true;
-		rxop->rts.len = 0;
-		return 0;
-	}
-	if (IS_ERR(mr))
-		return fidfd_rx_op_access_failed(rxop, PTR_ERR(mr), rxop->done,
-						 span.len, span.incoming);
-
-	if (unlikely(pad)) {
-		fidfd_rec_commit(&peer->conn, pad, FIDFD_REC_PAD, 0, 0,
-				 sizeof(*pad));
-		fidfd_path_ask(path);
-	}
-	peer->proto->stats.zero_copy_bytes += span.len;
-	if (!mr) {
-		fidfd_rx_op_advance(rxop, span.len);
-		return 0;
-	}
-	fidfd_xfer_own_mr(&rxop->xfer, mr);
-	rxop->mr = mr;
-	return -EINPROGRESS;
+	if (rxop->state != FIDFD_RX_OP_RUNNING ||
+	    rxop->hdr.size <= FIDFD_EAGER_MAX)
+		return false;
+	len = fidfd_rx_op_left(rxop, len);
+	if (len && fidfd_ubuf_write(fidfd_rx_op_mem(rxop), &rxop->buf,
+				    rxop->done, data, len))
+		return false;
+	rxop->done += len;
+	return true;
 }
 
-/* Counts the chunk as moved, once the device has finished with it. */
-static int fidfd_rx_op_put_mr(struct fidfd_rx_op *rxop)
+/**
+ * fidfd_rx_op_recv_data() - take the bytes of a DATA record
+ * @rxop: its operation
+ * @data: the bytes
+ * @len: how many
+ *
+ * They go straight to their place. If that is not known yet, or needs a page fault,
+ * they and all that are still due go to the bounce buffer.
+ *
+ * Context: The progress lock.
+ * Return: 0, or -EPROTO if so many were not due.
+ */
+int fidfd_rx_op_recv_data(struct fidfd_rx_op *rxop, const void *data, u32 len)
 {
-	struct fidfd_path *path = rxop->xfer.peer->conn.path;
-	u32 len = rxop->mr->chunk.len;
+	struct fidfd_bounce *bounce = &rxop->bounce;
 
-	if (!path->ops->mr_put(path, rxop->mr))
-		return -EINPROGRESS;
-	rxop->mr = NULL;
-	fidfd_rx_op_advance(rxop, len);
+	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
+	if (!len || len > rxop->due)
+		return len ? -EPROTO : 0;
+	fidfd_count_copy(rxop->xfer.peer->proto, len);
+	if (bounce->data || !fidfd_rx_op_place_now(rxop, data, len)) {
+		if (!bounce->data && fidfd_bounce_alloc(bounce, rxop->due))
+			fidfd_xfer_fail(&rxop->xfer, -ENOMEM);
+		else
+			fidfd_bounce_fill(bounce, data, len);
+	}
+	rxop->due -= len;
+	if (!rxop->due || rxop->xfer.err)
+		fidfd_xfer_ready(&rxop->xfer);
+	/* With all of its payload here, it no longer needs its sender. */
+	if (rxop->bytes && bounce->filled == rxop->bytes)
+		rxop->hdr.flags |= FIDFD_REC_F_EAGER;
 	return 0;
 }
 
@@ -225,10 +205,11 @@ static int fidfd_rx_op_send_copy(struct fidfd_rx_op *rxop)
 
 	ret = fidfd_xfer_stream(&rxop->xfer, FIDFD_REC_RESULT, rxop->hdr.id,
 				&rxop->buf, NULL, &pos, pos + rxop->rts.len);
-	fidfd_rx_op_advance(rxop, pos - rxop->done);
-	if (!ret && rxop->rts.len && !rxop->xfer.err)
-		return -EINPROGRESS;
-	return ret;
+	rxop->rts.len -= pos - rxop->done;
+	rxop->done = pos;
+	if (ret)
+		return rxop->hdr.size > FIDFD_EAGER_MAX ? -EBUSY : -EAGAIN;
+	return rxop->rts.len && !rxop->xfer.err ? -EINPROGRESS : 0;
 }
 
 /* Copies the bounce buffer to the owner's memory. */
@@ -282,7 +263,7 @@ static int fidfd_rx_op_apply(struct fidfd_rx_op *rxop)
 
 static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
 {
-	if (rxop->asked || rxop->bounce.filled < rxop->bounce.len)
+	if (rxop->asked || rxop->due)
 		return -EINPROGRESS;
 
 	if (fidfd_header_is_atomic(&rxop->hdr)) {
@@ -294,11 +275,13 @@ static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
 	}
 	if (rxop->bounce.len)
 		return fidfd_rx_op_place(rxop);
-	if (!rxop->rts.len)
-		return fidfd_rx_op_send_cts(
-			rxop, fidfd_rx_op_left(rxop, FIDFD_BASE_MSG_SIZE));
-	return rxop->rts.copy ? fidfd_rx_op_send_copy(rxop) :
-				fidfd_rx_op_transfer(rxop);
+	if (fidfd_import_next(rxop))
+		return rxop->rts.copy ? fidfd_rx_op_send_copy(rxop) :
+					fidfd_import_transfer(rxop);
+	if (rxop->moving || rxop->chunks.open)
+		return -EINPROGRESS;
+	return fidfd_rx_op_send_cts(
+		rxop, fidfd_rx_op_left(rxop, FIDFD_BASE_MSG_SIZE));
 }
 
 /**
@@ -307,16 +290,17 @@ static int fidfd_rx_op_next(struct fidfd_rx_op *rxop)
  *
  * Context: The progress lock.
  * Return: 0 once all are moved, or it has failed and the device has finished
- * with its memory; -EINPROGRESS to wait for an event; -EAGAIN to wait for room
- * in a frame or an MR.
+ * with its memory; otherwise what it waits for, as above.
  */
 int fidfd_rx_op_move(struct fidfd_rx_op *rxop)
 {
-	int ret;
+	int ret = 0;
 
 	fidfd_proto_assert_locked(rxop->xfer.peer->proto);
-	ret = rxop->mr ? fidfd_rx_op_put_mr(rxop) : 0;
-	while (!ret && !rxop->xfer.err && rxop->done < rxop->want)
+	if (rxop->moving || rxop->chunks.owes_moved)
+		ret = fidfd_import_retire(rxop);
+	while (!ret && !rxop->xfer.err &&
+	       rxop->done + rxop->moving < rxop->want)
 		ret = fidfd_rx_op_next(rxop);
-	return ret;
+	return !ret && rxop->moving ? -EINPROGRESS : ret;
 }

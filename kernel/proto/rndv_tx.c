@@ -1,18 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The initiator's side of an operation whose record tx.c has written. The
- * target sets the pace: each CTS asks for one chunk, and we reply with an RTS
- * that has the chunk's rkey, or that says it is copied through frames. DONE
- * ends the operation.
+ * The initiator's side of an operation whose record tx.c has written. An RTS, in
+ * that record or in answer to a CTS, either begins a run of exported chunks
+ * (export.c) or says that bytes are copied through frames. DONE ends the operation.
  */
+#include "proto/export.h"
 #include "proto/rndv_tx.h"
 #include "proto/tx.h"
-
-/*
- * A first RTS, which no CTS has asked for, may not take a path's last MRs.
- * Those are kept for the chunks that are moving, in either direction.
- */
-#define FIDFD_EARLY_MRS (FIDFD_PATH_MRS - 12)
 
 /* The buffer that data from the target goes to. */
 static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
@@ -20,50 +14,36 @@ static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 	return tx->hdr.type == FIDFD_REC_FETCH ? &tx->remote->result : &tx->buf;
 }
 
-/*
- * Pins and registers a chunk, and describes it in @rts. Returns 0, or -ENOBUFS
- * if it must be copied instead, or -EINPROGRESS to wait for an MR. After any
- * other error, @tx waits for a page fault or has failed.
- */
-static int fidfd_tx_export_chunk(struct fidfd_tx *tx, u64 offset, u64 want,
-				 u32 max_mrs, struct fidfd_rts *rts)
+/* The target will send @len bytes in frames. */
+static void fidfd_tx_expect(struct fidfd_tx *tx, u64 offset, u32 len)
 {
-	struct fidfd_path *path = tx->xfer.peer->conn.path;
-	const struct fidfd_span span = {
-		.ubuf = &tx->buf,
-		.offset = offset,
-		.len = min_t(u64, want, FIDFD_MAX_CHUNK),
-		.incoming = tx->hdr.type == FIDFD_REC_READ,
-	};
-	struct fidfd_mr *mr;
-
-	if (tx->copy || path->mrs >= max_mrs)
-		return -ENOBUFS;
-	mr = path->ops->mr_export(path, &span);
-	if (IS_ERR(mr)) {
-		if (PTR_ERR(mr) != -ENOBUFS && PTR_ERR(mr) != -EINPROGRESS)
-			fidfd_xfer_accessed(&tx->xfer, PTR_ERR(mr), &tx->buf,
-					    offset, span.len, span.incoming);
-		return PTR_ERR(mr);
-	}
-
-	fidfd_xfer_own_mr(&tx->xfer, mr);
-	tx->mr = mr;
-	tx->mr_offset = offset;
-	rts->addr = mr->addr;
-	rts->rkey = mr->rkey;
-	rts->len = mr->chunk.len;
-	return 0;
+	tx->bounce_offset = offset;
+	tx->due = len;
 }
 
-/* Makes room for @len bytes that the target will send in frames. */
-static int fidfd_tx_alloc_bounce(struct fidfd_tx *tx, u64 offset, u32 len)
+/* Puts some of those in place or, once a page is missing, in the bounce buffer. */
+static int fidfd_tx_recv_bytes(struct fidfd_tx *tx, const void *data, u32 len)
 {
-	int err = fidfd_bounce_alloc(&tx->bounce, len);
+	struct fidfd_proto *proto = tx->req.proto;
+	struct fidfd_bounce *bounce = &tx->bounce;
+	u32 due = tx->due;
 
-	tx->bounce_offset = offset;
-	fidfd_xfer_fail(&tx->xfer, err);
-	return err;
+	if (len > due)
+		return -EPROTO;
+	tx->due -= len;
+	if (!len || tx->xfer.err)
+		return 0;
+	fidfd_count_copy(proto, len);
+	if (!bounce->data && !fidfd_ubuf_write(proto->mem, fidfd_tx_sink(tx),
+					       tx->bounce_offset, data, len)) {
+		tx->bounce_offset += len;
+		return 0;
+	}
+	if (bounce->data || !fidfd_bounce_alloc(bounce, due))
+		return fidfd_bounce_fill(bounce, data, len);
+	fidfd_xfer_fail(&tx->xfer, -ENOMEM);
+	fidfd_xfer_ready(&tx->xfer);
+	return 0;
 }
 
 /**
@@ -71,8 +51,7 @@ static int fidfd_tx_alloc_bounce(struct fidfd_tx *tx, u64 offset, u32 len)
  * @tx: the transmit
  * @rts: zeroed, and filled in if there is a first RTS; NULL if @tx is eager
  *
- * An RTS in the operation's own record saves a round trip. A fetch or a small
- * read gets the bounce buffer for its result here.
+ * An RTS in the operation's own record saves a round trip.
  *
  * Context: The progress lock.
  * Return: 0, or non-zero if @tx waits for an MR or a page fault, or has failed.
@@ -84,19 +63,20 @@ int fidfd_tx_first_rts(struct fidfd_tx *tx, struct fidfd_rts *rts)
 
 	fidfd_proto_assert_locked(tx->req.proto);
 	if (tx->hdr.type == FIDFD_REC_FETCH)
-		return size ? fidfd_tx_alloc_bounce(tx, 0, size) : 0;
-	if (!rts || !size || tx->hdr.type == FIDFD_REC_ATOMIC)
+		fidfd_tx_expect(tx, 0, size);
+	if (!rts || !size || fidfd_header_is_atomic(&tx->hdr))
 		return 0;
 
 	if (size > FIDFD_EAGER_MAX) {
-		err = fidfd_tx_export_chunk(tx, 0, size, FIDFD_EARLY_MRS, rts);
+		err = fidfd_export_begin(tx, 0, size, false, rts);
 		return err == -ENOBUFS ? 0 : err;
 	}
 	if (tx->hdr.type != FIDFD_REC_READ)
 		return 0;
 	rts->copy = true;
 	rts->len = size;
-	return fidfd_tx_alloc_bounce(tx, 0, size);
+	fidfd_tx_expect(tx, 0, size);
+	return 0;
 }
 
 /*
@@ -114,15 +94,15 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 	if (!rec)
 		return -EAGAIN;
 	if (!tx->cts.copy)
-		err = fidfd_tx_export_chunk(tx, tx->cts.offset, tx->cts.len,
-					    FIDFD_PATH_MRS, &rts);
+		err = fidfd_export_begin(tx, tx->cts.offset, tx->cts.len, true,
+					 &rts);
 	if (err == -ENOBUFS) {
+		tx->chunks.wary = tx->cts.copy;
 		rts.copy = true;
 		rts.len = min_t(u32, tx->cts.len, FIDFD_COPY_MAX);
 		err = 0;
 		if (tx->hdr.type == FIDFD_REC_READ) {
-			err = fidfd_tx_alloc_bounce(tx, tx->cts.offset,
-						    rts.len);
+			fidfd_tx_expect(tx, tx->cts.offset, rts.len);
 		} else {
 			tx->pos = tx->cts.offset;
 			tx->end = tx->pos + rts.len;
@@ -140,15 +120,14 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 }
 
 /*
- * The target is done with the last chunk: copies out what it sent, and releases
- * the MR. False if that waits for a page fault or for the MR's invalidation.
+ * The target is done with all chunks: copies out what it sent, and releases the
+ * MRs. False if that waits for a page fault or for an invalidation.
  */
-static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
+static bool fidfd_tx_release_chunks(struct fidfd_tx *tx)
 {
 	const struct fidfd_ubuf *sink = fidfd_tx_sink(tx);
 	struct fidfd_bounce *bounce = &tx->bounce;
 	struct fidfd_peer *peer = tx->xfer.peer;
-	struct fidfd_path *path;
 	int err;
 
 	/* A fetch's result comes with DONE; a CTS only asks for operands. */
@@ -166,11 +145,7 @@ static bool fidfd_tx_release_chunk(struct fidfd_tx *tx)
 		}
 		fidfd_bounce_free(bounce);
 	}
-	path = peer->conn.path;
-	if (tx->mr && !path->ops->mr_put(path, tx->mr))
-		return false;
-	tx->mr = NULL;
-	return true;
+	return fidfd_export_release(tx, true);
 }
 
 /* The target has answered, and our buffer is ours again. */
@@ -200,12 +175,11 @@ static int fidfd_tx_complete(struct fidfd_tx *tx)
  * fidfd_tx_step() - do what a started transmit can do now
  * @xfer: the transmit's transfer
  *
- * This is its ->step(): it releases the last chunk, then completes, or sends
- * RTS, DATA or FAIL.
+ * This is its ->step(): it releases the chunks that have moved, then completes,
+ * or sends RTS, CHUNK, DATA or FAIL.
  *
  * Context: The progress lock.
- * Return: -EAGAIN if it needs room in a frame or an MR. Otherwise 0, and the
- * transmit may have been freed.
+ * Return: as struct fidfd_xfer describes.
  */
 int fidfd_tx_step(struct fidfd_xfer *xfer)
 {
@@ -217,7 +191,7 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 	/* While it is queued, fidfd_tx_xmit() drives it. */
 	if (!list_empty(&tx->node))
 		return 0;
-	if ((tx->cts.pending || tx->answered) && !fidfd_tx_release_chunk(tx))
+	if ((tx->cts.pending || tx->answered) && !fidfd_tx_release_chunks(tx))
 		return 0;
 	if (tx->answered)
 		return fidfd_tx_complete(tx);
@@ -226,11 +200,16 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 		tx->cts.pending = false;
 	if (tx->cts.pending && !xfer->err)
 		ret = fidfd_tx_send_rts(tx);
-	if (!ret && !xfer->err)
-		ret = fidfd_xfer_stream(xfer, FIDFD_REC_DATA, tx->hdr.id,
-					&tx->buf, tx->copy, &tx->pos, tx->end);
+	else
+		fidfd_export_release(tx, false);
+	if (!ret && !xfer->err && tx->chunks.ahead)
+		ret = fidfd_export_ahead(tx);
+	if (!ret && !xfer->err &&
+	    fidfd_xfer_stream(xfer, FIDFD_REC_DATA, tx->hdr.id, &tx->buf,
+			      tx->copy, &tx->pos, tx->end))
+		ret = -EBUSY;
 
-	/* Our MR stays valid until the target answers that it has stopped. */
+	/* Our MRs stay valid until the target answers that it has stopped. */
 	if (!ret && xfer->err && !tx->failed) {
 		u8 status = fidfd_mem_owner_exited(peer->proto->mem) ?
 				    FIDFD_STATUS_CLOSED :
@@ -241,14 +220,6 @@ int fidfd_tx_step(struct fidfd_xfer *xfer)
 		tx->failed = !ret;
 	}
 	return ret;
-}
-
-/* Counts what the target has moved of the exported chunk, up to @offset. */
-static void fidfd_tx_count_zero_copy(struct fidfd_tx *tx, u64 offset)
-{
-	if (tx->mr && !tx->cts.pending && offset > tx->mr_offset)
-		tx->req.proto->stats.zero_copy_bytes +=
-			min_t(u64, offset - tx->mr_offset, tx->mr->chunk.len);
 }
 
 static int fidfd_tx_recv_cts(struct fidfd_tx *tx, const struct fidfd_rec *rec,
@@ -264,20 +235,32 @@ static int fidfd_tx_recv_cts(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 		offset = (u64)le32_to_cpu(wire->offset_high) << 32;
 	else if (len != sizeof(wire->cts))
 		return -EPROTO;
-	if (tx->hdr.flags & FIDFD_REC_F_EAGER)
+	if ((tx->hdr.flags & FIDFD_REC_F_EAGER) ||
+	    fidfd_header_is_pushed(&tx->hdr))
 		return -EPROTO;
 	offset |= le32_to_cpu(wire->cts.offset);
 	want = le32_to_cpu(wire->cts.len);
 	if (offset > total || want > total - offset || tx->pos < tx->end ||
-	    (tx->cts.pending && tx->cts.len) ||
-	    (read && tx->bounce.filled < tx->bounce.len))
+	    (tx->cts.pending && tx->cts.len) || (read && tx->due))
 		return -EPROTO;
 
-	fidfd_tx_count_zero_copy(tx, offset);
+	fidfd_export_moved(tx, offset);
+	tx->chunks.ahead = false;
 	tx->cts.pending = true;
 	tx->cts.copy = rec->flags & FIDFD_REC_F_COPY;
 	tx->cts.offset = offset;
 	tx->cts.len = want;
+	return 0;
+}
+
+static int fidfd_tx_recv_moved(struct fidfd_tx *tx, const struct fidfd_rec *rec,
+			       u32 len)
+{
+	const struct fidfd_rec_moved *wire = (const void *)rec;
+
+	if (len != sizeof(*wire) || le64_to_cpu(wire->offset) > tx->chunks.told)
+		return -EPROTO;
+	fidfd_export_moved(tx, le64_to_cpu(wire->offset));
 	return 0;
 }
 
@@ -296,12 +279,12 @@ static int fidfd_tx_recv_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 	u8 code = rec->flags & ~FIDFD_DONE_TORN;
 	int status = fidfd_status_decode(code);
 
-	if (fidfd_bounce_fill(&tx->bounce, rec + 1, len - sizeof(*rec)) ||
-	    (!status && (tx->bounce.filled < tx->bounce.len || rec->flags)))
+	if (fidfd_tx_recv_bytes(tx, rec + 1, len - sizeof(*rec)) ||
+	    (!status && (tx->due || rec->flags)))
 		return -EPROTO;
 
 	if (!status)
-		fidfd_tx_count_zero_copy(tx, tx->hdr.size);
+		fidfd_export_moved(tx, tx->hdr.size);
 	/* A cancellation that comes too late cancels nothing. */
 	if (!status && tx->xfer.err == -ECANCELED && !fidfd_tx_reads(tx))
 		tx->xfer.err = 0;
@@ -315,7 +298,7 @@ static int fidfd_tx_recv_done(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 }
 
 /**
- * fidfd_tx_answer() - handle a CTS, RESULT or DONE from the target
+ * fidfd_tx_answer() - handle a CTS, MOVED, RESULT or DONE from the target
  * @peer: the peer
  * @rec: the record
  * @len: its length, checked to lie within the frame
@@ -331,13 +314,12 @@ int fidfd_tx_answer(struct fidfd_peer *peer, const struct fidfd_rec *rec,
 	fidfd_proto_assert_locked(peer->proto);
 	if (!tx || !tx->started)
 		return -EPROTO;
-	if (rec->type == FIDFD_REC_RESULT) {
-		fidfd_count_copy(peer->proto, len - sizeof(*rec));
-		return fidfd_bounce_fill(&tx->bounce, rec + 1,
-					 len - sizeof(*rec));
-	}
+	if (rec->type == FIDFD_REC_RESULT)
+		return fidfd_tx_recv_bytes(tx, rec + 1, len - sizeof(*rec));
 	fidfd_xfer_ready(&tx->xfer);
 	if (rec->type == FIDFD_REC_CTS)
 		return fidfd_tx_recv_cts(tx, rec, len);
+	if (rec->type == FIDFD_REC_MOVED)
+		return fidfd_tx_recv_moved(tx, rec, len);
 	return fidfd_tx_recv_done(tx, rec, len);
 }

@@ -14,14 +14,12 @@
 
 #include "conn/replay.h"
 #include "proto/credit.h"
+#include "proto/import.h"
 #include "proto/order_rx.h"
 #include "proto/pull.h"
 #include "proto/recv.h"
 #include "proto/rndv_rx.h"
 #include "proto/rx_op.h"
-
-/* How many operations of one peer may move chunks at a time. */
-#define FIDFD_SLOTS 8
 
 struct kmem_cache *fidfd_rx_op_cache;
 
@@ -55,7 +53,7 @@ static void fidfd_slots_run(struct fidfd_peer *peer)
 {
 	struct fidfd_rx_op *rxop;
 
-	while (peer->rx.slots < FIDFD_SLOTS &&
+	while (peer->rx.slots < FIDFD_PATH_TRANSFERS &&
 	       (rxop = list_first_entry_or_null(&peer->rx.waiting,
 						struct fidfd_rx_op, node))) {
 		list_del_init(&rxop->node);
@@ -97,8 +95,8 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 		       fidfd_rx_op_is_eager(rxop);
 	peer->rx.active += rxop->active;
 
-	if (fidfd_rx_op_is_eager(rxop) || rxop->rts.copy || rxop->xfer.err ||
-	    !rxop->want) {
+	if (fidfd_rx_op_is_eager(rxop) || rxop->rts.copy || rxop->due ||
+	    rxop->xfer.err || !rxop->want) {
 		fidfd_rx_op_run(rxop);
 		return;
 	}
@@ -228,6 +226,8 @@ static int fidfd_rx_op_answer(struct fidfd_rx_op *rxop)
 	fidfd_rec_commit(&peer->conn, rec, FIDFD_REC_DONE,
 			 fidfd_rx_op_status(rxop), rxop->hdr.id,
 			 sizeof(*rec) + len);
+	if (rxop->chunks.spent_rkey)
+		fidfd_import_invalidate(rxop);
 	if (rxop->has_slot)
 		fidfd_path_cork(peer->conn.path, sizeof(*rec));
 	fidfd_rx_op_release_id(rxop);
@@ -244,10 +244,9 @@ static int fidfd_rx_op_answer_early(struct fidfd_rx_op *rxop)
 	struct fidfd_proto *proto = rxop->xfer.peer->proto;
 	struct fidfd_conn *conn = &rxop->xfer.peer->conn;
 
-	if (rxop->hdr.type != FIDFD_REC_READ || !rxop->mr ||
-	    !rxop->owes_answer ||
-	    rxop->done + rxop->mr->chunk.len < rxop->want || rxop->xfer.err ||
-	    proto->cntr[FIDFD_ROLE_REMOTE_READ])
+	if (rxop->hdr.type != FIDFD_REC_READ || !rxop->owes_answer ||
+	    rxop->xfer.err || proto->cntr[FIDFD_ROLE_REMOTE_READ] ||
+	    !fidfd_import_ends_in_order(rxop))
 		return 0;
 	if (fidfd_rx_op_answer(rxop))
 		return -EAGAIN;
@@ -263,6 +262,7 @@ static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 	fidfd_credit_release(rxop->xfer.peer, rxop->bytes);
 	list_del(&rxop->all);
 	list_del(&rxop->xfer.node);
+	fidfd_import_end(rxop);
 	kfree(rxop->result);
 	kmem_cache_free(fidfd_rx_op_cache, rxop);
 	cond_resched();
@@ -289,7 +289,7 @@ static bool fidfd_rx_op_ends_with_owner(const struct fidfd_rx_op *rxop)
  * and been answered.
  *
  * Context: The progress lock.
- * Return: 0, or -EAGAIN if it needs room in a frame.
+ * Return: as struct fidfd_xfer describes.
  */
 int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 {
@@ -312,8 +312,9 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 	case FIDFD_RX_OP_RUNNING:
 		ret = fidfd_rx_op_move(rxop);
 		if (ret)
-			return ret == -EAGAIN ? ret :
-						fidfd_rx_op_answer_early(rxop);
+			return ret == -EINPROGRESS ?
+				       fidfd_rx_op_answer_early(rxop) :
+				       ret;
 		if (fidfd_rx_op_ends_with_owner(rxop))
 			return 0;
 		fidfd_rx_op_finish(rxop);
@@ -470,7 +471,7 @@ void fidfd_rx_op_lost(struct fidfd_peer *peer, int err)
 	fidfd_order_lost(peer);
 	list_for_each_entry(rxop, &peer->rx.ops, all) {
 		fidfd_rx_op_release_id(rxop);
-		rxop->mr = NULL;
+		fidfd_import_forget(rxop);
 		if (rxop == peer->rx.partial || !fidfd_rx_op_is_message(rxop) ||
 		    !fidfd_rx_op_is_eager(rxop))
 			fidfd_rx_op_orphan(rxop, err);

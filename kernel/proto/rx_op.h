@@ -19,6 +19,24 @@ enum fidfd_rx_op_state {
 };
 
 /**
+ * struct fidfd_rx_chunks - the initiator's run of chunks; all zero if there is none
+ * @queue: a ring of FIDFD_MAX_CHUNKS that wait for their turn, or NULL
+ * @first: the index of the next
+ * @count: how many there are
+ * @open: a further CHUNK will come
+ * @owes_moved: one has been moved, and the initiator has not been told
+ * @spent_rkey: unless 0, the next MOVED or DONE may invalidate this
+ */
+struct fidfd_rx_chunks {
+	struct fidfd_rts *queue;
+	u8 first;
+	u8 count;
+	bool open;
+	bool owes_moved;
+	u32 spent_rkey;
+};
+
+/**
  * struct fidfd_rx_op - an operation of which we are the target
  * @xfer: schedules its steps, and has its peer and its local error
  * @all: in the peer's rx.ops
@@ -44,9 +62,11 @@ enum fidfd_rx_op_state {
  * @recv: its completion, if it has one
  * @want: bytes to move in all
  * @done: of those, moved
+ * @moving: after those, the ones that the READs or WRITEs of @xfer.mrs have
  * @asked: bytes that a CTS has asked for, until the RTS comes
- * @rts: what is left of the initiator's chunk, which begins at @done
- * @mr: the MR of our chunk, while a READ or WRITE uses it
+ * @due: bytes that are still to come in DATA records
+ * @rts: what is left of the initiator's chunk, which begins after @moving
+ * @chunks: the rest of the run that @rts belongs to
  * @bounce: payload that has come in frames, and begins at @done
  * @small: spares @bounce an allocation for the operands of a scalar atomic, or the like
  * @applied: of an atomic, the bytes carried out
@@ -78,9 +98,11 @@ struct fidfd_rx_op {
 	struct fidfd_recv *recv;
 	u64 want;
 	u64 done;
+	u32 moving;
 	u32 asked;
+	u32 due;
 	struct fidfd_rts rts;
-	struct fidfd_mr *mr;
+	struct fidfd_rx_chunks chunks;
 	struct fidfd_bounce bounce;
 	u64 small[2];
 	u32 applied;

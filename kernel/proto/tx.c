@@ -15,6 +15,7 @@
 #include "compat.h"
 #include "proto/admit.h"
 #include "proto/order_tx.h"
+#include "proto/push.h"
 #include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
@@ -79,6 +80,7 @@ struct fidfd_tx *fidfd_tx_alloc(struct fidfd_proto *proto, gfp_t gfp)
 	tx->xfer.step = fidfd_tx_step;
 	tx->uid = FIDFD_UID_NONE;
 	INIT_LIST_HEAD(&tx->xfer.node);
+	INIT_LIST_HEAD(&tx->xfer.mrs);
 	INIT_LIST_HEAD(&tx->undelivered);
 	return tx;
 }
@@ -120,6 +122,8 @@ void fidfd_tx_enqueue(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	list_add_tail(&tx->all, &peer->tx.ops);
 	list_add_tail(&tx->node, &peer->tx.queue);
 	tx->seq = peer->tx.seq++;
+	if (tx->hdr.size <= FIDFD_EAGER_MAX)
+		peer->tx.hurry = tx->seq;
 	peer->conn.queued++;
 	peer->conn.pending++;
 	proto->tx.pending++;
@@ -155,6 +159,8 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 		if (unlikely(!list_empty(&tx->undelivered)))
 			fidfd_tx_delivered(peer, tx);
 		peer->tx.transfers -= tx->transfer;
+		if (unlikely(fidfd_header_is_pushed(&tx->hdr)))
+			fidfd_push_end(peer);
 		peer->conn.queued -= fidfd_tx_in_queue(tx);
 		list_del(&tx->node);
 		list_del(&tx->all);
@@ -339,9 +345,20 @@ static void fidfd_tx_describe_transfer(struct fidfd_peer *peer,
 		hdr->flags |= FIDFD_REC_F_EXT;
 }
 
+/* True if the rest of a payload is to go in the next frame, to fill this one up. */
+static bool fidfd_tx_splits(const struct fidfd_tx *tx, u32 len)
+{
+	const struct fidfd_path *path = tx->xfer.peer->conn.path;
+
+	/* A message would lose the receiver's fast path. */
+	return tx->hdr.type == FIDFD_REC_WRITE && path->open.buf &&
+	       len > fidfd_path_room(path) &&
+	       fidfd_path_room(path) >= FIDFD_FRAME_SIZE / 8;
+}
+
 /*
  * Writes the record and sets @tx->started. It stays clear if the frame has no
- * room, or if @tx waits for a page fault or has failed.
+ * room, if @tx waits for a page fault or to be pushed, or if it has failed.
  */
 static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
@@ -353,7 +370,9 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		payload <= min_t(u32, peer->tx.credit_bytes, FIDFD_EAGER_MAX) &&
 		!(hdr->type == FIDFD_REC_SEND &&
 		  (tx->req.flags & FIDFD_OP_MATCH_COMPLETE));
-	bool in_one_frame = eager && head + payload <= FIDFD_FRAME_PAYLOAD;
+	bool in_one_frame = eager && head + payload <= FIDFD_FRAME_PAYLOAD &&
+			    !fidfd_tx_splits(tx, head + payload);
+	enum fidfd_push_choice push = FIDFD_PUSH_NO;
 	struct fidfd_rts rts = {};
 	struct fidfd_rec *rec;
 
@@ -362,6 +381,12 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		if (tx->xfer.err == -EACCES)
 			tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
 		return;
+	}
+	if (unlikely(payload > FIDFD_EAGER_MAX) &&
+	    fidfd_conn_has_bulk(&peer->conn)) {
+		push = fidfd_push_choose(tx);
+		if (push == FIDFD_PUSH_WAIT)
+			return;
 	}
 	if (((eager && !in_one_frame) ||
 	     (!eager && fidfd_header_is_atomic(hdr))) &&
@@ -374,9 +399,13 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		return;
 	if (in_one_frame && fidfd_tx_gather(tx, (void *)rec + head, payload))
 		return;
-	if ((!eager || hdr->type == FIDFD_REC_FETCH) &&
-	    fidfd_tx_first_rts(tx, eager ? NULL : &rts))
+	if (unlikely(push == FIDFD_PUSH_YES))
+		fidfd_push_begin(tx, &rts);
+	else if ((!eager || hdr->type == FIDFD_REC_FETCH) &&
+		 fidfd_tx_first_rts(tx, eager ? NULL : &rts))
 		return;
+	if (unlikely(push == FIDFD_PUSH_LATER))
+		peer->conn.path->open.hungry = true;
 
 	if (tx->has_id)
 		hdr->flags |= FIDFD_REC_F_ANSWER;
@@ -393,9 +422,10 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 			    &rts);
 	fidfd_tx_commit(peer, rec, hdr,
 			fidfd_header_len(hdr) + (in_one_frame ? payload : 0),
-			eager ? payload : 0);
+			eager || push == FIDFD_PUSH_YES ? payload : 0);
 	tx->started = true;
-	tx->end = eager && !in_one_frame ? payload : 0;
+	if (eager && !in_one_frame)
+		tx->end = payload;
 }
 
 /*
@@ -411,6 +441,8 @@ static void fidfd_tx_written(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	if (tx->hdr.flags & FIDFD_REC_F_ANSWER) {
 		if (tx->answered || tx->xfer.err)
 			fidfd_xfer_wake(&tx->xfer);
+		else if (tx->pos < tx->end || tx->chunks.ahead)
+			fidfd_xfer_queue_bulk(&tx->xfer);
 	} else if (fidfd_tx_ends_when_copied(tx)) {
 		fidfd_tx_finish(tx, 0);
 	} else {
@@ -458,7 +490,7 @@ void fidfd_tx_xmit(struct fidfd_peer *peer)
 			fidfd_tx_finish(tx, tx->xfer.err);
 			continue;
 		}
-		if (tx->pos < tx->end &&
+		if (fidfd_tx_in_queue(tx) &&
 		    fidfd_xfer_stream(&tx->xfer, FIDFD_REC_MORE, 0, NULL,
 				      tx->copy, &tx->pos, tx->end))
 			return;
@@ -609,7 +641,7 @@ void fidfd_tx_close(struct fidfd_peer *peer, int err)
 			continue;
 
 		fidfd_proto_await(proto, &tx->awaited);
-		if (tx->bounce.data || (!eager && !tx->answered))
+		if (tx->due || tx->bounce.data || (!eager && !tx->answered))
 			fidfd_xfer_fail(&tx->xfer, err);
 		if (tx->xfer.err || tx->answered)
 			fidfd_xfer_ready(&tx->xfer);
@@ -634,7 +666,7 @@ void fidfd_tx_lost(struct fidfd_peer *peer, int err)
 	list_for_each_entry_safe(tx, next, &peer->tx.ops, all) {
 		if (!tx->started)
 			continue;
-		tx->mr = NULL;
+		fidfd_xfer_forget_mrs(&tx->xfer);
 		tx->torn = false;
 		if (tx->answered && !fidfd_tx_in_queue(tx))
 			fidfd_xfer_ready(&tx->xfer);

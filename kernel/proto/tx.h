@@ -41,14 +41,19 @@ struct fidfd_tx_remote {
  * @transfer: it counts in the peer's tx.transfers
  * @awaited: see fidfd_proto_await()
  * @cts: the target's last CTS
- * @cts.pending: the target is done with the last chunk, and waits for an RTS
+ * @cts.pending: the target is done with all chunks, and waits for an RTS
  * @cts.copy: it wants the next chunk copied through frames
  * @cts.len: how much it asks for
  * @cts.offset: and from where
- * @mr: the MR of the chunk that the target may access, or NULL
- * @mr_offset: where that chunk begins in @buf
- * @bounce: a chunk of a read, or the result of a fetch, that arrives in frames
- * @bounce_offset: where that belongs
+ * @chunks: the run of chunks that its last RTS began; their MRs are in @xfer
+ * @chunks.ahead: the target waits for a CHUNK after the last that it has
+ * @chunks.wary: the target could not pin lately, so export only one at a time
+ * @chunks.moved: the target is done with the bytes before this
+ * @chunks.told: it has had the rkeys of those before this
+ * @chunks.exported: and those before this have one
+ * @due: bytes of a read, or of a fetch's result, that are still to come in frames
+ * @bounce: those that have come and need a page fault
+ * @bounce_offset: where that belongs, or else the next byte to come
  * @pos: the next byte that we send in frames
  * @end: and where to stop
  * @frame: it ends when the device has completed this frame
@@ -89,10 +94,16 @@ struct fidfd_tx {
 		u32 len;
 		u64 offset;
 	} cts;
-	struct fidfd_mr *mr;
+	struct {
+		bool ahead;
+		bool wary;
+		u64 moved;
+		u64 told;
+		u64 exported;
+	} chunks;
+	u32 due;
 	struct fidfd_bounce bounce;
 	u64 bounce_offset;
-	u64 mr_offset;
 	u64 pos;
 	u64 end;
 	u32 frame;

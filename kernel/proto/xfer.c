@@ -109,18 +109,41 @@ static void fidfd_xfer_mr_done(struct fidfd_mr *mr)
 }
 
 /**
- * fidfd_xfer_own_mr() - make a transfer runnable whenever an MR's work
- * completes
+ * fidfd_xfer_add_mr() - give a transfer an MR, whose completions make it runnable
  * @xfer: the transfer
- * @mr: the MR of its current chunk
+ * @mr: the MR of its next chunk
+ * @path: which that is on
+ * @offset: where the chunk begins in the operation
  *
  * Context: The progress lock.
  */
-void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr)
+void fidfd_xfer_add_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr,
+		       struct fidfd_path *path, u64 offset)
 {
 	fidfd_proto_assert_locked(xfer->peer->proto);
 	mr->owner = xfer;
 	mr->done = fidfd_xfer_mr_done;
+	mr->path = path;
+	mr->offset = offset;
+	list_add_tail(&mr->node, &xfer->mrs);
+}
+
+/**
+ * fidfd_xfer_put_mr() - release one of a transfer's MRs
+ * @mr: the MR, of a connection that is up
+ *
+ * Context: The progress lock.
+ * Return: false if the transfer keeps it, and is to try again when it next runs.
+ */
+bool fidfd_xfer_put_mr(struct fidfd_mr *mr)
+{
+	struct list_head *prev = mr->node.prev;
+
+	list_del(&mr->node);
+	if (mr->path->ops->mr_put(mr->path, mr))
+		return true;
+	list_add(&mr->node, prev);
+	return false;
 }
 
 /**

@@ -12,11 +12,14 @@ struct fidfd_fault_wait;
 /**
  * struct fidfd_xfer - a transfer: the part of an operation that its peer runs
  * @peer: the peer; NULL until a transmit is queued
- * @node: in the peer's runnable or local list, or empty
+ * @node: in the peer's runnable, local or bulk list, or empty
  * @local: its step needs no room in a frame, so it joins the local list
- * @step: does what can be done now. Returns -EAGAIN if it needs room in a
- *	frame or an MR, and stays first in line; else 0, and it may have freed the
- *	transfer.
+ * @in_bulk: it is in the bulk list
+ * @step: does what can be done now. Returns -EAGAIN if it needs room in a frame,
+ *	and stays first in line; -EBUSY if it has bulk data that the path cannot take
+ *	yet, and lets others pass; else 0, and it may have freed the transfer.
+ * @mrs: those of its chunks, in order. They are freed with any of its connection's
+ *	paths, so they may be touched only while fidfd_conn_is_up().
  * @fault_wait: the page fault that it waits for, or NULL
  * @err: the operation's first error, a negative errno
  */
@@ -24,7 +27,9 @@ struct fidfd_xfer {
 	struct fidfd_peer *peer;
 	struct list_head node;
 	bool local;
+	bool in_bulk;
 	int (*step)(struct fidfd_xfer *xfer);
+	struct list_head mrs;
 	struct fidfd_fault_wait *fault_wait;
 	int err;
 };
@@ -34,9 +39,29 @@ static inline void fidfd_xfer_ready(struct fidfd_xfer *xfer)
 {
 	struct fidfd_peer *peer = xfer->peer;
 
+	if (unlikely(xfer->in_bulk)) {
+		xfer->in_bulk = false;
+		list_del_init(&xfer->node);
+	}
 	if (list_empty(&xfer->node))
 		list_add_tail(&xfer->node,
 			      xfer->local ? &peer->local : &peer->runnable);
+}
+
+/* Has it take its next step after all other work, and after earlier bulk data. */
+static inline void fidfd_xfer_queue_bulk(struct fidfd_xfer *xfer)
+{
+	xfer->in_bulk = true;
+	list_move_tail(&xfer->node, &xfer->peer->bulk);
+}
+
+/* Forgets the MRs of paths that have gone. True if it had any. */
+static inline bool fidfd_xfer_forget_mrs(struct fidfd_xfer *xfer)
+{
+	bool had = !list_empty(&xfer->mrs);
+
+	INIT_LIST_HEAD(&xfer->mrs);
+	return had;
 }
 
 /* Makes it runnable, and schedules its connection. */
@@ -56,7 +81,9 @@ bool fidfd_xfer_accessed(struct fidfd_xfer *xfer, int err,
 			 const struct fidfd_ubuf *ubuf, u64 offset, u32 len,
 			 bool write);
 void __fidfd_xfer_cancel_fault(struct fidfd_xfer *xfer);
-void fidfd_xfer_own_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr);
+void fidfd_xfer_add_mr(struct fidfd_xfer *xfer, struct fidfd_mr *mr,
+		       struct fidfd_path *path, u64 offset);
+bool fidfd_xfer_put_mr(struct fidfd_mr *mr);
 int fidfd_xfer_stream(struct fidfd_xfer *xfer, u8 type, u32 id,
 		      const struct fidfd_ubuf *ubuf, const void *copy, u64 *pos,
 		      u64 end);

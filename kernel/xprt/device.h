@@ -36,11 +36,13 @@ struct fidfd_attachment {
  * struct fidfd_port - the port that has an address, at one moment
  * @device: its device's index
  * @node: that device's NUMA node, or NUMA_NO_NODE
+ * @speed: equal for ports that were equally fast when last queried
  * @down: it is down, or the device has failed
  */
 struct fidfd_port {
 	u32 device;
 	int node;
+	u32 speed;
 	bool down;
 };
 

@@ -104,6 +104,26 @@ const struct fidfd_rail *fidfd_rails_find(const struct fidfd_rails *set,
 }
 
 /**
+ * fidfd_rails_alike() - check whether two addresses are on equally fast ports
+ * @domain: a domain of this node
+ * @a: one of the node's addresses
+ * @b: another
+ *
+ * Context: May sleep.
+ * Return: true if so.
+ */
+bool fidfd_rails_alike(const struct fidfd_domain *domain,
+		       const struct fidfd_addr *a, const struct fidfd_addr *b)
+{
+	struct net *net = domain->obj.fabric->net;
+	struct fidfd_port one, other;
+
+	return !fidfd_port_find(net, a, NULL, &one) &&
+	       !fidfd_port_find(net, b, NULL, &other) &&
+	       one.speed == other.speed;
+}
+
+/**
  * fidfd_rails_show() - report a domain's rails, and whether each can be used now
  * @domain: the domain
  * @r: the report

@@ -25,6 +25,8 @@ int fidfd_rails_create(struct fidfd_domain *domain,
 		       const struct fidfd_domain_create *cmd);
 const struct fidfd_rail *fidfd_rails_find(const struct fidfd_rails *set,
 					  const struct fidfd_addr *addr);
+bool fidfd_rails_alike(const struct fidfd_domain *domain,
+		       const struct fidfd_addr *a, const struct fidfd_addr *b);
 void fidfd_rails_show(const struct fidfd_domain *domain,
 		      struct fidfd_report *r);
 

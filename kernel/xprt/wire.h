@@ -42,6 +42,8 @@ enum fidfd_wire_feature {
 	FIDFD_WIRE_SOLICITS = 1 << 3,
 	/* Frames are confirmed, and the connection can go on over a new path. */
 	FIDFD_WIRE_REPLAY = 1 << 4,
+	/* With that: pushes, chunks ahead, remote invalidation and stripes. */
+	FIDFD_WIRE_BULK = 1 << 5,
 };
 
 #define FIDFD_BASE_MSG_SIZE 0x40000000U /* 1 GiB */

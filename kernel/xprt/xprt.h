@@ -24,7 +24,9 @@
 #include "xprt/wire.h"
 
 /* MRs that one path may have in use at a time. */
-#define FIDFD_PATH_MRS 40
+#define FIDFD_PATH_MRS 64
+/* And READs and WRITEs. Adapters allow no more READs, and a further one would block. */
+#define FIDFD_PATH_TRANSFERS 16
 
 /* Time is counted in ticks, so that a stall of this node blames no peer. */
 #define FIDFD_TIMEOUT_TICKS 10
@@ -59,6 +61,8 @@ struct fidfd_span {
  * @offered: the peer's ->offer(), in its thread, which may not sleep. True if the
  *	message is taken.
  * @writable: after arrivals or completions: there may be room to send
+ * @may_end: it has failed and stopped. If false, it keeps its MRs, and asks again
+ *	after the user's next ->disconnect(). Only the RC transport asks.
  * @down: it has failed with path->error, and the device no longer uses its MRs.
  *	The path is freed on return.
  * @unconfirmed: from ->unconfirmed(): the payload of one frame
@@ -71,6 +75,7 @@ struct fidfd_path_upcalls {
 	bool (*offered)(struct fidfd_path *path,
 			const struct fidfd_offer *offer);
 	void (*writable)(struct fidfd_path *path);
+	bool (*may_end)(struct fidfd_path *path);
 	void (*down)(struct fidfd_path *path);
 	void (*unconfirmed)(struct fidfd_path *path, void *payload, u32 len);
 };
@@ -114,7 +119,8 @@ struct fidfd_path_upcalls {
  *	in flight
  * @mr_export: pins the start of @span, and lets the peer move it. Fails like
  *	fidfd_chunk_pin(); with -EINPROGRESS if the caller is to try again after
- *	->writable(); or with -ENOBUFS if no MR is to be had.
+ *	->writable(); or with -ENOBUFS if no MR is to be had. On a stripe the MR is
+ *	busy until the peer can use it.
  * @mr_transfer: moves the start of @span to or from what the peer has exported, and
  *	cuts its length to that. Returns NULL if that is done, or else an MR whose
  *	->done() follows unless the path fails. Fails like @mr_export. See also
@@ -260,6 +266,9 @@ enum fidfd_path_state {
  * @signalled: ->writable() is to follow when it is complete
  * @urgent: see fidfd_path_urge()
  * @asks: see fidfd_path_ask()
+ * @hungry: the peer is to post more buffers
+ * @invalidates: see fidfd_path_invalidate()
+ * @rkey: and what
  * @corked_len: of its bytes, those that may wait for more
  * @corked: and how many records they hold
  * @bare: how to send it as a bare frame
@@ -274,6 +283,9 @@ struct fidfd_open_frame {
 	bool signalled;
 	bool urgent;
 	bool asks;
+	bool hungry;
+	bool invalidates;
+	u32 rkey;
 	u32 corked_len;
 	u32 corked;
 	struct {
@@ -297,6 +309,22 @@ struct fidfd_path_numbers {
 	u32 taken;
 };
 
+#define FIDFD_RTT_SAMPLES 3
+
+/**
+ * struct fidfd_rtt - a path's round trip, from module to module
+ * @ns: the latest samples, newest first
+ * @frame: the number of the frame whose confirmation ends the next
+ * @since: when that was sent, in ns; 0 if no sample is being taken
+ * @valid_until: the jiffy at which another is due; 0 if one is due now
+ */
+struct fidfd_rtt {
+	u32 ns[FIDFD_RTT_SAMPLES];
+	u32 frame;
+	u64 since;
+	unsigned long valid_until;
+};
+
 /**
  * struct fidfd_path - one reliable way to one peer
  * @ops: its transport
@@ -312,11 +340,15 @@ struct fidfd_path_numbers {
  * @local_acks: a frame's completion does not show that the peer has it (iWARP)
  * @lossless: what is committed now reaches the peer; cleared without the lock
  * @can_bare: it can send bare frames
+ * @software: its device is a CPU
+ * @window: the most buffer credit that it has had since it was last idle
+ * @stripe: the user's: unless 0, the path only moves chunks, under this number
+ * @rtt: the user's
  * @open: the frame being filled
  * @frames_sent: also the number that @open will have
  * @frames_done: of those, known to be complete
  * @numbers: see there
- * @mrs: MRs that it has in use
+ * @mrs: MRs that it has in use; in ->down(), that it had
  * @silent_ticks: since the last sign of the peer, or since connecting began
  * @idle_ticks: since the last frame with a payload
  * @connect_ticks: that connecting may take; the user may change it
@@ -325,7 +357,7 @@ struct fidfd_path_numbers {
  * @device: index of the device that a request arrived on, or FIDFD_DEVICE_NONE
  * @local: our address; from ->up() on, with the port that a connect came from
  * @peer: the peer's name
- * @node: the user's, while it is a request
+ * @node: the user's, while it is a request or a stripe
  * @hw: what its device has reported, for fidfd_path_explain()
  */
 struct fidfd_path {
@@ -342,6 +374,10 @@ struct fidfd_path {
 	bool local_acks;
 	bool lossless;
 	bool can_bare;
+	bool software;
+	u32 window;
+	u32 stripe;
+	struct fidfd_rtt rtt;
 	struct fidfd_open_frame open;
 	u32 frames_sent;
 	u32 frames_done;
@@ -364,15 +400,25 @@ struct fidfd_path {
  * @chunk: the pages
  * @addr: once it is exported, the peer's address for it
  * @rkey: and the rkey for it
- * @done: the user's: the device has finished with it
- * @owner: the user's
+ * @busy: the device is working on it, and @done will be called
+ * @last: the user's, like the rest: it moves the end of the peer's chunk
+ * @done: the device has finished with it
+ * @owner: for @done
+ * @path: its path
+ * @offset: of the chunk in its operation
+ * @node: among that operation's
  */
 struct fidfd_mr {
 	struct fidfd_chunk chunk;
 	u64 addr;
 	u32 rkey;
+	bool busy;
+	bool last;
 	void (*done)(struct fidfd_mr *mr);
 	void *owner;
+	struct fidfd_path *path;
+	u64 offset;
+	struct list_head node;
 };
 
 const struct fidfd_xprt_ops *fidfd_device_xprt(enum fidfd_service service);
@@ -477,6 +523,17 @@ static inline void fidfd_path_ask(struct fidfd_path *path)
 static inline bool fidfd_path_confirms_writes(const struct fidfd_path *path)
 {
 	return path->local_acks && path->replay;
+}
+
+/*
+ * Has the open frame invalidate an rkey that the peer has exported on this path,
+ * which spares the peer a work request and its completion. A frame can do that
+ * for one. An iWARP device may not check the key, and is never trusted with this.
+ */
+static inline void fidfd_path_invalidate(struct fidfd_path *path, u32 rkey)
+{
+	path->open.invalidates = !path->local_acks;
+	path->open.rkey = rkey;
 }
 
 /* The @len bytes just committed may wait while the device has other work. */

@@ -56,6 +56,8 @@ deletion() {
 }
 
 echo 1..4
+# The first shaping of a link is the one that can fail a QP of rxe.
+wire set
 
 FI_FIDFD_PEER_TIMEOUT=60 report "a job outlasts 25 dark seconds" survives darkness
 

@@ -103,7 +103,8 @@ TEST_F(cost, a_large_message_is_registered_or_copied_once)
 	node_pair(A, B);
 	expect_transfer(A, B, LARGE);
 	ASSERT_EQ(uses_device(), cost_of(A).registrations);
-	ASSERT_EQ(uses_device(), cost_of(B).registrations);
+	/* None, if its pages happen to be adjacent. */
+	ASSERT_GE(uses_device(), cost_of(B).registrations);
 	ASSERT_EQ(uses_local() ? LARGE : 0,
 		  cost_of(A).copied + cost_of(B).copied);
 }

@@ -229,9 +229,14 @@ TEST_F(firmware, round_trips_go_on_while_mrs_are_allocated)
 	struct scene *scene = &self->scene;
 	struct node *target = scene->server.pep ? &scene->accepted[0] :
 						  &scene->server;
+	char *region = buffer_alloc(TRANSFERS * LARGE);
 
-	region_open(&scene->server, pattern_alloc(TRANSFERS * LARGE, 2),
-		    TRANSFERS * LARGE, REMOTE_ACCESS, KEY);
+	/* Adjacent pages would need no MR. */
+	for (size_t at = 0; at < TRANSFERS * LARGE; at += 2 * getpagesize())
+		region[at] = 1;
+	pattern_fill(region, TRANSFERS * LARGE, 2);
+	region_open(&scene->server, region, TRANSFERS * LARGE, REMOTE_ACCESS,
+		    KEY);
 	open_newcomers(scene, 1);
 	connect_all(scene);
 	ASSERT_GE(overtake(scene, transfer_all), 2);

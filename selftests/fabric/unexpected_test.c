@@ -138,8 +138,8 @@ TEST_F(early, closing_with_held_messages_ends_their_sends)
 	node_pair(&self->a, &self->b);
 	tagged_send(&self->a, 1, SMALL);
 	expect_done(self->a.tx_cq, CTX(1));
-	tagged_send(&self->a, 2, LARGE);
-	tagged_send(&self->a, 3, LARGE);
+	tagged_send(&self->a, 2, MiB);
+	tagged_send(&self->a, 3, MiB);
 	wait_until_held(&self->b, 3);
 	ASSERT_EQ(0, trecv_flags(&self->b, NULL, 0, 3, 0, &claim,
 				 FI_PEEK | FI_CLAIM));

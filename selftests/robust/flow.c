@@ -64,7 +64,7 @@ void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
 		.ep = -1,
 		.memory = buffer_alloc(MEMORY),
 		.random = seed,
-		.max_len = FLOW_MAX_LEN,
+		.max_len = FLOW_USUAL_LEN,
 	};
 	flow->eq = eq_open(flow->node.fabric);
 	/* Shorter than what can be outstanding, so that the backlog is used. */

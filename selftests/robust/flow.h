@@ -10,7 +10,8 @@
 #include "uapi/raw.h"
 
 #define FLOW_SLOTS 4
-#define FLOW_MAX_LEN (128 * KiB)
+#define FLOW_USUAL_LEN (128 * KiB)
+#define FLOW_MAX_LEN (384 * KiB) /* enough to be spread over rails */
 #define FLOW_KEY 1
 
 enum flow_op {

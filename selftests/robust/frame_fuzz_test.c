@@ -132,7 +132,7 @@ static void spoil(struct frame *frame)
 		break;
 	case 3 ... 5:
 		if (frame_room(frame) >= 32)
-			frame_add(frame, FIDFD_REC_MORE + below(13), below(5),
+			frame_add(frame, FIDFD_REC_MORE + below(15), below(5),
 				  below(8), 8 + 8 * below(3));
 		break;
 	case 6:
@@ -152,9 +152,13 @@ static bool connect_rogue(bool rdm)
 
 	if (!one_in(3))
 		pdata.features = FIDFD_WIRE_EXT | FIDFD_WIRE_FULL_CREDIT;
-	script_reset(pdata.features, rdm);
-	if (pdata.features && !one_in(4))
+	if (pdata.features && !one_in(4)) {
 		rogue_ask_for_ticket(&pdata, rogue_name.port);
+		pdata.features |= one_in(3) ? 0 : FIDFD_WIRE_BULK;
+	}
+	script_reset(pdata.features, rdm);
+	if (in_guest())
+		swap_parameter("eager_limit", one_in(2) ? 16 * KiB : 48 * KiB);
 	if (one_in(6))
 		mutate(&pdata,
 		       offsetof(struct fidfd_private_data, data) + pdata.len);

@@ -331,6 +331,10 @@ void rogue_connect(struct rogue *rogue, struct flow *flow)
 {
 	struct fidfd_private_data pdata = rogue_pdata(false, 0);
 
+	if (rogue->bulk) {
+		rogue_ask_for_ticket(&pdata, 0);
+		pdata.features |= FIDFD_WIRE_BULK;
+	}
 	rogue_call(rogue, &flow->name, &pdata);
 	FLOWS_UNTIL(flow, 1, flow->linked);
 	CHECK(rogue_answered(rogue));
@@ -354,7 +358,8 @@ static void check_leaks(const struct fidfd_rec *rec)
 {
 	bool payload = rec->type <= FIDFD_REC_FETCH ?
 			       rec->flags & FIDFD_REC_F_EAGER :
-			       rec->type != FIDFD_REC_RTS;
+			       rec->type != FIDFD_REC_RTS &&
+				       rec->type != FIDFD_REC_CHUNK;
 	const uint64_t *words = (const void *)rec;
 
 	CHECK(all_bytes_are((const void *)rec + rec->len, -rec->len & 7, 0));
@@ -371,7 +376,11 @@ static void rogue_record(struct rogue *rogue, const struct fidfd_rec *rec)
 
 	if (rec->type == FIDFD_REC_PAD && rogue->ticket.wire.id)
 		return;
-	CHECK(rec->type >= FIDFD_REC_SEND && rec->type <= FIDFD_REC_RESUME);
+	if (rec->type == FIDFD_REC_CHUNK || rec->type == FIDFD_REC_MOVED)
+		CHECK(rogue->ticket.features & FIDFD_WIRE_BULK);
+	else
+		CHECK(rec->type >= FIDFD_REC_SEND &&
+		      rec->type <= FIDFD_REC_RESUME);
 	check_leaks(rec);
 	if (rec->type == FIDFD_REC_CREDIT) {
 		rogue->count += credit->count;
@@ -489,6 +498,7 @@ bool rogue_begin(struct rogue *rogue, struct frame *frame, int timeout_ms)
 						       rogue->seq };
 	frame->len = sizeof(frame->hdr);
 	frame->bare = false;
+	frame->invalidate = 0;
 	rogue->owed = 0;
 	return rogue->up;
 }
@@ -525,6 +535,10 @@ void rogue_send(struct rogue *rogue, const struct frame *frame)
 		memcpy(&wr.imm_data, &bare, sizeof(bare));
 		sge.addr += BARE_OFFSET;
 		sge.length = rec->len - sizeof(struct fidfd_rec_op);
+	}
+	if (frame->invalidate) {
+		wr.opcode = IBV_WR_SEND_WITH_INV;
+		wr.invalidate_rkey = frame->invalidate;
 	}
 	while (rogue->up && rogue->sending == SENDS)
 		CHECK(rogue_poll(rogue, patience_ms()));

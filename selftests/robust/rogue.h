@@ -25,6 +25,7 @@ struct frame {
 	uint8_t records[FIDFD_FRAME_PAYLOAD + FIDFD_RECORD_ALIGN];
 	uint32_t len; /* with the header */
 	bool bare; /* the header and the first struct fidfd_rec_op stay behind */
+	uint32_t invalidate; /* an rkey of the module's, or 0 */
 };
 
 #define ROGUE_KEPT (2 * FIDFD_MAX_BUFFERS)
@@ -57,6 +58,7 @@ struct rogue_ticket {
  * @memory: ROGUE_MEMORY bytes that it may offer
  * @received: gets each record of the module's, unless it is NULL
  * @ticket: see there
+ * @bulk: rogue_connect() asks for FIDFD_WIRE_BULK
  * @up: connected
  * @status: the first failure of a work request
  * @sending: work requests that have not completed
@@ -79,6 +81,7 @@ struct rogue {
 	struct ibv_mr *memory;
 	void (*received)(struct rogue *rogue, const struct fidfd_rec *rec);
 	struct rogue_ticket ticket;
+	bool bulk;
 	bool up;
 	enum ibv_wc_status status;
 	uint32_t sending;

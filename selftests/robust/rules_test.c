@@ -204,6 +204,63 @@ static void write_with_an_immediate(struct frame *frame)
 	frame->hdr.seq++;
 }
 
+/* With its first RTS, which is a push if it has FIDFD_REC_F_COPY. */
+static void add_transfer(struct frame *frame, uint8_t flags, uint32_t size,
+			 uint32_t first)
+{
+	struct fidfd_wire_rts rts = { .len = first };
+	struct fidfd_rec_op *op = add_message(
+		frame, ASKING | FIDFD_REC_F_RTS | flags, size, sizeof(rts));
+
+	memcpy((char *)(op + 1) + sizeof(uint64_t), &rts, sizeof(rts));
+}
+
+static void push(struct frame *frame)
+{
+	add_transfer(frame, FIDFD_REC_F_COPY, 20000, 20000);
+}
+
+static void push_that_is_too_long(struct frame *frame)
+{
+	add_transfer(frame, FIDFD_REC_F_COPY, FIDFD_PUSH_MAX + 1,
+		     FIDFD_PUSH_MAX + 1);
+}
+
+static void more_data_than_was_pushed(struct frame *frame)
+{
+	push(frame);
+	for (int i = 0; i < 3; i++) {
+		next_frame(frame);
+		frame_add(frame, FIDFD_REC_DATA, 0, 0, 8000);
+	}
+}
+
+static void more_pushes_than_credit(struct frame *frame)
+{
+	for (uint32_t i = 0; i <= FIDFD_CREDIT_BYTES / FIDFD_PUSH_MAX; i++) {
+		struct fidfd_rec *rec = (void *)frame + frame->len;
+
+		add_transfer(frame, FIDFD_REC_F_COPY, FIDFD_PUSH_MAX,
+			     FIDFD_PUSH_MAX);
+		rec->id = i;
+	}
+}
+
+static void add_chunk(struct frame *frame)
+{
+	struct fidfd_rec_chunk *chunk =
+		frame_add(frame, FIDFD_REC_CHUNK, 0, 0, sizeof(*chunk));
+
+	chunk->rts.len = 1;
+}
+
+static void too_many_chunks(struct frame *frame)
+{
+	add_transfer(frame, 0, MiB, 1);
+	for (int i = 0; i <= FIDFD_MAX_CHUNKS; i++)
+		add_chunk(frame);
+}
+
 /* @offend leaves in the frame what is to be the peer's last. */
 static int cause_of_end(void (*offend)(struct frame *frame))
 {
@@ -412,8 +469,55 @@ TEST(states)
 	EXPECT_EQ(EPROTO, cause_of_end(opening_a_connected_endpoint));
 }
 
+TEST(bulk)
+{
+	rogue.bulk = true;
+	EXPECT_EQ(EPROTO, cause_of_end(push_that_is_too_long));
+	EXPECT_EQ(EPROTO, cause_of_end(more_data_than_was_pushed));
+	EXPECT_EQ(EPROTO, cause_of_end(more_pushes_than_credit));
+	EXPECT_EQ(EPROTO, cause_of_end(too_many_chunks));
+}
+
+static struct fidfd_wire_rts heard_rts;
+
+static void note_rts(struct rogue *rogue, const struct fidfd_rec *rec)
+{
+	if (rec->type == FIDFD_REC_SEND)
+		memcpy(&heard_rts, (char *)rec + rec->len - sizeof(heard_rts),
+		       sizeof(heard_rts));
+}
+
+TEST(an_answer_may_invalidate_its_key)
+{
+	struct frame frame;
+	struct flow flow;
+
+	if (!rogue_has_immediates())
+		SKIP(return, "iWARP is not trusted with that");
+	flow_open(&flow, test_env("ADDR"), false, 1);
+	flow_listen(&flow);
+	rogue.bulk = true;
+	rogue_connect(&rogue, &flow);
+	rogue.received = note_rts;
+	flow_start(&flow, FLOW_SEND, FLOW_MAX_LEN);
+	while (!heard_rts.len)
+		ASSERT_TRUE(rogue_poll(&rogue, patience_ms()));
+	ASSERT_EQ(IBV_WC_SUCCESS,
+		  rogue_rdma(&rogue, IBV_WR_RDMA_READ, &heard_rts, 8));
+
+	CHECK(rogue_begin(&rogue, &frame, patience_ms()));
+	add_bare(&frame, FIDFD_REC_DONE, 0);
+	frame.invalidate = heard_rts.rkey;
+	rogue_send(&rogue, &frame);
+	FLOWS_UNTIL(&flow, 1, flow.done);
+	EXPECT_NE(IBV_WC_SUCCESS,
+		  rogue_rdma(&rogue, IBV_WR_RDMA_READ, &heard_rts, 8));
+}
+
 TEST(features)
 {
+	EXPECT_EQ(EPROTO, cause_of_end(push));
+	EXPECT_EQ(EPROTO, cause_of_end(add_chunk));
 	EXPECT_EQ(EPROTO, cause_of_end(extension_that_was_not_agreed));
 	EXPECT_EQ(EPROTO, cause_of_end(size_that_was_not_agreed));
 	EXPECT_EQ(EPROTO, cause_of_end(id_that_was_not_agreed));

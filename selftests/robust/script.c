@@ -18,6 +18,7 @@
  * @asked: a grant waits for its offer
  * @copy: that grant was for a copy
  * @left: bytes that are due in DATA, RESULT or DONE records
+ * @chunks: that the rogue may still add to its run
  */
 struct op {
 	uint8_t type;
@@ -28,6 +29,7 @@ struct op {
 	uint32_t asked;
 	bool copy;
 	uint32_t left;
+	uint32_t chunks;
 };
 
 static struct {
@@ -38,14 +40,16 @@ static struct {
 	uint32_t bytes;
 	uint32_t resumes; /* that we owe */
 	bool ext;
+	bool bulk;
 	bool owes_open;
 } script;
 
-void script_reset(bool ext, bool rdm)
+void script_reset(uint16_t features, bool rdm)
 {
 	memset(&script, 0, sizeof(script));
-	script.ext = ext;
-	script.owes_open = ext && rdm;
+	script.ext = features & FIDFD_WIRE_EXT;
+	script.bulk = features & FIDFD_WIRE_BULK;
+	script.owes_open = script.ext && rdm;
 }
 
 static uint32_t least(uint32_t a, uint32_t b)
@@ -73,14 +77,25 @@ static struct op describe(const struct fidfd_rec_op *rec)
 	};
 }
 
+static bool is_pushed(const struct fidfd_rec *rec)
+{
+	return rec->type != FIDFD_REC_READ && (rec->flags & FIDFD_REC_F_COPY);
+}
+
 static void heard_op(const struct fidfd_rec_op *rec)
 {
 	struct op op = describe(rec);
 
 	script.count++;
 	script.bytes += op.eager ? op.payload : 0;
-	if (op.type == FIDFD_REC_FETCH || (rec->rec.flags & FIDFD_REC_F_COPY))
+	if (is_pushed(&rec->rec)) {
+		script.bytes += op.payload;
+		op.eager = true;
+		op.asked = op.payload;
+	} else if (op.type == FIDFD_REC_FETCH ||
+		   (rec->rec.flags & FIDFD_REC_F_COPY)) {
 		op.left = op.size;
+	}
 	if ((rec->rec.flags & FIDFD_REC_F_ANSWER) && rec->rec.id < IDS)
 		script.theirs[rec->rec.id] = op;
 }
@@ -110,6 +125,7 @@ void script_heard(struct rogue *rogue, const struct fidfd_rec *rec)
 	case FIDFD_REC_CTS:
 		ours->asked = cts->len;
 		ours->copy = copy;
+		ours->chunks = 0;
 		break;
 	case FIDFD_REC_DONE:
 		script.resumes += !!(rec->flags & FIDFD_DONE_TORN);
@@ -235,6 +251,12 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 		    op->size <= FIDFD_COPY_MAX && one_in(2)) {
 			*flags |= FIDFD_REC_F_COPY;
 			rts.len = op->size;
+		} else if (script.bulk && op->rec.type != FIDFD_REC_READ &&
+			   payload > FIDFD_EAGER_MAX &&
+			   payload <= rogue->bytes && one_in(2)) {
+			*flags |= FIDFD_REC_F_COPY;
+			rts.len = payload;
+			rogue->bytes -= payload;
 		}
 		word = mempcpy(word, &rts, sizeof(rts));
 	}
@@ -244,6 +266,10 @@ static void start_op(struct rogue *rogue, struct frame *frame, uint32_t id)
 		*flags |= FIDFD_REC_F_ANSWER;
 		script.ours[id] = describe(op);
 		script.ours[id].whole = ext || op->rec.type >= FIDFD_REC_ATOMIC;
+		if (is_pushed(&op->rec))
+			script.ours[id].left = payload;
+		else if (script.bulk && (*flags & FIDFD_REC_F_RTS))
+			script.ours[id].chunks = 1 + below(FIDFD_MAX_CHUNKS);
 	}
 	rogue->count--;
 
@@ -266,6 +292,19 @@ static void add_rts(struct rogue *rogue, struct frame *frame, uint32_t id)
 	rec->rts = some_rts(rogue, len);
 	op->asked = 0;
 	op->left = copy && op->type != FIDFD_REC_READ ? len : 0;
+	op->chunks = script.bulk && !copy ? 1 + below(FIDFD_MAX_CHUNKS) : 0;
+}
+
+/* The last one ends the run. */
+static void add_chunk(struct rogue *rogue, struct frame *frame, uint32_t id)
+{
+	struct fidfd_rec_chunk *rec =
+		frame_add(frame, FIDFD_REC_CHUNK, 0, id, sizeof(*rec));
+	struct op *op = &script.ours[id];
+
+	if (--op->chunks)
+		rec->rts = some_rts(rogue, 1 + below(op->size));
+	rec->stripe = one_in(100);
 }
 
 static bool act_as_initiator(struct rogue *rogue, struct frame *frame,
@@ -281,6 +320,8 @@ static bool act_as_initiator(struct rogue *rogue, struct frame *frame,
 		add_rts(rogue, frame, id);
 	else if (op->left)
 		add_bytes(frame, FIDFD_REC_DATA, 0, id, &op->left);
+	else if (op->chunks)
+		add_chunk(rogue, frame, id);
 	else
 		return false;
 	return true;
@@ -315,6 +356,9 @@ static bool act_as_target(struct frame *frame, uint32_t id)
 	} else if (op->left > frame_room(frame) - HEAD ||
 		   (op->left && one_in(2))) {
 		add_bytes(frame, FIDFD_REC_RESULT, 0, id, &op->left);
+	} else if (script.bulk && !op->eager && one_in(8)) {
+		frame_add(frame, FIDFD_REC_MOVED, 0, id,
+			  sizeof(struct fidfd_rec_moved));
 	} else if (!op->eager && !op->left && !one_in(3)) {
 		add_cts(frame, id);
 	} else {

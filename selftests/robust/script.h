@@ -17,8 +17,7 @@ enum {
 	SCRIPT_READ_ONLY_KEY
 };
 
-void script_reset(bool ext, bool rdm);
-/* @ext: FIDFD_WIRE_EXT was asked for */ /* for a new connection */
+void script_reset(uint16_t features, bool rdm); /* for a new connection */
 void script_heard(struct rogue *rogue, const struct fidfd_rec *rec);
 void script_add(struct rogue *rogue,
 		struct frame *frame); /* a record, or none */

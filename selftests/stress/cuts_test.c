@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The module cuts paths at random points: while they are set up, in the middle of
- * every kind of operation, in closing, and in resuming. A flow fails the test for
- * any message that is lost, repeated or out of order, and for a fetch-add that does
- * not return the number of those before it.
+ * every kind of operation, in closing, and in resuming; stripes too. A flow fails the
+ * test for any message that is lost, repeated or out of order, and for a fetch-add
+ * that does not return the number of those before it.
  */
 #include "harness.h"
 
@@ -39,15 +39,20 @@ static unsigned int count_cuts(unsigned int cuts[FIDFD_CUT_POINTS])
 }
 
 /* Only a MSG connect that was cut before its answer may fail, as on a socket. */
-static bool connect_duo(struct flow duo[2], bool rdm, uint64_t seed)
+static bool connect_duo(struct flow duo[2], bool rdm, bool railed,
+			uint64_t seed)
 {
+	static const char *const rails[] = { WIRE_ADDR_C, WIRE_ADDR_D };
+
 	for (int i = 0; i < 2; i++) {
 		struct raw_node node;
 
-		raw_node_open_railed(&node, i ? WIRE_ADDR_B : WIRE_ADDR_A, NULL,
-				     30);
+		raw_node_open_railed(&node, i ? WIRE_ADDR_B : WIRE_ADDR_A,
+				     railed ? rails[i] : NULL, 30);
 		flow_open_on(&duo[i], &node, rdm, 2 * seed + i);
 		duo[i].may_fail = true;
+		if (railed)
+			duo[i].max_len = FLOW_MAX_LEN;
 	}
 	duo_connect(duo);
 	FLOWS_UNTIL(duo, 2, duo[1].up || duo[1].error);
@@ -87,12 +92,14 @@ static void one_connection(uint64_t seed)
 	struct flow duo[2];
 	uint64_t dice = seed;
 	int leaver = random_below(&dice, 2);
+	bool railed = !random_below(&dice, 4);
 
 	/* Small registrations make a transfer of several chunks. */
 	swap_parameter("key_pages", random_below(&dice, 2) ? 8 : UINT32_MAX);
-	if (!connect_duo(duo, seed % 2, seed))
+	swap_parameter("eager_limit", 16 * KiB << 2 * random_below(&dice, 3));
+	if (!connect_duo(duo, seed % 2, railed, seed))
 		return;
-	duo_exchange(duo, random_below(&dice, 768 * KiB));
+	duo_exchange(duo, random_below(&dice, railed ? 2 * MiB : 768 * KiB));
 	check_counters(&duo[0], &duo[1]);
 	check_counters(&duo[1], &duo[0]);
 	part(&duo[leaver], &duo[!leaver]);
@@ -116,7 +123,7 @@ FIXTURE_SETUP(cuts)
 	self->key_pages = swap_parameter("key_pages", UINT32_MAX);
 	self->uses = module_uses();
 	/* Between QPs of one device, rxe delivers from a thread, and meets its races. */
-	wire("add");
+	wire("add && wire -2 add");
 }
 
 FIXTURE_TEARDOWN_PARENT(cuts)
@@ -126,7 +133,7 @@ FIXTURE_TEARDOWN_PARENT(cuts)
 	file_write(PARAMETERS "cut_odds", "0,0,0,0,0");
 	swap_parameter("key_pages", self->key_pages);
 	WAIT_UNTIL(module_uses() <= self->uses);
-	wire("delete");
+	wire("-2 delete && wire delete");
 }
 
 TEST_F_TIMEOUT(cuts, lose_nothing, 0)

@@ -17,7 +17,7 @@ struct order {
 	struct fidfd_addr name;
 };
 
-static uint32_t max_len = FLOW_MAX_LEN;
+static uint32_t max_len = FLOW_USUAL_LEN;
 static struct flow flow;
 static struct child peer;
 

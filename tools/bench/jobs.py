@@ -12,10 +12,14 @@ import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
 
-from rows import COSTED_TESTS, FIDFD, MPI_TESTS, TCP, VADER, Job, Json
+from rows import (COSTED_TESTS, DELAY_NS, FIDFD, LONG_WIRE, MPI_TESTS, TCP,
+                  VADER, Job, Json)
 
 IN_GUEST = os.environ.get("FIDFD_TEST_GUEST") == "1"
 CGROUPS = "/sys/fs/cgroup"
+# The client's and the server's ends of the rig's wires: an address, and rails.
+WIRE_ENDS = (("203.0.113.129", "wire_a,wire_c"),
+             ("203.0.113.130", "wire_b,wire_d"))
 LARGEST_PACKET = 4096
 # An instruction-counted clock races ahead while the guest waits for a file.
 TIMEOUT = 36000 if IN_GUEST else 600
@@ -70,6 +74,24 @@ def memory_cgroup() -> Iterator[str]:
         os.rmdir(path)
 
 
+def lay_wires(job: Job) -> None:
+    for which, device in (([], "wire_a"), (["-2"], "wire_c"))[:job.rails]:
+        commands = [["set", *job.wire.split()]]
+        if not os.path.exists(f"/sys/class/net/{device}"):
+            commands.insert(0, ["add"])
+        for command in commands:
+            with started(["wire", *which, *command]) as child:
+                finish(child)
+
+
+def count_crossings(job: Job, result: Json) -> None:
+    """A round takes a whole number. Rounding drops the time of the CPU."""
+    words = job.options.split()
+    each = 2 if job.test == "pingpong" else int(words[words.index("-w") + 1])
+    result["round_crossings"] = round(result["mean"] * each / DELAY_NS)
+    result["crossings"] = result["round_crossings"] / each
+
+
 def packets_sent() -> int | None:
     """By all Soft-RoCE devices; None if there is none."""
     paths = glob.glob("/sys/class/infiniband/*/ports/1/hw_counters/sent_pkts")
@@ -85,14 +107,15 @@ def environment(job: Job) -> list[str]:
     # Open MPI asks for FI_REMOTE_COMM, which takes a device.
     alone = (job.local and job.test in MPI_TESTS and
              not glob.glob("/sys/class/infiniband/*"))
-    return [*ENVIRONMENT, f"FI_FIDFD_LOCAL={job.local:d}",
+    return [*ENVIRONMENT, *job.environment, f"FI_FIDFD_LOCAL={job.local:d}",
             f"FI_FIDFD_ONE_NODE={alone:d}"]
 
 
 def has_costs(job: Job) -> bool:
     """Not under -c, whose barriers would count, or -l, which is slow."""
     return (job.provider == FIDFD and job.test in COSTED_TESTS and
-            not job.local and not {"-c", "-l"} & {*job.options.split()})
+            not job.local and not job.wire and
+            not {"-c", "-l"} & {*job.options.split()})
 
 
 def check_transport(job: Job, result: Json) -> None:
@@ -150,11 +173,22 @@ class Runner:
                   for word in ("--mca", *pair)),
                 f"fidfd-{job.test}", *self.options(job)]
 
+    def at_wire_end(self, job: Job, end: int) -> list[str]:
+        address, rails = WIRE_ENDS[end]
+        return [f"FI_FIDFD_RAILS={rails if job.rails > 1 else ''}",
+                *self.bench(job, address)]
+
     def execute(self, job: Job, wrapper: Sequence[str]) -> Json:
         args, server = self.args, None
         with contextlib.ExitStack() as stack:
             if job.test in MPI_TESTS:
                 command = self.mpirun(job)
+            elif job.wire:
+                lay_wires(job)
+                server = stack.enter_context(started(
+                    [*QUICK_START, *environment(job),
+                     *self.at_wire_end(job, 1), "-L"]))
+                command = [*self.at_wire_end(job, 0), "-S", WIRE_ENDS[1][0]]
             else:
                 command = self.bench(job, args.address)
             if has_costs(job) and not args.peer:
@@ -188,6 +222,8 @@ class Runner:
         if before is not None and job.provider != TCP and not self.args.peer:
             result["packets"] = (packets_sent() or 0) - before
         check_transport(job, result)
+        if job.wire == LONG_WIRE:
+            count_crossings(job, result)
         return result
 
     def result(self, job: Job, run: int = 0) -> Json:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import report
 from jobs import Failure
-from rows import COSTS, FIDFD, ROWS, RUNS, Json, judge, new_record
+from rows import (COSTS, DEVICE, FIDFD, NODE, ROWS, RUNS, WIRE, Json, judge,
+                  new_record)
 
 PAGE = Path(__file__).resolve().parents[2] / "Documentation/performance.rst"
 TABLE = re.compile(r"(?<=--publish writes this table\.\n\n)(?:.+\n)+")
@@ -62,7 +63,7 @@ def read_costs(table: str, kernels: list[dict[str, Json]]) -> None:
 def read(page: str) -> list[Json]:
     """The page's tables, as one run of every row for each kernel."""
     tables = TABLE.findall(page)
-    if len(tables) != 4:
+    if len(tables) != 5:
         raise Failure(f"cannot find the tables in {PAGE}")
     costs = tables.pop(2)
     found: dict[str, dict[str, Json]] = {}
@@ -79,10 +80,11 @@ def read(page: str) -> list[Json]:
 
 
 def write(page: str, runs: list[Json]) -> str:
-    tables = iter([report.page_table(runs, local=False),
+    tables = iter([report.page_table(runs, DEVICE),
                    report.sweep_table(runs),
                    report.cost_table(runs),
-                   report.page_table(runs, local=True)])
+                   report.page_table(runs, WIRE),
+                   report.page_table(runs, NODE)])
     return TABLE.sub(lambda _: next(tables), page)
 
 

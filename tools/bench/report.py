@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Rows as text, for the terminal and for the performance page."""
 
-from rows import COST_TABLE, COSTS, Json
+from rows import COST_TABLE, COSTS, DEVICE, NODE, Json
 
 LINE = "{:<25}{:>9}  {:<14}{:>9}{:>7}{:>7}  {:<6}{:>9}{:>10}  {:<5}"
 SPREAD = "{:>9}{:>9}"
@@ -104,17 +104,19 @@ def table(lines: list[list[str]]) -> str:
         for cells in (rule, lines[0], rule, *lines[1:], rule))
 
 
-def page_table(runs: list[Json], local: bool) -> str:
-    """A reStructuredText table of several runs, with missed targets bold.
+def section_of(row: Json) -> str:
+    """The results of release 0.1.0 name none."""
+    return str(row.get("section", NODE if row.get("local") else DEVICE))
 
-    It has either the rows for one node, or those for the device.
-    """
+
+def page_table(runs: list[Json], section: str) -> str:
+    """One section of several runs in reStructuredText, missed targets bold."""
     lines = [["Work", "Against", "Target"]]
     for run in runs:
         lines[0] += [f"fidfd {series(run)}", "Spread", "Other", "Ratio"]
     named = [{row["name"]: row for row in run["rows"]} for run in runs]
     for row in runs[0]["rows"]:
-        if row["size"] is None and row.get("local", False) == local:
+        if row["size"] is None and section_of(row) == section:
             against = pair(row)[1].removeprefix("verbs;")
             lines.append([row["title"], against, target(row)])
             for rows in named:

@@ -27,6 +27,15 @@ COST_TABLE = ("msg-pingpong-64", "msg-pingpong-64K", "msg-pingpong-1M",
               "write-64K", "read-8-single", "read-64K", "fetch-add-8-single",
               "rpc-1M")
 
+# The page has a table for each.
+SECTIONS = DEVICE, WIRE, NODE = "device", "wire", "node"
+
+# Wires, in the words of tc-netem(8). On the first, all but the delay is noise.
+# The second holds 256 KiB in a round trip, and is far slower than the CPU.
+DELAY_NS = 100_000_000
+LONG_WIRE = f"delay {DELAY_NS // 1000}us"
+SLOW_WIRE = "delay 6554us rate 160mbit"
+
 Json = dict[str, Any]
 
 # A published figure, and a verdict against a row, is the median of so many.
@@ -39,6 +48,8 @@ FIGURES: dict[str, tuple[Callable[[Json], Any], str]] = {
     "excess": (lambda result: result["mean"], "excess"),
     "interrupts": (lambda result: result["interrupts"], "calls"),
     "p99": (lambda result: result["p99"], "time"),
+    "crossings": (lambda result: result["crossings"], "calls"),
+    "round-crossings": (lambda result: result["round_crossings"], "time"),
     "memory": (lambda result: result["mean"], "bytes"),
     "syscalls": (lambda result: max(result["syscalls"]), "calls"),
     "left": (lambda result: 100 * result["wait"] / result["transfer"], "%"),
@@ -52,6 +63,10 @@ class Job(NamedTuple):
     options: str
     # Its traffic must stay off the RDMA device.
     local: bool = False
+    # The two sides are at the ends of so many of the rig's wires, shaped so.
+    wire: str = ""
+    rails: int = 1
+    environment: tuple[str, ...] = ()
 
 
 class Row(NamedTuple):
@@ -72,12 +87,16 @@ class Row(NamedTuple):
     def local(self) -> bool:
         return self.jobs[FIDFD].local
 
+    @property
+    def section(self) -> str:
+        return NODE if self.local else WIRE if self.jobs[FIDFD].wire else DEVICE
+
 
 def new_record(row: Row) -> Json:
     """What bench.json says of a row, before it is measured."""
     return {"name": row.name, "title": row.title, "size": row.size,
             "unit": FIGURES[row.figure][1], "target": row.target,
-            "firm": row.firm, "local": row.local,
+            "firm": row.firm, "local": row.local, "section": row.section,
             "ratio": None, "met": None, "error": None,
             "runs": 0, "spread": None, "published": None, "worse": None,
             "figures": dict.fromkeys(row.jobs), "costs": {}, "results": {}}
@@ -115,10 +134,12 @@ def options(size: int, window: int = 1) -> str:
     return f"-s {size} -w {window} -n {samples(size, window)}"
 
 
-def beside(incumbent: str, test: str, flags: str) -> dict[str, Job]:
+def beside(incumbent: str, test: str, flags: str,
+           wire: str = "") -> dict[str, Job]:
     if incumbent == RXM:
         flags += " -r"
-    return {name: Job(name, test, flags) for name in (FIDFD, incumbent)}
+    return {name: Job(name, test, flags, wire=wire)
+            for name in (FIDFD, incumbent)}
 
 
 def loaded(test: str, flags: str, much: int, little: int) -> dict[str, Job]:
@@ -131,10 +152,10 @@ def messages() -> Iterator[Row]:
         # test, window, size, MSG, RDM
         ("pingpong", 1, 64, 0.90, 0.75),
         ("pingpong", 1, 4 * KIB, 1.10, 0.90),
-        ("pingpong", 1, 64 * KIB, 1.10, 1.00),
+        ("pingpong", 1, 64 * KIB, 1.05, 1.00),
         ("pingpong", 1, MIB, 1.03, 1.03),
         ("stream", 64, 64, 0.50, 0.40),
-        ("stream", 64, 64 * KIB, 1.08, 0.95),
+        ("stream", 64, 64 * KIB, 1.05, 0.95),
     )
     for column, (kind, incumbent) in enumerate((("msg", VERBS), ("rdm", RXM))):
         for test, window, size, *target in targets:
@@ -153,10 +174,6 @@ def waiting() -> Iterator[Row]:
         yield Row(f"syscalls-{kind}",
                   f"{kind.upper()} system calls, round trip",
                   beside(incumbent, "pingpong", f"{small} -c"), 2, "syscalls")
-    for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
-        yield Row(f"tail-{kind}",
-                  f"{kind.upper()} 99th percentile beside bulk",
-                  beside(incumbent, "mixed", "-n 200"), None, "p99")
     yield Row("connect", "Connect and first round trip",
               beside(VERBS, "connect", "-n 16"), 1.00)
     yield Row("overlap", "MPI_Wait after sleeping, 4 MiB",
@@ -198,7 +215,7 @@ def remote_memory() -> Iterator[Row]:
 
     for test in "write", "read":
         for size in 8, 4 * KIB, 64 * KIB:
-            target = 1.15 if size == 64 * KIB else None
+            target = {4 * KIB: 1.25, 64 * KIB: 1.05}.get(size)
             yield row(test, size, 64, VERBS, target)
             yield row(test, size, 1, VERBS, None)
     for test in "add", "fetch-add":
@@ -276,5 +293,57 @@ def one_node() -> Iterator[Row]:
                   jobs(VADER, "mpi-pingpong", f"-s {size} -n {count}"))
 
 
+def crossings() -> Iterator[Row]:
+    def row(name: str, title: str, jobs: dict[str, Job],
+            target: float | None) -> Row:
+        return Row(f"cross-{name}", f"Crossings: {title}", jobs, target,
+                   "crossings")
+
+    # The warm-up lets the round trip be measured, and the buffers grow.
+    def rounds(size: int) -> str:
+        return f"-s {size} -w 1 -n {32 if size <= 256 * KIB else 1}"
+
+    for kind, incumbent, most in ("msg", VERBS, 1), ("rdm", RXM, 3):
+        for size, target in ((8, 1), (4 * KIB, 1), (32 * KIB, 1),
+                             (64 * KIB, 1), (256 * KIB, most), (MIB, None),
+                             (16 * MIB, None)):
+            yield row(f"{kind}-{short(size)}",
+                      f"{kind.upper()}, {spelled(size)}",
+                      beside(incumbent, "pingpong", rounds(size), LONG_WIRE),
+                      target)
+    # Three, and two for which Soft-RoCE's registration waits.
+    for size in 32 * KIB, 256 * KIB:
+        jobs = beside(RXM, "pingpong", rounds(size), LONG_WIRE)
+        jobs[FIDFD] = jobs[FIDFD]._replace(
+            environment=(f"FI_FIDFD_EAGER_LIMIT={16 * KIB}",))
+        yield row(f"rendezvous-{short(size)}", f"rendezvous, {spelled(size)}",
+                  jobs, 5)
+    for test in "write", "read":
+        for size in 8, 64 * KIB:
+            yield row(f"{test}-{short(size)}", f"{test}, {spelled(size)}",
+                      beside(VERBS, test, rounds(size), LONG_WIRE), 2)
+    for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
+        yield Row(f"cross-{kind}-stream",
+                  f"Crossings: {kind.upper()}, 64 of 32 KiB",
+                  beside(incumbent, "stream", f"-s {32 * KIB} -w 64 -n 8",
+                         LONG_WIRE), 1.25, "round-crossings")
+
+
+def full_link() -> Iterator[Row]:
+    for name, title, flags in (
+            ("64M", "one message, 64 MiB", f"-s {64 * MIB} -w 1 -n 1"),
+            ("stream-64K", "stream, 64 KiB", f"-s {64 * KIB} -w 64 -n 4")):
+        yield Row(f"link-{name}", f"Slow link: {title}",
+                  beside(VERBS, "stream", flags, SLOW_WIRE), 1.05)
+    one = Job(FIDFD, "stream", f"-s {16 * MIB} -w 1 -n 2", wire=SLOW_WIRE)
+    yield Row("link-rails", "Slow link: two rails, 16 MiB",
+              {FIDFD: one._replace(rails=2), "one rail": one}, 0.55)
+    for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
+        yield Row(f"tail-{kind}",
+                  f"Slow link: {kind.upper()} 99th percentile",
+                  beside(incumbent, "mixed", "-n 100", SLOW_WIRE), 1.00, "p99")
+
+
+# A wire adds routing rules, which would cost the other rows instructions.
 ROWS = [*messages(), *waiting(), *progress(), *remote_memory(), *scale(),
-        *growth(), *sweep(), *one_node()]
+        *growth(), *sweep(), *one_node(), *crossings(), *full_link()]

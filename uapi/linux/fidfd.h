@@ -104,6 +104,7 @@ enum fidfd_feature {
 	FIDFD_FEAT_LOCAL = 1 << 6, /* the local transport and its flags */
 	FIDFD_FEAT_RAILS =
 		1 << 7, /* rails, peer_timeout and FIDFD_PEP_PERSISTS */
+	FIDFD_FEAT_EAGER_LIMIT = 1 << 8, /* a domain's eager_limit */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -188,6 +189,8 @@ struct fidfd_device_find {
 
 #define FIDFD_MAX_RAILS 8
 #define FIDFD_MAX_PEER_TIMEOUT 3600
+#define FIDFD_MIN_EAGER_LIMIT 16384
+#define FIDFD_MAX_EAGER_LIMIT 262144
 
 enum fidfd_domain_flags {
 	FIDFD_DOMAIN_LOCAL = 1 << 8,
@@ -204,6 +207,9 @@ enum fidfd_domain_flags {
  * @rail_count: length of @rails, up to FIDFD_MAX_RAILS
  * @rails: points to the struct fidfd_addr, without ports, to which connections may
  *	move when their path fails. Those that no device has are left out.
+ * @eager_limit: the longest message or write that a device carries without a
+ *	rendezvous, within the two bounds above; or 0 for the module's choice
+ * @reserved: zero
  *
  * The domain belongs to the caller's address space, and ends with it.
  *
@@ -221,6 +227,8 @@ struct fidfd_domain_create {
 	__u32 peer_timeout;
 	__u32 rail_count;
 	__aligned_u64 rails;
+	__u32 eager_limit;
+	__u32 reserved;
 };
 
 #define FIDFD_DOMAIN_CREATE FIDFD_IO(0x03)

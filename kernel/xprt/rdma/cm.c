@@ -25,7 +25,6 @@
 #include "xprt/rdma/qp.h"
 #include "xprt/rdma/tclass.h"
 
-#define FIDFD_MAX_READS 16
 #define FIDFD_CONNECT_GRACE (2 * HZ)
 #define FIDFD_RETRY_COUNT 6 /* rxe takes 7 to mean for ever */
 /* All tries then take about a second, after which another rail is tried. */
@@ -212,11 +211,11 @@ static void fidfd_cm_free_path(struct fidfd_rdma_path *rp)
 {
 	struct fidfd_xprt *xprt = rp->path.xprt;
 
-	fidfd_progress_cancel(xprt->progress, &rp->cm.work);
 	fidfd_mrs_destroy(rp);
 	if (rp->cm.charged)
 		fidfd_user_uncharge(fidfd_cm_user(rp), FIDFD_RES_PATHS);
 	xprt->upcalls->down(&rp->path);
+	fidfd_progress_cancel(xprt->progress, &rp->cm.work);
 	fidfd_buffers_destroy(rp);
 	fidfd_teardown_finish(&rp->remains);
 	kfree(rp);
@@ -390,7 +389,7 @@ static void fidfd_cm_work(struct fidfd_work *work)
 		/* The CQ may still hold completions that name its slot. */
 		if (rp->cq)
 			fidfd_rdma_drain(rp);
-		else
+		else if (rp->path.xprt->upcalls->may_end(&rp->path))
 			fidfd_cm_free_path(rp);
 		return;
 	}
@@ -445,8 +444,8 @@ fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 	INIT_LIST_HEAD(&rp->mr_node);
 	INIT_LIST_HEAD(&rp->busy_mrs);
 	INIT_LIST_HEAD(&rp->idle_mrs);
-	rp->cm.reads = FIDFD_MAX_READS;
-	rp->cm.peer_reads = FIDFD_MAX_READS;
+	rp->cm.reads = FIDFD_PATH_TRANSFERS;
+	rp->cm.peer_reads = FIDFD_PATH_TRANSFERS;
 	rp->path.connect_ticks = FIDFD_TIMEOUT_TICKS - 1;
 	return rp;
 }

@@ -35,8 +35,9 @@ static void fidfd_rdma_wc_failed(struct fidfd_rdma_path *rp,
 static void fidfd_rdma_deliver(struct fidfd_rdma_path *rp,
 			       const struct fidfd_received *got)
 {
-	int err = fidfd_frame_received(rp, got);
+	int err = got->has_rkey ? fidfd_mr_invalidated(rp, got->rkey) : 0;
 
+	err = err ?: fidfd_frame_received(rp, got);
 	rp->path.silent_ticks = 0;
 	if (err) {
 		fidfd_rdma_fail(rp, err);
@@ -55,6 +56,7 @@ static void fidfd_rdma_wc_received(struct fidfd_rdma_path *rp,
 		.len = wc->byte_len,
 		.imm = wc->ex.imm_data,
 		.has_imm = wc->wc_flags & IB_WC_WITH_IMM,
+		.has_rkey = wc->wc_flags & IB_WC_WITH_INVALIDATE,
 		.is_send = wc->opcode == IB_WC_RECV,
 	};
 
@@ -74,7 +76,8 @@ static void fidfd_rdma_wc_sent(struct fidfd_rdma_path *rp,
 			       const struct ib_wc *wc)
 {
 	if (wc->opcode == IB_WC_RDMA_READ ||
-	    (!rp->iwarp && wc->opcode != IB_WC_LOCAL_INV))
+	    (!rp->iwarp && wc->opcode != IB_WC_LOCAL_INV &&
+	     wc->opcode != IB_WC_REG_MR))
 		rp->path.silent_ticks = 0;
 	fidfd_frames_sent(rp, lower_32_bits(wc->wr_id));
 	if (!list_empty(&rp->busy_mrs))

@@ -29,6 +29,7 @@
 struct fidfd_port_state {
 	struct ratelimit_state queries;
 	int mtu; /* from the last query; 0 before the first */
+	u32 speed; /* likewise */
 	bool down; /* as its last event said; has no lock */
 };
 
@@ -278,6 +279,7 @@ int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port)
 	if (mtu < 0)
 		mtu = -ENETDOWN;
 	WRITE_ONCE(state->mtu, mtu);
+	WRITE_ONCE(state->speed, attr.active_speed << 8 | attr.active_width);
 	return mtu;
 }
 
@@ -473,7 +475,9 @@ int fidfd_port_find(struct net *net, const struct fidfd_addr *addr,
 	port->device = att.device->ibdev->index;
 	port->node = ibdev_to_node(att.device->ibdev);
 	port->down = fidfd_device_outage(&att, number).source;
+	port->speed = READ_ONCE(att.device->ports[number].speed);
 	if (domain) {
+		fidfd_device_mtu(&att, number);
 		err = fidfd_device_charge(&att, domain);
 		fidfd_device_uncharge(&att, domain);
 	}

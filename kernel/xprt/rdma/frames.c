@@ -8,7 +8,8 @@
 #include "xprt/rdma/buffers.h"
 #include "xprt/rdma/frames.h"
 
-#define FIDFD_SIGNAL_EVERY (FIDFD_PATH_FRAMES / 2)
+/* With more credit than this withheld, the peer could not fill a long link. */
+#define FIDFD_MOST_OWED (FIDFD_MAX_BUFFERS / 4)
 
 /* With this many signalled sends in flight, a frame stays open and fills up. */
 #define FIDFD_COALESCE_BEHIND 2
@@ -75,6 +76,15 @@ static void fidfd_frame_strip(struct fidfd_rdma_path *rp, struct ib_send_wr *wr,
 	wr->sg_list->length = rp->path.open.bare.len;
 }
 
+/*
+ * Frames that nobody awaits are signalled now and then, to free their places. Full
+ * ones come in runs that may need most of those at once.
+ */
+static u32 fidfd_signal_every(const struct fidfd_rdma_path *rp)
+{
+	return FIDFD_PATH_FRAMES / (fidfd_path_room(&rp->path) ? 2 : 4);
+}
+
 /**
  * fidfd_frame_send() - send the open frame
  * @rp: a path that has one
@@ -101,12 +111,16 @@ void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 	frame->payload = rp->path.open.len - sizeof(*frame->hdr);
 	frame->number = numbers->sent;
 	numbers->sent += !!frame->payload;
-	if (--rp->tx.credits <= 1 && frame->payload)
+	if ((--rp->tx.credits <= 1 && frame->payload) || rp->path.open.hungry)
 		flags |= FIDFD_FRAME_HUNGRY;
 	if (unlikely(rp->path.open.asks))
 		flags |= FIDFD_FRAME_PING;
 	if (rp->path.open.bare.frame_len == rp->path.open.len)
 		fidfd_frame_strip(rp, &wr, flags, seq);
+	if (rp->path.open.invalidates) {
+		wr.opcode = IB_WR_SEND_WITH_INV;
+		wr.ex.invalidate_rkey = rp->path.open.rkey;
+	}
 	frame->hdr->credits = cpu_to_le16(rp->rx.owed);
 	frame->hdr->flags = cpu_to_le16(flags);
 	frame->hdr->seq = cpu_to_le32(seq);
@@ -115,13 +129,13 @@ void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 	rp->rx.owed = 0;
 
 	/* The peer may wait for an answer to its ping before it disconnects. */
-	frame->signalled = rp->path.open.signalled || rp->rx.pinged ||
-			   ++rp->tx.unsignalled == FIDFD_SIGNAL_EVERY;
+	frame->signalled = rp->path.open.signalled || rp->rx.pinged;
+	rp->tx.signalled += frame->signalled;
 	rp->rx.pinged = false;
-	if (frame->signalled) {
+	if (frame->signalled ||
+	    ++rp->tx.unsignalled >= fidfd_signal_every(rp)) {
 		wr.send_flags = IB_SEND_SIGNALED;
 		rp->tx.unsignalled = 0;
-		rp->tx.signalled++;
 	}
 	if (rp->path.open.urgent ||
 	    (flags & (FIDFD_FRAME_HUNGRY | FIDFD_FRAME_PING)))
@@ -198,6 +212,8 @@ bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 	rp->path.open.signalled = false;
 	rp->path.open.urgent = false;
 	rp->path.open.asks = false;
+	rp->path.open.hungry = false;
+	rp->path.open.invalidates = false;
 	/* If this is the last buffer to be had, get them all back soon. */
 	if (unlikely(list_empty(&rp->tx.free)) &&
 	    !fidfd_buffers_allowed(rp, rp->tx.buffers)) {
@@ -239,7 +255,9 @@ void *fidfd_rdma_get_frame(struct fidfd_path *path)
  */
 static bool fidfd_frames_credit_due(const struct fidfd_rdma_path *rp)
 {
-	return rp->rx.owed >= max(2U, rp->rx.buffers / 2) || rp->rx.pinged;
+	return rp->rx.owed >=
+		       clamp_t(u32, rp->rx.buffers / 2, 2, FIDFD_MOST_OWED) ||
+	       rp->rx.pinged;
 }
 
 /*
@@ -349,6 +367,7 @@ static int fidfd_frame_take_credit(struct fidfd_rdma_path *rp, u16 credits,
 	if ((flags & ~FIDFD_FRAME_FLAGS) || rp->rx.owed >= rp->rx.buffers)
 		return -EPROTO;
 	rp->tx.credits += credits;
+	rp->path.window = max(rp->path.window, rp->tx.credits);
 	return rp->tx.credits > FIDFD_MAX_BUFFERS ? -EPROTO : 0;
 }
 
@@ -492,6 +511,8 @@ void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	if (wr == rp->tx.probe_wr)
 		rp->tx.probing = false;
+	if (!fidfd_seq_before(wr, rp->tx.wrs_done))
+		rp->tx.wrs_done = wr + 1;
 
 	list_for_each_entry_safe(frame, next, &rp->tx.sending, node) {
 		if (fidfd_seq_before(wr, frame->wr))

@@ -1,83 +1,60 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * Fast registrations. Every chunk gets an MR, at both ends, so that a transfer
- * is one work request with one SGE on any device. mr_pool.c allocates the MRs.
+ * The chunks that an RC path exports or transfers. One that is contiguous for the
+ * device moves as it is. Any other gets an MR (register.c), so that each work
+ * request has one SGE on any device.
  */
-#include "xprt/rdma/mr.h"
-#include "xprt/rdma/mr_pool.h"
+#include <linux/sched/clock.h>
+#include <linux/slab.h>
 
-/* The cache grows to this many MRs if valid ones have to be mapped anew. */
-#define FIDFD_KEPT_MRS 16
+#include "xprt/rdma/frames.h"
+#include "xprt/rdma/mr.h"
+#include "xprt/rdma/register.h"
+
+/* The most that a chunk posts at once: invalidation, registration and transfer. */
+#define FIDFD_CHUNK_WRS 3
+/*
+ * A registration may have to wait for the transfers before it. Behind any, up to
+ * that many parts take a work request each instead, if they average this length.
+ */
+#define FIDFD_DIRECT_PART SZ_256K
 
 static struct fidfd_rdma_mr *to_rdma_mr(struct fidfd_mr *mr)
 {
 	return container_of(mr, struct fidfd_rdma_mr, mr);
 }
 
-/* Returns the least useful MR of a cache that has one. It stays in the cache. */
-static struct fidfd_rdma_mr *fidfd_mr_victim(struct fidfd_rdma *rdma)
+/* Each MR in use keeps a place for its last invalidation. */
+static bool fidfd_mr_has_room(const struct fidfd_rdma_path *rp)
+{
+	u32 frames = rp->path.frames_sent - rp->path.frames_done;
+	u32 used = rp->tx.wrs_posted - rp->tx.wrs_done - frames;
+
+	return used + rp->path.mrs + FIDFD_CHUNK_WRS < FIDFD_PATH_MR_WRS;
+}
+
+/* On iWARP the peer names the buffer of a READ, which so needs a key. */
+static bool fidfd_chunk_needs_key(const struct fidfd_rdma_path *rp,
+				  const struct fidfd_chunk *chunk)
+{
+	u32 parts = rp->transfers ? chunk->len / FIDFD_DIRECT_PART : 1;
+
+	return rp->iwarp || (chunk->flags & FIDFD_PIN_EXPOSED) ||
+	       chunk->nents > clamp_t(u32, parts, 1, FIDFD_CHUNK_WRS);
+}
+
+static struct fidfd_rdma_mr *fidfd_mr_without_key(void)
 {
 	struct fidfd_rdma_mr *rmr =
-		list_last_entry(&rdma->mrs.cache, struct fidfd_rdma_mr, node);
+		kzalloc(sizeof(*rmr), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 
-	if (rmr->valid && rmr->mr.chunk.mapping &&
-	    rdma->mrs.count < FIDFD_KEPT_MRS)
-		fidfd_mr_pool_grow(rdma);
+	if (!rmr)
+		return ERR_PTR(-ENOBUFS);
+	INIT_LIST_HEAD(&rmr->node);
 	return rmr;
 }
 
-/*
- * An MR without remote rights stays valid, and is reused if the same chunk
- * comes back. Any other MR must be mapped anew, because cxgb4 overwrites its
- * page list when it posts a registration.
- */
-static struct fidfd_rdma_mr *fidfd_mr_lookup(struct fidfd_rdma *rdma,
-					     const struct fidfd_chunk *chunk)
-{
-	unsigned int left = FIDFD_KEPT_MRS;
-	struct fidfd_rdma_mr *rmr;
-
-	if (!chunk->mapping || (chunk->flags & FIDFD_PIN_EXPOSED))
-		return NULL;
-	list_for_each_entry(rmr, &rdma->mrs.cache, node) {
-		const struct fidfd_chunk *old = &rmr->mr.chunk;
-
-		if (!rmr->valid || !left--)
-			break;
-		if (old->mapping == chunk->mapping &&
-		    old->addr == chunk->addr && old->len == chunk->len &&
-		    old->flags == chunk->flags)
-			return rmr;
-	}
-	return NULL;
-}
-
-static bool fidfd_mr_map(struct fidfd_rdma *rdma, struct fidfd_rdma_mr *rmr,
-			 const struct fidfd_chunk *chunk)
-{
-	rmr->mr.chunk.mapping = 0;
-	if (ib_map_mr_sg(rmr->ibmr, chunk->sg, chunk->nents, NULL,
-			 rdma->mrs.page_size) != chunk->nents ||
-	    rmr->ibmr->length != chunk->len)
-		return false;
-	fidfd_dma_hide_iova(rmr->ibmr, chunk);
-	return true;
-}
-
-/* Returns a cached MR that covers a mapped chunk, or NULL. */
-static struct fidfd_rdma_mr *fidfd_mr_for(struct fidfd_rdma *rdma,
-					  const struct fidfd_chunk *chunk)
-{
-	struct fidfd_rdma_mr *kept = fidfd_mr_lookup(rdma, chunk);
-	struct fidfd_rdma_mr *rmr = kept ?: fidfd_mr_victim(rdma);
-
-	if (!kept && !fidfd_mr_map(rdma, rmr, chunk))
-		return NULL;
-	rmr->reused = kept;
-	return rmr;
-}
-
-/* Pins the start of @span, with FIDFD_PIN_* @flags, and maps an MR for it. */
+/* Pins the start of @span, with FIDFD_PIN_* @flags, and maps it. */
 static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 					  const struct fidfd_span *span,
 					  unsigned int flags)
@@ -91,7 +68,11 @@ static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 	lockdep_assert_held(&rdma->xprt.progress->lock);
 	if (rp->path.mrs >= FIDFD_PATH_MRS)
 		return ERR_PTR(-ENOBUFS);
-	if (list_empty(&rdma->mrs.cache))
+	if (unlikely(!fidfd_mr_has_room(rp))) {
+		fidfd_rdma_probe(&rp->path);
+		return ERR_PTR(-EINPROGRESS);
+	}
+	if ((flags & FIDFD_PIN_EXPOSED) && list_empty(&rdma->mrs.cache))
 		return ERR_PTR(fidfd_mr_pool_wait(rp));
 	err = fidfd_chunk_pin(mem, span->ubuf, span->offset, span->len,
 			      PFN_DOWN(rdma->mrs.size),
@@ -99,12 +80,15 @@ static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 			      &chunk);
 	if (err)
 		return ERR_PTR(err);
-	rmr = fidfd_chunk_map(&chunk, rdma->pd.ibdev) ?
-		      NULL :
-		      fidfd_mr_for(rdma, &chunk);
-	if (!rmr) {
+	if (fidfd_chunk_map(&chunk, rdma->pd.ibdev))
+		rmr = ERR_PTR(-ENOBUFS);
+	else if (fidfd_chunk_needs_key(rp, &chunk))
+		rmr = fidfd_mr_for(rp, &chunk);
+	else
+		rmr = fidfd_mr_without_key();
+	if (IS_ERR(rmr)) {
 		fidfd_chunk_release(&chunk);
-		return ERR_PTR(-ENOBUFS);
+		return rmr;
 	}
 
 	rmr->mr.chunk = chunk;
@@ -113,52 +97,15 @@ static struct fidfd_rdma_mr *fidfd_mr_get(struct fidfd_rdma_path *rp,
 	return rmr;
 }
 
-/*
- * On rxe, invalidate even an MR that is not valid. After a lost packet rxe
- * repeats every later work request, and a repeated registration fails the QP.
- * But its invalidation waits for all earlier requests, so a registration that
- * follows one is never repeated.
- */
-static bool fidfd_mr_needs_invalidating(const struct fidfd_rdma_mr *rmr)
-{
-	return rmr->valid ||
-	       rmr->ibmr->device->ops.driver_id == RDMA_DRIVER_RXE;
-}
-
-/* Registers the MR under a new rkey, and posts @then, if any, behind it. */
-static void fidfd_mr_register(struct fidfd_rdma_path *rp,
-			      struct fidfd_rdma_mr *rmr, int access,
-			      struct ib_send_wr *then)
-{
-	struct ib_reg_wr reg = {
-		.wr.opcode = IB_WR_REG_MR,
-		.wr.next = then,
-		.mr = rmr->ibmr,
-		.access = access,
-	};
-	struct ib_send_wr inv = {
-		.opcode = IB_WR_LOCAL_INV,
-		.ex.invalidate_rkey = rmr->ibmr->rkey,
-		.next = &reg.wr,
-	};
-
-	ib_update_fast_reg_key(rmr->ibmr, ib_inc_rkey(rmr->ibmr->rkey));
-	reg.key = rmr->ibmr->rkey;
-	if (then)
-		then->sg_list->lkey = rmr->ibmr->lkey;
-	fidfd_rdma_post(rp, fidfd_mr_needs_invalidating(rmr) ? &inv : &reg.wr);
-	rp->path.xprt->counts->registrations++;
-	rmr->valid = true;
-	rmr->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
-}
-
 /* Makes the MR busy until the work request that was posted last completes. */
 static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 {
-	rmr->busy = true;
+	rmr->mr.busy = true;
 	rmr->posted = true;
 	rmr->wr = rp->tx.wrs_posted - 1;
 	list_move_tail(&rmr->node, &rp->busy_mrs);
+	if (rp->path.state == FIDFD_PATH_UP)
+		fidfd_rdma_await(rp, true);
 }
 
 /**
@@ -167,7 +114,7 @@ static void fidfd_mr_wait(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
  * @span: the chunk is its start
  *
  * The registration precedes any later frame on the send queue, so the MR's
- * address and rkey can be sent to the peer at once.
+ * address and rkey can be sent on this path at once.
  *
  * Context: Needs the progress lock.
  * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
@@ -186,7 +133,34 @@ struct fidfd_mr *fidfd_rdma_mr_export(struct fidfd_path *path,
 	fidfd_mr_register(rp, rmr, access, NULL);
 	rmr->mr.addr = rmr->ibmr->iova;
 	rmr->mr.rkey = rmr->ibmr->rkey;
+	if (path->stripe)
+		fidfd_mr_wait(rp, rmr);
 	return &rmr->mr;
+}
+
+static void fidfd_mr_post_parts(struct fidfd_rdma_path *rp,
+				const struct fidfd_chunk *chunk, bool read,
+				u64 remote_addr, u32 rkey)
+{
+	struct ib_sge sge = {
+		.lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey
+	};
+	struct ib_rdma_wr wr = {
+		.wr.opcode = read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
+		.wr.sg_list = &sge,
+		.wr.num_sge = 1,
+		.remote_addr = remote_addr,
+		.rkey = rkey,
+	};
+	u32 i;
+
+	for (i = 0; i < chunk->nents; i++, wr.remote_addr += sge.length) {
+		sge.addr = sg_dma_address(&chunk->sg[i]);
+		sge.length = sg_dma_len(&chunk->sg[i]);
+		if (i + 1 == chunk->nents)
+			wr.wr.send_flags = IB_SEND_SIGNALED;
+		fidfd_rdma_post(rp, &wr.wr);
+	}
 }
 
 static void fidfd_mr_post(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
@@ -231,11 +205,21 @@ struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
 					u64 remote_addr, u32 rkey)
 {
 	struct fidfd_rdma_path *rp = to_rdma_path(path);
-	struct fidfd_rdma_mr *rmr = fidfd_mr_get(rp, span, 0);
+	struct fidfd_rdma_mr *rmr;
 
+	if (rp->transfers >= FIDFD_PATH_TRANSFERS ||
+	    !fidfd_window_is_open(&rp->window))
+		return ERR_PTR(-EINPROGRESS);
+	rmr = fidfd_mr_get(rp, span, 0);
 	if (IS_ERR(rmr))
 		return ERR_CAST(rmr);
-	fidfd_mr_post(rp, rmr, span->incoming, remote_addr, rkey);
+	rmr->mark = fidfd_window_post(&rp->window, rmr->mr.chunk.len,
+				      local_clock());
+	if (rmr->ibmr)
+		fidfd_mr_post(rp, rmr, span->incoming, remote_addr, rkey);
+	else
+		fidfd_mr_post_parts(rp, &rmr->mr.chunk, span->incoming,
+				    remote_addr, rkey);
 	fidfd_mr_wait(rp, rmr);
 	rmr->unconfirmed = fidfd_path_confirms_writes(path) && !span->incoming;
 	rmr->frame = path->numbers.sent;
@@ -251,7 +235,7 @@ struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
  * @path: the path
  * @mr: an MR that the path has exported or transferred
  *
- * An MR with remote rights is invalidated first, which takes a completion.
+ * An MR that still has remote rights is invalidated first, which takes a completion.
  *
  * Context: Needs the progress lock.
  * Return: true if the MR is released. If false, try again after @mr->done(); a
@@ -265,7 +249,7 @@ bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 
 	lockdep_assert_held(&path->xprt->progress->lock);
 	/* A failed path's MRs are freed after its QP is destroyed. */
-	if (rmr->busy || path->state != FIDFD_PATH_UP || path->error)
+	if (rmr->mr.busy || path->state != FIDFD_PATH_UP || path->error)
 		return false;
 
 	if (rmr->exposed) {
@@ -284,17 +268,45 @@ bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 
 	/* It has no remote rights, so it may stay valid while unpinned. */
 	fidfd_chunk_release(&mr->chunk);
-	if (rmr->valid)
-		list_move(&rmr->node, &rdma->mrs.cache);
+	list_del(&rmr->node);
+	if (!rmr->ibmr)
+		kfree(rmr);
+	else if (rmr->valid)
+		list_add(&rmr->node, &rdma->mrs.cache);
 	else
-		list_move_tail(&rmr->node, &rdma->mrs.cache);
+		list_add_tail(&rmr->node, &rdma->mrs.cache);
 	path->mrs--;
 	return true;
 }
 
+/**
+ * fidfd_mr_invalidated() - note that a frame of the peer has invalidated an rkey
+ * @rp: the path
+ * @rkey: as the device reports it
+ *
+ * Context: Needs the progress lock.
+ * Return: 0, or -EPROTO if that was not the peer's to invalidate.
+ */
+int fidfd_mr_invalidated(struct fidfd_rdma_path *rp, u32 rkey)
+{
+	struct fidfd_rdma_mr *rmr;
+
+	/* Its registration may be yet to run, and would make it valid again. */
+	if (rp->iwarp)
+		return -EPROTO;
+	list_for_each_entry_reverse(rmr, &rp->idle_mrs, node) {
+		if (rmr->exposed && rmr->ibmr->rkey == rkey) {
+			rmr->exposed = false;
+			rmr->valid = false;
+			return 0;
+		}
+	}
+	return -EPROTO;
+}
+
 static void fidfd_mr_done(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr)
 {
-	rmr->busy = false;
+	rmr->mr.busy = false;
 	list_move(&rmr->node, &rp->idle_mrs);
 	rmr->mr.done(&rmr->mr);
 }
@@ -335,6 +347,10 @@ void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
 		if (fidfd_seq_before(wr, rmr->wr))
 			return;
 		if (rmr->wr == wr) {
+			if (rmr->transferring)
+				fidfd_window_complete(&rp->window,
+						      rmr->mr.chunk.len,
+						      rmr->mark, local_clock());
 			rp->transfers -= rmr->transferring;
 			rmr->transferring = false;
 			rmr->posted = false;
@@ -360,5 +376,4 @@ void fidfd_mrs_destroy(struct fidfd_rdma_path *rp)
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	list_splice_init(&rp->busy_mrs, &rp->idle_mrs);
 	fidfd_mr_pool_discard(fidfd_rdma_of(rp), &rp->idle_mrs, &rp->remains);
-	rp->path.mrs = 0;
 }

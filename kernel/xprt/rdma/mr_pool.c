@@ -34,7 +34,7 @@ static struct fidfd_rdma_mr *fidfd_mr_alloc(struct fidfd_rdma *rdma)
 static int fidfd_mr_destroy(struct ib_device *ibdev, void *object)
 {
 	struct fidfd_rdma_mr *rmr = object;
-	int err = fidfd_destroy_mr(rmr->ibmr);
+	int err = rmr->ibmr ? fidfd_destroy_mr(rmr->ibmr) : 0;
 
 	if (err)
 		return err;
@@ -97,11 +97,11 @@ static void fidfd_mr_pool_refill(struct work_struct *work)
 
 static u32 fidfd_mrs_count(const struct list_head *mrs)
 {
-	const struct list_head *each;
+	const struct fidfd_rdma_mr *rmr;
 	u32 count = 0;
 
-	list_for_each(each, mrs)
-		count++;
+	list_for_each_entry(rmr, mrs, node)
+		count += !!rmr->ibmr;
 	return count;
 }
 

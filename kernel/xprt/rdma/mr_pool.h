@@ -10,16 +10,16 @@
  * @mr: the public part. In the cache, @mr.chunk is no longer pinned, and only
  *	records what @ibmr was mapped for.
  * @node: in the context's cache, or in a list of the path
- * @ibmr: the registration
+ * @ibmr: the registration; NULL if the chunk needs none, and this is not pooled
  * @valid: @ibmr must be invalidated before it is registered again
  * @reused: it was already valid for this very chunk
  * @exposed: it has remote rights, so it must be invalidated before unpinning
- * @busy: it is @posted or @unconfirmed
  * @posted: it waits for the completion of @wr
  * @unconfirmed: it waits until the peer has confirmed @frame
  * @frame: the first frame with records that follows its WRITE
  * @transferring: that work request is a READ or a WRITE
  * @wr: the number of a work request on the send queue
+ * @mark: while it is @transferring, for the path's window
  */
 struct fidfd_rdma_mr {
 	struct fidfd_mr mr;
@@ -28,12 +28,12 @@ struct fidfd_rdma_mr {
 	bool valid;
 	bool reused;
 	bool exposed;
-	bool busy;
 	bool posted;
 	bool unconfirmed;
 	u32 frame;
 	bool transferring;
 	u32 wr;
+	struct fidfd_window_mark mark;
 };
 
 void fidfd_mr_pool_open(struct fidfd_rdma *rdma);

@@ -14,16 +14,16 @@
 #include "xprt/rdma/dma.h"
 #include "xprt/rdma/pd.h"
 #include "xprt/rdma/quarantine.h"
+#include "xprt/rdma/window.h"
 #include "xprt/xprt.h"
 
 /*
- * The send queue has room for every frame, every MR's work requests and one
- * probe at once, so that no post fails for lack of room.
+ * Frames, the work requests of MRs and one probe each keep to their own part of the
+ * send queue, so that no post fails for lack of room.
  */
 #define FIDFD_PATH_FRAMES 64
-#define FIDFD_WRS_PER_MR 4
-#define FIDFD_SQ_DEPTH \
-	(FIDFD_PATH_FRAMES + FIDFD_PATH_MRS * FIDFD_WRS_PER_MR + 1)
+#define FIDFD_PATH_MR_WRS 160
+#define FIDFD_SQ_DEPTH (FIDFD_PATH_FRAMES + FIDFD_PATH_MR_WRS + 1)
 
 #define FIDFD_POLL_BATCH 8
 
@@ -139,7 +139,7 @@ struct fidfd_rdma_cq {
  * @hdr: the buffer, of FIDFD_FRAME_SIZE bytes
  * @dma: its mapping
  * @wr: the number of the work request that sends it
- * @signalled: that work request asks for a completion
+ * @signalled: somebody awaits its completion
  * @payload: bytes of records in it
  * @number: if there are any, its number among the frames that have some
  */
@@ -163,8 +163,9 @@ struct fidfd_frame {
  * @buffers: send buffers in all
  * @borrowed: of those, one beyond the budget that is returning credit; or NULL
  * @wrs_posted: work requests posted so far, and so the number of the next
+ * @wrs_done: of those, known to have left the send queue
  * @unsignalled: frames sent since the last one that asked for a completion
- * @signalled: frames in @sending that ask for a completion
+ * @signalled: frames in @sending whose completion is awaited
  * @credits: the peer's buffers that we may fill
  * @probe_wr: the number of the last probe's work request
  * @probing: that probe is outstanding
@@ -179,6 +180,7 @@ struct fidfd_rdma_tx {
 	u32 buffers;
 	struct fidfd_frame *borrowed;
 	u32 wrs_posted;
+	u32 wrs_done;
 	u32 unsignalled;
 	u32 signalled;
 	u32 credits;
@@ -190,8 +192,12 @@ struct fidfd_rdma_tx {
 /* What matters of a receive's struct ib_wc. */
 struct fidfd_received {
 	u32 len;
-	__be32 imm;
+	union {
+		__be32 imm;
+		u32 rkey;
+	};
 	bool has_imm;
+	bool has_rkey; /* the frame has invalidated it */
 	bool is_send;
 };
 
@@ -281,6 +287,7 @@ struct fidfd_rdma_cm {
  * @busy_mrs: MRs that wait for a completion, oldest first
  * @idle_mrs: its other MRs
  * @transfers: MRs in @busy_mrs that wait for a READ or a WRITE
+ * @window: bounds their bytes
  * @cm: setting up and tearing down
  * @remains: what must outlive a QP that could not be destroyed
  */
@@ -300,6 +307,7 @@ struct fidfd_rdma_path {
 	struct list_head busy_mrs;
 	struct list_head idle_mrs;
 	u32 transfers;
+	struct fidfd_window window;
 	struct fidfd_rdma_cm cm;
 	struct fidfd_teardown remains;
 };

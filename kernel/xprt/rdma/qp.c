@@ -66,6 +66,7 @@ int fidfd_qp_create(struct fidfd_rdma_path *rp)
 	rp->path.local_acks = rp->iwarp;
 	/* A bare frame needs an immediate, which iWARP lacks. */
 	rp->path.can_bare = !rp->iwarp;
+	rp->path.software = ib_uses_virt_dma(rdma->pd.ibdev);
 
 	mutex_lock(&rdma->setup);
 	err = fidfd_pd_alloc(&rdma->pd) ?: fidfd_rdma_cq_join(rp);

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The RC transport: its operations table and its transport context. Calls go
- * from cm.c through qp.c and cq.c to idle.c, frames.c and mr.c, on to buffers.c
- * and mr_pool.c, and from all to path.c.
+ * from cm.c through qp.c and cq.c to idle.c and mr.c, on to frames.c, register.c,
+ * buffers.c and mr_pool.c, and from all to path.c.
  */
 #include <linux/slab.h>
 
@@ -55,7 +55,12 @@ static void fidfd_rdma_close(struct fidfd_xprt *xprt)
 
 static void fidfd_rdma_disconnect(struct fidfd_path *path, int err)
 {
-	fidfd_rdma_fail(to_rdma_path(path), err);
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+
+	/* It may be waiting to ask ->may_end() again. */
+	if (path->state == FIDFD_PATH_DOWN)
+		fidfd_progress_schedule(path->xprt->progress, &rp->cm.work);
+	fidfd_rdma_fail(rp, err);
 }
 
 const struct fidfd_xprt_ops fidfd_rdma_xprt = {
