@@ -74,8 +74,25 @@ static bool fidfd_autocork_has_cntr(const struct fidfd_proto *proto)
 	       memchr_inv(proto->cntr, 0, sizeof(proto->cntr));
 }
 
+/* True if its payload takes much of a frame. */
+static bool fidfd_autocork_fills(u8 opcode, u64 size)
+{
+	return size > FIDFD_AUTOCORK_MAX_SIZE && size <= FIDFD_EAGER_MAX &&
+	       opcode != FIDFD_OP_READ;
+}
+
+/* Such a message is best sent bare, and within a node a frame costs little. */
+static bool fidfd_autocork_suits(const struct fidfd_peer *peer, u8 opcode,
+				 u64 size)
+{
+	return size <= FIDFD_AUTOCORK_MAX_SIZE ||
+	       (!peer->conn.path->lossless &&
+		(opcode == FIDFD_OP_WRITE ||
+		 !fidfd_autocork_fills(opcode, size)));
+}
+
 /* Counts a post, and returns how long it may wait, in ns. */
-static u64 fidfd_autocork_post(struct fidfd_peer *peer, bool suits)
+static u64 fidfd_autocork_post(struct fidfd_peer *peer, u8 opcode, u64 size)
 {
 	u64 limit = (u64)READ_ONCE(burst_us) * NSEC_PER_USEC;
 	struct fidfd_proto *proto = peer->proto;
@@ -87,7 +104,8 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, bool suits)
 			autocork->posts++;
 			return 0;
 		}
-		if (suits && !fidfd_autocork_paused(autocork, limit) &&
+		if (fidfd_autocork_suits(peer, opcode, size) &&
+		    !fidfd_autocork_paused(autocork, limit) &&
 		    !fidfd_autocork_has_cntr(proto)) {
 			autocork->posts += autocork->posts <
 					   autocork->free + FIDFD_AUTOCORK_LONG;
@@ -120,19 +138,14 @@ static u64 fidfd_autocork_post(struct fidfd_peer *peer, bool suits)
  */
 void fidfd_autocork_xmit(struct fidfd_peer *peer, u8 opcode, u64 size)
 {
-	bool fills = size > FIDFD_AUTOCORK_MAX_SIZE &&
-		     size <= FIDFD_EAGER_MAX && opcode != FIDFD_OP_READ;
-	bool write = opcode == FIDFD_OP_WRITE;
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_autocork *autocork = &proto->tx.autocork;
 	u64 cork_ns;
 
 	fidfd_proto_assert_locked(proto);
-	cork_ns =
-		fidfd_autocork_post(peer, size <= FIDFD_AUTOCORK_MAX_SIZE ||
-						  (!peer->conn.path->lossless &&
-						   (!fills || write)));
-	if (cork_ns && fills && peer->conn.queued < FIDFD_AUTOCORK_WRITES)
+	cork_ns = fidfd_autocork_post(peer, opcode, size);
+	if (cork_ns && fidfd_autocork_fills(opcode, size) &&
+	    peer->conn.queued < FIDFD_AUTOCORK_WRITES)
 		fidfd_progress_defer(proto->conns.progress, &peer->conn.work);
 	else
 		fidfd_peer_xmit(peer, cork_ns);

@@ -94,7 +94,8 @@ int fidfd_export_begin(struct fidfd_tx *tx, u64 offset, u64 want, bool asked,
 		return PTR_ERR(mr);
 	*rts = fidfd_export_describe(mr);
 	/* With the fewest buffers, each answer would cost a frame of credit too. */
-	conn->path->open.hungry = conn->path->window <= FIDFD_MIN_BUFFERS;
+	if (conn->path->window <= FIDFD_MIN_BUFFERS)
+		fidfd_path_widen(conn->path);
 	tx->chunks.ahead = tx->chunks.told < tx->hdr.size &&
 			   fidfd_conn_has_bulk(conn);
 	return 0;

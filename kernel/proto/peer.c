@@ -43,7 +43,7 @@ static void fidfd_peer_run_local(struct fidfd_peer *peer)
 }
 
 /* Returns -EAGAIN if one has run out of room in a frame. */
-static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
+static int __fidfd_peer_run_xfers(struct fidfd_peer *peer)
 {
 	struct fidfd_xfer *xfer;
 	int ret;
@@ -67,6 +67,13 @@ static int fidfd_peer_run_xfers(struct fidfd_peer *peer)
 	}
 }
 
+static __always_inline int fidfd_peer_run_xfers(struct fidfd_peer *peer)
+{
+	if (list_empty(&peer->runnable) && list_empty(&peer->local))
+		return 0;
+	return __fidfd_peer_run_xfers(peer);
+}
+
 /* Bulk data takes what room is left, so a small message never queues behind it. */
 static noinline void fidfd_peer_run_bulk(struct fidfd_peer *peer)
 {
@@ -87,8 +94,7 @@ static noinline void fidfd_peer_run_bulk(struct fidfd_peer *peer)
 		}
 	}
 	/* One that has ended may have let others start. */
-	if (!list_empty(&peer->runnable) || !list_empty(&peer->local))
-		fidfd_peer_run_xfers(peer);
+	fidfd_peer_run_xfers(peer);
 }
 
 static __always_inline void fidfd_peer_run(struct fidfd_peer *peer)

@@ -22,7 +22,7 @@ struct fidfd_rx_op;
  *	FIDFD_OP_DELIVERY_COMPLETE operations behind them
  * @ids: those that wait for an answer
  * @seq: numbers @ops
- * @hurry: those with a lower number are ahead of a small one, and may not wait
+ * @hurry: those with a lower number are ahead of a small one, and wait for no credit
  * @pushes: those whose payload is pushed, and that have not finished
  * @injected: bytes of injected data in @ops
  * @transfers: RMA in @ops that has started and can still be aborted part-way

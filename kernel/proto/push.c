@@ -139,18 +139,15 @@ enum fidfd_push_choice fidfd_push_choose(struct fidfd_tx *tx)
 	struct fidfd_peer *peer = tx->xfer.peer;
 	struct fidfd_domain *domain = fidfd_conns_domain(peer->conn.conns);
 	u32 limit = domain->eager_limit ?: READ_ONCE(eager_limit);
-	bool may_wait = tx->seq >= peer->tx.hurry;
 	enum fidfd_push_choice choice;
 
 	fidfd_proto_assert_locked(peer->proto);
 	if (tx->hdr.size > FIDFD_PUSH_MAX ||
 	    (tx->req.flags & FIDFD_OP_MATCH_COMPLETE))
 		return FIDFD_PUSH_NO;
-	if (!may_wait)
-		peer->conn.path->rtt.since = 0;
 	if (limit)
 		choice = tx->hdr.size <= limit ? FIDFD_PUSH_YES : FIDFD_PUSH_NO;
-	else if (may_wait && fidfd_rtt_measure(peer))
+	else if (fidfd_rtt_measure(peer))
 		return FIDFD_PUSH_WAIT;
 	else
 		choice = fidfd_push_by_cost(peer->conn.path, tx->hdr.size);
@@ -160,7 +157,9 @@ enum fidfd_push_choice fidfd_push_choose(struct fidfd_tx *tx)
 	    tx->hdr.size + FIDFD_EAGER_MAX <= peer->tx.credit_bytes)
 		return choice;
 	/* Earlier pushes keep the link busy, and their credit may come back. */
-	return may_wait && peer->tx.pushes ? FIDFD_PUSH_WAIT : FIDFD_PUSH_NO;
+	if (peer->tx.pushes && tx->seq >= peer->tx.hurry)
+		return FIDFD_PUSH_WAIT;
+	return FIDFD_PUSH_NO;
 }
 
 /**

@@ -405,7 +405,7 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		 fidfd_tx_first_rts(tx, eager ? NULL : &rts))
 		return;
 	if (unlikely(push == FIDFD_PUSH_LATER))
-		peer->conn.path->open.hungry = true;
+		fidfd_path_widen(peer->conn.path);
 
 	if (tx->has_id)
 		hdr->flags |= FIDFD_REC_F_ANSWER;

@@ -265,8 +265,7 @@ enum fidfd_path_state {
  * @len: bytes in it, the header included
  * @signalled: ->writable() is to follow when it is complete
  * @urgent: see fidfd_path_urge()
- * @asks: see fidfd_path_ask()
- * @hungry: the peer is to post more buffers
+ * @flags: enum fidfd_frame_flags that the user has asked for
  * @invalidates: see fidfd_path_invalidate()
  * @rkey: and what
  * @corked_len: of its bytes, those that may wait for more
@@ -282,8 +281,7 @@ struct fidfd_open_frame {
 	u32 len;
 	bool signalled;
 	bool urgent;
-	bool asks;
-	bool hungry;
+	u8 flags;
 	bool invalidates;
 	u32 rkey;
 	u32 corked_len;
@@ -512,7 +510,14 @@ static inline void fidfd_path_urge(struct fidfd_path *path)
 /* The peer's module is to confirm the open frame at once. */
 static inline void fidfd_path_ask(struct fidfd_path *path)
 {
-	path->open.asks = path->replay;
+	if (path->replay)
+		path->open.flags |= FIDFD_FRAME_PING;
+}
+
+/* The open frame asks the peer to post more buffers. */
+static inline void fidfd_path_widen(struct fidfd_path *path)
+{
+	path->open.flags |= FIDFD_FRAME_HUNGRY;
 }
 
 /*

@@ -133,6 +133,8 @@ static int fidfd_local_copy(struct fidfd_mem *mem,
 			    const struct fidfd_chunk *chunk, u32 at, u32 *done)
 {
 	u32 end = min_t(u32, span->len, *done + FIDFD_COPY_STEP);
+	const struct fidfd_ubuf *ubuf = span->ubuf;
+	bool plain = ubuf->count == 1 && !ubuf->seg[0].region;
 
 	while (*done < end) {
 		u32 pos = offset_in_page(chunk->addr) + at + *done;
@@ -143,12 +145,13 @@ static int fidfd_local_copy(struct fidfd_mem *mem,
 		u64 offset = span->offset + *done;
 		int err;
 
-		if (span->incoming) {
-			err = fidfd_ubuf_write(mem, span->ubuf, offset, bytes,
-					       len);
+		if (span->incoming && plain) {
+			err = fidfd_user_write(mem, ubuf->seg[0].addr + offset,
+					       bytes, len);
+		} else if (span->incoming) {
+			err = fidfd_ubuf_write(mem, ubuf, offset, bytes, len);
 		} else {
-			err = fidfd_ubuf_read(mem, span->ubuf, offset, bytes,
-					      len);
+			err = fidfd_ubuf_read(mem, ubuf, offset, bytes, len);
 			flush_dcache_page(page);
 		}
 		kunmap_local(bytes);

@@ -111,10 +111,9 @@ void fidfd_frame_send(struct fidfd_rdma_path *rp, u16 flags)
 	frame->payload = rp->path.open.len - sizeof(*frame->hdr);
 	frame->number = numbers->sent;
 	numbers->sent += !!frame->payload;
-	if ((--rp->tx.credits <= 1 && frame->payload) || rp->path.open.hungry)
+	if (--rp->tx.credits <= 1 && frame->payload)
 		flags |= FIDFD_FRAME_HUNGRY;
-	if (unlikely(rp->path.open.asks))
-		flags |= FIDFD_FRAME_PING;
+	flags |= rp->path.open.flags;
 	if (rp->path.open.bare.frame_len == rp->path.open.len)
 		fidfd_frame_strip(rp, &wr, flags, seq);
 	if (rp->path.open.invalidates) {
@@ -211,14 +210,14 @@ bool fidfd_frame_open(struct fidfd_rdma_path *rp, u32 reserve)
 	rp->path.open.buf = frame->hdr;
 	rp->path.open.signalled = false;
 	rp->path.open.urgent = false;
-	rp->path.open.asks = false;
-	rp->path.open.hungry = false;
+	rp->path.open.flags = 0;
 	rp->path.open.invalidates = false;
 	/* If this is the last buffer to be had, get them all back soon. */
 	if (unlikely(list_empty(&rp->tx.free)) &&
 	    !fidfd_buffers_allowed(rp, rp->tx.buffers)) {
 		rp->path.open.signalled = true;
-		rp->path.open.asks = rp->path.replay && reserve;
+		if (reserve)
+			fidfd_path_ask(&rp->path);
 	}
 	rp->path.open.len = sizeof(*frame->hdr);
 	rp->path.open.corked_len = rp->path.open.len;
