@@ -9,6 +9,7 @@
 #include "conn/failover.h"
 #include "conn/handshake.h"
 #include "conn/rdm.h"
+#include "conn/stripe.h"
 #include "conn/table.h"
 #include "core/addr.h"
 
@@ -338,7 +339,8 @@ static void fidfd_rdm_reclaim(struct fidfd_conns *conns)
 		return;
 
 	list_for_each_entry(conn, &conns->lru, lru_node)
-		needed += !fidfd_rdm_path_is_going(conn);
+		if (!fidfd_rdm_path_is_going(conn))
+			needed += 1 + fidfd_stripes_count(conn);
 	if (needed > conns->max_paths)
 		fidfd_rdm_retire_idle(conns, needed - conns->max_paths, false);
 }

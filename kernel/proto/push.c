@@ -145,10 +145,10 @@ enum fidfd_push_choice fidfd_push_choose(struct fidfd_tx *tx)
 	if (tx->hdr.size > FIDFD_PUSH_MAX ||
 	    (tx->req.flags & FIDFD_OP_MATCH_COMPLETE))
 		return FIDFD_PUSH_NO;
+	if (!limit && fidfd_rtt_measure(peer))
+		return FIDFD_PUSH_WAIT;
 	if (limit)
 		choice = tx->hdr.size <= limit ? FIDFD_PUSH_YES : FIDFD_PUSH_NO;
-	else if (fidfd_rtt_measure(peer))
-		return FIDFD_PUSH_WAIT;
 	else
 		choice = fidfd_push_by_cost(peer->conn.path, tx->hdr.size);
 

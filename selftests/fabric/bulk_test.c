@@ -58,25 +58,35 @@ FIXTURE_TEARDOWN_PARENT(rails)
 		wire("-2 delete && wire delete");
 }
 
-/* Each of the two devices sends at least two fifths of @transfer's bytes. */
-#define EXPECT_SPREAD(first, second, transfer)                                \
-	do {                                                                  \
-		long long one = device_packets(first);                        \
-		long long other = device_packets(second);                     \
-                                                                              \
-		transfer;                                                     \
-		EXPECT_LT(LEN / PACKET * 2 / 5, device_packets(first) - one); \
-		EXPECT_LT(LEN / PACKET * 2 / 5,                               \
-			  device_packets(second) - other);                    \
-	} while (0)
+/* True if each of two devices has sent two fifths of LEN since the last call. */
+static bool both_have_sent(const char *ends)
+{
+	static const char *const devices[] = { "wire_a", "wire_b", "wire_c",
+					       "wire_d" };
+	static long long before[4];
+	bool both = true;
+
+	for (int i = 0; i < 4; i++) {
+		long long packets = device_packets(devices[i]);
+
+		if (strchr(ends, 'a' + i))
+			both &= packets - before[i] > LEN / PACKET * 2 / 5;
+		before[i] = packets;
+	}
+	return both;
+}
 
 TEST_F(rails, every_kind_of_transfer_is_spread_over_both)
 {
-	EXPECT_SPREAD("wire_a", "wire_c", expect_transfer(A, B, LEN));
-	EXPECT_SPREAD("wire_b", "wire_d", expect_transfer(B, A, LEN));
-	EXPECT_SPREAD("wire_a", "wire_c",
-		      expect_write(A, 0, self->region, LEN));
-	EXPECT_SPREAD("wire_b", "wire_d", expect_read(A, 0, self->region, LEN));
+	both_have_sent("");
+	expect_transfer(A, B, LEN);
+	EXPECT_TRUE(both_have_sent("ac"));
+	expect_transfer(B, A, LEN);
+	EXPECT_TRUE(both_have_sent("bd"));
+	expect_write(A, 0, self->region, LEN);
+	EXPECT_TRUE(both_have_sent("ac"));
+	expect_read(A, 0, self->region, LEN);
+	EXPECT_TRUE(both_have_sent("bd"));
 }
 
 TEST_F(rails, a_transfer_outlasts_its_stripe)

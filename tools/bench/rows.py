@@ -89,7 +89,9 @@ class Row(NamedTuple):
 
     @property
     def section(self) -> str:
-        return NODE if self.local else WIRE if self.jobs[FIDFD].wire else DEVICE
+        if self.jobs[FIDFD].wire:
+            return WIRE
+        return NODE if self.local else DEVICE
 
 
 def new_record(row: Row) -> Json:
