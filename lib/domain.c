@@ -221,6 +221,9 @@ static int domain_set_eager_limit(const struct fidfd_fabric *fabric,
 {
 	const char *text = fabric->params.eager_limit;
 
+	/* As in the module's parameter, that is no limit but the default. */
+	if (text && !strcmp(text, "0"))
+		return 0;
 	if (fabric->query.out_features & FIDFD_FEAT_EAGER_LIMIT)
 		return read_number("EAGER_LIMIT", text, FIDFD_MIN_EAGER_LIMIT,
 				   FIDFD_MAX_EAGER_LIMIT, &cmd->eager_limit);

@@ -144,18 +144,19 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	struct fidfd_proto *proto = peer->proto;
 	struct fidfd_recv *recv = NULL;
 	struct fidfd_rx_op *rxop;
+	u32 bytes = 0, cost = 0;
 	bool refuse;
-	u32 bytes;
 
 	fidfd_proto_assert_locked(proto);
 	if (peer->rx.partial)
 		return -EPROTO;
-	bytes = op->hdr.flags & FIDFD_REC_F_EAGER ?
-			fidfd_header_payload(&op->hdr) :
-			0;
-	if (!fidfd_credit_spend(peer, fidfd_header_is_pushed(&op->hdr) ?
-					      op->hdr.size :
-					      bytes))
+	if (op->hdr.flags & FIDFD_REC_F_EAGER) {
+		bytes = fidfd_header_payload(&op->hdr);
+		cost = bytes;
+	} else if (fidfd_header_is_pushed(&op->hdr)) {
+		cost = op->hdr.size;
+	}
+	if (!fidfd_credit_spend(peer, cost))
 		return -EPROTO;
 	refuse = peer->conn.closing || !proto->rx;
 	op->hdr.uid = peer->conn.uid;

@@ -75,6 +75,16 @@ static u32 fidfd_rtt_ns(const struct fidfd_rtt *rtt)
 	return min3(rtt->ns[0], rtt->ns[1], rtt->ns[2]);
 }
 
+/* True if the round trip takes longer than so many frames. */
+static bool fidfd_rtt_exceeds(const struct fidfd_path *path, u32 frames)
+{
+	u32 copies = path->software ? FIDFD_SOFTWARE_FRAME_COPIES :
+				      FIDFD_FRAME_COPIES;
+
+	return fidfd_rtt_ns(&path->rtt) >=
+	       (u64)frames * copies * fidfd_frame_copy_ns;
+}
+
 /* A sample far above the others is followed by more, in case the route has changed. */
 static void fidfd_rtt_add(struct fidfd_rtt *rtt)
 {
@@ -87,10 +97,24 @@ static void fidfd_rtt_add(struct fidfd_rtt *rtt)
 		rtt->valid_until = (jiffies + FIDFD_RTT_LIFETIME) | 1;
 }
 
-/*
- * Times a ping, if one is due. Returns true if the operation is to wait for that:
- * its own bytes, like any others in flight, would be in the sample.
- */
+/* Sends a ping, to be timed. Not behind bulk data, which would be in the sample. */
+static bool fidfd_rtt_ping(struct fidfd_peer *peer, bool widen)
+{
+	struct fidfd_path *path = peer->conn.path;
+
+	if (path->mrs || peer->tx.pushes ||
+	    fidfd_rec_send(&peer->conn, FIDFD_REC_PAD, 0, 0))
+		return false;
+	fidfd_path_ask(path);
+	if (widen)
+		fidfd_path_widen(path);
+	path->rtt.frame = path->numbers.sent;
+	path->rtt.since = ktime_get_ns();
+	path->ops->get_frame(path);
+	return true;
+}
+
+/* Takes a sample, if one is due. True until that is done. */
 static bool fidfd_rtt_measure(struct fidfd_peer *peer)
 {
 	struct fidfd_path *path = peer->conn.path;
@@ -100,35 +124,37 @@ static bool fidfd_rtt_measure(struct fidfd_peer *peer)
 		if (!fidfd_seq_before(rtt->frame, path->numbers.confirmed))
 			return true;
 		fidfd_rtt_add(rtt);
+		path->distant =
+			fidfd_rtt_exceeds(path, SZ_64K / FIDFD_FRAME_SIZE);
 	}
-	if ((rtt->valid_until && time_before(jiffies, rtt->valid_until)) ||
-	    path->mrs || peer->tx.pushes ||
-	    fidfd_rec_send(&peer->conn, FIDFD_REC_PAD, 0, 0))
-		return false;
-	fidfd_path_ask(path);
-	rtt->frame = path->numbers.sent;
-	rtt->since = ktime_get_ns();
-	path->ops->get_frame(path);
-	return true;
+	return (!rtt->valid_until || time_after(jiffies, rtt->valid_until)) &&
+	       fidfd_rtt_ping(peer, false);
 }
 
-static enum fidfd_push_choice fidfd_push_by_cost(const struct fidfd_path *path,
+static enum fidfd_push_choice fidfd_push_by_cost(struct fidfd_peer *peer,
 						 u32 size)
 {
 	u32 frames = DIV_ROUND_UP(size, FIDFD_FRAME_SIZE);
-	u32 copies = path->software ? FIDFD_SOFTWARE_FRAME_COPIES :
-				      FIDFD_FRAME_COPIES;
+	struct fidfd_path *path = peer->conn.path;
 
-	if ((u64)frames * copies * fidfd_frame_copy_ns >
-	    fidfd_rtt_ns(&path->rtt))
+	if (fidfd_rtt_measure(peer))
+		return FIDFD_PUSH_WAIT;
+	if (!fidfd_rtt_exceeds(path, frames))
 		return FIDFD_PUSH_NO;
 	/* The headers take one more frame, and the last credit is reserved. */
-	return frames + 2 > path->window ? FIDFD_PUSH_LATER : FIDFD_PUSH_YES;
+	if (frames + 2 <= path->window)
+		return FIDFD_PUSH_YES;
+	/* A stream gains by waiting for buffers, for as long as the peer adds some. */
+	if (peer->conn.queued == 1 || path->window <= path->rtt.window ||
+	    !fidfd_rtt_ping(peer, true))
+		return FIDFD_PUSH_LATER;
+	path->rtt.window = path->window;
+	return FIDFD_PUSH_WAIT;
 }
 
 /**
  * fidfd_push_choose() - choose how an operation's payload goes
- * @tx: a message or write above FIDFD_EAGER_MAX, at the head of the queue of a
+ * @tx: a transmit above FIDFD_EAGER_MAX, at the head of the queue of a
  *	connection with FIDFD_WIRE_BULK
  *
  * Context: The progress lock.
@@ -145,12 +171,16 @@ enum fidfd_push_choice fidfd_push_choose(struct fidfd_tx *tx)
 	if (tx->hdr.size > FIDFD_PUSH_MAX ||
 	    (tx->req.flags & FIDFD_OP_MATCH_COMPLETE))
 		return FIDFD_PUSH_NO;
-	if (!limit && fidfd_rtt_measure(peer))
-		return FIDFD_PUSH_WAIT;
+	/* A read is never pushed, but a software device wants to know the distance. */
+	if (tx->hdr.type == FIDFD_REC_READ)
+		return !limit && peer->conn.path->software &&
+				       fidfd_rtt_measure(peer) ?
+			       FIDFD_PUSH_WAIT :
+			       FIDFD_PUSH_NO;
 	if (limit)
 		choice = tx->hdr.size <= limit ? FIDFD_PUSH_YES : FIDFD_PUSH_NO;
 	else
-		choice = fidfd_push_by_cost(peer->conn.path, tx->hdr.size);
+		choice = fidfd_push_by_cost(peer, tx->hdr.size);
 
 	/* Some credit is left for small messages. */
 	if (choice != FIDFD_PUSH_YES ||

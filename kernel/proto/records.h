@@ -18,7 +18,8 @@
 #define FIDFD_PUSH_MAX \
 	262144 /* payload that may come unasked, in DATA records */
 #define FIDFD_MAX_CHUNKS 8 /* that one operation has exported at a time */
-#define FIDFD_COPY_MAX 65536 /* a chunk that is copied through frames */
+#define FIDFD_COPY_MAX \
+	65536 /* a chunk that is copied, without FIDFD_WIRE_BULK */
 #define FIDFD_MAX_IDS 65536 /* half as many without FIDFD_WIRE_EXT */
 
 /* The id of a SEND that asks for no answer, but has a completion still to come. */

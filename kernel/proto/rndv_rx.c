@@ -132,7 +132,8 @@ int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 		return 0;
 	}
 	if (!rts.len || rts.len > rxop->asked ||
-	    (rts.copy ? rts.len > FIDFD_COPY_MAX : rxop->asked_copy) ||
+	    (rts.copy ? rts.len > fidfd_xfer_copy_max(&rxop->xfer) :
+			rxop->asked_copy) ||
 	    (whole && rts.len != rxop->asked))
 		return -EPROTO;
 

@@ -162,7 +162,8 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 		if (unlikely(fidfd_header_is_pushed(&tx->hdr)))
 			fidfd_push_end(peer);
 		peer->conn.queued -= fidfd_tx_in_queue(tx);
-		list_del(&tx->node);
+		if (!list_empty(&tx->node))
+			list_del(&tx->node);
 		list_del(&tx->all);
 		if (!list_empty(&tx->xfer.node))
 			list_del(&tx->xfer.node);
@@ -382,7 +383,7 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 			tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
 		return;
 	}
-	if (unlikely(payload > FIDFD_EAGER_MAX) &&
+	if (!eager && hdr->size > FIDFD_EAGER_MAX &&
 	    fidfd_conn_has_bulk(&peer->conn)) {
 		push = fidfd_push_choose(tx);
 		if (push == FIDFD_PUSH_WAIT)
@@ -411,17 +412,18 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 		hdr->flags |= FIDFD_REC_F_ANSWER;
 	else if (!fidfd_tx_ends_when_copied(tx))
 		hdr->id = FIDFD_ID_COMPLETES;
-	if (eager)
+	if (eager) {
 		hdr->flags |= FIDFD_REC_F_EAGER;
-	else
+	} else {
 		fidfd_tx_describe_transfer(peer, tx, &rts);
+		head = fidfd_header_len(hdr);
+	}
 	if (unlikely(!list_empty(&peer->tx.undelivered)) &&
 	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE))
 		list_move_tail(&tx->undelivered, &peer->tx.undelivered);
 	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
 			    &rts);
-	fidfd_tx_commit(peer, rec, hdr,
-			fidfd_header_len(hdr) + (in_one_frame ? payload : 0),
+	fidfd_tx_commit(peer, rec, hdr, head + (in_one_frame ? payload : 0),
 			eager || push == FIDFD_PUSH_YES ? payload : 0);
 	tx->started = true;
 	if (eager && !in_one_frame)

@@ -6,6 +6,7 @@
 #include <linux/slab.h>
 
 #include "proto/peer.h"
+#include "proto/records.h"
 
 struct fidfd_fault_wait;
 
@@ -53,6 +54,13 @@ static inline void fidfd_xfer_queue_bulk(struct fidfd_xfer *xfer)
 {
 	xfer->in_bulk = true;
 	list_move_tail(&xfer->node, &xfer->peer->bulk);
+}
+
+/* The longest chunk that may be copied through frames. */
+static inline u32 fidfd_xfer_copy_max(const struct fidfd_xfer *xfer)
+{
+	return fidfd_conn_has_bulk(&xfer->peer->conn) ? FIDFD_PUSH_MAX :
+							FIDFD_COPY_MAX;
 }
 
 /* Forgets the MRs of paths that have gone. True if it had any. */

@@ -313,12 +313,14 @@ struct fidfd_path_numbers {
  * struct fidfd_rtt - a path's round trip, from module to module
  * @ns: the latest samples, newest first
  * @frame: the number of the frame whose confirmation ends the next
+ * @window: the path's, when a ping last asked for more buffers
  * @since: when that was sent, in ns; 0 if no sample is being taken
  * @valid_until: the jiffy at which another is due; 0 if one is due now
  */
 struct fidfd_rtt {
 	u32 ns[FIDFD_RTT_SAMPLES];
 	u32 frame;
+	u32 window;
 	u64 since;
 	unsigned long valid_until;
 };
@@ -339,6 +341,7 @@ struct fidfd_rtt {
  * @lossless: what is committed now reaches the peer; cleared without the lock
  * @can_bare: it can send bare frames
  * @software: its device is a CPU
+ * @distant: the user's: its round trip takes longer than sending 64 KiB in frames
  * @window: the most buffer credit that it has had since it was last idle
  * @stripe: the user's: unless 0, the path only moves chunks, under this number
  * @rtt: the user's
@@ -373,6 +376,7 @@ struct fidfd_path {
 	bool lossless;
 	bool can_bare;
 	bool software;
+	bool distant;
 	u32 window;
 	u32 stripe;
 	struct fidfd_rtt rtt;

@@ -137,12 +137,13 @@ TEST_F_IF(uses_device(), pages, a_receive_in_a_huge_page_needs_no_registration)
 
 TEST(a_bad_eager_limit_is_refused)
 {
-	static const char *const bad[] = { "0", "16383", "262145", "64k",
+	static const char *const bad[] = { "1", "16383", "262145", "64k",
 					   "-1" };
 	struct fid_domain *domain;
 	struct fid_fabric *fabric;
 	struct node node;
 
+	setenv("FI_FIDFD_EAGER_LIMIT", "0", 1);
 	node_init(&node, FI_EP_RDM, FI_MSG);
 	node_open(&node);
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {

@@ -14,6 +14,7 @@
 #define B (&self->b)
 #define DELAY_MS 100
 #define WARM_UP 8
+#define BURST 16
 #define EAGER_LIMIT "FI_FIDFD_EAGER_LIMIT"
 
 /* clang-format off */
@@ -112,6 +113,49 @@ TEST_F(wire, a_rendezvous_crosses_three_times_whatever_its_chunks)
 	EXPECT_EQ(3, CROSSINGS(32 * KiB, 1));
 	EXPECT_EQ(3, CROSSINGS(256 * KiB, 4));
 	EXPECT_EQ(0, node_stat(A, "copied-bytes"));
+}
+
+/* Three round trips are timed, two get buffers, and then those go on doubling. */
+TEST_F(wire, a_first_burst_is_pushed)
+{
+	int64_t start;
+
+	wire("set delay %dms", DELAY_MS);
+	node_pair(B, A);
+	expect_transfer(A, B, SMALL);
+	start = now_ms();
+	for (int i = 0; i < BURST; i++) {
+		post_recv(B, self->in, 64 * KiB, self->in);
+		post_send(A, self->out, 64 * KiB, self->out);
+	}
+	cq_drain(B->rx_cq, BURST);
+	EXPECT_GE(20, crossings_since(start));
+	EXPECT_EQ(0, node_stat(A, "registrations"));
+}
+
+/* Neither side may let each one's registration wait for the one before. */
+TEST_F(wire, reads_of_scattered_pages_overlap)
+{
+	const size_t len = 64 * KiB;
+	char *region = buffer_alloc(BURST * len);
+	int64_t start;
+
+	for (size_t at = 0; at < BURST * len; at += 2 * getpagesize())
+		region[at] = 1;
+	pattern_fill(region, BURST * len, 3);
+	wire("set delay %dms", DELAY_MS);
+	node_pair(B, A);
+	region_open(B, region, BURST * len, REMOTE_ACCESS, KEY);
+	for (int round = 0; round < 4; round++) {
+		start = now_ms();
+		for (int i = 0; i < BURST; i++) {
+			rma_post(A, READ_OP(self->in, len, i * len), NULL);
+			sleep_ms(1);
+		}
+		cq_drain(A->tx_cq, BURST);
+	}
+	EXPECT_GE(12, crossings_since(start));
+	EXPECT_EQ(0, node_stat(B, "registrations"));
 }
 
 TEST_F(wire, with_no_delay_256_kib_moves_without_a_copy)

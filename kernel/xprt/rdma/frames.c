@@ -260,12 +260,12 @@ static bool fidfd_frames_credit_due(const struct fidfd_rdma_path *rp)
 }
 
 /*
- * True if the open frame may stay open for more records. In both cases a
+ * True if the open frame may stay open for more records. In each case a
  * completion is due, and its ->writable() leads to another flush.
  */
 static bool fidfd_frame_may_wait(const struct fidfd_rdma_path *rp)
 {
-	return rp->tx.signalled >= FIDFD_COALESCE_BEHIND ||
+	return rp->tx.signalled >= FIDFD_COALESCE_BEHIND || rp->tx.fenced ||
 	       (rp->transfers >= FIDFD_GATHER &&
 		rp->path.open.corked < FIDFD_GATHER &&
 		rp->path.open.corked_len == rp->path.open.len);
@@ -510,6 +510,8 @@ void fidfd_frames_sent(struct fidfd_rdma_path *rp, u32 wr)
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	if (wr == rp->tx.probe_wr)
 		rp->tx.probing = false;
+	if (wr == rp->tx.fence_wr)
+		rp->tx.fenced = false;
 	if (!fidfd_seq_before(wr, rp->tx.wrs_done))
 		rp->tx.wrs_done = wr + 1;
 

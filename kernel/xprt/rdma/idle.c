@@ -128,7 +128,7 @@ static void fidfd_idle_shrink(struct fidfd_rdma_path *rp)
 		fidfd_rdma_probe(&rp->path);
 	fidfd_buffers_free_unused(rp);
 	rp->path.window = 0;
-	rp->path.rtt.valid_until = 0;
+	rp->path.rtt.window = 0;
 	if (!rp->transfers)
 		rp->window = (struct fidfd_window){};
 }

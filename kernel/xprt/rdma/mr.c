@@ -1,8 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
- * The chunks that an RC path exports or transfers. One that is contiguous for the
- * device moves as it is. Any other gets an MR (register.c), so that each work
- * request has one SGE on any device.
+ * The chunks that an RC path exports or transfers. One that has few contiguous parts
+ * moves as it is. Any other gets an MR (register.c), and takes one work request.
  */
 #include <linux/sched/clock.h>
 #include <linux/slab.h>
@@ -11,13 +10,10 @@
 #include "xprt/rdma/mr.h"
 #include "xprt/rdma/register.h"
 
-/* The most that a chunk posts at once: invalidation, registration and transfer. */
-#define FIDFD_CHUNK_WRS 3
-/*
- * A registration may have to wait for the transfers before it. Behind any, up to
- * that many parts take a work request each instead, if they average this length.
- */
-#define FIDFD_DIRECT_PART SZ_256K
+/* The most that a chunk posts at once. */
+#define FIDFD_CHUNK_WRS 8
+/* With one SGE each, several are worth it only if they average this length. */
+#define FIDFD_DIRECT_PART (FIDFD_MAX_CHUNK / FIDFD_CHUNK_WRS)
 
 static struct fidfd_rdma_mr *to_rdma_mr(struct fidfd_mr *mr)
 {
@@ -33,14 +29,19 @@ static bool fidfd_mr_has_room(const struct fidfd_rdma_path *rp)
 	return used + rp->path.mrs + FIDFD_CHUNK_WRS < FIDFD_PATH_MR_WRS;
 }
 
-/* On iWARP the peer names the buffer of a READ, which so needs a key. */
+/*
+ * A registration may have to wait for the transfers before it, so behind any it is
+ * better to post a few work requests. On iWARP the peer names the buffer of a READ.
+ */
 static bool fidfd_chunk_needs_key(const struct fidfd_rdma_path *rp,
 				  const struct fidfd_chunk *chunk)
 {
-	u32 parts = rp->transfers ? chunk->len / FIDFD_DIRECT_PART : 1;
+	u32 wrs = rp->tx.max_sge > 1 ? FIDFD_CHUNK_WRS :
+				       chunk->len / FIDFD_DIRECT_PART;
 
-	return rp->iwarp || (chunk->flags & FIDFD_PIN_EXPOSED) ||
-	       chunk->nents > clamp_t(u32, parts, 1, FIDFD_CHUNK_WRS);
+	if (rp->iwarp || (chunk->flags & FIDFD_PIN_EXPOSED))
+		return true;
+	return chunk->nents > rp->tx.max_sge * (rp->transfers && wrs ? wrs : 1);
 }
 
 static struct fidfd_rdma_mr *fidfd_mr_without_key(void)
@@ -138,28 +139,33 @@ struct fidfd_mr *fidfd_rdma_mr_export(struct fidfd_path *path,
 	return &rmr->mr;
 }
 
-static void fidfd_mr_post_parts(struct fidfd_rdma_path *rp,
-				const struct fidfd_chunk *chunk, bool read,
-				u64 remote_addr, u32 rkey)
+static noinline_for_stack void
+fidfd_mr_post_parts(struct fidfd_rdma_path *rp, const struct fidfd_chunk *chunk,
+		    bool read, u64 remote_addr, u32 rkey)
 {
-	struct ib_sge sge = {
-		.lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey
-	};
+	u32 lkey = fidfd_rdma_of(rp)->pd.ibpd->local_dma_lkey;
+	struct ib_sge sges[FIDFD_MAX_SGE];
 	struct ib_rdma_wr wr = {
 		.wr.opcode = read ? IB_WR_RDMA_READ : IB_WR_RDMA_WRITE,
-		.wr.sg_list = &sge,
-		.wr.num_sge = 1,
+		.wr.sg_list = sges,
 		.remote_addr = remote_addr,
 		.rkey = rkey,
 	};
 	u32 i;
 
-	for (i = 0; i < chunk->nents; i++, wr.remote_addr += sge.length) {
-		sge.addr = sg_dma_address(&chunk->sg[i]);
-		sge.length = sg_dma_len(&chunk->sg[i]);
+	for (i = 0; i < chunk->nents; i++) {
+		struct scatterlist *sg = &chunk->sg[i];
+
+		sges[wr.wr.num_sge++] = (struct ib_sge){ sg_dma_address(sg),
+							 sg_dma_len(sg), lkey };
+		remote_addr += sg_dma_len(sg);
 		if (i + 1 == chunk->nents)
 			wr.wr.send_flags = IB_SEND_SIGNALED;
+		else if (wr.wr.num_sge < rp->tx.max_sge)
+			continue;
 		fidfd_rdma_post(rp, &wr.wr);
+		wr.wr.num_sge = 0;
+		wr.remote_addr = remote_addr;
 	}
 }
 

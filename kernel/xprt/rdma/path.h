@@ -25,6 +25,7 @@
 #define FIDFD_PATH_MR_WRS 160
 #define FIDFD_SQ_DEPTH (FIDFD_PATH_FRAMES + FIDFD_PATH_MR_WRS + 1)
 
+#define FIDFD_MAX_SGE 16
 #define FIDFD_POLL_BATCH 8
 
 /*
@@ -169,7 +170,10 @@ struct fidfd_frame {
  * @credits: the peer's buffers that we may fill
  * @probe_wr: the number of the last probe's work request
  * @probing: that probe is outstanding
+ * @fence_wr: the number of a registration that later work requests wait for
+ * @fenced: that is outstanding
  * @max_inline: a frame up to this long is copied into its work request
+ * @max_sge: in a work request
  */
 struct fidfd_rdma_tx {
 	struct fidfd_frame *open;
@@ -186,7 +190,10 @@ struct fidfd_rdma_tx {
 	u32 credits;
 	u32 probe_wr;
 	bool probing;
+	u32 fence_wr;
+	bool fenced;
 	u32 max_inline;
+	u32 max_sge;
 };
 
 /* What matters of a receive's struct ib_wc. */

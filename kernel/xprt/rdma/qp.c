@@ -22,7 +22,7 @@ static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp)
 			.recv_cq = rp->cq->ibcq,
 			.cap.max_send_wr = FIDFD_SQ_DEPTH,
 			.cap.max_recv_wr = FIDFD_MAX_BUFFERS,
-			.cap.max_send_sge = 1,
+			.cap.max_send_sge = rp->tx.max_sge,
 			.cap.max_recv_sge = 1,
 			.cap.max_inline_data = sizes[i],
 			.sq_sig_type = IB_SIGNAL_REQ_WR,
@@ -66,6 +66,13 @@ int fidfd_qp_create(struct fidfd_rdma_path *rp)
 	rp->path.local_acks = rp->iwarp;
 	/* A bare frame needs an immediate, which iWARP lacks. */
 	rp->path.can_bare = !rp->iwarp;
+	/*
+	 * On an adapter, more SGEs would double the send queue's size. On rxe they
+	 * cost nothing, and a registration costs a round trip.
+	 */
+	rp->tx.max_sge = rdma->pd.ibdev->ops.driver_id == RDMA_DRIVER_RXE ?
+				 FIDFD_MAX_SGE :
+				 1;
 	rp->path.software = ib_uses_virt_dma(rdma->pd.ibdev);
 
 	mutex_lock(&rdma->setup);

@@ -127,6 +127,17 @@ static bool fidfd_mr_needs_invalidating(const struct fidfd_rdma_mr *rmr)
 	       rmr->ibmr->device->ops.driver_id == RDMA_DRIVER_RXE;
 }
 
+/*
+ * So on rxe, exports that each had a frame of their own would take a round trip each.
+ * On a long link, one among others keeps its frame open until it has run, for more to
+ * join it.
+ */
+static bool fidfd_mr_gathers(const struct fidfd_rdma_path *rp)
+{
+	return rp->path.distant && rp->path.mrs > 1 && !rp->tx.fenced &&
+	       fidfd_rdma_dev(rp)->ops.driver_id == RDMA_DRIVER_RXE;
+}
+
 /**
  * fidfd_mr_register() - register an MR under a new rkey
  * @rp: the path
@@ -142,10 +153,11 @@ static bool fidfd_mr_needs_invalidating(const struct fidfd_rdma_mr *rmr)
 void fidfd_mr_register(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
 		       int access, struct ib_send_wr *then)
 {
+	bool gathers = !then && fidfd_mr_gathers(rp);
+	bool signalled = gathers || (!then && rp->path.stripe);
 	struct ib_reg_wr reg = {
 		.wr.opcode = IB_WR_REG_MR,
-		.wr.send_flags = rp->path.stripe && !then ? IB_SEND_SIGNALED :
-							    0,
+		.wr.send_flags = signalled ? IB_SEND_SIGNALED : 0,
 		.wr.next = then,
 		.mr = rmr->ibmr,
 		.access = access,
@@ -161,6 +173,10 @@ void fidfd_mr_register(struct fidfd_rdma_path *rp, struct fidfd_rdma_mr *rmr,
 	if (then)
 		then->sg_list->lkey = rmr->ibmr->lkey;
 	fidfd_rdma_post(rp, fidfd_mr_needs_invalidating(rmr) ? &inv : &reg.wr);
+	if (gathers) {
+		rp->tx.fenced = true;
+		rp->tx.fence_wr = rp->tx.wrs_posted - 1;
+	}
 	rp->path.xprt->counts->registrations++;
 	rmr->valid = true;
 	rmr->exposed = access & ~IB_ACCESS_LOCAL_WRITE;
