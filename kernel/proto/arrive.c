@@ -110,13 +110,20 @@ static bool fidfd_rx_op_negotiated(const struct fidfd_peer *peer,
 		 hdr->id < FIDFD_MAX_IDS / 2));
 }
 
+/* True if an earlier eager message has its receive, and is yet to complete. */
+static bool fidfd_rx_op_would_overtake(const struct fidfd_peer *peer)
+{
+	return !list_empty(&peer->local) || !list_empty(&peer->rx.order);
+}
+
 /* True if no earlier operation of the peer holds a message up. */
 static bool fidfd_rx_op_is_next(const struct fidfd_peer *peer,
 				const struct fidfd_header *hdr)
 {
-	return list_empty(&peer->rx.fence_queue) &&
-	       list_empty(&peer->rx.order) && fidfd_fence_is_open(peer, hdr) &&
-	       !peer->rx.aborts;
+	if (unlikely(peer->rx.active) && ((hdr->flags & FIDFD_REC_F_ORDERED) ||
+					  fidfd_rx_op_would_overtake(peer)))
+		return false;
+	return list_empty(&peer->rx.fence_queue) && !peer->rx.aborts;
 }
 
 /* True for a whole message that owes no answer and waits for nothing. */
@@ -164,8 +171,10 @@ int fidfd_rx_op_arrive(struct fidfd_peer *peer, struct fidfd_arrival *op)
 	if (likely(!refuse && fidfd_rx_op_is_plain(peer, op))) {
 		if (fidfd_rx_place(peer, op))
 			return 0;
+		/* That reads the ring, which may start earlier messages. */
 		recv = fidfd_rx_take(proto, &op->hdr, &peer->source);
-		if (recv && fidfd_rx_op_deliver(proto, recv, op->payload))
+		if (recv && !fidfd_rx_op_would_overtake(peer) &&
+		    fidfd_rx_op_deliver(proto, recv, op->payload))
 			return 0;
 	} else if (!fidfd_rx_op_negotiated(peer, &op->hdr)) {
 		return -EPROTO;

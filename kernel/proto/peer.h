@@ -56,7 +56,7 @@ struct fidfd_peer_tx {
  * @partial: the one whose eager payload is still arriving
  * @fence_queue: those that wait for earlier ones, to keep an order
  * @active: how many an ordered one has to wait for
- * @order: the receives of eager messages, which complete in turn
+ * @order: the receives of eager messages that wait for a page fault, or behind one
  * @waiting: those that wait for a slot
  * @slots: how many are moving chunks
  * @pulls: unexpected messages whose payload waits for room in the pool

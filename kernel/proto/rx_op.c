@@ -84,8 +84,6 @@ void fidfd_rx_op_start(struct fidfd_rx_op *rxop, struct fidfd_recv *recv)
 		rxop->want = recv ? fidfd_cqe_len(&recv->req.comp.cqe) : 0;
 		if (recv)
 			rxop->buf = recv->buf;
-		if (recv && !recv->req.order && fidfd_rx_op_is_eager(rxop))
-			fidfd_req_line_up(&recv->req, &peer->rx.order);
 	}
 	/*
 	 * An eager message counts too: it may wait for a page fault, and an
@@ -150,6 +148,13 @@ static void fidfd_rx_op_count_rma(struct fidfd_rx_op *rxop)
 		fidfd_cntr_count(cntr, false);
 	if (fidfd_rx_op_writes(&rxop->hdr))
 		fidfd_ubuf_count_write(&rxop->buf);
+}
+
+/* Eager messages take their first steps in order, and so complete in order. */
+static void fidfd_rx_op_line_up(struct fidfd_rx_op *rxop)
+{
+	if (rxop->xfer.local && rxop->recv && !rxop->recv->req.order)
+		fidfd_req_line_up(&rxop->recv->req, &rxop->xfer.peer->rx.order);
 }
 
 /* Reports the result locally, and starts the operations that waited for it. */
@@ -262,8 +267,10 @@ static void fidfd_rx_op_free(struct fidfd_rx_op *rxop)
 	fidfd_credit_release(rxop->xfer.peer, rxop->bytes);
 	list_del(&rxop->all);
 	list_del(&rxop->xfer.node);
-	fidfd_import_end(rxop);
-	kfree(rxop->result);
+	if (unlikely(rxop->chunks.queue || rxop->result)) {
+		kfree(rxop->chunks.queue);
+		kfree(rxop->result);
+	}
 	kmem_cache_free(fidfd_rx_op_cache, rxop);
 	cond_resched();
 }
@@ -311,6 +318,8 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 		return rxop->rts.len ? fidfd_rx_op_send_cts(rxop, 0) : 0;
 	case FIDFD_RX_OP_RUNNING:
 		ret = fidfd_rx_op_move(rxop);
+		if (ret || unlikely(!list_empty(&xfer->peer->rx.order)))
+			fidfd_rx_op_line_up(rxop);
 		if (ret)
 			return ret == -EINPROGRESS ?
 				       fidfd_rx_op_answer_early(rxop) :

@@ -51,6 +51,10 @@ static void measure_pingpong(struct node *node, void (*prepare)(void *),
 		link_receive(&node->link, 1);
 	measure_both(node, &loop);
 	buffer_verify(&node->link.rx);
+	/* The server's last send is counted only once it has completed. */
+	while (!node->client && node->in_flight)
+		if (!node_reap(node))
+			usleep(SETTLE_US);
 }
 
 /* A connection is idle once it has confirmed its last message. */
