@@ -27,7 +27,7 @@ static_assert(FIDFD_LARGE_MSG_SIZE == FIDFD_MAX_MSG_SIZE);
 
 COMMAND(fidfd_plain, 8);
 COMMAND(fidfd_query, 120);
-COMMAND(fidfd_device_find, 112);
+COMMAND(fidfd_device_find, 120);
 COMMAND(fidfd_domain_create, 48);
 COMMAND(fidfd_domain_stats, 64);
 COMMAND(fidfd_wait, 32);
@@ -47,8 +47,8 @@ COMMAND(fidfd_ep_create, 112);
 COMMAND(fidfd_pep_create, 24);
 COMMAND(fidfd_ep_bind, 16);
 COMMAND(fidfd_ep_name, 32);
-COMMAND(fidfd_pep_listen, 8);
-COMMAND(fidfd_cm, 80);
+COMMAND(fidfd_pep_listen, 16);
+COMMAND(fidfd_cm, 96);
 COMMAND(fidfd_ep_opt, 16);
 COMMAND(fidfd_post, 16);
 COMMAND(fidfd_cancel, 16);
@@ -84,6 +84,7 @@ SIZE(fidfd_rdm_private_data, 32);
 SIZE(fidfd_resume_private_data, 32);
 SIZE(fidfd_wire_ticket, 32);
 SIZE(fidfd_acceptance, 88);
+SIZE(fidfd_verbs_private_data, 56);
 
 AT(fidfd_cqe, flags, 8);
 AT(fidfd_cqe, error, 12);

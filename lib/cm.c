@@ -91,7 +91,7 @@ static int cm_getname(fid_t fid, void *buf, size_t *len)
 
 	if (ep->type == FIDFD_EP_TX_CONTEXT || ep->type == FIDFD_EP_RX_CONTEXT)
 		ep = to_ep(ep->view.obj.parent);
-	if (ep->type == FIDFD_EP_MSG)
+	if (fidfd_ep_is_connected(ep))
 		ret = fidfd_ep_autobind(ep);
 	return ret ?: fidfd_name_get(ep->view.fd, FIDFD_EP_GETNAME, buf, len);
 }
@@ -116,13 +116,13 @@ static int cm_getpeer(struct fid_ep *fid, void *buf, size_t *len)
 int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,
 		  const void *data, size_t len)
 {
-	if (len > sizeof(cmd->data) || (len && !data))
+	if (len > FIDFD_MAX_VERBS_CM_DATA || (len && !data))
 		return -FI_EINVAL;
 
 	cmd->size = sizeof(*cmd);
 	cmd->len = len;
 	if (len)
-		memcpy(cmd->data, data, len);
+		memcpy(cmd->verbs_data, data, len);
 	return fidfd_call(fd, request, cmd);
 }
 
@@ -131,7 +131,7 @@ static int cm_prepare(struct fidfd_ep *ep)
 {
 	int ret;
 
-	if (ep->type != FIDFD_EP_MSG)
+	if (!fidfd_ep_is_connected(ep))
 		return -FI_ENOSYS;
 	if (!ep->has_eq) {
 		if (!ep->domain->eq)
@@ -207,7 +207,10 @@ static int cm_connect(struct fid_ep *fid, const void *addr, const void *data,
 	if (addr ? fidfd_addr_import(&cmd.addr, addr, SIZE_MAX) :
 		   !cmd.addr.port)
 		return -FI_EINVAL;
-	ret = fidfd_domain_this_node(ep->domain, &cmd.addr);
+	if (ep->type == FIDFD_EP_VERBS && fidfd_addr_is_placeholder(&cmd.addr))
+		ret = fidfd_domain_own_addr(ep->domain, &cmd.addr);
+	else
+		ret = fidfd_domain_this_node(ep->domain, &cmd.addr);
 	if (!ret && source_matters(ep, &cmd.addr))
 		ret = fidfd_ep_autobind(ep);
 	return ret ?: cm_start(ep, FIDFD_EP_CONNECT, &cmd, data, len);

@@ -6,6 +6,7 @@
  */
 #include "domain.h"
 #include "endpoint.h"
+#include "info.h"
 #include "queue.h"
 
 /**
@@ -264,6 +265,26 @@ static int domain_set_failover(const struct fidfd_domain *domain,
 	return 0;
 }
 
+static void domain_set_mr_mode(struct fidfd_domain *domain,
+			       const struct fi_info *info)
+{
+	const struct fidfd_params *params = &domain->fabric->params;
+	bool verbs = info->ep_attr &&
+		     fidfd_protocol_is_verbs(info->ep_attr->protocol);
+	int mode = info->domain_attr->mr_mode;
+
+	domain->mr_mode = mode == COMPAT_MR_BASIC ? FIDFD_PINNED_MODES : mode;
+	domain->pins = fidfd_mr_mode_can_pin(mode) &&
+		       (verbs || params->hardware_rma ||
+			fidfd_mr_mode_asks_to_pin(mode));
+	domain->must_pin = domain->pins && verbs;
+	if (params->hardware_rma && !domain->pins &&
+	    info->caps & FIDFD_REMOTE_CAPS)
+		fidfd_warn(
+			FI_LOG_DOMAIN,
+			"FI_FIDFD_RMA=hardware is ignored: the program does not accept FI_MR_ALLOCATED, FI_MR_PROV_KEY and FI_MR_VIRT_ADDR\n");
+}
+
 static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 {
 	const struct fidfd_params *params = &domain->fabric->params;
@@ -280,9 +301,9 @@ static int domain_init(struct fidfd_domain *domain, const struct fi_info *info)
 	domain->family = fidfd_format_family(info->addr_format);
 	if (domain->family < 0)
 		return -FI_EINVAL;
-	domain->mr_mode = attr->mr_mode;
-	if (attr->mr_mode == COMPAT_MR_BASIC)
-		domain->mr_mode = FI_MR_VIRT_ADDR | FI_MR_PROV_KEY;
+	domain_set_mr_mode(domain, info);
+	if (domain->pins)
+		cmd.flags |= FIDFD_DOMAIN_PINS_REGIONS;
 	domain->av_type = attr->av_type ?: FI_AV_MAP;
 	domain->tclass = attr->tclass;
 

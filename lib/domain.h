@@ -15,6 +15,8 @@ struct fidfd_domain {
 	struct fidfd_addr addr; /* its info's source, or a wildcard */
 	int family; /* of inserted addresses; AF_UNSPEC for either */
 	int mr_mode;
+	bool pins; /* it pins the regions that it can */
+	bool must_pin; /* its peers speak the verbs protocol, and know no others */
 	enum fi_av_type av_type;
 	uint32_t tclass;
 	struct fidfd_auth_key auth_key;

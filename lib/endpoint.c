@@ -141,6 +141,7 @@ int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 			return -FI_ENOAV;
 		break;
 	case FIDFD_EP_MSG:
+	case FIDFD_EP_VERBS:
 		break;
 	case FIDFD_EP_TX_CONTEXT:
 		needed &= FI_TRANSMIT;
@@ -165,7 +166,8 @@ void fidfd_ep_map_ring(struct fidfd_ep *ep)
 {
 	if (ep->ring || ep->has_shared_rx || !(ep->caps & FI_RECV))
 		return;
-	if (ep->type == FIDFD_EP_SCALABLE || ep->type == FIDFD_EP_TX_CONTEXT)
+	if (ep->type == FIDFD_EP_SCALABLE || ep->type == FIDFD_EP_TX_CONTEXT ||
+	    ep->type == FIDFD_EP_VERBS)
 		return;
 	/*
 	 * FI_FIDFD_STRICT_SIZE needs the ioctl, since the ring accepts receives
@@ -385,7 +387,8 @@ static ssize_t fixed_option(const struct fidfd_ep *ep, int name)
 {
 	switch (name) {
 	case FI_OPT_CM_DATA_SIZE:
-		return FIDFD_MAX_CM_DATA;
+		return ep->type == FIDFD_EP_VERBS ? FIDFD_MAX_VERBS_CM_DATA :
+						    FIDFD_MAX_CM_DATA;
 	case COMPAT_OPT_MAX_MSG_SIZE:
 	case COMPAT_OPT_MAX_TAGGED_SIZE:
 	case COMPAT_OPT_MAX_RMA_SIZE:

@@ -59,6 +59,11 @@ static inline struct fidfd_ep *to_ep(void *fid)
 	return to_view(fid)->base;
 }
 
+static inline bool fidfd_ep_is_connected(const struct fidfd_ep *ep)
+{
+	return ep->type == FIDFD_EP_MSG || ep->type == FIDFD_EP_VERBS;
+}
+
 int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context);
 int fidfd_scalable_open(struct fid_domain *domain, struct fi_info *info,
@@ -95,6 +100,8 @@ int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		   struct fid_pep **fid, void *context);
 int fidfd_pep_describe_request(const struct fidfd_event *event,
 			       struct fi_info **info);
+enum fidfd_ep_type fidfd_pep_handle_type(struct fid *handle,
+					 enum fidfd_ep_type otherwise);
 int fidfd_pep_create_ep(struct fid *handle, struct fidfd_object *ep,
 			int domain_fd, struct fidfd_ep_create *cmd);
 

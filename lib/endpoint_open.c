@@ -136,9 +136,14 @@ static int apply_info(struct fidfd_ep *ep, const struct fi_info *info)
 	struct fidfd_info max;
 
 	if (!fidfd_info_init(&max, info->ep_attr->type, &domain->fabric->query,
-			     &domain->device, &hints) ||
+			     &domain->fabric->params, &domain->device, &hints))
+		return -FI_EINVAL;
+	/* A verbs peer's request gets what its protocol has, whatever the info. */
+	if (!(ep->type == FIDFD_EP_VERBS && info->handle) &&
 	    !fidfd_info_meets(&max, &hints))
 		return -FI_EINVAL;
+	if (ep->type == FIDFD_EP_VERBS)
+		max.ep.max_msg_size = domain->device.out_verbs_msg_size;
 
 	ep->info_caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
 	ep->caps = fidfd_caps_narrow(ep->info_caps, hints.tx_attr->caps,
@@ -230,7 +235,7 @@ static int ep_init(struct fidfd_ep *ep, const struct fi_info *info)
 		return ret;
 
 	/* A connected endpoint gets its name from its handle or its route. */
-	if (ep->type == FIDFD_EP_MSG)
+	if (fidfd_ep_is_connected(ep))
 		return create(ep, &cmd, info->handle) ?: set_bounds(ep);
 
 	ret = create(ep, &cmd, NULL) ?: set_bounds(ep) ?: fidfd_ep_autobind(ep);
@@ -266,13 +271,20 @@ static int ep_open(struct fid_domain *domain, const struct fi_info *info,
 int fidfd_ep_open(struct fid_domain *domain, struct fi_info *info,
 		  struct fid_ep **fid, void *context)
 {
+	const struct fidfd_params *params = &to_domain(domain)->fabric->params;
+	enum fidfd_ep_type type;
+
 	if (!info || !info->ep_attr)
 		return -FI_EINVAL;
 	if (info->ep_attr->type == FI_EP_RDM)
 		return ep_open(domain, info, FIDFD_EP_RDM, fid, context);
 	if (info->ep_attr->type == FI_EP_DGRAM)
 		return ep_open(domain, info, FIDFD_EP_DGRAM, fid, context);
-	return ep_open(domain, info, FIDFD_EP_MSG, fid, context);
+	type = fidfd_wants_verbs(params, info->ep_attr) ? FIDFD_EP_VERBS :
+							  FIDFD_EP_MSG;
+	if (info->handle)
+		type = fidfd_pep_handle_type(info->handle, type);
+	return ep_open(domain, info, type, fid, context);
 }
 
 /**

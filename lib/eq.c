@@ -20,7 +20,7 @@ struct fidfd_eq {
 	 */
 	pthread_mutex_t lock;
 	union {
-		uint8_t bytes[FIDFD_MAX_CM_DATA];
+		uint8_t bytes[FIDFD_MAX_VERBS_CM_DATA];
 		struct fi_fidfd_hw_error hw;
 	} err_data;
 };
@@ -87,7 +87,8 @@ static ssize_t copy_cm_entry(const struct fidfd_event *event, void *buf,
 	struct fi_eq_cm_entry entry = { .fid = fidfd_pointer(event->source) };
 	size_t data_len = MIN(event->len, len - sizeof(entry));
 
-	if (event->type == FIDFD_EVENT_CONNREQ) {
+	if (event->type == FIDFD_EVENT_CONNREQ ||
+	    event->type == FIDFD_EVENT_VERBS_CONNREQ) {
 		int ret = fidfd_pep_describe_request(event, &entry.info);
 
 		if (ret)
@@ -122,6 +123,7 @@ static ssize_t copy_event(const struct fidfd_event *event, uint32_t *type,
 		[FIDFD_EVENT_SHUTDOWN] = FI_SHUTDOWN,
 		[FIDFD_EVENT_AV_COMPLETE] = FI_AV_COMPLETE,
 		[FIDFD_EVENT_MR_COMPLETE] = FI_MR_COMPLETE,
+		[FIDFD_EVENT_VERBS_CONNREQ] = FI_CONNREQ,
 	};
 
 	if (len < least_size(event))

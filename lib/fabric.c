@@ -66,6 +66,7 @@ int fidfd_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fid,
 
 	fabric->obj.fd = fd;
 	fabric->obj.fabric.ops = &fabric_ops;
-	fidfd_params_read(&fabric->params, &fabric->query);
-	return fidfd_object_finish(&fabric->obj, 0, fid);
+	return fidfd_object_finish(
+		&fabric->obj,
+		fidfd_params_read(&fabric->params, &fabric->query), fid);
 }

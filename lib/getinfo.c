@@ -20,7 +20,7 @@ struct search {
 	uint64_t flags;
 	struct fi_info hints; /* with every attribute struct */
 	struct fidfd_query query;
-	struct fidfd_params params; /* only local, one_node and rails */
+	struct fidfd_params params; /* only those that discovery needs */
 	bool type_fits[ARRAY_SIZE(types)];
 	struct fidfd_ifaddr *ifaddrs;
 	int ifaddr_count;
@@ -155,7 +155,9 @@ static int fill_addrs(const struct search *s, struct fi_info *info,
 		return ret;
 
 	/* As fidfd_domain_this_node() does. */
-	if (!s->params.local && fidfd_addr_is_placeholder(&dest))
+	if ((!s->params.local ||
+	     fidfd_protocol_is_verbs(info->ep_attr->protocol)) &&
+	    fidfd_addr_is_placeholder(&dest))
 		fidfd_addr_set_host(&dest, &ifaddr->addr);
 	else if (fidfd_addr_is_any(&dest))
 		fidfd_addr_set_loopback(&dest);
@@ -202,10 +204,16 @@ static int add_types(struct search *s, const struct addr_pair *pair,
 	for (size_t i = 0; i < ARRAY_SIZE(types) && !ret; i++) {
 		if (!s->type_fits[i])
 			continue;
-		if (!fidfd_info_init(&max, types[i], &s->query, &ifaddr->device,
-				     &s->hints))
-			fidfd_explain("%s has no datagrams\n",
-				      ifaddr->device.out_name);
+		if (!fidfd_info_init(&max, types[i], &s->query, &s->params,
+				     &ifaddr->device, &s->hints))
+			fidfd_explain("%s has no %s\n", ifaddr->device.out_name,
+				      types[i] == FI_EP_DGRAM ?
+					      "datagrams" :
+					      "verbs protocol");
+		else if (fidfd_protocol_is_verbs(max.ep.protocol) &&
+			 fidfd_addr_is_loopback(&pair->src))
+			fidfd_explain(
+				"the verbs protocol has no loopback source\n");
 		else if (fidfd_info_meets(&max, &s->hints))
 			ret = add_entry(s, &max, pair, ifaddr, nic);
 	}
@@ -438,8 +446,8 @@ static bool hints_can_fit(struct search *s)
 		return false;
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(types); i++) {
-		if (!fidfd_info_init(&max, types[i], &s->query, NULL,
-				     &s->hints))
+		if (!fidfd_info_init(&max, types[i], &s->query, &s->params,
+				     NULL, &s->hints))
 			continue;
 		exists |= types[i] == wanted;
 		s->type_fits[i] = fidfd_info_meets(&max, &s->hints);
@@ -524,8 +532,7 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	fd = fidfd_module_open(&s.query);
 	if (fd < 0)
 		return -FI_ENODATA;
-	fidfd_params_read_early(&s.params, &s.query);
-	if (hints_can_fit(&s))
+	if (!fidfd_params_read_early(&s.params, &s.query) && hints_can_fit(&s))
 		ret = search_node(&s, fd);
 	close(fd);
 

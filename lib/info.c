@@ -23,8 +23,17 @@
 #define DGRAM_FLAGS            \
 	(FIDFD_DEFAULT_FLAGS & \
 	 ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE))
+#define VERBS_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE)
+/* Anything may overtake a read, except for another. */
+#define VERBS_ORDER                                                      \
+	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_RAS | FI_ORDER_WAW |     \
+	 FI_ORDER_WAS | FI_ORDER_SAW | FI_ORDER_SAS | FI_ORDER_RMA_RAR | \
+	 FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAW)
 /* Secondary capabilities that cost nothing, and so are always reported. */
 #define FREE_CAPS (DOMAIN_CAPS | FI_MULTI_RECV | FI_TRIGGER | FI_FENCE)
+
+/* Stands for the attributes that hints leave out. */
+static struct fidfd_info none;
 
 /* One hint, and the most that it may ask for. */
 struct rule {
@@ -119,7 +128,6 @@ uint64_t fidfd_caps_narrow(uint64_t caps, uint64_t tx_caps, uint64_t rx_caps)
  */
 struct fi_info fidfd_hints_complete(const struct fi_info *hints)
 {
-	static struct fidfd_info none;
 	static struct fi_fabric_attr no_fabric;
 	struct fi_info all = hints ? *hints : (struct fi_info){};
 
@@ -137,6 +145,7 @@ static void init_common(struct fidfd_info *max, enum fi_ep_type type,
 	*max = (struct fidfd_info){
 		.caps = FI_MSG | FIDFD_MSG_MODIFIERS | FI_MULTI_RECV |
 			FI_TRIGGER | FI_LOCAL_COMM | FI_REMOTE_COMM,
+		.op_flags = FIDFD_DEFAULT_FLAGS,
 		.tx.inject_size = query->out_max_inject,
 		.tx.size = query->out_max_depth,
 		.tx.iov_limit = FIDFD_MAX_IOV,
@@ -218,9 +227,60 @@ static void init_dgram(struct fidfd_info *max, size_t mtu,
 		max->ep.mem_tag_format = ANY_TAG_FORMAT;
 		mtu -= MIN(mtu, FIDFD_TAG_PREFIX);
 	}
+	max->op_flags = DGRAM_FLAGS;
 	max->ep.max_msg_size = mtu;
 	max->tx.inject_size = MIN(max->tx.inject_size, mtu);
 	max->domain.cq_data_size = sizeof(uint32_t);
+}
+
+/* A program that gives no attributes accepts any mode. */
+static bool accepts_any_mode(const struct fi_info *hints)
+{
+	return hints->domain_attr == &none.domain;
+}
+
+/* @asked: something other than the mr_mode asks for pinned regions. */
+static void init_pinned(struct fidfd_info *max, const struct fi_info *hints,
+			bool asked)
+{
+	int wanted = hints->domain_attr->mr_mode;
+	int bit = fidfd_mr_mode_asks_to_pin(wanted) ? FI_FIDFD_MR_HARDWARE : 0;
+
+	if (!asked && !bit)
+		return;
+	if (accepts_any_mode(hints) || fidfd_mr_mode_can_pin(wanted))
+		max->domain.mr_mode = FIDFD_PINNED_MODES | bit;
+}
+
+static void init_verbs(struct fidfd_info *max,
+		       const struct fidfd_device_find *device,
+		       const struct fi_info *hints)
+{
+	bool iwarp = device ? device->out_flags & FIDFD_DEVICE_IWARP :
+			      hints->ep_attr->protocol == FI_PROTO_IWARP;
+
+	max->caps = FI_MSG | FIDFD_MSG_MODIFIERS | FI_RMA | FI_READ | FI_WRITE |
+		    FI_LOCAL_COMM | FI_REMOTE_COMM;
+	if (max->domain.mr_mode)
+		max->caps |= FIDFD_REMOTE_CAPS;
+	/* On iWARP, an operation is complete once TCP has its bytes. */
+	max->op_flags = VERBS_FLAGS | (iwarp ? 0 : FI_TRANSMIT_COMPLETE);
+	max->tx.msg_order = VERBS_ORDER;
+	max->tx.comp_order = COMPAT_ORDER_STRICT;
+	max->tx.rma_iov_limit = 1;
+	/* And nothing waits for a receive that the device does not have yet. */
+	if (iwarp && device)
+		max->rx.size = device->out_verbs_depth;
+	max->ep.protocol = iwarp ? FI_PROTO_IWARP : FI_PROTO_RDMA_CM_IB_RC;
+	max->ep.protocol_version = 1;
+	max->ep.max_msg_size = device ? device->out_verbs_msg_size : UINT32_MAX;
+	max->ep.max_order_raw_size = max->ep.max_msg_size;
+	max->ep.max_order_waw_size = max->ep.max_msg_size;
+	max->domain.mr_key_size = sizeof(uint32_t);
+	max->domain.mr_iov_limit = 1;
+	max->domain.cq_data_size = iwarp ? 0 : sizeof(uint32_t);
+	max->domain.max_ep_srx_ctx *= !iwarp;
+	max->domain.max_err_data = FIDFD_MAX_VERBS_CM_DATA;
 }
 
 /**
@@ -228,6 +288,7 @@ static void init_dgram(struct fidfd_info *max, size_t mtu,
  * @max: filled in
  * @type: the endpoint type
  * @query: the module's limits
+ * @params: the variables
  * @device: the device, or NULL for the best that there could be
  * @hints: from fidfd_hints_complete()
  *
@@ -236,12 +297,22 @@ static void init_dgram(struct fidfd_info *max, size_t mtu,
  */
 bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 		     const struct fidfd_query *query,
+		     const struct fidfd_params *params,
 		     const struct fidfd_device_find *device,
 		     const struct fi_info *hints)
 {
 	uint32_t features = query->out_features;
+	bool verbs = type == FI_EP_MSG &&
+		     fidfd_wants_verbs(params, hints->ep_attr);
 
 	init_common(max, type, query);
+	if (features & FIDFD_FEAT_PINNED)
+		init_pinned(max, hints, verbs || params->hardware_rma);
+	if (verbs) {
+		init_verbs(max, device, hints);
+		return features & FIDFD_FEAT_VERBS &&
+		       (!device || device->out_verbs_msg_size);
+	}
 	if (type == FI_EP_DGRAM) {
 		init_dgram(max, device ? device->out_mtu : FIDFD_LARGEST_MTU,
 			   hints);
@@ -325,6 +396,19 @@ static size_t own_contexts(size_t count)
 	return count == FI_SHARED_CONTEXT ? 0 : count;
 }
 
+/* In the verbs protocol, a peer's write with CQ data uses up a receive. */
+static bool needs_rx_cq_data(const struct fidfd_info *max, uint64_t caps)
+{
+	return fidfd_protocol_is_verbs(max->ep.protocol) &&
+	       max->domain.cq_data_size && caps & FI_REMOTE_WRITE;
+}
+
+static bool accepts_rx_cq_data(const struct fi_info *hints)
+{
+	return accepts_any_mode(hints) ||
+	       (hints->mode | hints->rx_attr->mode) & FI_RX_CQ_DATA;
+}
+
 /**
  * fidfd_info_meets() - check hints, except for their addresses and names
  * @max: from fidfd_info_init()
@@ -340,17 +424,23 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 	const struct fi_rx_attr *rx = hints->rx_attr;
 	const struct fi_ep_attr *ep = hints->ep_attr;
 	uint64_t caps = fidfd_caps_named(hints), order = max->tx.msg_order;
-	uint64_t flags = max->ep.type == FI_EP_DGRAM ? DGRAM_FLAGS :
-						       FIDFD_DEFAULT_FLAGS;
+	uint64_t flags = max->op_flags;
 	/* Only untagged messages on one connection complete in posting order. */
 	bool ordered = max->ep.type == FI_EP_MSG &&
 		       (caps_granted(max, hints) & FIDFD_TRANSFER_CAPS) ==
 			       FI_MSG;
-	uint64_t comp_order = ordered ? COMPAT_ORDER_STRICT : 0;
+	uint64_t comp_order = ordered ? COMPAT_ORDER_STRICT :
+					max->tx.comp_order;
 	int mr_mode = hints->domain_attr->mr_mode;
 	/* clang-format off */
 	const struct rule rules[] = {
 		BITS("caps", caps, max->caps, FI_TYPE_CAPS),
+		REFUSE(fidfd_caps_with_modifiers(caps) & ~max->caps & FIDFD_REMOTE_CAPS ||
+		       (fidfd_mr_mode_asks_to_pin(mr_mode) && !max->domain.mr_mode),
+		       "pinned regions need FI_MR_ALLOCATED, FI_MR_PROV_KEY and FI_MR_VIRT_ADDR"),
+		REFUSE(hints->domain_attr->cq_data_size && !accepts_rx_cq_data(hints) &&
+		       needs_rx_cq_data(max, caps_granted(max, hints)),
+		       "CQ data with RMA needs the mode FI_RX_CQ_DATA in the verbs protocol"),
 		LIMIT(tx, inject_size),
 		LIMIT(tx, size),
 		LIMIT(tx, iov_limit),
@@ -363,8 +453,10 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		BITS("op_flags", rx->op_flags, flags, FI_TYPE_OP_FLAGS),
 		BITS("msg_order", rx->msg_order, order, FI_TYPE_MSG_ORDER),
 		BITS("comp_order", rx->comp_order, comp_order, FI_TYPE_MSG_ORDER),
-		REFUSE(ep->protocol && ep->protocol != PROTOCOL,
-		       "fidfd speaks only its own protocol"),
+		REFUSE(ep->protocol && ep->protocol != max->ep.protocol,
+		       "fidfd speaks only its own protocol or, for MSG endpoints, that of verbs on the device"),
+		REFUSE(ep->rx_ctx_cnt == FI_SHARED_CONTEXT && !max->domain.max_ep_srx_ctx,
+		       "the verbs protocol has no shared receive context on iWARP"),
 		AT_MOST("ep_attr.protocol_version", ep->protocol_version,
 			max->ep.protocol_version),
 		AT_MOST("ep_attr.tx_ctx_cnt", own_contexts(ep->tx_ctx_cnt),
@@ -414,7 +506,8 @@ static uint64_t order_granted(const struct fidfd_info *max,
 {
 	uint64_t order = hints->tx_attr->msg_order | hints->rx_attr->msg_order;
 
-	if (!order && !hints->caps)
+	if ((!order && !hints->caps) ||
+	    fidfd_protocol_is_verbs(max->ep.protocol))
 		return max->tx.msg_order;
 	return order | (max->tx.msg_order & FI_ORDER_SAS);
 }
@@ -429,7 +522,7 @@ static void fill_contexts(const struct fidfd_info *max,
 	tx->caps = context_caps(info->caps, hints->tx_attr->caps) & TX_CAPS;
 	tx->op_flags = hints->tx_attr->op_flags;
 	tx->msg_order = order_granted(max, hints);
-	tx->comp_order = hints->tx_attr->comp_order;
+	tx->comp_order |= hints->tx_attr->comp_order;
 	tx->size = hints->tx_attr->size ?: DEFAULT_DEPTH;
 	tx->tclass = hints->tx_attr->tclass;
 
@@ -437,8 +530,8 @@ static void fill_contexts(const struct fidfd_info *max,
 	rx->caps = context_caps(info->caps, hints->rx_attr->caps) & RX_CAPS;
 	rx->op_flags = hints->rx_attr->op_flags;
 	rx->msg_order = tx->msg_order;
-	rx->comp_order = hints->rx_attr->comp_order;
-	rx->size = hints->rx_attr->size ?: DEFAULT_DEPTH;
+	rx->comp_order = hints->rx_attr->comp_order | max->tx.comp_order;
+	rx->size = hints->rx_attr->size ?: MIN(DEFAULT_DEPTH, max->rx.size);
 }
 
 static int dup_key(uint8_t **key, const uint8_t *from, size_t size)
@@ -463,11 +556,13 @@ static int fill_ep(const struct fidfd_info *max, const struct fi_ep_attr *hints,
 	return dup_key(&ep->auth_key, hints->auth_key, hints->auth_key_size);
 }
 
-static int mr_mode_granted(uint32_t version, int wanted)
+static int mr_mode_granted(uint32_t version, int wanted, int pinned)
 {
 	if (wanted == COMPAT_MR_BASIC || wanted == COMPAT_MR_SCALABLE)
 		return wanted;
-	return version < FI_VERSION(1, 5) ? COMPAT_MR_SCALABLE : 0;
+	if (version < FI_VERSION(1, 5))
+		return pinned ? COMPAT_MR_BASIC : COMPAT_MR_SCALABLE;
+	return pinned;
 }
 
 static int fill_domain(const struct fidfd_info *max, uint32_t version,
@@ -485,12 +580,19 @@ static int fill_domain(const struct fidfd_info *max, uint32_t version,
 	 * 0.
 	 */
 	domain->av_type = hints->av_type ?: FI_AV_MAP;
-	domain->mr_mode = mr_mode_granted(version, hints->mr_mode);
+	domain->mr_mode =
+		mr_mode_granted(version, hints->mr_mode, max->domain.mr_mode);
 	domain->caps = max->caps & DOMAIN_CAPS;
 	domain->tclass = hints->tclass;
 	domain->auth_key_size = hints->auth_key_size;
 	return dup_key(&domain->auth_key, hints->auth_key,
 		       hints->auth_key_size);
+}
+
+static void require_rx_cq_data(struct fi_info *info)
+{
+	info->mode |= FI_RX_CQ_DATA;
+	info->rx_attr->mode |= FI_RX_CQ_DATA;
 }
 
 /**
@@ -506,10 +608,51 @@ static int fill_domain(const struct fidfd_info *max, uint32_t version,
 int fidfd_info_fill(const struct fidfd_info *max, uint32_t version,
 		    const struct fi_info *hints, struct fi_info *info)
 {
+	int ret;
+
 	info->caps = caps_granted(max, hints);
 	info->handle = hints->handle;
 	fill_contexts(max, hints, info);
-	return fill_ep(max, hints->ep_attr, info->ep_attr) ?:
-		       fill_domain(max, version, hints->domain_attr,
-				   info->domain_attr);
+	ret = fill_ep(max, hints->ep_attr, info->ep_attr) ?:
+		      fill_domain(max, version, hints->domain_attr,
+				  info->domain_attr);
+	if (!needs_rx_cq_data(max, info->caps))
+		return ret;
+	if (accepts_rx_cq_data(hints))
+		require_rx_cq_data(info);
+	else
+		info->domain_attr->cq_data_size = 0;
+	return ret;
+}
+
+/**
+ * fidfd_info_narrow() - turn a listener's info into that of a verbs peer's request
+ * @max: from fidfd_info_init(), for the verbs protocol
+ * @info: a copy of the info
+ *
+ * Context: Takes no lock.
+ */
+void fidfd_info_narrow(const struct fidfd_info *max, struct fi_info *info)
+{
+	struct fi_tx_attr *tx = info->tx_attr;
+	struct fi_rx_attr *rx = info->rx_attr;
+	struct fi_ep_attr *ep = info->ep_attr;
+
+	info->caps &= max->caps;
+	tx->caps &= max->caps;
+	rx->caps &= max->caps;
+	tx->msg_order = max->tx.msg_order;
+	rx->msg_order = max->tx.msg_order;
+	tx->rma_iov_limit = max->tx.rma_iov_limit;
+	rx->size = MIN(rx->size, max->rx.size);
+	ep->protocol = max->ep.protocol;
+	ep->protocol_version = max->ep.protocol_version;
+	ep->max_msg_size = max->ep.max_msg_size;
+	ep->max_order_raw_size = max->ep.max_order_raw_size;
+	ep->max_order_war_size = max->ep.max_order_war_size;
+	ep->max_order_waw_size = max->ep.max_order_waw_size;
+	ep->mem_tag_format = 0;
+	info->domain_attr->cq_data_size = max->domain.cq_data_size;
+	if (needs_rx_cq_data(max, info->caps))
+		require_rx_cq_data(info);
 }

@@ -29,6 +29,9 @@ static inline bool fidfd_caps_name_operations(uint64_t caps)
 	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 #define FIDFD_SEND_ORDER (FI_ORDER_SAR | FI_ORDER_SAW)
 
+/* What a program must accept for its regions to be pinned. */
+#define FIDFD_PINNED_MODES (FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR)
+
 /* Flags that may stand in op_flags. */
 #define FIDFD_DEFAULT_FLAGS                                                \
 	(FI_COMPLETION | FI_INJECT | FI_FENCE | FI_INJECT_COMPLETE |       \
@@ -38,6 +41,7 @@ static inline bool fidfd_caps_name_operations(uint64_t caps)
 /* The most that one type of endpoint can do: an fi_info before any hint. */
 struct fidfd_info {
 	uint64_t caps;
+	uint64_t op_flags;
 	struct fi_tx_attr tx;
 	struct fi_rx_attr rx;
 	struct fi_ep_attr ep;
@@ -48,12 +52,41 @@ struct fi_info fidfd_hints_complete(const struct fi_info *hints);
 uint64_t fidfd_caps_named(const struct fi_info *hints);
 bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 		     const struct fidfd_query *query,
+		     const struct fidfd_params *params,
 		     const struct fidfd_device_find *device,
 		     const struct fi_info *hints);
 bool fidfd_info_meets(const struct fidfd_info *max,
 		      const struct fi_info *hints);
 int fidfd_info_fill(const struct fidfd_info *max, uint32_t version,
 		    const struct fi_info *hints, struct fi_info *info);
+
+void fidfd_info_narrow(const struct fidfd_info *max, struct fi_info *info);
+
+static inline bool fidfd_protocol_is_verbs(uint32_t protocol)
+{
+	return protocol == FI_PROTO_RDMA_CM_IB_RC || protocol == FI_PROTO_IWARP;
+}
+
+/* True if a MSG endpoint with this hint is to speak the verbs protocol. */
+static inline bool fidfd_wants_verbs(const struct fidfd_params *params,
+				     const struct fi_ep_attr *hint)
+{
+	return hint->protocol ? fidfd_protocol_is_verbs(hint->protocol) :
+				params->protocol == FIDFD_PROTOCOL_VERBS;
+}
+
+/* A program that accepts every mode sets every bit, and so asks for nothing. */
+static inline bool fidfd_mr_mode_asks_to_pin(int mr_mode)
+{
+	return mr_mode & FI_FIDFD_MR_HARDWARE &&
+	       !(mr_mode & FI_FIDFD_MR_HARDWARE >> 1);
+}
+
+static inline bool fidfd_mr_mode_can_pin(int mr_mode)
+{
+	return mr_mode == COMPAT_MR_BASIC ||
+	       (mr_mode & FIDFD_PINNED_MODES) == FIDFD_PINNED_MODES;
+}
 
 /* For an entry that reaches only this node. Its contexts never claim the bit. */
 static inline void fidfd_info_drop_remote(struct fi_info *info)

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Memory regions. Local buffers need no registration, so the module is told
- * only of regions with remote access.
+ * only of regions with remote access. A domain that pins them gets their keys from
+ * the device.
  */
 #include <sys/random.h>
 
@@ -12,10 +13,13 @@
 /* Some programs pass their capabilities as the access, so allow those too. */
 #define VALID_ACCESS (FIDFD_MODIFIERS | FIDFD_TRANSFER_CAPS)
 
+#define CANNOT_PIN 1
+
 struct fidfd_mr {
 	struct fidfd_object obj;
 	uint64_t base;
 	bool remote;
+	bool pinned;
 };
 
 static struct fidfd_mr *to_mr(void *fid)
@@ -32,11 +36,18 @@ static int mr_call(struct fidfd_object *obj, unsigned long request, int cntr_fd)
 static int mr_bind(struct fidfd_object *obj, struct fidfd_object *cntr,
 		   uint64_t flags)
 {
-	if (cntr->fid.fclass != FI_CLASS_CNTR || !to_mr(obj)->remote)
+	int ret;
+
+	if (cntr->fid.fclass != FI_CLASS_CNTR || !to_mr(obj)->remote ||
+	    to_domain(obj->parent)->must_pin)
 		return -FI_EINVAL;
 	if (flags != FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
-	return mr_call(obj, FIDFD_MR_BIND, cntr->fd);
+	ret = mr_call(obj, FIDFD_MR_BIND, cntr->fd);
+	/* The device has let go of it. */
+	if (!ret && to_mr(obj)->pinned)
+		obj->mr.key |= FIDFD_KEY_NO_READ | FIDFD_KEY_NO_WRITE;
+	return ret;
 }
 
 static int mr_get_raw(struct fidfd_mr *mr, struct fi_mr_raw_attr *attr)
@@ -57,9 +68,11 @@ static int mr_control(struct fidfd_object *obj, int command, void *arg)
 	case FI_GET_RAW_MR:
 		return mr_get_raw(to_mr(obj), arg);
 	case FI_ENABLE:
-	case FI_REFRESH:
-		/* A region is enabled at once, and follows the mappings. */
+		/* A region is enabled at once. */
 		return 0;
+	case FI_REFRESH:
+		/* It follows the mappings, unless it is pinned. */
+		return to_mr(obj)->pinned ? -FI_ENOSYS : 0;
 	default:
 		return -FI_ENOSYS;
 	}
@@ -76,7 +89,8 @@ static const struct fidfd_class mr_class = {
 	.retire = mr_retire,
 };
 
-static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr)
+static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr,
+		      unsigned long request)
 {
 	struct fidfd_mr_create cmd = {
 		.size = sizeof(cmd),
@@ -94,29 +108,83 @@ static int mr_publish(struct fidfd_mr *mr, const struct fi_mr_attr *attr)
 		return -FI_EKEYREJECTED;
 
 	fidfd_iov_import(cmd.iov, attr->mr_iov, attr->iov_count);
-	ret = fidfd_ioctl(mr->obj.parent->fd, FIDFD_MR_CREATE, &cmd);
+	ret = fidfd_ioctl(mr->obj.parent->fd, request, &cmd);
 	if (ret < 0)
 		return ret == -EEXIST ? -FI_ENOKEY : fidfd_errno(ret);
+	mr->obj.mr.key = cmd.key;
 	mr->remote = true;
 	return 0;
 }
 
-/* All 64 bits are random, so a peer cannot guess one key from another. */
-static int mr_pick_key(struct fidfd_mr *mr)
+/* It is random, so a peer cannot guess one key from another. */
+static int mr_pick_key(struct fidfd_mr *mr, const struct fidfd_domain *domain)
 {
 	uint64_t *key = &mr->obj.mr.key;
 
 	*key = FI_KEY_NOTAVAIL;
-	while (*key == FI_KEY_NOTAVAIL)
+	while (*key == FI_KEY_NOTAVAIL ||
+	       (domain->pins && *key < FIDFD_KEY_UNPINNED))
 		if (getrandom(key, sizeof(*key), 0) < 0 && errno != EINTR)
 			return fidfd_errno(-errno);
 	return 0;
 }
 
-static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
-		   const struct fi_mr_attr *attr)
+/* Returns 0, CANNOT_PIN or a negative libfabric errno. */
+static int mr_pin(struct fidfd_mr *mr, const struct fi_mr_attr *attr,
+		  uint64_t flags)
+{
+	int ret;
+
+	if (attr->iov_count != 1 || flags & FI_RMA_EVENT)
+		return CANNOT_PIN;
+	mr->obj.mr.key = 0;
+	ret = mr_publish(mr, attr, FIDFD_MR_PIN);
+	mr->pinned = !ret;
+	return ret == fidfd_errno(-ENOBUFS) ? CANNOT_PIN : ret;
+}
+
+/* A verbs peer can use only a pinned region, and only 32 bits of its key. */
+static int mr_create_for_verbs(struct fidfd_mr *mr,
+			       const struct fi_mr_attr *attr, uint64_t flags)
+{
+	int ret = 0;
+
+	if (attr->iov_count > 1 || flags)
+		return -FI_EINVAL;
+	mr->obj.mr.key = 0;
+	if (attr->access & FIDFD_REMOTE_CAPS && attr->iov_count &&
+	    attr->mr_iov->iov_len)
+		ret = mr_pin(mr, attr, 0);
+	mr->obj.mr.key &= UINT32_MAX;
+	if (ret != CANNOT_PIN)
+		return ret;
+	fidfd_warn(
+		FI_LOG_MR,
+		"cannot pin %zu bytes for a verbs peer: check \"ulimit -l\", and that all are mapped\n",
+		attr->mr_iov->iov_len);
+	return -FI_ENOMEM;
+}
+
+static int mr_create(struct fidfd_mr *mr, struct fidfd_domain *domain,
+		     const struct fi_mr_attr *attr, uint64_t flags)
 {
 	bool provider_key = domain->mr_mode & FI_MR_PROV_KEY;
+	bool remote = attr->access & FIDFD_REMOTE_CAPS;
+	int ret = domain->pins && remote ? mr_pin(mr, attr, flags) : CANNOT_PIN;
+
+	if (ret != CANNOT_PIN)
+		return ret;
+	do {
+		ret = provider_key ? mr_pick_key(mr, domain) : 0;
+		if (!ret && remote)
+			ret = mr_publish(mr, attr, FIDFD_MR_CREATE);
+	} while (provider_key && ret == -FI_ENOKEY);
+	return ret;
+}
+
+static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
+		   const struct fi_mr_attr *attr, uint64_t flags)
+{
 	int ret;
 
 	mr->obj.mr.mem_desc = mr;
@@ -124,11 +192,8 @@ static int mr_init(struct fidfd_mr *mr, struct fidfd_domain *domain,
 	if (domain->mr_mode & FI_MR_VIRT_ADDR && attr->iov_count)
 		mr->base = (uintptr_t)attr->mr_iov[0].iov_base;
 
-	do {
-		ret = provider_key ? mr_pick_key(mr) : 0;
-		if (!ret && attr->access & FIDFD_REMOTE_CAPS)
-			ret = mr_publish(mr, attr);
-	} while (provider_key && ret == -FI_ENOKEY);
+	ret = domain->must_pin ? mr_create_for_verbs(mr, attr, flags) :
+				 mr_create(mr, domain, attr, flags);
 	if (ret || !domain->async_mr)
 		return ret;
 
@@ -173,8 +238,8 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 	if (!mr)
 		return -FI_ENOMEM;
 
-	return fidfd_object_finish(&mr->obj,
-				   mr_init(mr, to_domain(domain), attr), fid);
+	return fidfd_object_finish(
+		&mr->obj, mr_init(mr, to_domain(domain), attr, flags), fid);
 }
 
 static int mr_regv(struct fid *domain, const struct iovec *iov, size_t count,

@@ -19,6 +19,7 @@ struct handle {
 	struct fid *fid;
 	struct fidfd_pep *pep;
 	uint64_t request; /* 0 for the passive endpoint itself */
+	enum fidfd_ep_type type; /* of the endpoint that can accept the request */
 	struct fid request_fid;
 };
 
@@ -27,6 +28,7 @@ struct fidfd_pep {
 	struct fi_info *info;
 	struct handle handle;
 	int backlog;
+	uint32_t protocols; /* enum fidfd_listen_flags */
 	bool named;
 	bool listening;
 };
@@ -115,9 +117,11 @@ static struct fi_ops request_ops = {
 };
 
 /* A request that was peeked at has its handle already. */
-static struct fid *request_handle(struct fidfd_pep *pep, uint64_t request)
+static struct fid *request_handle(struct fidfd_pep *pep,
+				  const struct fidfd_event *event)
 {
 	struct handle *handle = TAILQ_FIRST(&handles);
+	uint64_t request = event->value;
 
 	while (handle && (handle->pep != pep || handle->request != request))
 		handle = TAILQ_NEXT(handle, link);
@@ -131,6 +135,9 @@ static struct fid *request_handle(struct fidfd_pep *pep, uint64_t request)
 		.fid = &handle->request_fid,
 		.pep = pep,
 		.request = request,
+		.type = event->type == FIDFD_EVENT_VERBS_CONNREQ ?
+				FIDFD_EP_VERBS :
+				FIDFD_EP_MSG,
 		.request_fid.fclass = FI_CLASS_CONNREQ,
 		.request_fid.ops = &request_ops,
 	};
@@ -194,6 +201,22 @@ static int info_set_device(struct fi_info *info, int fabric_fd, uint32_t index)
 	return domain->name && info->nic ? 0 : -FI_ENOMEM;
 }
 
+/* The request may have come to another device than the info's, with other limits. */
+static int info_set_verbs(struct fi_info *info,
+			  const struct fidfd_fabric *fabric)
+{
+	struct fidfd_device_find device;
+	struct fidfd_info max;
+
+	info->ep_attr->protocol = FI_PROTO_RDMA_CM_IB_RC;
+	if (info_device(info, fabric->obj.fd, &device) ||
+	    !fidfd_info_init(&max, FI_EP_MSG, &fabric->query, &fabric->params,
+			     &device, info))
+		return -FI_ENODEV;
+	fidfd_info_narrow(&max, info);
+	return 0;
+}
+
 static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 			    const struct fidfd_event *event)
 {
@@ -207,10 +230,12 @@ static int info_set_request(struct fi_info *info, struct fidfd_pep *pep,
 				     &info->dest_addrlen);
 	if (!ret)
 		ret = info_set_device(info, pep->obj.parent->fd, event->device);
+	if (!ret && event->type == FIDFD_EVENT_VERBS_CONNREQ)
+		ret = info_set_verbs(info, fidfd_object_fabric(&pep->obj));
 	if (ret)
 		return ret;
 
-	info->handle = request_handle(pep, event->value);
+	info->handle = request_handle(pep, event);
 	return info->handle ? 0 : -FI_ENOMEM;
 }
 
@@ -245,6 +270,27 @@ int fidfd_pep_describe_request(const struct fidfd_event *event,
 	}
 	pthread_mutex_unlock(&handles_lock);
 	return ret;
+}
+
+/**
+ * fidfd_pep_handle_type() - find the type of endpoint that can accept a request
+ * @fid: fi_info.handle
+ * @otherwise: the type for a handle that is no request
+ *
+ * Context: Takes handles_lock.
+ * Return: FIDFD_EP_MSG or FIDFD_EP_VERBS.
+ */
+enum fidfd_ep_type fidfd_pep_handle_type(struct fid *fid,
+					 enum fidfd_ep_type otherwise)
+{
+	enum fidfd_ep_type type;
+	struct handle *handle;
+
+	pthread_mutex_lock(&handles_lock);
+	handle = handle_find(fid);
+	type = handle && handle->request ? handle->type : otherwise;
+	pthread_mutex_unlock(&handles_lock);
+	return type;
 }
 
 /**
@@ -319,7 +365,7 @@ static int pep_listen(struct fid_pep *fid)
 	if (ret)
 		return ret;
 	ret = fidfd_cmd(pep->obj.fd, FIDFD_PEP_LISTEN, fidfd_pep_listen,
-			.backlog = pep->backlog);
+			.backlog = pep->backlog, .flags = pep->protocols);
 	pep->listening |= !ret;
 	return ret;
 }
@@ -332,15 +378,40 @@ static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
 
 static int pep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 {
-	if (level != FI_OPT_ENDPOINT || name != FI_OPT_CM_DATA_SIZE)
+	uint32_t protocols = to_pep(fid)->protocols;
+
+	if (level != FI_OPT_ENDPOINT)
 		return -FI_ENOPROTOOPT;
-	return fidfd_opt_copy_out(FIDFD_MAX_CM_DATA, buf, len);
+	if (name == FI_OPT_FIDFD_VERBS_PEERS)
+		return fidfd_opt_copy_out(!!protocols, buf, len);
+	if (name != FI_OPT_CM_DATA_SIZE)
+		return -FI_ENOPROTOOPT;
+	return fidfd_opt_copy_out(protocols & FIDFD_LISTEN_NO_NATIVE ?
+					  FIDFD_MAX_VERBS_CM_DATA :
+					  FIDFD_MAX_CM_DATA,
+				  buf, len);
 }
 
 static int pep_setopt(fid_t fid, int level, int name, const void *buf,
 		      size_t len)
 {
-	return -FI_ENOPROTOOPT;
+	struct fidfd_pep *pep = to_pep(fid);
+	size_t value;
+
+	if (level != FI_OPT_ENDPOINT || name != FI_OPT_FIDFD_VERBS_PEERS ||
+	    !(fidfd_object_fabric(&pep->obj)->query.out_features &
+	      FIDFD_FEAT_VERBS))
+		return -FI_ENOPROTOOPT;
+	if (!buf || len != sizeof(value))
+		return -FI_EINVAL;
+	memcpy(&value, buf, sizeof(value));
+	if (pep->protocols & FIDFD_LISTEN_NO_NATIVE)
+		return value == 1 ? 0 : -FI_EINVAL;
+	if (value > 1)
+		return -FI_EINVAL;
+
+	pep->protocols = value ? FIDFD_LISTEN_VERBS : 0;
+	return pep->listening ? pep_listen(&pep->obj.pep) : 0;
 }
 
 static int pep_bind(struct fidfd_object *obj, struct fidfd_object *eq,
@@ -408,11 +479,14 @@ static struct fi_ops_cm pep_cm_ops = {
 	.join = FIDFD_NOSYS,
 };
 
-static uint32_t transport_flags(struct fidfd_fabric *fabric,
+static uint32_t transport_flags(struct fidfd_pep *pep,
 				const struct fi_info *info)
 {
+	struct fidfd_fabric *fabric = fidfd_object_fabric(&pep->obj);
 	struct fidfd_device_find device;
 
+	if (pep->protocols & FIDFD_LISTEN_NO_NATIVE)
+		return 0;
 	if (!info_device(info, fabric->obj.fd, &device) &&
 	    fidfd_device_is_none(&device))
 		return FIDFD_PEP_LOCAL | FIDFD_PEP_NO_DEVICE;
@@ -426,7 +500,7 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 				 info->domain_attr->tclass);
 	struct fidfd_pep_create cmd = {
 		.size = sizeof(cmd),
-		.flags = transport_flags(fabric, info) |
+		.flags = transport_flags(pep, info) |
 			 (tos < 0 ? 0 : FIDFD_EP_TOS),
 		.context = (uintptr_t)pep,
 		.tos = MAX(tos, 0),
@@ -464,15 +538,16 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 		   struct fid_pep **fid, void *context)
 {
-	const struct fidfd_query *query =
-		&fidfd_object_fabric(to_object(fabric))->query;
+	const struct fidfd_fabric *parent =
+		fidfd_object_fabric(to_object(fabric));
 	struct fi_info hints = fidfd_hints_complete(info);
 	struct fidfd_info max;
 	struct fidfd_pep *pep;
 	int ret;
 
 	if (!info || !info->domain_attr ||
-	    !fidfd_info_init(&max, FI_EP_MSG, query, NULL, &hints) ||
+	    !fidfd_info_init(&max, FI_EP_MSG, &parent->query, &parent->params,
+			     NULL, &hints) ||
 	    !fidfd_info_meets(&max, &hints))
 		return -FI_EINVAL;
 
@@ -483,6 +558,10 @@ int fidfd_pep_open(struct fid_fabric *fabric, struct fi_info *info,
 
 	pep->obj.pep.ops = &pep_ops;
 	pep->obj.pep.cm = &pep_cm_ops;
+	if (fidfd_protocol_is_verbs(max.ep.protocol))
+		pep->protocols = FIDFD_LISTEN_VERBS | FIDFD_LISTEN_NO_NATIVE;
+	else if (parent->params.protocol == FIDFD_PROTOCOL_BOTH)
+		pep->protocols = FIDFD_LISTEN_VERBS;
 	ret = pep_init(pep, info);
 	if (ret)
 		return fidfd_object_finish(&pep->obj, ret, fid);

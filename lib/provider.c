@@ -82,7 +82,7 @@ int fidfd_module_open(struct fidfd_query *query)
 
 /*
  * The FI_FIDFD_* variables that libfabric parses. The bounds come first, and
- * the three that discovery needs last.
+ * the five that discovery needs last.
  */
 static const struct {
 	const char *name;
@@ -123,6 +123,12 @@ static const struct {
 	{ "eager_limit",
 	  "Longest message or write that a device carries without a rendezvous, from 16384 to 262144 bytes (default: chosen from the round trip)",
 	  FI_PARAM_STRING, FIELD(eager_limit) },
+	{ "rma",
+	  "hardware: pin and register regions, so that the adapter serves reads and writes (default: software)",
+	  FI_PARAM_STRING, FIELD(rma_name) },
+	{ "protocol",
+	  "Of MSG endpoints. verbs: that of the verbs provider; both: our own, but listeners take verbs peers too (default: fidfd)",
+	  FI_PARAM_STRING, FIELD(protocol_name) },
 	{ "rails",
 	  "Devices to which connections move when a link fails: dev1,dev2 or all (default: the module's)",
 	  FI_PARAM_STRING, FIELD(rails) },
@@ -134,7 +140,7 @@ static const struct {
 	  FI_PARAM_BOOL, FIELD(one_node) },
 };
 
-#define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 3)
+#define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 5)
 
 static void read_variables(struct fidfd_params *params, size_t first,
 			   size_t end)
@@ -176,19 +182,61 @@ static void read_auth_key(struct fidfd_auth_key *key)
 	}
 }
 
+/* Returns the index of a variable's @text among @names, the first being the default. */
+static int read_choice(const char *variable, const char *text,
+		       const char *const *names)
+{
+	if (!text || !*text)
+		return 0;
+	for (int i = 0; names[i]; i++)
+		if (!strcasecmp(text, names[i]))
+			return i;
+	fidfd_warn(FI_LOG_CORE,
+		   "FI_FIDFD_%s has an unknown value: see \"fi_info -e\"\n",
+		   variable);
+	return -FI_EINVAL;
+}
+
+static int read_choices(struct fidfd_params *params,
+			const struct fidfd_query *query)
+{
+	static const char *const rmas[] = { "software", "hardware", NULL };
+	static const char *const protocols[] = { "fidfd", "verbs", "both",
+						 NULL };
+	int rma = read_choice("RMA", params->rma_name, rmas);
+	int protocol =
+		read_choice("PROTOCOL", params->protocol_name, protocols);
+
+	if (rma < 0 || protocol < 0)
+		return -FI_EINVAL;
+	if ((rma && !(query->out_features & FIDFD_FEAT_PINNED)) ||
+	    (protocol && !(query->out_features & FIDFD_FEAT_VERBS))) {
+		fidfd_warn(
+			FI_LOG_CORE,
+			"the module is too old for FI_FIDFD_RMA and FI_FIDFD_PROTOCOL\n");
+		return -FI_ENOSYS;
+	}
+	params->hardware_rma = rma;
+	params->protocol = protocol;
+	return 0;
+}
+
 /**
  * fidfd_params_read_early() - read the variables that discovery needs
- * @params: local, one_node and rails are filled in
+ * @params: local, one_node, rails, hardware_rma and protocol are filled in
  * @query: the module's features, which may rule the first two out
  *
  * Context: Takes no lock.
+ * Return: 0, or a negative libfabric errno with the reason in the log.
  */
-void fidfd_params_read_early(struct fidfd_params *params,
-			     const struct fidfd_query *query)
+int fidfd_params_read_early(struct fidfd_params *params,
+			    const struct fidfd_query *query)
 {
 	params->local = true;
 	params->one_node = false;
 	params->rails = NULL;
+	params->rma_name = NULL;
+	params->protocol_name = NULL;
 	read_variables(params, FIRST_FOR_DISCOVERY, ARRAY_SIZE(variables));
 
 	if (!(query->out_features & FIDFD_FEAT_LOCAL))
@@ -199,6 +247,7 @@ void fidfd_params_read_early(struct fidfd_params *params,
 			   "\n");
 		params->one_node = false;
 	}
+	return read_choices(params, query);
 }
 
 /**
@@ -207,22 +256,23 @@ void fidfd_params_read_early(struct fidfd_params *params,
  * @query: the module's features
  *
  * Context: Takes no lock.
+ * Return: as fidfd_params_read_early().
  */
-void fidfd_params_read(struct fidfd_params *params,
-		       const struct fidfd_query *query)
+int fidfd_params_read(struct fidfd_params *params,
+		      const struct fidfd_query *query)
 {
 	*params = (struct fidfd_params){
 		.cache_entries = DEFAULT_CACHE_ENTRIES,
 		.tos = -1,
 	};
 	read_variables(params, 0, FIRST_FOR_DISCOVERY);
-	fidfd_params_read_early(params, query);
 	read_auth_key(&params->auth_key);
 
 	if (params->tos > UINT8_MAX) {
 		fidfd_warn(FI_LOG_CORE, "FI_FIDFD_TOS is above 255: ignored\n");
 		params->tos = -1;
 	}
+	return fidfd_params_read_early(params, query);
 }
 
 /*

@@ -66,6 +66,13 @@ struct fidfd_bound {
 /* A prov_errno: this plus an enum fidfd_denial is an EACCES with its reason. */
 #define FIDFD_PROV_DENIED 4096
 
+/* What MSG endpoints speak. */
+enum fidfd_protocol {
+	FIDFD_PROTOCOL_NATIVE,
+	FIDFD_PROTOCOL_VERBS,
+	FIDFD_PROTOCOL_BOTH, /* native, but listeners take verbs peers too */
+};
+
 /* The FI_FIDFD_* variables. */
 struct fidfd_params {
 	size_t max_channels; /* 0 leaves the module's default */
@@ -79,6 +86,10 @@ struct fidfd_params {
 	char *peer_timeout; /* text, since libfabric would read "1m" as 1 */
 	char *eager_limit; /* likewise */
 	char *rails; /* NULL leaves the site's default */
+	char *rma_name;
+	char *protocol_name;
+	bool hardware_rma; /* from @rma_name */
+	enum fidfd_protocol protocol; /* from @protocol_name */
 	struct fidfd_bound bounds[FIDFD_BOUNDS];
 	struct fidfd_auth_key auth_key; /* where the program sets none */
 };
@@ -89,10 +100,10 @@ extern struct fi_provider fidfd_provider;
 extern unsigned int fidfd_fork_generation;
 #pragma GCC visibility pop
 
-void fidfd_params_read_early(struct fidfd_params *params,
-			     const struct fidfd_query *query);
-void fidfd_params_read(struct fidfd_params *params,
-		       const struct fidfd_query *query);
+int fidfd_params_read_early(struct fidfd_params *params,
+			    const struct fidfd_query *query);
+int fidfd_params_read(struct fidfd_params *params,
+		      const struct fidfd_query *query);
 ssize_t fidfd_nosys(void);
 int fidfd_module_open(struct fidfd_query *query);
 

@@ -9,7 +9,7 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 		    const struct fi_msg_rma *msg, uint32_t flags,
 		    const struct fi_deferred_work *work)
 {
-	struct fidfd_op_extra extra = { .remote_count = msg->rma_iov_count };
+	struct fidfd_op_extra extra;
 	struct fidfd_iov iov[FIDFD_MAX_IOV];
 	struct fidfd_op op = {
 		.opcode = opcode,
@@ -25,6 +25,9 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 	    msg->rma_iov_count > FIDFD_MAX_IOV)
 		return -FI_EINVAL;
 
+	/* The module looks at no range beyond the counts. */
+	memset(&extra, 0, offsetof(struct fidfd_op_extra, remote));
+	extra.remote_count = msg->rma_iov_count;
 	fidfd_iov_import(iov, msg->msg_iov, msg->iov_count);
 	fidfd_op_set_iov(&op, iov, msg->iov_count);
 	for (size_t i = 0; i < msg->rma_iov_count; i++)

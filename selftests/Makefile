@@ -67,6 +67,7 @@ matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 # transport leaves them out, unless T has their very names.
 DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
 DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming outage stranger)
+DEVICE_SUITES += $(addprefix fabric/,pinned verbs*)
 DEVICE_SUITES += $(addprefix robust/,datagram failover frame_fuzz hardware rules wire)
 DEVICE_SUITES += stress/cuts stress/link stress/quarantine fabric/firmware*
 LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
@@ -79,14 +80,15 @@ picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
 QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),fabric/poller,robust/kunit) \
 	$(if $(WHOLE),$(NO_DEVICE_ONLY)),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
-SUITES = $(foreach p,$(PICKS) $(CHECKED_PICKS) $(NO_DEVICE_PICKS) $(DEBUG_PICKS) \
-	$(DEBUG_LOCAL_PICKS),$(firstword $(subst :, ,$p)))
+SUITES = $(foreach p,$(PICKS) $(CHECKED_PICKS) $(PINNED_PICKS) $(NO_DEVICE_PICKS) \
+	$(DEBUG_PICKS) $(DEBUG_PINNED_PICKS) $(DEBUG_LOCAL_PICKS),$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
 SUITE_NEEDS = $(filter $(TEST_PROGRAMS),$(SUITES:%=$(O)/selftests/%_test)) \
 	$(if $(filter-out uapi/% rig/% robust/% stress/%,$(SUITES)),lib) \
-	$(if $(SCRIPTS),tools $(MPI_PROGRAMS) $(UAPI_BINDING))
+	$(if $(SCRIPTS),tools $(MPI_PROGRAMS) $(UAPI_BINDING)) \
+	$(if $(filter cluster/verbs,$(SUITES)),$(O)/selftests/fabric/verbs_peer_test)
 
 # Guests
 
@@ -131,9 +133,11 @@ module-checked: kernel-$(firstword $(KERNELS))
 
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
-DATA_PATH += robust/hardware
+DATA_PATH += fabric/pinned fabric/verbs fabric/verbs_peer robust/hardware
 # What needs the knobs of the checked module, and runs on rxe and on siw.
 CHECKED := stress/cuts
+# What those two guests then run on pinned regions.
+PINNED_SUITES := fabric/rma fabric/order stress/cuts
 # What runs with no device. Two guests take these in turn, so neighbours should be
 # about equally long. A whole "test" runs the first ones nowhere else.
 NO_DEVICE_ONLY := mpi/one_node ops/no_device
@@ -144,7 +148,9 @@ NO_DEVICE += $(addprefix fabric/,trigger multi_recv shared_context rdm dgram buf
 NO_DEVICE += robust/ioctl_fuzz robust/isolation
 DEVICE_RUNS = CHECKED_MODULE=$(CHECKED_DIR)/fidfd.ko \
 	DEVICE_PICKS="$(call picks,$(or $(T),$(DATA_PATH)))" \
-	CHECKED_PICKS="$(CHECKED_PICKS)" NO_DEVICE_PICKS="$(NO_DEVICE_PICKS)"
+	CHECKED_PICKS="$(CHECKED_PICKS)" PINNED_PICKS="$(PINNED_PICKS)" \
+	NO_DEVICE_PICKS="$(NO_DEVICE_PICKS)"
+PINNED_PICKS = $(if $(CHECKED_PICKS),$(call picks,$(PINNED_SUITES)))
 WHOLE = $(if $(T)$(K)$(DEV)$(LOCAL)$(MODULE),,1)
 
 test-devices: PICKS = $(call picks,$(or $(T),$(DATA_PATH)))
@@ -164,11 +170,17 @@ CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz
 CORE += robust/kunit stress/cuts
-# They then take these, on the local transport.
+CORE += fabric/pinned fabric/verbs
+# They then take these on pinned regions,
+PINNED_CORE := stress/node stress/cuts
+# and these on the local transport.
 LOCAL_CORE := fabric/rma fabric/model
 LOCAL_CORE += robust/ioctl_fuzz stress/kill:either_side_is_killed
-DEBUG_LOCAL_PICKS = $(if $(DEBUG_PICKS),$(if $(T)$(LEFT_OUT),,$(call picks,$(LOCAL_CORE))))
-DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_LOCAL_PICKS="$(DEBUG_LOCAL_PICKS)" \
+after_core = $(if $(DEBUG_PICKS),$(if $(T)$(LEFT_OUT),,$(call picks,$1)))
+DEBUG_PINNED_PICKS = $(call after_core,$(PINNED_CORE))
+DEBUG_LOCAL_PICKS = $(call after_core,$(LOCAL_CORE))
+DEBUG_RUNS = DEBUG_PICKS="$(DEBUG_PICKS)" DEBUG_PINNED_PICKS="$(DEBUG_PINNED_PICKS)" \
+	DEBUG_LOCAL_PICKS="$(DEBUG_LOCAL_PICKS)" \
 	DEBUG_SIZES="kills=20 removals=2 stride=23 rounds=1 cuts=150"
 
 test-core: PICKS =

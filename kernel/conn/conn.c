@@ -161,15 +161,6 @@ struct fidfd_conn *fidfd_conn_get(struct fidfd_conns *conns,
 	return conn;
 }
 
-static void fidfd_conn_note_failure(struct fidfd_conn *conn, int err)
-{
-	struct fidfd_conns *conns = conn->conns;
-
-	conns->failure.peer = conn->addr;
-	conns->failure.error = err;
-	conns->failure.when = jiffies;
-}
-
 /**
  * fidfd_conn_own() - count a new path, and have its upcalls go to a connection
  * @conn: the connection
@@ -221,7 +212,8 @@ int fidfd_conn_connect(struct fidfd_conn *conn,
 
 	xprt = fidfd_xprts_choose(conn->conns->xprts, self, &conn->addr);
 	if (IS_ERR(xprt)) {
-		fidfd_conn_note_failure(conn, PTR_ERR(xprt));
+		fidfd_conns_note_failure(conn->conns, &conn->addr,
+					 PTR_ERR(xprt));
 		return PTR_ERR(xprt);
 	}
 	fidfd_failover_offer(conn, xprt, pdata, NULL);
@@ -456,7 +448,7 @@ void fidfd_conn_end(struct fidfd_conn *conn, struct fidfd_ending *end)
 		end->cause = end->error;
 	if (end->cause) {
 		conns->blame = (struct fidfd_blame){ end->cause, end->hw };
-		fidfd_conn_note_failure(conn, end->cause);
+		fidfd_conns_note_failure(conns, &conn->addr, end->cause);
 	}
 	if (end->established && !conn->close_received)
 		conns->ops->identified(conn);

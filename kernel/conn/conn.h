@@ -346,6 +346,15 @@ static inline void fidfd_conns_schedule(struct fidfd_conns *conns)
 	fidfd_progress_schedule(conns->progress, &conns->work);
 }
 
+static inline void fidfd_conns_note_failure(struct fidfd_conns *conns,
+					    const struct fidfd_addr *peer,
+					    int err)
+{
+	conns->failure.peer = *peer;
+	conns->failure.error = err;
+	conns->failure.when = jiffies;
+}
+
 /* The newest connection: a connected endpoint's only one, while it is ready. */
 static inline struct fidfd_conn *fidfd_conns_last(struct fidfd_conns *conns)
 {

@@ -30,6 +30,9 @@
 
 #define FIDFD_MAX_FAILBACK_TICKS 8
 
+/* The features that need FIDFD_WIRE_REPLAY. */
+#define FIDFD_WITH_REPLAY (FIDFD_WIRE_BULK | FIDFD_WIRE_DIRECT)
+
 static unsigned long fidfd_failover_tick_length(const struct fidfd_conn *conn)
 {
 	return fidfd_tick(fidfd_conns_domain(conn->conns));
@@ -263,8 +266,8 @@ void fidfd_failover_offer(struct fidfd_conn *conn, struct fidfd_xprt *xprt,
 	replay->ticket.progress = conn->conns->progress;
 	replay->ticket.work = &replay->work;
 	conn->replay = replay;
-	conn->features |= FIDFD_WIRE_REPLAY | FIDFD_WIRE_BULK;
-	pdata->features |= cpu_to_le16(FIDFD_WIRE_REPLAY | FIDFD_WIRE_BULK);
+	conn->features |= FIDFD_WIRE_REPLAY | FIDFD_WITH_REPLAY;
+	pdata->features |= cpu_to_le16(FIDFD_WIRE_REPLAY | FIDFD_WITH_REPLAY);
 	if (request)
 		fidfd_ticket_issue(&replay->ticket, request);
 	else
@@ -341,7 +344,7 @@ void fidfd_failover_free(struct fidfd_conn *conn)
 
 	if (!replay)
 		return;
-	conn->features &= ~FIDFD_WIRE_BULK;
+	conn->features &= ~FIDFD_WITH_REPLAY;
 	fidfd_failover_forbid(conn);
 	timer_delete_sync(&replay->timer);
 	fidfd_progress_cancel(conn->conns->progress, &replay->work);
@@ -423,6 +426,10 @@ static bool fidfd_outage_is_hopeless(struct fidfd_conn *conn,
 	bool stalled = (moving && moving == outage->moving) ||
 		       (path->numbers.sent && !path->numbers.confirmed);
 
+	/* A program's bad keys say nothing about the way. */
+	if ((path->grants || path->xprt->grants) && !moving &&
+	    fidfd_hw_is_bad_key(outage->hw))
+		stalled = false;
 	outage->moving = moving;
 	if (!stalled || (path->error != -ETIMEDOUT && path->error != -EIO)) {
 		outage->stalls = 0;
@@ -470,6 +477,7 @@ bool fidfd_failover_suspend(struct fidfd_conn *conn, struct fidfd_hw_error hw)
 	outage->ticks = path->silent_ticks;
 	outage->rounds = 0;
 	outage->refused = false;
+	outage->write_refused = path->write_refused;
 	/* A peer that has disconnected may be gone, which is worth knowing now. */
 	outage->doubted = path->error == -ECONNRESET;
 	replay->failback.leaving = 0;
@@ -523,6 +531,10 @@ int fidfd_failover_up(struct fidfd_conn *conn, struct fidfd_path *path)
 	if (path->stripe)
 		return 0;
 	replay->pairs.last = fidfd_path_describe(path);
+	/* Moving back from another rail would leave direct writes in doubt. */
+	if (!fidfd_addr_same_ip(&path->local, &replay->pairs.first.local) ||
+	    !fidfd_addr_same_ip(&path->peer, &replay->pairs.first.peer))
+		path->grants = 0;
 	path->replay = true;
 	path->held = true;
 	conn->path = path;

@@ -19,6 +19,12 @@ struct fidfd_kept {
 	u8 records[] __aligned(FIDFD_RECORD_ALIGN);
 };
 
+static inline bool fidfd_kept_has(const struct fidfd_kept *kept,
+				  const void *rec)
+{
+	return (const u8 *)rec < kept->records + kept->len;
+}
+
 /**
  * struct fidfd_outage - the latest loss of a connection's path
  * @state: what the connection returns to
@@ -30,6 +36,7 @@ struct fidfd_kept {
  * @idle: at some time in it, nothing was outstanding
  * @doubted: try one round even if nothing is, to learn whether the peer has gone
  * @refused: in one round already, nothing listened at any address of the peer
+ * @write_refused: as the path had it
  * @moving: what the user's ->suspended() returned
  * @stalls: paths in a row that have failed without getting any further
  * @stalled_since: when the first of those failed
@@ -44,6 +51,7 @@ struct fidfd_outage {
 	bool idle;
 	bool doubted;
 	bool refused;
+	bool write_refused;
 	u64 moving;
 	u32 stalls;
 	unsigned long stalled_since;

@@ -19,6 +19,7 @@ struct fidfd_attachment;
 struct fidfd_mem;
 struct fidfd_progress_ops;
 struct fidfd_rails;
+struct fidfd_registrar;
 struct fidfd_tickets;
 
 /**
@@ -35,7 +36,7 @@ struct fidfd_fabric {
 	struct pid *pid;
 };
 
-#define FIDFD_TRAFFIC_COUNTS 19
+#define FIDFD_TRAFFIC_COUNTS 20
 
 /**
  * struct fidfd_totals - a domain's traffic counts, closed endpoints included
@@ -81,10 +82,12 @@ struct fidfd_domain_ops {
  * @device: index of its device, or FIDFD_DEVICE_NONE; changes under @lock
  * @had_device: it was made on a device
  * @local: it has the local transport
+ * @pins_regions: it has FIDFD_DOMAIN_PINS_REGIONS
  * @peer_timeout: in seconds, or 0 for the module parameter
  * @eager_limit: in bytes, or 0 likewise
  * @rails: the addresses to which its connections may move, or NULL
  * @tickets: its connections that peers can resume
+ * @registrar: what it registers with its device; NULL if it never had one
  * @totals: of its endpoints
  */
 struct fidfd_domain {
@@ -106,10 +109,12 @@ struct fidfd_domain {
 	u32 device;
 	bool had_device;
 	bool local;
+	bool pins_regions;
 	u32 peer_timeout;
 	u32 eager_limit;
 	struct fidfd_rails *rails;
 	struct fidfd_tickets *tickets;
+	struct fidfd_registrar *registrar;
 	struct fidfd_totals totals;
 };
 

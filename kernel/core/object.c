@@ -339,7 +339,7 @@ static long fidfd_ioctl(struct file *file, unsigned int cmd, unsigned long arg)
 
 	ret = ioctl->run(obj, &buf);
 	if (ret >= 0 && (ioctl->flags & FIDFD_IOCTL_OUT) &&
-	    copy_to_user(uarg, &buf, ioctl->size))
+	    copy_to_user(uarg, &buf, min_t(u32, size, ioctl->size)))
 		return -EFAULT;
 	return ret;
 }

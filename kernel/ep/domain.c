@@ -14,6 +14,7 @@
 #include "ep/av.h"
 #include "ep/domain.h"
 #include "ep/file.h"
+#include "ep/region.h"
 #include "ep/show.h"
 #include "mm/memory.h"
 #include "proto/push.h"
@@ -22,6 +23,7 @@
 #include "queues/set.h"
 #include "xprt/device.h"
 #include "xprt/rails.h"
+#include "xprt/registrar.h"
 
 /**
  * struct fidfd_domain_fd - a domain, with the parts that only this file uses
@@ -111,6 +113,7 @@ static void fidfd_domain_shutdown(struct fidfd_obj *obj)
 		/* A throttled worker may hold a lock that hanging up needs. */
 		if (domain->workers)
 			fidfd_watch_end(&domain->workers->watch);
+		fidfd_registrar_close(domain->registrar);
 		fidfd_domain_hangup(domain, true);
 		fidfd_domain_hangup(domain, false);
 		/* The endpoints have released every chunk by now. */
@@ -141,6 +144,7 @@ static void fidfd_domain_evict_work(struct work_struct *work)
 	mutex_lock(&domain->lock);
 	if (!domain->dead) {
 		WRITE_ONCE(domain->device, FIDFD_DEVICE_NONE);
+		fidfd_registrar_close(domain->registrar);
 		if (domain->mem)
 			fidfd_mem_lose_device(domain->mem);
 		fidfd_domain_uncharge_all(domain);
@@ -192,10 +196,11 @@ static long fidfd_domain_stats(struct fidfd_obj *obj, void *arg)
 }
 
 static const struct fidfd_ioctl fidfd_domain_ioctls[] = {
-	FIDFD_IOCTL_OWNED(FIDFD_MR_CREATE, fidfd_mr_create,
-			  fidfd_region_create),
-	FIDFD_IOCTL_OWNED(FIDFD_MR_CLOSE, fidfd_mr_control, fidfd_region_close),
-	FIDFD_IOCTL_OWNED(FIDFD_MR_BIND, fidfd_mr_control, fidfd_region_bind),
+	FIDFD_IOCTL_OWNED(FIDFD_MR_CREATE, fidfd_mr_create, fidfd_mr_create),
+	FIDFD_IOCTL(FIDFD_MR_PIN, fidfd_mr_create,
+		    FIDFD_IOCTL_OWNER | FIDFD_IOCTL_OUT, fidfd_mr_pin),
+	FIDFD_IOCTL_OWNED(FIDFD_MR_CLOSE, fidfd_mr_control, fidfd_mr_close),
+	FIDFD_IOCTL_OWNED(FIDFD_MR_BIND, fidfd_mr_control, fidfd_mr_bind),
 	FIDFD_IOCTL_OWNED(FIDFD_AV_INSERT, fidfd_av_io, fidfd_av_insert),
 	FIDFD_IOCTL_OWNED(FIDFD_AV_REMOVE, fidfd_av_io, fidfd_av_remove),
 	FIDFD_IOCTL_OWNED(FIDFD_AV_LOOKUP, fidfd_av_io, fidfd_av_lookup),
@@ -223,6 +228,9 @@ static void fidfd_domain_show(struct fidfd_obj *obj, struct fidfd_report *r)
 	fidfd_show(r, DEAD, READ_ONCE(domain->dead));
 	fidfd_show(r, PINNED_BYTES, stats.out_pinned_bytes);
 	fidfd_show(r, CACHE_ENTRIES, stats.out_cache_entries);
+	if (domain->pins_regions && domain->registrar)
+		fidfd_show(r, PINNED_REGIONS,
+			   fidfd_registrar_regions(domain->registrar));
 	fidfd_show(r, FAULTS, stats.out_faults);
 	fidfd_show(r, WORKER_NS, fidfd_workers_ns(domain->workers));
 	fidfd_rails_show(domain, r);
@@ -237,6 +245,8 @@ static void fidfd_domain_release(struct fidfd_obj *obj)
 {
 	struct fidfd_domain *domain = to_domain(obj);
 
+	if (domain->pins_regions)
+		fidfd_registrar_close(domain->registrar);
 	if (domain->mem)
 		fidfd_region_close_all(domain);
 	fidfd_av_close_all(domain);
@@ -250,6 +260,7 @@ static void fidfd_domain_free(struct fidfd_obj *obj)
 		fidfd_mem_destroy(domain->mem);
 	if (domain->workers)
 		fidfd_workers_put(domain->workers);
+	fidfd_registrar_destroy(domain->registrar);
 	fidfd_tickets_destroy(domain);
 	kfree(domain->rails);
 	xa_destroy(&domain->avs);
@@ -286,7 +297,8 @@ static int fidfd_domain_attach(struct fidfd_domain *domain,
 	if (err)
 		return err;
 	fidfd_device_mem_attr(domain->attachment, attr);
-	return fidfd_domain_charge(&domain->obj);
+	return fidfd_registrar_create(domain) ?:
+						fidfd_domain_charge(&domain->obj);
 }
 
 static int fidfd_domain_start(struct fidfd_domain *domain,
@@ -295,6 +307,7 @@ static int fidfd_domain_start(struct fidfd_domain *domain,
 	struct fidfd_mem_attr attr = {
 		.cache_entries = cmd->cache_entries,
 		.cache_bytes = cmd->cache_bytes,
+		.pins_regions = domain->pins_regions,
 		.orphaned = fidfd_domain_orphaned,
 		.arg = domain,
 		.count_write = fidfd_domain_count_write,
@@ -341,7 +354,8 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_domain *domain;
 	int err;
 
-	if ((cmd->flags & ~FIDFD_DOMAIN_LOCAL) || cmd->reserved)
+	if ((cmd->flags & ~(FIDFD_DOMAIN_LOCAL | FIDFD_DOMAIN_PINS_REGIONS)) ||
+	    cmd->reserved)
 		return -EOPNOTSUPP;
 	if (cmd->cache_entries > FIDFD_MAX_CACHE_ENTRIES ||
 	    cmd->peer_timeout > FIDFD_MAX_PEER_TIMEOUT ||
@@ -370,6 +384,7 @@ long fidfd_domain_create(struct fidfd_obj *fabric, void *arg)
 	domain->device = cmd->device;
 	domain->had_device = cmd->device != FIDFD_DEVICE_NONE;
 	domain->local = cmd->flags & FIDFD_DOMAIN_LOCAL;
+	domain->pins_regions = cmd->flags & FIDFD_DOMAIN_PINS_REGIONS;
 	mutex_init(&domain->totals.lock);
 	INIT_LIST_HEAD(&domain->totals.endpoints);
 	mutex_init(&domain->lock);

@@ -6,6 +6,7 @@
 #include <linux/moduleparam.h>
 
 #include "ep/ep.h"
+#include "proto/access.h"
 #include "proto/rx.h"
 
 static unsigned int linger = 5;
@@ -157,6 +158,7 @@ static int fidfd_ep_open_xprts(struct fidfd_ep *ep, struct fidfd_xprt *xprts)
 	for (xprt = xprts; xprt; xprt = xprt->next) {
 		xprt->progress = fidfd_ep_progress(ep);
 		xprt->tos = ep->tos;
+		xprt->grants = fidfd_access_grants(&ep->proto);
 	}
 	err = fidfd_xprts_open(xprts);
 	if (err)

@@ -2,7 +2,7 @@
 /*
  * What all kinds of endpoint and context have in common, passive ones aside. Each
  * kind embeds a struct fidfd_ep and supplies a struct fidfd_ep_ops: see msg.c,
- * rdm.c, dgram.c, scalable.c and shared.c.
+ * verbs.c, rdm.c, dgram.c, scalable.c and shared.c.
  */
 #ifndef FIDFD_EP_EP_H
 #define FIDFD_EP_EP_H
@@ -35,10 +35,12 @@ enum fidfd_ep_traits {
  * @take_requests: starts or stops taking peers' connection requests
  * @withdraw: gives up whatever else it holds outside the progress lock
  * @start: the last step of enabling, with the transport contexts open. Under the
- *	progress lock, like the next five.
+ *	progress lock, like the next seven.
+ * @connect: of a connected kind: starts its path to @to, or accepts its request
  * @run: its part of the endpoint's work
  * @tick: and of each tick
  * @cut: aborts what it has besides connections, on one transport or with NULL on all
+ * @quiesce: begins to end the operations that it has besides those of peers
  * @quiesced: no operation uses the owner's memory any more; @err is why
  * @show: adds what only this kind reports
  * @read_rings: reads the receive rings that name peers by its address vector, if
@@ -58,9 +60,12 @@ struct fidfd_ep_ops {
 	void (*withdraw)(struct fidfd_ep *ep);
 
 	int (*start)(struct fidfd_ep *ep);
+	int (*connect)(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
+		       const struct fidfd_addr *to);
 	void (*run)(struct fidfd_conns *conns);
 	void (*tick)(struct fidfd_conns *conns);
 	void (*cut)(struct fidfd_ep *ep, struct fidfd_xprt *xprt, int err);
+	void (*quiesce)(struct fidfd_ep *ep, int err);
 	void (*quiesced)(struct fidfd_ep *ep, int err);
 	void (*show)(struct fidfd_ep *ep, struct fidfd_report *r);
 

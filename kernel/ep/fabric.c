@@ -46,7 +46,8 @@ static long fidfd_query(struct fidfd_obj *obj, void *arg)
 	cmd->out_features = FIDFD_FEAT_MSG | FIDFD_FEAT_RDM | FIDFD_FEAT_DGRAM |
 			    FIDFD_FEAT_RMA | FIDFD_FEAT_ATOMIC |
 			    FIDFD_FEAT_LARGE | FIDFD_FEAT_LOCAL |
-			    FIDFD_FEAT_RAILS | FIDFD_FEAT_EAGER_LIMIT;
+			    FIDFD_FEAT_RAILS | FIDFD_FEAT_EAGER_LIMIT |
+			    FIDFD_FEAT_PINNED | FIDFD_FEAT_VERBS;
 	cmd->out_wire_version = FIDFD_WIRE_VERSION;
 	cmd->out_max_msg_size = FIDFD_BASE_MSG_SIZE;
 	cmd->out_max_inject = FIDFD_MAX_INJECT;
@@ -70,12 +71,12 @@ static long fidfd_fabric_find(struct fidfd_obj *obj, void *arg)
 
 static const struct fidfd_ioctl fidfd_fabric_ioctls[] = {
 	FIDFD_IOCTL(FIDFD_QUERY, fidfd_query, FIDFD_IOCTL_OUT, fidfd_query),
-	FIDFD_IOCTL(FIDFD_DEVICE_FIND, fidfd_device_find, FIDFD_IOCTL_OUT,
-		    fidfd_fabric_find),
-	{ .cmd = FIDFD_DOMAIN_CREATE,
-	  .size = sizeof(struct fidfd_domain_create),
-	  .old_size = offsetof(struct fidfd_domain_create, peer_timeout),
-	  .run = fidfd_domain_create },
+	FIDFD_IOCTL_GROWN(FIDFD_DEVICE_FIND, fidfd_device_find,
+			  offsetofend(struct fidfd_device_find, out_name),
+			  FIDFD_IOCTL_OUT, fidfd_fabric_find),
+	FIDFD_IOCTL_GROWN(FIDFD_DOMAIN_CREATE, fidfd_domain_create,
+			  offsetofend(struct fidfd_domain_create, cache_bytes),
+			  0, fidfd_domain_create),
 	FIDFD_IOCTL(FIDFD_EQ_CREATE, fidfd_eq_create, 0, fidfd_eq_create),
 	FIDFD_IOCTL_NOARG(FIDFD_WAITSET_CREATE, 0, fidfd_waitset_create),
 	FIDFD_IOCTL(FIDFD_PEP_CREATE, fidfd_pep_create, 0, fidfd_pep_create),

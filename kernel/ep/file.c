@@ -14,6 +14,7 @@
 #include "ep/options.h"
 #include "ep/show.h"
 #include "ep/teardown.h"
+#include "ep/verbs.h"
 #include "proto/post.h"
 #include "proto/rx.h"
 
@@ -28,6 +29,7 @@ static const struct fidfd_ep_ops *const fidfd_ep_kinds[] = {
 	[FIDFD_EP_RX_CONTEXT] = &fidfd_rx_context_ops,
 	[FIDFD_EP_SHARED_TX] = &fidfd_shared_tx_ops,
 	[FIDFD_EP_SHARED_RX] = &fidfd_shared_rx_ops,
+	[FIDFD_EP_VERBS] = &fidfd_verbs_ep_ops,
 };
 
 static long fidfd_ep_post(struct fidfd_obj *obj, void *arg)
@@ -164,12 +166,14 @@ static void fidfd_ep_free(struct fidfd_obj *obj)
 	fidfd_ep_dealloc(ep);
 }
 
+/* The first entry that fits is used, and only a verbs endpoint's class has the first. */
 static const struct fidfd_ioctl fidfd_ep_ioctls[] = {
+	FIDFD_IOCTL_OWNED(FIDFD_EP_POST, fidfd_post, fidfd_verbs_ep_post),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_POST, fidfd_post, fidfd_ep_post),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_CANCEL, fidfd_cancel, fidfd_ep_cancel),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_BIND, fidfd_ep_bind, fidfd_ep_bind),
-	FIDFD_IOCTL_OWNED(FIDFD_EP_CONNECT, fidfd_cm, fidfd_msg_connect),
-	FIDFD_IOCTL_OWNED(FIDFD_EP_ACCEPT, fidfd_cm, fidfd_msg_accept),
+	FIDFD_IOCTL_CM(FIDFD_EP_CONNECT, FIDFD_IOCTL_OWNER, fidfd_msg_connect),
+	FIDFD_IOCTL_CM(FIDFD_EP_ACCEPT, FIDFD_IOCTL_OWNER, fidfd_msg_accept),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_SETNAME, fidfd_ep_name, fidfd_ep_setname),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_SETOPT, fidfd_ep_opt, fidfd_ep_setopt),
 	FIDFD_IOCTL(FIDFD_EP_GETNAME, fidfd_ep_name,
@@ -185,18 +189,19 @@ static const struct fidfd_ioctl fidfd_ep_ioctls[] = {
 	{}
 };
 
-static const struct fidfd_class fidfd_ep_class = {
-	.kind = FIDFD_KIND_EP,
-	.name = "[fidfd-ep]",
-	.ioctls = fidfd_ep_ioctls,
-	.poll = fidfd_ep_poll,
-	.mmap = fidfd_ep_mmap,
-	.show = fidfd_ep_show,
-	.show_parts = fidfd_ep_show_peers,
-	.retire = fidfd_ep_retire,
-	.hangup = fidfd_ep_hangup,
-	.free = fidfd_ep_free,
-};
+#define FIDFD_EP_CLASS(_ioctls)                                               \
+	{                                                                     \
+		.kind = FIDFD_KIND_EP, .name = "[fidfd-ep]",                  \
+		.ioctls = _ioctls, .poll = fidfd_ep_poll,                     \
+		.mmap = fidfd_ep_mmap, .show = fidfd_ep_show,                 \
+		.show_parts = fidfd_ep_show_peers, .retire = fidfd_ep_retire, \
+		.hangup = fidfd_ep_hangup, .free = fidfd_ep_free,             \
+	}
+
+static const struct fidfd_class fidfd_ep_class =
+	FIDFD_EP_CLASS(&fidfd_ep_ioctls[1]);
+static const struct fidfd_class fidfd_verbs_ep_class =
+	FIDFD_EP_CLASS(&fidfd_ep_ioctls[0]);
 
 /* Returns the kind that @cmd asks for, or an ERR_PTR. */
 static const struct fidfd_ep_ops *
@@ -288,7 +293,11 @@ long fidfd_ep_create(struct fidfd_obj *domain, void *arg)
 	ep = fidfd_ep_alloc(ops, to_domain(domain));
 	if (!ep)
 		return -ENOMEM;
-	err = fidfd_obj_init(&ep->obj, &fidfd_ep_class, domain);
+	err = fidfd_obj_init(&ep->obj,
+			     ops->type == FIDFD_EP_VERBS ?
+				     &fidfd_verbs_ep_class :
+				     &fidfd_ep_class,
+			     domain);
 	if (err) {
 		fidfd_ep_dealloc(ep);
 		return err;

@@ -18,5 +18,7 @@ extern const struct fidfd_ep_ops fidfd_shared_tx_ops;
 extern const struct fidfd_ep_ops fidfd_shared_rx_ops;
 /* msg.c */
 extern const struct fidfd_ep_ops fidfd_msg_ep_ops;
+/* verbs.c */
+extern const struct fidfd_ep_ops fidfd_verbs_ep_ops;
 
 #endif

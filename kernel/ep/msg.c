@@ -2,7 +2,8 @@
 /*
  * MSG endpoints. The program makes the one connection, by connecting or by
  * accepting a passive endpoint's request, and learns of it through its EQ. When
- * it ends, the endpoint is shut down.
+ * it ends, the endpoint is shut down. Those of verbs.c do the same, and share the
+ * ioctls and the events.
  */
 #include <linux/slab.h>
 
@@ -15,31 +16,6 @@
 #include "proto/credit.h"
 #include "proto/tx.h"
 #include "xprt/name.h"
-
-/* The listener's program has to answer, and may be slower than a kernel. */
-#define FIDFD_ANSWER_TICKS (6 * FIDFD_TIMEOUT_TICKS)
-
-/**
- * struct fidfd_msg_ep - a connected endpoint
- * @ep: its head
- * @name: reserves the name that it connects from; it never listens
- * @request: what it is to accept, or NULL; under the setup lock
- * @connected: the event that ends connecting, allocated beforehand so that posting
- *	it cannot fail. NULL once it is posted; under the progress lock.
- * @shutdown: likewise, the event that ends the connection
- */
-struct fidfd_msg_ep {
-	struct fidfd_ep ep;
-	struct fidfd_listener name;
-	struct fidfd_path *request;
-	struct fidfd_eq_entry *connected;
-	struct fidfd_eq_entry *shutdown;
-};
-
-static struct fidfd_msg_ep *to_msg(struct fidfd_ep *ep)
-{
-	return container_of(ep, struct fidfd_msg_ep, ep);
-}
 
 static void fidfd_msg_post_event(struct fidfd_ep *ep,
 				 struct fidfd_eq_entry **slot,
@@ -57,18 +33,58 @@ static void fidfd_msg_post_event(struct fidfd_ep *ep,
 	fidfd_eq_post(ep->eq, entry, ep);
 }
 
-/* Keeps the data that the peer's program gave to its accept or reject. */
-static void fidfd_msg_take_data(struct fidfd_msg_ep *msg,
-				const struct fidfd_private_data *pdata)
+/**
+ * fidfd_msg_take_data() - keep what the peer's program gave to its accept or reject
+ * @ep: an endpoint that is connecting, or was
+ * @data: the data
+ * @len: at most FIDFD_MAX_VERBS_CM_DATA
+ *
+ * Context: The progress lock.
+ */
+void fidfd_msg_take_data(struct fidfd_ep *ep, const u8 *data, u8 len)
 {
-	if (!msg->connected || pdata->magic != cpu_to_le32(FIDFD_WIRE_MAGIC))
+	struct fidfd_eq_entry *entry = to_msg(ep)->connected;
+
+	if (!entry)
 		return;
-	msg->connected->event.len = pdata->len;
-	memcpy(msg->connected->event.data, pdata->data, pdata->len);
+	entry->event.len = len;
+	memcpy(entry->event.data, data, len);
 }
 
-/* The connection is over, or will never be. Only the first call posts an event. */
-static void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
+static void fidfd_msg_take_answer(struct fidfd_ep *ep,
+				  const struct fidfd_private_data *pdata)
+{
+	if (pdata->magic == cpu_to_le32(FIDFD_WIRE_MAGIC))
+		fidfd_msg_take_data(ep, pdata->data, pdata->len);
+}
+
+/**
+ * fidfd_msg_ready() - tell the program that its endpoint is connected
+ * @ep: the endpoint, which may have been shut down meanwhile
+ * @path: its path, which has come up
+ *
+ * Context: The progress lock.
+ */
+void fidfd_msg_ready(struct fidfd_ep *ep, const struct fidfd_path *path)
+{
+	struct fidfd_identity *self = &ep->proto.conns.self;
+
+	if (!self->addr.port)
+		self->addr = path->local;
+	if (ep->proto.state != FIDFD_EP_CONNECTING)
+		return;
+	fidfd_ep_set_state(ep, FIDFD_EP_READY);
+	fidfd_msg_post_event(ep, &to_msg(ep)->connected, FIDFD_EVENT_CONNECTED);
+}
+
+/**
+ * fidfd_msg_notify_end() - tell the program that the connection is over, or will never be
+ * @ep: the endpoint; only the first call posts an event
+ * @cause: a negative errno, or 0 if it was ended in order
+ *
+ * Context: The progress lock.
+ */
+void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
 {
 	struct fidfd_msg_ep *msg = to_msg(ep);
 
@@ -89,24 +105,17 @@ static void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
 
 static int fidfd_msg_up(struct fidfd_conn *conn)
 {
-	struct fidfd_identity *self = &conn->conns->self;
 	struct fidfd_ep *ep = to_ep(conn->conns->obj);
 	struct fidfd_path *path = conn->path;
 
 	if (conn->outbound) {
 		if (path->pdata.code != FIDFD_REJECT_NONE)
 			return -EPROTO;
-		fidfd_msg_take_data(to_msg(ep), &path->pdata);
-		if (!self->addr.port)
-			self->addr = path->local;
+		fidfd_msg_take_answer(ep, &path->pdata);
 	}
 	fidfd_conn_set_state(conn, FIDFD_CONN_OPEN);
 	fidfd_credit_open_fixed(to_peer(conn));
-	if (ep->proto.state == FIDFD_EP_CONNECTING) {
-		fidfd_ep_set_state(ep, FIDFD_EP_READY);
-		fidfd_msg_post_event(ep, &to_msg(ep)->connected,
-				     FIDFD_EVENT_CONNECTED);
-	}
+	fidfd_msg_ready(ep, path);
 	return 0;
 }
 
@@ -121,7 +130,7 @@ static void fidfd_msg_down(struct fidfd_conn *conn,
 	if (cause == -EBUSY)
 		cause = -ECONNREFUSED;
 	if (conn->outbound && cause == -ECONNREFUSED && end->answer)
-		fidfd_msg_take_data(to_msg(ep), end->answer);
+		fidfd_msg_take_answer(ep, end->answer);
 
 	fidfd_tx_fail_queue(to_peer(conn), end->error);
 	if (ep->proto.state < FIDFD_EP_SHUT_DOWN) {
@@ -137,12 +146,20 @@ static const struct fidfd_cm_ops fidfd_msg_cm_ops = {
 	.down = fidfd_msg_down,
 };
 
+static bool fidfd_msg_is_verbs(const struct fidfd_ep *ep)
+{
+	return ep->ops->service == FIDFD_SERVICE_VERBS;
+}
+
 static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 			     bool accept)
 {
-	if (ep->ops != &fidfd_msg_ep_ops || !!to_msg(ep)->request != accept)
+	int err;
+
+	if (!ep->ops->connect || !!to_msg(ep)->request != accept)
 		return -EBADFD;
-	if (cmd->len > FIDFD_MAX_CM_DATA || cmd->request)
+	if (cmd->len > fidfd_max_cm_data(fidfd_msg_is_verbs(ep)) ||
+	    cmd->request)
 		return -EINVAL;
 	if (cmd->addr.reserved)
 		return -EOPNOTSUPP;
@@ -152,14 +169,19 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 	    (fidfd_addr_is_any(&cmd->addr) ||
 	     (fidfd_addr_is_loopback(&cmd->addr) && !ep->obj.domain->local)))
 		return -EADDRNOTAVAIL;
-	return fidfd_ep_enable(ep);
+	err = fidfd_ep_enable(ep);
+	/* A verbs peer knows us by our path's own port, so the path takes the name. */
+	if (!err && fidfd_msg_is_verbs(ep))
+		fidfd_listener_unbind(ep->listener);
+	return err;
 }
 
-static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
-			       struct fidfd_conn *conn,
-			       const struct fidfd_cm *cmd)
+static int fidfd_msg_open_path(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
+			       const struct fidfd_addr *to)
 {
-	struct fidfd_conns *conns = conn->conns;
+	struct fidfd_conns *conns = &ep->proto.conns;
+	struct fidfd_conn *conn = fidfd_conn_create(conns, to, 0);
+	struct fidfd_msg_ep *msg = to_msg(ep);
 	struct fidfd_private_data pdata = {
 		.code = FIDFD_SERVICE_MSG,
 		.len = cmd->len,
@@ -168,6 +190,8 @@ static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
 	struct fidfd_xprt *xprt;
 	int err;
 
+	if (!conn)
+		return -ENOMEM;
 	conn->features = le16_to_cpu(pdata.features);
 	memcpy(pdata.data, cmd->data, cmd->len);
 	if (msg->request) {
@@ -175,7 +199,6 @@ static int fidfd_msg_open_path(struct fidfd_msg_ep *msg,
 		if (IS_ERR(xprt))
 			return PTR_ERR(xprt);
 		fidfd_conn_accept(conn, xprt, msg->request, &pdata);
-		msg->request = NULL;
 		return 0;
 	}
 	pdata.port = conns->self.addr.port;
@@ -212,17 +235,15 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	const struct fidfd_addr peer =
 		msg->request ? ep->peer : fidfd_msg_target(ep, &cmd->addr);
 	struct fidfd_eq_entry *connected, *shutdown;
-	struct fidfd_conn *conn = NULL;
 	int err;
 
 	if (ep->proto.state != FIDFD_EP_IDLE)
 		return ep->proto.state == FIDFD_EP_DEAD ? -ENODEV : -EBADFD;
 
-	connected = fidfd_eq_entry_alloc(FIDFD_MAX_CM_DATA);
+	connected = fidfd_eq_entry_alloc(FIDFD_MAX_VERBS_CM_DATA);
 	shutdown = fidfd_eq_entry_alloc(0);
-	if (connected && shutdown)
-		conn = fidfd_conn_create(&ep->proto.conns, &peer, 0);
-	err = conn ? fidfd_msg_open_path(msg, conn, cmd) : -ENOMEM;
+	err = connected && shutdown ? ep->ops->connect(ep, cmd, &peer) :
+				      -ENOMEM;
 	if (err) {
 		kfree(connected);
 		kfree(shutdown);
@@ -230,6 +251,7 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	}
 
 	connected->event.len = 0;
+	msg->request = NULL;
 	msg->connected = connected;
 	msg->shutdown = shutdown;
 	ep->peer = peer;
@@ -293,7 +315,7 @@ long fidfd_msg_shutdown(struct fidfd_obj *obj, void *arg)
 	int err = 0;
 
 	mutex_lock(&ep->setup);
-	if (ep->ops != &fidfd_msg_ep_ops)
+	if (!ep->ops->connect)
 		err = -EBADFD;
 	else if (!ep->enabled || fidfd_ep_state(ep) == FIDFD_EP_IDLE)
 		err = -ENOTCONN;
@@ -322,7 +344,8 @@ static int fidfd_msg_take_request(struct fidfd_ep *ep, int pep_fd, u64 id)
 	struct fidfd_path *path;
 	int tos;
 
-	path = fidfd_pep_take_request(pep_fd, ep->obj.fabric->net, id, &tos);
+	path = fidfd_pep_take_request(pep_fd, ep->obj.fabric->net, id,
+				      fidfd_msg_is_verbs(ep), &tos);
 	if (IS_ERR(path))
 		return PTR_ERR(path);
 	to_msg(ep)->request = path;
@@ -333,8 +356,15 @@ static int fidfd_msg_take_request(struct fidfd_ep *ep, int pep_fd, u64 id)
 	return 0;
 }
 
-static int fidfd_msg_init(struct fidfd_ep *ep,
-			  const struct fidfd_ep_create *cmd)
+/**
+ * fidfd_msg_init() - the ->init() of a connected endpoint
+ * @ep: the endpoint
+ * @cmd: what it is made from
+ *
+ * Context: No lock.
+ * Return: 0, or a negative errno.
+ */
+int fidfd_msg_init(struct fidfd_ep *ep, const struct fidfd_ep_create *cmd)
 {
 	fidfd_ep_set_listener(ep, &to_msg(ep)->name, FIDFD_SERVICE_MSG);
 	ep->proto.conns.cm = &fidfd_msg_cm_ops;
@@ -345,12 +375,25 @@ static int fidfd_msg_init(struct fidfd_ep *ep,
 	return fidfd_msg_take_request(ep, cmd->parent_fd, cmd->index);
 }
 
-static bool fidfd_msg_may_rename(struct fidfd_ep *ep)
+/**
+ * fidfd_msg_may_rename() - its ->may_rename()
+ * @ep: the endpoint
+ *
+ * Context: The setup lock.
+ * Return: true until it connects, unless it is to accept.
+ */
+bool fidfd_msg_may_rename(struct fidfd_ep *ep)
 {
 	return !to_msg(ep)->request && fidfd_ep_state(ep) == FIDFD_EP_IDLE;
 }
 
-static void fidfd_msg_withdraw(struct fidfd_ep *ep)
+/**
+ * fidfd_msg_withdraw() - its ->withdraw(): refuse a request that was never accepted
+ * @ep: the endpoint
+ *
+ * Context: The setup lock.
+ */
+void fidfd_msg_withdraw(struct fidfd_ep *ep)
 {
 	struct fidfd_path *path = to_msg(ep)->request;
 
@@ -368,7 +411,13 @@ static void fidfd_msg_show(struct fidfd_ep *ep, struct fidfd_report *r)
 	fidfd_ep_show_bounds(ep, r);
 }
 
-static void fidfd_msg_free(struct fidfd_ep *ep)
+/**
+ * fidfd_msg_free() - its ->free()
+ * @ep: the endpoint
+ *
+ * Context: No lock.
+ */
+void fidfd_msg_free(struct fidfd_ep *ep)
 {
 	kfree(to_msg(ep)->connected);
 	kfree(to_msg(ep)->shutdown);
@@ -383,6 +432,7 @@ const struct fidfd_ep_ops fidfd_msg_ep_ops = {
 	.init = fidfd_msg_init,
 	.may_rename = fidfd_msg_may_rename,
 	.withdraw = fidfd_msg_withdraw,
+	.connect = fidfd_msg_open_path,
 	.quiesced = fidfd_msg_notify_end,
 	.show = fidfd_msg_show,
 	.free = fidfd_msg_free,

@@ -61,7 +61,9 @@ fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
 {
 	struct fidfd_pep *pep =
 		container_of(listener, struct fidfd_pep, listener);
-	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, path->pdata.len);
+	bool verbs = fidfd_path_is_verbs(path);
+	u8 len = verbs ? path->verbs_pdata.len : path->pdata.len;
+	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, len);
 	int err = -EBUSY;
 	u32 id;
 
@@ -70,7 +72,10 @@ fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
 	entry->event.device = path->device;
 	entry->event.local = path->local;
 	entry->event.peer = path->peer;
-	memcpy(entry->event.data, path->pdata.data, path->pdata.len);
+	if (verbs)
+		entry->event.type = FIDFD_EVENT_VERBS_CONNREQ;
+	memcpy(entry->event.data,
+	       verbs ? path->verbs_pdata.data : path->pdata.data, len);
 
 	xa_lock(&pep->requests);
 	if (pep->pending++ < pep->backlog)
@@ -87,13 +92,25 @@ fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
 	return err < 0 ? FIDFD_REJECT_BUSY : FIDFD_REJECT_NONE;
 }
 
-static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id)
+/*
+ * Takes a request, or returns an ERR_PTR. It stays if its protocol is not among the
+ * caller's: with @native our own, and with @verbs the other.
+ */
+static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id,
+					   bool native, bool verbs)
 {
 	struct fidfd_path *path;
 
 	xa_lock(&pep->requests);
-	path = id <= INT_MAX ? __xa_erase(&pep->requests, id) : NULL;
-	pep->pending -= !!path;
+	path = id <= INT_MAX ? xa_load(&pep->requests, id) : NULL;
+	if (!path) {
+		path = ERR_PTR(-ENOENT);
+	} else if (fidfd_path_is_verbs(path) ? verbs : native) {
+		__xa_erase(&pep->requests, id);
+		pep->pending--;
+	} else {
+		path = ERR_PTR(-EINVAL);
+	}
 	xa_unlock(&pep->requests);
 	return path;
 }
@@ -161,23 +178,24 @@ int fidfd_pep_take_name(int fd, const struct net *net, struct fidfd_addr *addr)
  * @fd: the passive endpoint that has it
  * @net: the new endpoint's namespace
  * @id: from the request's event
+ * @verbs: the new endpoint speaks the verbs protocol, as the request then must
  * @tos: gets the passive endpoint's traffic class
  *
  * Context: No lock.
  * Return: The request, which the caller must accept or reject; or an ERR_PTR.
  */
 struct fidfd_path *fidfd_pep_take_request(int fd, const struct net *net, u64 id,
-					  int *tos)
+					  bool verbs, int *tos)
 {
 	struct fidfd_obj *obj = fidfd_pep_from_fd(fd, net);
 	struct fidfd_path *path;
 
 	if (IS_ERR(obj))
 		return ERR_CAST(obj);
-	path = fidfd_pep_remove(to_pep(obj), id);
+	path = fidfd_pep_remove(to_pep(obj), id, !verbs, verbs);
 	*tos = to_pep(obj)->tos;
 	fidfd_obj_unuse(obj);
-	return path ?: ERR_PTR(-ENOENT);
+	return path;
 }
 
 static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
@@ -185,12 +203,14 @@ static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
 	const struct fidfd_cm *cmd = arg;
 	struct fidfd_path *path;
 
-	if (cmd->len > FIDFD_MAX_CM_DATA)
+	if (cmd->len > FIDFD_MAX_VERBS_CM_DATA)
 		return -EINVAL;
-	path = fidfd_pep_remove(to_pep(obj), cmd->request);
-	if (!path)
-		return -ENOENT;
-	path->ops->reject(path, FIDFD_REJECT_REFUSED, cmd->data, cmd->len);
+	path = fidfd_pep_remove(to_pep(obj), cmd->request,
+				cmd->len <= FIDFD_MAX_CM_DATA, true);
+	if (IS_ERR(path))
+		return PTR_ERR(path);
+	path->ops->reject(path, FIDFD_REJECT_REFUSED, cmd->verbs_data,
+			  cmd->len);
 	return 0;
 }
 
@@ -275,11 +295,19 @@ static long fidfd_pep_listen(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_pep_listen *cmd = arg;
 	struct fidfd_pep *pep = to_pep(obj);
-	int err = fidfd_pep_lock(pep);
 	struct fidfd_addr addr;
+	int err;
 
+	if ((cmd->flags & ~(FIDFD_LISTEN_VERBS | FIDFD_LISTEN_NO_NATIVE)) ||
+	    cmd->reserved)
+		return -EOPNOTSUPP;
+	if (cmd->flags == FIDFD_LISTEN_NO_NATIVE ||
+	    ((cmd->flags & FIDFD_LISTEN_NO_NATIVE) && pep->listener.local))
+		return -EINVAL;
+	err = fidfd_pep_lock(pep);
 	if (err)
 		return err;
+	WRITE_ONCE(pep->listener.protocols, cmd->flags);
 	xa_lock(&pep->requests);
 	pep->backlog = min_t(u32, cmd->backlog ?: FIDFD_DEF_BACKLOG,
 			     FIDFD_MAX_BACKLOG);
@@ -308,8 +336,8 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 	mutex_unlock(&pep->setup);
 
 	xa_for_each(&pep->requests, id, path) {
-		path = fidfd_pep_remove(pep, id);
-		if (path)
+		path = fidfd_pep_remove(pep, id, true, true);
+		if (!IS_ERR(path))
 			path->ops->reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
 	}
 	if (eq)
@@ -343,8 +371,10 @@ static const struct fidfd_ioctl fidfd_pep_ioctls[] = {
 	FIDFD_IOCTL(FIDFD_EP_SETNAME, fidfd_ep_name, 0, fidfd_pep_setname),
 	FIDFD_IOCTL(FIDFD_EP_GETNAME, fidfd_ep_name, FIDFD_IOCTL_OUT,
 		    fidfd_pep_getname),
-	FIDFD_IOCTL(FIDFD_PEP_LISTEN, fidfd_pep_listen, 0, fidfd_pep_listen),
-	FIDFD_IOCTL(FIDFD_PEP_REJECT, fidfd_cm, 0, fidfd_pep_reject),
+	FIDFD_IOCTL_GROWN(FIDFD_PEP_LISTEN, fidfd_pep_listen,
+			  offsetofend(struct fidfd_pep_listen, backlog), 0,
+			  fidfd_pep_listen),
+	FIDFD_IOCTL_CM(FIDFD_PEP_REJECT, 0, fidfd_pep_reject),
 	{}
 };
 

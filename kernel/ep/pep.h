@@ -13,6 +13,6 @@ struct net;
 long fidfd_pep_create(struct fidfd_obj *fabric, void *arg);
 int fidfd_pep_take_name(int fd, const struct net *net, struct fidfd_addr *addr);
 struct fidfd_path *fidfd_pep_take_request(int fd, const struct net *net, u64 id,
-					  int *tos);
+					  bool verbs, int *tos);
 
 #endif

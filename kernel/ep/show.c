@@ -42,6 +42,7 @@ static const struct {
 	TRAFFIC(INTERRUPTS, xprt.interrupts.counter),
 	TRAFFIC(FAILOVERS, xprt.failovers),
 	TRAFFIC(REPLAYED, xprt.replayed),
+	TRAFFIC(RMA_DIRECT, rma_direct),
 };
 
 static_assert(ARRAY_SIZE(fidfd_traffic) == FIDFD_TRAFFIC_COUNTS);
@@ -293,7 +294,8 @@ void fidfd_ep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 		fidfd_show(r, TX_CQ, fidfd_queue_obj(proto->tx_cq)->id);
 	if (proto->rx_cq)
 		fidfd_show(r, RX_CQ, fidfd_queue_obj(proto->rx_cq)->id);
-	fidfd_show_rx(r, proto->own_rx);
+	if (ep->ops->type != FIDFD_EP_VERBS)
+		fidfd_show_rx(r, proto->own_rx);
 	fidfd_show(r, HELD_BYTES, proto->bytes_pool.held);
 	fidfd_show(r, TRANSMITS, atomic_read(&proto->tx.used));
 	fidfd_traffic_add(sums, ep);

@@ -41,6 +41,8 @@ static void fidfd_ep_begin_quiesce(struct fidfd_ep *ep,
 	/* A shutdown may have been overtaken by the loss of the device. */
 	fidfd_ep_set_state(ep, max(state, ep->proto.state));
 	fidfd_proto_quiesce(&ep->proto, fidfd_ep_quiesce_errno(state));
+	if (ep->ops->quiesce)
+		ep->ops->quiesce(ep, fidfd_ep_quiesce_errno(state));
 }
 
 /**

@@ -20,7 +20,7 @@ static void fidfd_pin_map(struct fidfd_pin *pin)
 	spin_lock(&mem->map_lock);
 	list_add(&pin->map_node, &mem->mapped);
 	spin_unlock(&mem->map_lock);
-	/* Pairs with the increment in fidfd_chunk_map(). */
+	/* Pairs with the increment in fidfd_chunk_share(). */
 	atomic_set_release(&pin->map_users, 1);
 }
 
@@ -60,8 +60,30 @@ static void fidfd_lent_put(struct fidfd_mem *mem)
 }
 
 /**
+ * fidfd_chunk_share() - have a chunk hold its pin's mapping, if that can have one
+ * @chunk: a pinned chunk that no device has; releasing it lets go
+ * @dev: the device, which the caller holds until then
+ *
+ * Context: Process context. May sleep.
+ */
+void fidfd_chunk_share(struct fidfd_chunk *chunk, void *dev)
+{
+	struct fidfd_pin *pin = chunk->pin;
+	struct fidfd_mem *mem = pin->mem;
+
+	chunk->dev = dev;
+	chunk->lent = dev == mem->dma_dev && atomic_inc_not_zero(&mem->lent);
+	if (chunk->lent && !atomic_read(&pin->map_tried) &&
+	    (fidfd_pin_watched(pin) || (chunk->flags & FIDFD_PIN_WHOLE)) &&
+	    !atomic_xchg(&pin->map_tried, 1))
+		fidfd_pin_map(pin);
+	if (chunk->lent && atomic_inc_not_zero(&pin->map_users))
+		chunk->mapping = pin->serial;
+}
+
+/**
  * fidfd_chunk_map() - give a chunk to a device
- * @chunk: a pinned chunk; releasing it takes it back
+ * @chunk: a pinned chunk; releasing it takes it back, even after a failure
  * @dev: the device, which the caller holds until then
  *
  * Context: Process context. May sleep.
@@ -70,36 +92,30 @@ static void fidfd_lent_put(struct fidfd_mem *mem)
 int fidfd_chunk_map(struct fidfd_chunk *chunk, void *dev)
 {
 	struct fidfd_pin *pin = chunk->pin;
-	struct fidfd_mem *mem = pin->mem;
 
-	chunk->dev = dev;
-	chunk->lent = dev == mem->dma_dev && atomic_inc_not_zero(&mem->lent);
-	if (chunk->lent && !atomic_read(&pin->map_tried) &&
-	    fidfd_pin_watched(pin) && !atomic_xchg(&pin->map_tried, 1))
-		fidfd_pin_map(pin);
-	if (chunk->lent && atomic_inc_not_zero(&pin->map_users))
-		chunk->mapping = pin->serial;
-	if (!mem->dma_ops->lend(dev, &pin->dma, chunk->addr - pin->addr, chunk))
+	if (!chunk->dev)
+		fidfd_chunk_share(chunk, dev);
+	if (!pin->mem->dma_ops->lend(dev, &pin->dma, chunk->addr - pin->addr,
+				     chunk))
 		return 0;
-
 	chunk->sg = NULL;
-	if (chunk->mapping)
-		fidfd_mapping_put(pin);
-	fidfd_chunk_disown(chunk);
 	return -ENOBUFS;
 }
 
 /**
- * fidfd_chunk_unmap() - undo fidfd_chunk_map()
+ * fidfd_chunk_unmap() - undo fidfd_chunk_share() and fidfd_chunk_map()
  * @chunk: a chunk that the device has finished with
  *
  * Context: Process context. May sleep.
  */
 void fidfd_chunk_unmap(struct fidfd_chunk *chunk)
 {
-	chunk->pin->mem->dma_ops->recall(chunk->dev, &chunk->pin->dma, chunk);
+	struct fidfd_pin *pin = chunk->pin;
+
+	if (chunk->sg)
+		pin->mem->dma_ops->recall(chunk->dev, &pin->dma, chunk);
 	if (chunk->mapping)
-		fidfd_mapping_put(chunk->pin);
+		fidfd_mapping_put(pin);
 	fidfd_chunk_disown(chunk);
 }
 

@@ -6,6 +6,7 @@
 #include "mm/pin.h"
 
 void fidfd_pin_unmap(struct fidfd_pin *pin);
+void fidfd_chunk_share(struct fidfd_chunk *chunk, void *dev);
 void fidfd_chunk_unmap(struct fidfd_chunk *chunk);
 void fidfd_chunk_disown(struct fidfd_chunk *chunk);
 

@@ -120,6 +120,7 @@ struct fidfd_mem *fidfd_mem_create(const struct fidfd_mem_attr *attr)
 	mem->orphaned = attr->orphaned;
 	mem->arg = attr->arg;
 	mem->count_write = attr->count_write;
+	mem->pins_regions = attr->pins_regions;
 	fidfd_cache_init(&mem->cache, attr->cache_entries, attr->cache_bytes);
 	atomic_set(&mem->pins, 1);
 	xa_init_flags(&mem->misses, XA_FLAGS_ACCOUNT);

@@ -64,6 +64,7 @@ struct fidfd_space {
  * @regions: by key
  * @region_count: regions in @regions, or being closed
  * @regions_closed: the domain's fd is gone
+ * @pins_regions: as in struct fidfd_mem_attr
  */
 struct fidfd_mem {
 	refcount_t refs;
@@ -97,6 +98,7 @@ struct fidfd_mem {
 	struct rb_root regions;
 	u32 region_count;
 	bool regions_closed;
+	bool pins_regions;
 };
 
 #endif

@@ -28,6 +28,7 @@ struct mem_cgroup;
  * @dma_dev: the device, as @dma_ops takes it
  * @cache_entries: as in struct fidfd_domain_create
  * @cache_bytes: as in struct fidfd_domain_create
+ * @pins_regions: keys below FIDFD_KEY_UNPINNED are rkeys, with flags
  * @orphaned: called under a spinlock when the address space ends; never after
  *	fidfd_mem_detach() has returned
  * @arg: for @orphaned
@@ -40,6 +41,7 @@ struct fidfd_mem_attr {
 	void *dma_dev;
 	u32 cache_entries;
 	u64 cache_bytes;
+	bool pins_regions;
 	void (*orphaned)(void *arg);
 	void *arg;
 	void (*count_write)(struct fidfd_obj *cntr);
@@ -89,10 +91,20 @@ struct fidfd_ubuf {
 	} seg[FIDFD_MAX_IOV];
 };
 
+static inline void fidfd_ubuf_set(struct fidfd_ubuf *ubuf, u64 addr, u64 len)
+{
+	ubuf->len = len;
+	ubuf->count = 1;
+	ubuf->seg[0].addr = addr;
+	ubuf->seg[0].len = len;
+	ubuf->seg[0].region = NULL;
+}
+
 int fidfd_ubuf_read(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		    u64 offset, void *dst, u32 len);
 int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 		     u64 offset, const void *src, u32 len);
+int fidfd_user_read(struct fidfd_mem *mem, u64 addr, void *dst, u32 len);
 int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
 
 /* pin.c, map.c and cache.c: zero copy */
@@ -104,6 +116,11 @@ int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
  * may take at most half of the budget.
  */
 #define FIDFD_PIN_EXPOSED BIT(1)
+/*
+ * For pinset.c, which can take page faults: -EAGAIN whenever one might help, and the
+ * pin keeps its mapping even if it is not cached.
+ */
+#define FIDFD_PIN_WHOLE BIT(2)
 
 /**
  * struct fidfd_chunk - a pinned range
@@ -119,7 +136,7 @@ int fidfd_user_write(struct fidfd_mem *mem, u64 addr, const void *src, u32 len);
  * @unmap_nents: entries in @sg before mapping; private to the DMA operations
  * @mapping: unless 0, it shares its pin's mapping, and chunks with the same
  *	value, @addr and @len have the same addresses on the device
- * @dev: the device that it is mapped for
+ * @dev: the device that it is mapped for, or whose mapping it shares
  * @lent: that is the domain's own, whose loss waits for the chunk
  */
 struct fidfd_chunk {
@@ -147,6 +164,38 @@ void fidfd_chunk_abandon(struct fidfd_chunk *chunk);
 int fidfd_pinned_write(struct fidfd_mem *mem, u64 addr, const void __user *src,
 		       u32 len);
 void fidfd_mem_lose_device(struct fidfd_mem *mem);
+u64 fidfd_pin_budget(const struct fidfd_mem *mem);
+int fidfd_pin_make_room(struct fidfd_mem *mem, u64 addr, u64 len, bool write);
+void fidfd_pin_count(struct fidfd_mem *mem, s64 pages);
+
+/* pinset.c: a whole buffer at once */
+
+/**
+ * struct fidfd_pinset - all of a buffer, in chunks
+ * @chunks: in order. Those of a kernel buffer have no pin.
+ * @count: how many
+ * @room: how many fit
+ * @first: @chunks, until there is a second
+ * @pages: those of a kernel buffer
+ * @dma_ops: and what maps them
+ */
+struct fidfd_pinset {
+	struct fidfd_chunk *chunks;
+	u32 count;
+	u32 room;
+	struct fidfd_chunk first;
+	struct page **pages;
+	const struct fidfd_dma_ops *dma_ops;
+};
+
+int fidfd_pinset_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
+		     u32 max_pages, bool write, struct fidfd_pinset *set);
+int fidfd_pinset_wrap(struct fidfd_mem *mem, void *buf, u32 len, u32 max_pages,
+		      bool write, struct fidfd_pinset *set);
+void fidfd_pinset_share(struct fidfd_pinset *set, void *dev);
+int fidfd_pinset_map(struct fidfd_pinset *set, u32 index, void *dev);
+void fidfd_pinset_release(struct fidfd_pinset *set);
+void fidfd_pinset_abandon(struct fidfd_pinset *set);
 
 /* fault.c: waiting for missing pages */
 

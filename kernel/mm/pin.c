@@ -81,6 +81,30 @@ u64 fidfd_pin_share(const struct fidfd_mem *mem)
 	return (u64)(mem->budget / 4) << PAGE_SHIFT;
 }
 
+/**
+ * fidfd_pin_budget() - the owner's locked-memory limit
+ * @mem: the domain's memory
+ *
+ * Context: Any context.
+ * Return: the pages.
+ */
+u64 fidfd_pin_budget(const struct fidfd_mem *mem)
+{
+	return mem->budget;
+}
+
+/**
+ * fidfd_pin_count() - add pages that a driver has pinned to a domain's statistics
+ * @mem: the domain's memory
+ * @pages: how many; negative once they are unpinned
+ *
+ * Context: Any context.
+ */
+void fidfd_pin_count(struct fidfd_mem *mem, s64 pages)
+{
+	atomic64_add(pages, &mem->pinned);
+}
+
 /*
  * Charges up to @count pages to the budget, evicting idle pins to make room.
  * Returns how many it charged.
@@ -162,6 +186,38 @@ static long fidfd_pinnable(unsigned long addr, u32 count,
 }
 
 /**
+ * fidfd_pin_make_room() - prepare for a driver's pinning a range by itself
+ * @mem: the domain's memory
+ * @addr: the range's user address
+ * @len: its length, not zero
+ * @write: the device is to write it
+ *
+ * Refuses the kinds of memory that we would not pin, and evicts idle pins.
+ *
+ * Context: A thread of the owner's, with no lock. Takes the mmap lock.
+ * Return: 0 or -ENOBUFS.
+ */
+int fidfd_pin_make_room(struct fidfd_mem *mem, u64 addr, u64 len, bool write)
+{
+	u64 count = PFN_UP(offset_in_page(addr) + len);
+	long pinnable;
+
+	if (count > min_t(u64, mem->budget, INT_MAX) ||
+	    !access_ok(u64_to_user_ptr(addr), len) ||
+	    mmap_read_lock_killable(mem->mm))
+		return -ENOBUFS;
+	pinnable = fidfd_pinnable(addr & PAGE_MASK, count,
+				  FOLL_LONGTERM | (write ? FOLL_WRITE : 0));
+	mmap_read_unlock(mem->mm);
+	if (pinnable != count)
+		return -ENOBUFS;
+	while (atomic64_read(&mem->mm->pinned_vm) + count > mem->budget)
+		if (!fidfd_cache_evict(mem->space))
+			return -ENOBUFS;
+	return 0;
+}
+
+/**
  * fidfd_pin_present() - pin those of the current mm's pages that need no fault
  * @addr: address of the first page
  * @count: pages wanted
@@ -226,7 +282,7 @@ static void fidfd_forget_miss(struct fidfd_mem *mem, unsigned long addr)
 }
 
 /* Pins some of @count pages at @pin->addr. */
-static int fidfd_pin_pages(struct fidfd_pin *pin, u32 count)
+static int fidfd_pin_pages(struct fidfd_pin *pin, u32 count, bool whole)
 {
 	unsigned int write = fidfd_pin_writable(pin) ? FOLL_WRITE : 0;
 	struct fidfd_mem *mem = pin->mem;
@@ -234,12 +290,14 @@ static int fidfd_pin_pages(struct fidfd_pin *pin, u32 count)
 
 	got = fidfd_pin_present(pin->addr, count, FOLL_LONGTERM | write,
 				pin->dma.pages);
+	if (got == -EBUSY && whole)
+		return -EAGAIN;
 	if (got < 0)
 		return got == -EFAULT ? -EFAULT : -ENOBUFS;
 
 	if (got == count) {
 		fidfd_forget_miss(mem, pin->addr);
-	} else if (fidfd_worth_a_fault(mem, pin->addr)) {
+	} else if (whole || fidfd_worth_a_fault(mem, pin->addr)) {
 		unpin_user_pages(pin->dma.pages, got);
 		return -EAGAIN;
 	} else if (!got) {
@@ -383,7 +441,7 @@ static struct fidfd_pin *fidfd_pin_create(struct fidfd_mem *mem,
 	}
 
 	fidfd_cache_watch(pin, count);
-	err = fidfd_pin_pages(pin, count);
+	err = fidfd_pin_pages(pin, count, flags & FIDFD_PIN_WHOLE);
 	fidfd_uncharge(mem, count - pin->dma.count, exposed);
 	if (err) {
 		fidfd_pin_free(pin);
@@ -470,7 +528,7 @@ int fidfd_chunk_pin(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
  */
 void fidfd_chunk_release(struct fidfd_chunk *chunk)
 {
-	if (chunk->sg)
+	if (chunk->dev)
 		fidfd_chunk_unmap(chunk);
 	fidfd_cache_put(chunk->pin, chunk->flags);
 	fidfd_region_leave(chunk->region);

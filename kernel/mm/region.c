@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Memory regions (libfabric's fid_mr): the ranges of the owner's memory that
- * peers may read or write, each with access rights and named by a key. A region
- * pins nothing and is unknown to the device. A peer's request is checked here
- * and becomes a user buffer, which is copied or pinned like any other.
+ * peers may read or write, each with access rights and named by a key. A peer's
+ * request is checked here and becomes a user buffer, which is copied or pinned like
+ * any other. A region that the device knows too (xprt/registrar.h) is no different.
  */
 #include <linux/completion.h>
 #include <linux/rbtree.h>
@@ -64,12 +64,20 @@ static int fidfd_region_cmp(struct rb_node *a, const struct rb_node *b)
 	return fidfd_region_cmp_key(&to_region(a)->key, b);
 }
 
+static struct rb_node *fidfd_region_find(struct fidfd_mem *mem, u64 key)
+{
+	lockdep_assert_held(&mem->region_lock);
+	if (mem->pins_regions && key < FIDFD_KEY_UNPINNED)
+		key = lower_32_bits(key);
+	return rb_find(&key, &mem->regions, fidfd_region_cmp_key);
+}
+
 static struct fidfd_region *fidfd_region_get(struct fidfd_mem *mem, u64 key)
 {
 	struct fidfd_region *region;
 
 	spin_lock(&mem->region_lock);
-	region = to_region(rb_find(&key, &mem->regions, fidfd_region_cmp_key));
+	region = to_region(fidfd_region_find(mem, key));
 	if (region)
 		refcount_inc(&region->refs);
 	spin_unlock(&mem->region_lock);
@@ -271,8 +279,7 @@ static struct fidfd_region *fidfd_region_unlink(struct fidfd_mem *mem,
 	struct rb_node *node;
 
 	spin_lock(&mem->region_lock);
-	node = key ? rb_find(key, &mem->regions, fidfd_region_cmp_key) :
-		     mem->regions.rb_node;
+	node = key ? fidfd_region_find(mem, *key) : mem->regions.rb_node;
 	if (node)
 		rb_erase(node, &mem->regions);
 	spin_unlock(&mem->region_lock);

@@ -156,6 +156,29 @@ int fidfd_ubuf_write(struct fidfd_mem *mem, const struct fidfd_ubuf *ubuf,
 }
 
 /**
+ * fidfd_user_read() - copy from one range of user addresses without a page fault
+ * @mem: the domain's memory
+ * @addr: where the range starts
+ * @dst: kernel buffer of @len bytes, whose bounds the caller has checked in place
+ *	of hardened usercopy
+ * @len: length of the range
+ *
+ * Context: Process context, in the owner's mm. Does not sleep.
+ * Return: as fidfd_ubuf_read().
+ */
+int fidfd_user_read(struct fidfd_mem *mem, u64 addr, void *dst, u32 len)
+{
+	unsigned long left;
+
+	if (unlikely(!fidfd_reachable(mem, addr, len)))
+		return -EFAULT;
+	pagefault_disable();
+	left = fidfd_copy_from_user(dst, u64_to_user_ptr(addr), len);
+	pagefault_enable();
+	return left ? -EAGAIN : 0;
+}
+
+/**
  * fidfd_user_write() - copy to one range of user addresses without a page fault
  * @mem: the domain's memory
  * @addr: where the range starts

@@ -73,6 +73,32 @@ int fidfd_access_check(struct fidfd_rx_op *rxop,
 }
 
 /**
+ * fidfd_access_grants() - decide what peers' devices may do to pinned regions
+ * @proto: an endpoint that is being enabled
+ *
+ * A device moves no counter, and cannot tell one user from another.
+ *
+ * Context: The endpoint's setup lock.
+ * Return: some of FIDFD_WIRE_GRANTS.
+ */
+u16 fidfd_access_grants(const struct fidfd_proto *proto)
+{
+	u16 grants = 0;
+
+	if (!proto->obj->domain->pins_regions ||
+	    ((proto->flags & FIDFD_EP_STRICT_RMA) && !proto->connected &&
+	     !proto->conns.self.keyed))
+		return 0;
+	if ((proto->flags & FIDFD_EP_REMOTE_READ) &&
+	    !proto->cntr[FIDFD_ROLE_REMOTE_READ])
+		grants |= FIDFD_WIRE_GRANTS_READ;
+	if ((proto->flags & FIDFD_EP_REMOTE_WRITE) &&
+	    !proto->cntr[FIDFD_ROLE_REMOTE_WRITE])
+		grants |= FIDFD_WIRE_GRANTS_WRITE;
+	return grants;
+}
+
+/**
  * fidfd_access_claim() - tie a peer's name to its user
  * @peer: the peer
  *

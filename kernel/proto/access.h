@@ -13,6 +13,7 @@ struct fidfd_rx_op;
 int fidfd_access_check(struct fidfd_rx_op *rxop,
 		       const struct fidfd_rma_iov *remote);
 void fidfd_access_known_as(struct fidfd_proto *proto, struct fidfd_addr *name);
+u16 fidfd_access_grants(const struct fidfd_proto *proto);
 void fidfd_access_claim(struct fidfd_peer *peer);
 
 #endif

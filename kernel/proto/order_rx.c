@@ -43,8 +43,11 @@ void fidfd_order_rx_check(struct fidfd_rx_op *rxop)
 	struct fidfd_peer *peer = rxop->xfer.peer;
 
 	fidfd_proto_assert_locked(peer->proto);
-	if (rxop->xfer.err || !(rxop->hdr.flags & FIDFD_REC_F_ORDERED) ||
-	    (!peer->rx.aborts && rxop->seq >= peer->rx.abort_before))
+	if (rxop->xfer.err || !(rxop->hdr.flags & FIDFD_REC_F_ORDERED))
+		return;
+	/* A void one is behind a direct write, of which only the initiator knows. */
+	if (!peer->rx.aborts && rxop->seq >= peer->rx.abort_before &&
+	    !(rxop->hdr.is_void && (peer->conn.features & FIDFD_WIRE_DIRECT)))
 		return;
 	rxop->refused = true;
 	rxop->xfer.err = -ECONNABORTED;

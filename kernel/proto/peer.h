@@ -26,6 +26,9 @@ struct fidfd_rx_op;
  * @pushes: those whose payload is pushed, and that have not finished
  * @injected: bytes of injected data in @ops
  * @transfers: RMA in @ops that has started and can still be aborted part-way
+ * @rma: RMA and atomics in @ops that have their record
+ * @unposted: direct RMA in @ops that has started, and has bytes left to post
+ * @reads: direct reads in @ops that have started
  * @credit: operations that the peer lets us start
  * @credit_bytes: and eager payload
  * @gap: a loss on an earlier connection, of which the next is to tell; or NULL
@@ -43,6 +46,9 @@ struct fidfd_peer_tx {
 	u64 injected;
 	u32 pushes;
 	u32 transfers;
+	u32 rma;
+	u32 unposted;
+	u32 reads;
 	u32 credit;
 	u32 credit_bytes;
 	struct fidfd_gap *gap;

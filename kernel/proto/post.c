@@ -85,8 +85,15 @@ fidfd_ubuf_from_user_iov(struct fidfd_ubuf *ubuf, const struct fidfd_op *op)
 	return fidfd_ubuf_from_iov(ubuf, iov, op->iov_count);
 }
 
-static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
-			      const struct fidfd_op *op)
+/**
+ * fidfd_ubuf_from_op() - describe an operation's local buffer
+ * @ubuf: filled in
+ * @op: from user space
+ *
+ * Context: The owner's thread, with no lock.
+ * Return: 0, -EINVAL or -EFAULT.
+ */
+int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf, const struct fidfd_op *op)
 {
 	if (unlikely(op->iov_count))
 		return fidfd_ubuf_from_user_iov(ubuf, op);
@@ -94,8 +101,15 @@ static int fidfd_ubuf_from_op(struct fidfd_ubuf *ubuf,
 	return 0;
 }
 
-/* Called with no lock held, so it may take page faults. */
-static int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
+/**
+ * fidfd_ubuf_copy_in() - copy all of a buffer that is being posted
+ * @to: where
+ * @ubuf: the buffer
+ *
+ * Context: The owner's thread, with no lock. May take page faults.
+ * Return: 0 or -EFAULT.
+ */
+int fidfd_ubuf_copy_in(void *to, const struct fidfd_ubuf *ubuf)
 {
 	u32 i;
 
@@ -177,41 +191,46 @@ static __always_inline void fidfd_header_from_op(struct fidfd_header *hdr,
 		hdr->flags |= FIDFD_REC_F_ORDERED;
 }
 
-static int fidfd_tx_set_remote(struct fidfd_tx *tx,
-			       const struct fidfd_op_extra *extra)
+static noinline int fidfd_tx_set_atomic(struct fidfd_tx *tx,
+					const struct fidfd_op_extra *extra)
 {
+	struct fidfd_tx_atomic *atomic =
+		kmalloc(sizeof(*atomic), GFP_KERNEL_ACCOUNT);
 	struct fidfd_header *hdr = &tx->hdr;
-	struct fidfd_tx_remote *remote;
 	int err;
 
-	if (extra->remote_count > FIDFD_MAX_IOV)
-		return -EINVAL;
-	remote = kmalloc(sizeof(*remote), GFP_KERNEL_ACCOUNT);
-	if (!remote)
+	if (!atomic)
 		return -ENOMEM;
-	tx->remote = remote;
-	memcpy(remote->iov, extra->remote, sizeof(remote->iov));
-	hdr->remote_count = extra->remote_count;
-	if (!fidfd_header_is_atomic(hdr))
-		return fidfd_header_check(hdr, remote->iov);
-
+	tx->atomic = atomic;
 	hdr->atomic_type = extra->atomic_type;
 	hdr->atomic_op = extra->atomic_op;
-	if (fidfd_ubuf_from_iov(&remote->result, extra->result,
+	if (fidfd_ubuf_from_iov(&atomic->result, extra->result,
 				extra->result_count) ||
-	    fidfd_ubuf_from_iov(&remote->compare, extra->compare,
+	    fidfd_ubuf_from_iov(&atomic->compare, extra->compare,
 				extra->compare_count))
 		return -EINVAL;
 	if (hdr->type == FIDFD_REC_FETCH && hdr->atomic_op == FIDFD_ATOMIC_READ)
-		hdr->size = remote->result.len;
-	err = fidfd_header_check(hdr, remote->iov);
+		hdr->size = atomic->result.len;
+	err = fidfd_header_check(hdr, tx->remote);
 	if (err)
 		return err;
-	if ((hdr->type == FIDFD_REC_FETCH && remote->result.len != hdr->size) ||
+	if ((hdr->type == FIDFD_REC_FETCH && atomic->result.len != hdr->size) ||
 	    (hdr->atomic_op >= FIDFD_ATOMIC_CSWAP &&
-	     remote->compare.len != hdr->size))
+	     atomic->compare.len != hdr->size))
 		return -EINVAL;
 	return 0;
+}
+
+static int fidfd_tx_set_remote(struct fidfd_tx *tx,
+			       const struct fidfd_op_extra *extra)
+{
+	if (extra->remote_count > FIDFD_MAX_IOV)
+		return -EINVAL;
+	memcpy(tx->remote, extra->remote, sizeof(tx->remote));
+	tx->hdr.remote_count = extra->remote_count;
+	if (fidfd_header_is_atomic(&tx->hdr))
+		return fidfd_tx_set_atomic(tx, extra);
+	return fidfd_header_check(&tx->hdr, tx->remote);
 }
 
 /*
@@ -233,7 +252,7 @@ static int fidfd_tx_copy_in(struct fidfd_tx *tx)
 	err = fidfd_ubuf_copy_in(tx->copy, &tx->buf);
 	if (!err && payload > tx->hdr.size)
 		err = fidfd_ubuf_copy_in(tx->copy + tx->hdr.size,
-					 &tx->remote->compare);
+					 &tx->atomic->compare);
 	return err;
 }
 
@@ -474,6 +493,25 @@ static bool fidfd_post_fast(struct fidfd_proto *proto,
 	return sent;
 }
 
+/* Direct RMA gains nothing by waiting. True if it has left nothing else to send. */
+static bool fidfd_post_direct(struct fidfd_peer *peer, u32 flags)
+{
+	struct fidfd_progress *progress = peer->proto->conns.progress;
+	struct fidfd_conn *conn = &peer->conn;
+	u32 pending = conn->pending;
+
+	if (!conn->path || !conn->path->grants || conn->close_pending ||
+	    (flags & FIDFD_OP_MORE))
+		return false;
+	fidfd_tx_xmit(peer);
+	if (conn->queued || conn->pending != pending || conn->path->open.buf ||
+	    peer->tx.unposted)
+		return false;
+	fidfd_progress_mark_active(progress);
+	fidfd_progress_flush_now(progress);
+	return true;
+}
+
 static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 			   struct fidfd_deferral *d)
 {
@@ -493,9 +531,13 @@ static int fidfd_tx_submit(struct fidfd_tx *tx, const struct fidfd_op *op,
 		return err;
 	fidfd_tx_admit(tx);
 	if (!d) {
+		u64 size = tx->hdr.size;
+
 		fidfd_post_note_path(peer);
 		fidfd_tx_enqueue(peer, tx);
-		fidfd_post_xmit(peer, op->flags, op->opcode, tx->hdr.size);
+		if (op->opcode == FIDFD_OP_SEND ||
+		    !fidfd_post_direct(peer, op->flags))
+			fidfd_post_xmit(peer, op->flags, op->opcode, size);
 	}
 	return 0;
 }
@@ -541,14 +583,14 @@ static int fidfd_post_request(struct fidfd_proto *proto,
 static noinline_for_stack int fidfd_post_extra(struct fidfd_proto *proto,
 					       const struct fidfd_op *op)
 {
-	struct fidfd_op_extra extra;
+	struct fidfd_op_extra extra __uninitialized;
 	struct fidfd_deferral *d;
 	struct fidfd_cntr *cntr;
 	int err;
 
 	if (copy_from_user(&extra, u64_to_user_ptr(op->extra), sizeof(extra)))
 		return -EFAULT;
-	if (memchr_inv(extra.reserved, 0, sizeof(extra.reserved)))
+	if (extra.reserved[0] | extra.reserved[1] | extra.reserved[2])
 		return -EOPNOTSUPP;
 	if (!(op->flags & FIDFD_WAIT_FLAGS))
 		return fidfd_post_request(proto, op, &extra, NULL);

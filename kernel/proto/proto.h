@@ -150,6 +150,7 @@ struct fidfd_ep_stats {
 	u64 rma;
 	u64 rma_bytes;
 	u64 rma_served;
+	u64 rma_direct;
 	u64 zero_copy_bytes;
 	u64 batched;
 	u64 unexpected;

@@ -121,7 +121,7 @@ void fidfd_header_encode(struct fidfd_rec *rec, const struct fidfd_header *hdr,
 	op->remote_count = hdr->remote_count;
 	op->atomic_type = hdr->atomic_type;
 	op->atomic_op = hdr->atomic_op;
-	op->reserved = 0;
+	op->is_void = false;
 	if (unlikely(hdr->flags & FIDFD_REC_F_EXT)) {
 		struct fidfd_wire_ext *ext = (struct fidfd_wire_ext *)word++;
 
@@ -224,6 +224,7 @@ int fidfd_header_decode(struct fidfd_arrival *op, const struct fidfd_rec *rec,
 	hdr->remote_count = wire->remote_count;
 	hdr->atomic_type = wire->atomic_type;
 	hdr->atomic_op = wire->atomic_op;
+	hdr->is_void = wire->is_void;
 	head = fidfd_header_len(hdr);
 	if (len < head || (hdr->flags & ~fidfd_header_flags[hdr->type]) ||
 	    hdr->id >= FIDFD_MAX_IDS || hdr->remote_count > FIDFD_MAX_IOV)

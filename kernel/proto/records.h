@@ -71,7 +71,7 @@ struct fidfd_rec_op {
 	__u8 remote_count;
 	__u8 atomic_type;
 	__u8 atomic_op;
-	__u8 reserved;
+	__u8 is_void; /* with FIDFD_WIRE_DIRECT: the target is to abort it */
 };
 
 struct fidfd_wire_ext {
@@ -147,6 +147,7 @@ struct fidfd_header {
 	u8 remote_count;
 	u8 atomic_type;
 	u8 atomic_op;
+	u8 is_void;
 	u8 ext; /* enum fidfd_ext_flags */
 	u32 id;
 	u32 uid; /* of an arrival's sender; from its connection, not the record */

@@ -68,13 +68,4 @@ struct fidfd_recv *fidfd_rx_take(struct fidfd_proto *proto,
 void fidfd_rx_add_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop);
 void fidfd_rx_del_unexp(struct fidfd_rx *rx, struct fidfd_rx_op *rxop);
 
-static inline void fidfd_ubuf_set(struct fidfd_ubuf *ubuf, u64 addr, u64 len)
-{
-	ubuf->len = len;
-	ubuf->count = 1;
-	ubuf->seg[0].addr = addr;
-	ubuf->seg[0].len = len;
-	ubuf->seg[0].region = NULL;
-}
-
 #endif

@@ -8,14 +8,10 @@
 #include <linux/hash.h>
 
 #include "conn/replay.h"
+#include "proto/direct.h"
 #include "proto/import.h"
 #include "proto/replay.h"
 #include "proto/tx.h"
-
-static bool fidfd_kept_has(const struct fidfd_kept *kept, const void *rec)
-{
-	return (const u8 *)rec < kept->records + kept->len;
-}
 
 static void fidfd_rec_make_pad(struct fidfd_rec *rec, u32 len)
 {
@@ -120,6 +116,7 @@ u64 fidfd_peer_suspended(struct fidfd_conn *conn, bool unsure)
 		moving += fidfd_rx_op_suspend(rxop);
 		cond_resched();
 	}
+	fidfd_direct_suspend(peer);
 	list_for_each_entry(tx, &peer->tx.ops, all)
 		moving += fidfd_tx_suspend(tx, unsure);
 	list_splice_tail_init(&peer->tx.sent, &peer->tx.resent);

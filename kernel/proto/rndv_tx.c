@@ -11,7 +11,7 @@
 /* The buffer that data from the target goes to. */
 static const struct fidfd_ubuf *fidfd_tx_sink(const struct fidfd_tx *tx)
 {
-	return tx->hdr.type == FIDFD_REC_FETCH ? &tx->remote->result : &tx->buf;
+	return tx->hdr.type == FIDFD_REC_FETCH ? &tx->atomic->result : &tx->buf;
 }
 
 /* The target will send @len bytes in frames. */

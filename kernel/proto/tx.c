@@ -7,13 +7,15 @@
  *
  * Any other goes on in rndv_tx.c. The two files call each other because they
  * are halves of one state machine: the record written here carries the first
- * RTS, and every transmit ends in fidfd_tx_finish().
+ * RTS, and every transmit ends in fidfd_tx_finish(). The same holds for direct.c,
+ * which takes the reads and writes that need no record.
  */
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
 #include "compat.h"
 #include "proto/admit.h"
+#include "proto/direct.h"
 #include "proto/order_tx.h"
 #include "proto/push.h"
 #include "proto/rndv_tx.h"
@@ -38,9 +40,9 @@ static struct fidfd_tx *to_tx(struct fidfd_completion *comp)
  */
 void fidfd_tx_free(struct fidfd_tx *tx)
 {
-	if (unlikely(tx->copy || tx->remote)) {
+	if (unlikely(tx->copy || tx->atomic)) {
 		kvfree(tx->copy);
-		kfree(tx->remote);
+		kfree(tx->atomic);
 	}
 	fidfd_alloc_cache_put(&tx->req.proto->tx.cache, fidfd_tx_cache, tx);
 }
@@ -158,6 +160,8 @@ void fidfd_tx_discard(struct fidfd_tx *tx)
 	if (peer) {
 		if (unlikely(!list_empty(&tx->undelivered)))
 			fidfd_tx_delivered(peer, tx);
+		if (tx->hdr.type != FIDFD_REC_SEND && tx->started)
+			fidfd_direct_end(tx);
 		peer->tx.transfers -= tx->transfer;
 		if (unlikely(fidfd_header_is_pushed(&tx->hdr)))
 			fidfd_push_end(peer);
@@ -244,7 +248,7 @@ int fidfd_tx_gather(struct fidfd_tx *tx, void *to, u32 payload)
 	}
 	err = fidfd_tx_read_ubuf(tx, &tx->buf, to);
 	if (!err && payload > tx->hdr.size)
-		err = fidfd_tx_read_ubuf(tx, &tx->remote->compare,
+		err = fidfd_tx_read_ubuf(tx, &tx->atomic->compare,
 					 to + tx->hdr.size);
 	if (!err)
 		fidfd_count_copy(tx->req.proto, payload);
@@ -361,7 +365,7 @@ static bool fidfd_tx_splits(const struct fidfd_tx *tx, u32 len)
  * Writes the record and sets @tx->started. It stays clear if the frame has no
  * room, if @tx waits for a page fault or to be pushed, or if it has failed.
  */
-static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
+static void fidfd_tx_write_record(struct fidfd_peer *peer, struct fidfd_tx *tx)
 {
 	struct fidfd_header *hdr = &tx->hdr;
 	u64 payload = fidfd_header_payload(hdr);
@@ -377,12 +381,6 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	struct fidfd_rts rts = {};
 	struct fidfd_rec *rec;
 
-	tx->xfer.err = fidfd_tx_check_peer(tx);
-	if (unlikely(tx->xfer.err)) {
-		if (tx->xfer.err == -EACCES)
-			tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
-		return;
-	}
 	if (!eager && hdr->size > FIDFD_EAGER_MAX &&
 	    fidfd_conn_has_bulk(&peer->conn)) {
 		push = fidfd_push_choose(tx);
@@ -421,13 +419,23 @@ static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
 	if (unlikely(!list_empty(&peer->tx.undelivered)) &&
 	    (tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE))
 		list_move_tail(&tx->undelivered, &peer->tx.undelivered);
-	fidfd_header_encode(rec, hdr, tx->remote ? tx->remote->iov : NULL,
-			    &rts);
+	fidfd_header_encode(rec, hdr, tx->remote, &rts);
 	fidfd_tx_commit(peer, rec, hdr, head + (in_one_frame ? payload : 0),
 			eager || push == FIDFD_PUSH_YES ? payload : 0);
 	tx->started = true;
+	peer->tx.rma += hdr->type != FIDFD_REC_SEND;
 	if (eager && !in_one_frame)
 		tx->end = payload;
+}
+
+static void fidfd_tx_start(struct fidfd_peer *peer, struct fidfd_tx *tx)
+{
+	tx->xfer.err = fidfd_tx_check_peer(tx);
+	if (unlikely(tx->xfer.err == -EACCES))
+		tx->req.comp.cqe.denial = FIDFD_DENIED_USER;
+	if (likely(!tx->xfer.err) &&
+	    !(peer->conn.path->grants && fidfd_direct_start(tx)))
+		fidfd_tx_write_record(peer, tx);
 }
 
 /*

@@ -7,9 +7,8 @@
 #include "proto/req.h"
 #include "proto/xfer.h"
 
-/* What only RMA and atomics need. */
-struct fidfd_tx_remote {
-	struct fidfd_rma_iov iov[FIDFD_MAX_IOV];
+/* The buffers that only atomics have. */
+struct fidfd_tx_atomic {
 	struct fidfd_ubuf result;
 	struct fidfd_ubuf compare;
 };
@@ -29,7 +28,7 @@ struct fidfd_tx_remote {
  * @behind_fence: it holds the fence of an earlier transmit that never started
  * @uid: the only user whom it may reach, or FIDFD_UID_NONE
  * @hdr: its record
- * @remote: for RMA and atomics
+ * @atomic: for an atomic
  * @copy: the payload, where the kernel has it
  * @injected: what @copy counts for in the endpoint's and the peer's tx.injected
  * @has_id: @hdr.id is in the peer's tx.ids
@@ -51,6 +50,11 @@ struct fidfd_tx_remote {
  * @chunks.moved: the target is done with the bytes before this
  * @chunks.told: it has had the rkeys of those before this
  * @chunks.exported: and those before this have one
+ * @direct: what direct.c keeps, beside @pos and @end
+ * @direct.started: it has started there, and has no record
+ * @direct.barred: it must not
+ * @direct.copies: its buffer could not be pinned
+ * @direct.acked: bytes that the device has finished with
  * @due: bytes of a read, or of a fetch's result, that are still to come in frames
  * @bounce: those that have come and need a page fault
  * @bounce_offset: where that belongs, or else the next byte to come
@@ -58,7 +62,8 @@ struct fidfd_tx_remote {
  * @end: and where to stop
  * @frame: it ends when the device has completed this frame
  * @since: when it joined its peer's queue, in jiffies
- * @buf: the local buffer; last, since fidfd_tx_alloc() does not clear it
+ * @buf: the local buffer; fidfd_tx_alloc() clears nothing from here on
+ * @remote: the ranges of an RMA or atomic
  *
  * Once it is admitted, the progress lock guards all of it.
  */
@@ -77,7 +82,7 @@ struct fidfd_tx {
 	bool behind_fence;
 	u32 uid;
 	struct fidfd_header hdr;
-	struct fidfd_tx_remote *remote;
+	struct fidfd_tx_atomic *atomic;
 	void *copy;
 	u32 injected;
 	bool has_id;
@@ -101,6 +106,12 @@ struct fidfd_tx {
 		u64 told;
 		u64 exported;
 	} chunks;
+	struct {
+		bool started;
+		bool barred;
+		bool copies;
+		u64 acked;
+	} direct;
 	u32 due;
 	struct fidfd_bounce bounce;
 	u64 bounce_offset;
@@ -109,6 +120,7 @@ struct fidfd_tx {
 	u32 frame;
 	unsigned long since;
 	struct fidfd_ubuf buf;
+	struct fidfd_rma_iov remote[FIDFD_MAX_IOV];
 };
 
 /* True if data comes back into the owner's memory. */

@@ -220,6 +220,7 @@ static int fidfd_eq_may_write(const struct fidfd_eq *eq, u32 type)
 	case FIDFD_EVENT_MR_COMPLETE:
 		return 0;
 	case FIDFD_EVENT_CONNREQ:
+	case FIDFD_EVENT_VERBS_CONNREQ:
 	case FIDFD_EVENT_CONNECTED:
 	case FIDFD_EVENT_SHUTDOWN:
 		return -EINVAL;

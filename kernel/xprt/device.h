@@ -55,6 +55,8 @@ int fidfd_port_find(struct net *net, const struct fidfd_addr *addr,
 const char *fidfd_device_ignored(struct net *net, u32 *index,
 				 char name[FIDFD_DEVICE_NAME]);
 int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port);
+u32 fidfd_device_verbs_size(const struct fidfd_attachment *att);
+bool fidfd_device_is_iwarp(const struct fidfd_attachment *att);
 void fidfd_device_mem_attr(const struct fidfd_attachment *att,
 			   struct fidfd_mem_attr *attr);
 

@@ -33,6 +33,7 @@ struct fidfd_hw_errors {
 struct fidfd_hw_error fidfd_path_explain(struct fidfd_path *path);
 bool fidfd_path_port_is_down(const struct fidfd_path *path);
 bool fidfd_hw_is_fatal(struct fidfd_hw_error hw);
+bool fidfd_hw_is_bad_key(struct fidfd_hw_error hw);
 void fidfd_hw_report(const struct fidfd_xprt *xprt, const struct fidfd_obj *ep,
 		     const struct fidfd_addr *peer, struct fidfd_hw_error hw);
 void fidfd_hw_describe(struct fidfd_hw_error hw, char text[FIDFD_HW_TEXT]);

@@ -18,6 +18,7 @@ struct fidfd_name;
  * @xprts: for datagrams, the contexts that peers look up
  * @no_device: a passive endpoint's: it listens on the local transport alone
  * @persists: in place of @lost, it listens again once a device has its address
+ * @protocols: a passive endpoint's enum fidfd_listen_flags; has no lock
  * @service: what it listens for
  * @net: its network namespace
  * @local: it has the local transport
@@ -38,6 +39,7 @@ struct fidfd_listener {
 	struct fidfd_xprt *xprts;
 	bool no_device;
 	bool persists;
+	u32 protocols;
 	enum fidfd_service service;
 	struct net *net;
 	bool local;

@@ -18,6 +18,7 @@ enum fidfd_service {
 	FIDFD_SERVICE_RDM,
 	FIDFD_SERVICE_DGRAM,
 	FIDFD_SERVICE_RESUME, /* a new path for a connection that has a ticket */
+	FIDFD_SERVICE_VERBS, /* the verbs protocol; never on the wire */
 };
 
 enum fidfd_reject_reason {
@@ -44,7 +45,17 @@ enum fidfd_wire_feature {
 	FIDFD_WIRE_REPLAY = 1 << 4,
 	/* With that: pushes, chunks ahead, remote invalidation and stripes. */
 	FIDFD_WIRE_BULK = 1 << 5,
+	/* With replay: the next two, and records that are void. */
+	FIDFD_WIRE_DIRECT = 1 << 6,
+	/*
+	 * These are not agreed on. Each says that, on this one path, the other side
+	 * may post READs or WRITEs to the pinned regions of the side that names it.
+	 */
+	FIDFD_WIRE_GRANTS_READ = 1 << 7,
+	FIDFD_WIRE_GRANTS_WRITE = 1 << 8,
 };
+
+#define FIDFD_WIRE_GRANTS (FIDFD_WIRE_GRANTS_READ | FIDFD_WIRE_GRANTS_WRITE)
 
 #define FIDFD_BASE_MSG_SIZE 0x40000000U /* 1 GiB */
 
@@ -62,6 +73,12 @@ struct fidfd_private_data {
 		__be16 resume_port; /* in a MSG request with FIDFD_WIRE_REPLAY */
 	};
 	__u8 data[FIDFD_MAX_CM_DATA];
+};
+
+/* Its place in the verbs protocol. The length is never the magic's first byte. */
+struct fidfd_verbs_private_data {
+	__u8 len;
+	__u8 data[FIDFD_MAX_VERBS_CM_DATA];
 };
 
 /* What lets the two sides of a connection, and nobody else, resume it. */

@@ -86,6 +86,8 @@ int fidfd_reject_errno(u8 reason)
  */
 const struct fidfd_xprt_ops *fidfd_device_xprt(enum fidfd_service service)
 {
+	if (service == FIDFD_SERVICE_VERBS)
+		return &fidfd_verbs_xprt;
 	return service == FIDFD_SERVICE_DGRAM ? &fidfd_ud_xprt :
 						&fidfd_rdma_xprt;
 }
@@ -139,6 +141,10 @@ struct fidfd_xprt *fidfd_xprts_create(const struct fidfd_domain *domain,
 	u32 device = fidfd_domain_device(domain), spares = 0;
 	struct fidfd_xprt *xprts = NULL;
 
+	if (service == FIDFD_SERVICE_VERBS)
+		return fidfd_xprts_add(&xprts, &fidfd_verbs_xprt, device) ?
+			       NULL :
+			       xprts;
 	if (domain->rails && service != FIDFD_SERVICE_DGRAM)
 		spares = domain->rails->count;
 	while (spares--) {

@@ -2,14 +2,16 @@
 /*
  * The seam between connections and the ways to reach a peer. A transport
  * supplies a struct fidfd_xprt_ops, and embeds the structs of this file in its
- * own. Besides these, the layers above use only listener.h and device.h.
+ * own. Besides these, the layers above use only listener.h, device.h and
+ * registrar.h.
  *
  * An endpoint has a context of each transport that its domain offers. xprt.c
  * lists the transports, and chooses the one for a peer.
  *
  * A reliable transport makes paths. A path carries frames in order, and moves
  * chunks of pinned memory beside them. A datagram transport supplies the table
- * of datagram.h instead of the path operations.
+ * of datagram.h instead of the path operations. A path of the verbs protocol has
+ * the calls of verbs.h instead of those for frames and MRs.
  *
  * Everything here needs the progress lock, unless it says otherwise.
  */
@@ -28,6 +30,8 @@
 /* And READs and WRITEs. Adapters allow no more READs, and a further one would block. */
 #define FIDFD_PATH_TRANSFERS 16
 
+#define FIDFD_BOUNCE_SIZE SZ_8K
+
 /* Time is counted in ticks, so that a stall of this node blames no peer. */
 #define FIDFD_TIMEOUT_TICKS 10
 
@@ -37,6 +41,7 @@ struct fidfd_listener;
 struct fidfd_mr;
 struct fidfd_offer;
 struct fidfd_path;
+struct fidfd_wc;
 struct fidfd_xprt;
 
 /**
@@ -66,6 +71,9 @@ struct fidfd_span {
  * @down: it has failed with path->error, and the device no longer uses its MRs.
  *	The path is freed on return.
  * @unconfirmed: from ->unconfirmed(): the payload of one frame
+ * @receives: in the verbs protocol, like the next: it takes receives from now on.
+ *	This is not called in the owner's address space.
+ * @completed: a work request has ended
  */
 struct fidfd_path_upcalls {
 	int (*up)(struct fidfd_path *path);
@@ -78,6 +86,8 @@ struct fidfd_path_upcalls {
 	bool (*may_end)(struct fidfd_path *path);
 	void (*down)(struct fidfd_path *path);
 	void (*unconfirmed)(struct fidfd_path *path, void *payload, u32 len);
+	void (*receives)(struct fidfd_path *path);
+	void (*completed)(struct fidfd_path *path, const struct fidfd_wc *wc);
 };
 
 /**
@@ -125,6 +135,10 @@ struct fidfd_path_upcalls {
  *	cuts its length to that. Returns NULL if that is done, or else an MR whose
  *	->done() follows unless the path fails. Fails like @mr_export. See also
  *	fidfd_path_confirms_writes().
+ * @mr_bounce: for a path with grants: an MR that is a kernel buffer of
+ *	FIDFD_BOUNCE_SIZE bytes. Fails with -EINPROGRESS like @mr_export; -ENOMEM; or
+ *	-ENOBUFS if the device cannot READ into such a buffer.
+ * @mr_post: moves as many bytes of that as its chunk says, as @mr_transfer would
  * @mr_put: releases an MR. False if the device still uses it: try again after
  *	mr->done().
  * @datagram: set by a datagram transport, in place of @connect to @mr_put
@@ -171,6 +185,9 @@ struct fidfd_xprt_ops {
 	struct fidfd_mr *(*mr_transfer)(struct fidfd_path *path,
 					struct fidfd_span *span,
 					u64 remote_addr, u32 rkey);
+	struct fidfd_mr *(*mr_bounce)(struct fidfd_path *path, bool incoming);
+	void (*mr_post)(struct fidfd_path *path, struct fidfd_mr *mr,
+			u64 remote_addr, u32 rkey);
 	bool (*mr_put)(struct fidfd_path *path, struct fidfd_mr *mr);
 
 	const struct fidfd_datagram_ops *datagram;
@@ -180,6 +197,7 @@ extern const struct fidfd_xprt_ops fidfd_local_xprt;
 extern const struct fidfd_xprt_ops fidfd_local_datagram_xprt;
 extern const struct fidfd_xprt_ops fidfd_rdma_xprt;
 extern const struct fidfd_xprt_ops fidfd_ud_xprt;
+extern const struct fidfd_xprt_ops fidfd_verbs_xprt;
 
 /**
  * struct fidfd_xprt_counts - what an endpoint's transports have done
@@ -212,7 +230,7 @@ struct fidfd_xprt_counts {
  * @ops: its transport
  * @next: the endpoint's next context, in order of preference. A list is known by
  *	its first context, and its links never change.
- * @upcalls: its paths' user. The user sets this and the next seven before ->open().
+ * @upcalls: its paths' user. The user sets this and the next eight before ->open().
  * @owner: the user's
  * @progress: its lock and its work
  * @notify: @evicted or @port_changed has been set. Called under a spinlock, and
@@ -221,6 +239,7 @@ struct fidfd_xprt_counts {
  * @tos: IP traffic class, or -1 for the site's default
  * @cpu: where completions should arrive, unless @progress asks for a CPU
  * @one_path: it will seldom have a second path
+ * @grants: of FIDFD_WIRE_GRANTS, those that its peers get if the device allows
  * @spare: it is opened on demand, on the device of some rail
  * @device: index of its device, or FIDFD_DEVICE_NONE
  * @paths: the user's count of its paths
@@ -241,6 +260,7 @@ struct fidfd_xprt {
 	int tos;
 	u32 cpu;
 	bool one_path;
+	u16 grants;
 	bool spare;
 	u32 device;
 	u32 paths;
@@ -342,6 +362,9 @@ struct fidfd_rtt {
  * @can_bare: it can send bare frames
  * @software: its device is a CPU
  * @distant: the user's: its round trip takes longer than sending 64 KiB in frames
+ * @write_refused: it has failed because the peer's device refused a WRITE. No work
+ *	request that had not completed was carried out.
+ * @grants: from ->up() on, of FIDFD_WIRE_GRANTS, those that we can use
  * @window: the most buffer credit that it has had since it was last idle
  * @stripe: the user's: unless 0, the path only moves chunks, under this number
  * @rtt: the user's
@@ -354,6 +377,7 @@ struct fidfd_rtt {
  * @idle_ticks: since the last frame with a payload
  * @connect_ticks: that connecting may take; the user may change it
  * @pdata: our private data until it is sent, then the peer's if there was any
+ * @verbs_pdata: the same, in the verbs protocol
  * @ticket: the one in the acceptance, with FIDFD_WIRE_REPLAY
  * @device: index of the device that a request arrived on, or FIDFD_DEVICE_NONE
  * @local: our address; from ->up() on, with the port that a connect came from
@@ -377,6 +401,8 @@ struct fidfd_path {
 	bool can_bare;
 	bool software;
 	bool distant;
+	bool write_refused;
+	u16 grants;
 	u32 window;
 	u32 stripe;
 	struct fidfd_rtt rtt;
@@ -388,7 +414,10 @@ struct fidfd_path {
 	u32 silent_ticks;
 	u32 idle_ticks;
 	u32 connect_ticks;
-	struct fidfd_private_data pdata;
+	union {
+		struct fidfd_private_data pdata;
+		struct fidfd_verbs_private_data verbs_pdata;
+	};
 	struct fidfd_wire_ticket ticket;
 	u32 device;
 	struct fidfd_addr local;
@@ -400,6 +429,7 @@ struct fidfd_path {
 /**
  * struct fidfd_mr - a pinned chunk that a path can export or transfer
  * @chunk: the pages
+ * @data: from ->mr_bounce(), the buffer; the chunk then has only a length
  * @addr: once it is exported, the peer's address for it
  * @rkey: and the rkey for it
  * @busy: the device is working on it, and @done will be called
@@ -412,6 +442,7 @@ struct fidfd_path {
  */
 struct fidfd_mr {
 	struct fidfd_chunk chunk;
+	void *data;
 	u64 addr;
 	u32 rkey;
 	bool busy;
@@ -460,6 +491,17 @@ void fidfd_xprt_exit(void);
 static inline bool fidfd_has_replay(const struct fidfd_private_data *pdata)
 {
 	return le16_to_cpu(pdata->features) & FIDFD_WIRE_REPLAY;
+}
+
+static inline bool fidfd_path_is_verbs(const struct fidfd_path *path)
+{
+	return path->ops->transport == FIDFD_TRANSPORT_VERBS;
+}
+
+/* The connection data that a program may send, in our protocol or in that one. */
+static inline u32 fidfd_max_cm_data(bool verbs)
+{
+	return verbs ? FIDFD_MAX_VERBS_CM_DATA : FIDFD_MAX_CM_DATA;
 }
 
 /* Sequence numbers wrap. */

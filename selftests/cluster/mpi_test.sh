@@ -47,7 +47,7 @@ fails_without_the_module() {
 	failed_in_init
 }
 
-echo 1..21
+echo 1..27
 
 open_mpich on_both
 export FI_FIDFD_LOCAL=1
@@ -71,6 +71,12 @@ capture "$launch" --rma "$program" windows
 show_output
 report "the window job succeeds" test $status = 0
 report_checks put get accumulate compare-and-swap
+
+FI_FIDFD_RMA=hardware capture "$launch" --rma "$program" windows direct
+show_output
+report "the window job succeeds on pinned regions" test $status = 0
+report_checks put get accumulate compare-and-swap
+report "every rank reaches them directly" printed 4 '^rank [0-3] has had [1-9][0-9]* direct'
 
 report "the job fails without the module" fails_without_the_module
 exit $failed

@@ -75,6 +75,11 @@ bool counts_instructions(void)
 	return env_number("FIDFD_TEST_ICOUNT", 0);
 }
 
+bool pins_regions(void)
+{
+	return env_number("FIDFD_TEST_PINNED", 0);
+}
+
 uint64_t random_seed(void)
 {
 	return env_number("FIDFD_TEST_SEED", 1);

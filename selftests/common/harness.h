@@ -9,7 +9,8 @@
 
 /*
  * The harness's limits suit real machines. Without a priority, this runs after
- * the constructors that register the tests.
+ * the constructors that register the tests. A clock that counts instructions races
+ * ahead while the guest waits for a file from a busy host.
  */
 static void __attribute__((constructor)) stretch_timeouts(void)
 {
@@ -18,7 +19,8 @@ static void __attribute__((constructor)) stretch_timeouts(void)
 
 	for (fixture = __fixture_list; fixture; fixture = fixture->next)
 		for (test = fixture->tests; test; test = test->next)
-			test->timeout *= 3 + slowdown();
+			test->timeout *= counts_instructions() ? 100 :
+								 3 + slowdown();
 }
 
 /* Removes a test from the plan, or all those of its fixture if @name is NULL. */

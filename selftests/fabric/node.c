@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "node.h"
+#include "pinned.h"
 
 bool fresh_libfabric __attribute__((weak));
 
@@ -81,6 +81,9 @@ void node_init(struct node *node, enum fi_ep_type type, uint64_t caps)
 	node->hints->caps = caps;
 	node->hints->ep_attr->type = type;
 	node->hints->fabric_attr->prov_name = strdup("fidfd");
+	if (pins_regions())
+		node->hints->domain_attr->mr_mode = PINNED_MODES |
+						    FI_FIDFD_MR_HARDWARE;
 }
 
 void node_open(struct node *node)
@@ -138,6 +141,8 @@ void node_make_ep(struct node *node, struct fi_info *info)
 	CHECK(!node->ep);
 	CHECK_EQ(0, fi_endpoint(node->domain, info ?: node->info, &ep, NULL));
 	node->ep = ep;
+	if (pins_regions())
+		pinned_wrap_ep(node);
 
 	if (is_msg(node))
 		CHECK_EQ(0, fi_ep_bind(ep, &node->eq->fid, 0));

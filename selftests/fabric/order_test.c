@@ -300,7 +300,7 @@ TEST_F(behind, a_send_that_is_cancelled_only_the_fenced_are_aborted)
 		TRACED(expect_followers_succeed(S));
 }
 
-TEST_F(behind, a_write_with_a_bad_key_nothing_is_aborted)
+TEST_F_IF(!pins_regions(), behind, a_write_with_a_bad_key_nothing_is_aborted)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),
 		  LARGE, BULK_KEY + 1);
@@ -308,7 +308,29 @@ TEST_F(behind, a_write_with_a_bad_key_nothing_is_aborted)
 	TRACED(expect_followers_succeed(S));
 }
 
-TEST_F(behind, a_write_with_a_bad_range_nothing_is_aborted)
+/* A device has written the first chunks by then. */
+TEST_F_IF(pins_regions(), behind, a_direct_write_that_overruns_its_region)
+{
+	run_scene(S, RMA_WRITE, pattern_alloc(HOLED + 1, 1),
+		  buffer_alloc(HOLED), HOLED + 1, BULK_KEY);
+	ASSERT_EQ(FI_EACCES, sent(S, LEADER));
+	TRACED(expect_aborted_then_working(S));
+}
+
+/* It can be repeated for its true error, unless a follower is on its way. */
+TEST_F_IF(pins_regions(), behind, a_direct_write_with_a_bad_key)
+{
+	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),
+		  LARGE, BULK_KEY + 1);
+	ASSERT_EQ(variant->order ? FI_EACCES : FI_EKEYREJECTED,
+		  sent(S, LEADER));
+	if (variant->order)
+		TRACED(expect_aborted_then_working(S));
+	else
+		TRACED(expect_followers_succeed(S));
+}
+
+TEST_F_IF(!pins_regions(), behind, a_write_with_a_bad_range_nothing_is_aborted)
 {
 	char *bulk = buffer_alloc(HOLED);
 

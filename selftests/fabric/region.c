@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#include "pinned.h"
 #include "region.h"
 
 #define MAX_REGIONS 16
@@ -21,6 +22,8 @@ struct fid_mr *region_open(struct node *node, void *buf, size_t len,
 	node_open(node);
 	CHECK_EQ(0, fi_mr_reg(node->domain, buf, len, access, 0, key, 0, slot,
 			      NULL));
+	if (pins_regions())
+		pinned_note_region(node, key, *slot, buf);
 	return *slot;
 }
 
@@ -49,7 +52,7 @@ static ssize_t post_fetch_add(struct node *node, const struct rma_op *op,
 			      void *context)
 {
 	struct fi_ioc words = { op->buf, op->len / sizeof(uint64_t) };
-	const struct fi_rma_ioc remote = { op->addr, words.count, op->key };
+	struct fi_rma_ioc remote = { op->addr, words.count, op->key };
 	const struct fi_msg_atomic msg = {
 		.msg_iov = &words,
 		.iov_count = 1,
@@ -61,6 +64,8 @@ static ssize_t post_fetch_add(struct node *node, const struct rma_op *op,
 		.context = context,
 	};
 
+	if (pins_regions())
+		pinned_translate(node, &remote.addr, &remote.key);
 	return fi_fetch_atomicmsg(node->ep, &msg, &words, NULL, 1, op->flags);
 }
 

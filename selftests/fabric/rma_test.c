@@ -36,7 +36,10 @@ TEST_F(rma, every_size_lands_exactly)
 		ASSERT_EQ(0, local[from + len]);
 	}
 	ASSERT_EQ(2 * ARRAY_SIZE(sizes), node_stat(ORIGIN, "rma"));
-	ASSERT_EQ(2 * ARRAY_SIZE(sizes), node_stat(TARGET, "rma-served"));
+	ASSERT_EQ(2 * ARRAY_SIZE(sizes),
+		  node_stat(TARGET, "rma-served") +
+			  node_stat(ORIGIN, "rma-direct"));
+	ASSERT_EQ(pins_regions(), !!node_stat(ORIGIN, "rma-direct"));
 }
 
 TEST_F(rma, only_the_origin_sees_a_completion)
@@ -63,9 +66,10 @@ TEST_F(rma, large_transfers_are_not_copied)
 	node_pair(TARGET, ORIGIN);
 	buf = region_alloc(TARGET, MiB);
 	expect_write(ORIGIN, 0, buf, MiB);
-	ASSERT_EQ(MiB, node_stat(TARGET, "zero-copy-bytes"));
+	ASSERT_EQ(MiB, node_stat(ORIGIN, "zero-copy-bytes"));
 	expect_read(ORIGIN, 0, buf, MiB);
-	ASSERT_EQ(2 * MiB, node_stat(TARGET, "zero-copy-bytes"));
+	ASSERT_EQ((2 - node_stat(ORIGIN, "rma-direct")) * MiB,
+		  node_stat(TARGET, "zero-copy-bytes"));
 	ASSERT_EQ(2 * MiB, node_stat(ORIGIN, "zero-copy-bytes"));
 }
 
@@ -289,8 +293,9 @@ TEST_F(rma, every_completion_level_means_the_bytes_are_there)
 	for (int i = 0; i < 2 * ARRAY_SIZE(levels); i++) {
 		struct rma_op op = WRITE_OP(out, i % 2 ? LARGE : SMALL, 0);
 
-		/* The target must first wait for its pages. */
-		ASSERT_EQ(0, madvise(buf, LARGE, MADV_DONTNEED));
+		/* The target must first wait for its pages, unless it has pinned them. */
+		if (!pins_regions())
+			ASSERT_EQ(0, madvise(buf, LARGE, MADV_DONTNEED));
 		pattern_fill(out, op.len, i);
 		op.flags = levels[i / 2];
 		expect_rma(ORIGIN, op);
@@ -346,7 +351,7 @@ static void check_send_after_write(struct node *target, struct node *origin,
 	rma_post(origin, WRITE_OP(pattern_alloc(len, 1), len, 0), NULL);
 	CHECK_EQ(0, send_flags(origin, "!", 1, NULL, flags));
 	cq_expect(target->rx_cq, CTX(1), 0);
-	CHECK_EQ(1, node_stat(target, "rma-served"));
+	CHECK(pins_regions() || node_stat(target, "rma-served") == 1);
 	CHECK(pattern_matches(buf, len, 1));
 	drain(origin, 2);
 }

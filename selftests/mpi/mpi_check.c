@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * Usage: mpi_check [messages] [unexpected] [windows] [own-windows] [pairs]
- *                  [peers] [soak]
+ *                  [peers] [direct] [soak]
  *
  * Checks the results of MPI calls on two or more ranks. An MPI library that
  * cannot use fidfd may quietly use something else, so a check passes only if
@@ -9,6 +9,7 @@
  *
  * "pairs" prints the transport that carries each rank's messages to each other
  * rank, and "peers" prints what the fidfd command says of each rank's peers.
+ * "direct" prints how many reads and writes each rank has posted to pinned regions.
  * "soak" goes on exchanging for as long as rank 0 finds the file SOAK_FILE.
  */
 #include <glob.h>
@@ -590,6 +591,9 @@ int main(int argc, char **argv)
 			print_pairs();
 		else if (!strcmp(argv[i], "peers"))
 			print_peers();
+		else if (!strcmp(argv[i], "direct"))
+			printf("rank %d has had %lu direct operations\n", rank,
+			       fidfd_count("fidfd-rma-direct"));
 		else if (!strcmp(argv[i], "soak"))
 			soak();
 		else

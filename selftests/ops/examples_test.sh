@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# The examples for adopters: raw_client and mixed_echo.
+# The examples for adopters: raw_client, and epoll_echo with two kinds of client.
 # shellcheck source=selftests/common/tap.sh disable=SC2317
 . "$(dirname "$0")/../common/tap.sh"
 
@@ -32,19 +32,20 @@ fidfd_has_received() {
 	fidfd -j stat -p "$server" | grep -q "\"received\":$1,"
 }
 
-one_loop_serves_both_providers() {
-	serve verbs mixed_echo -l "$FIDFD_TEST_ADDR" "$port" &&
-		says 'fidfd: one' mixed_echo "$FIDFD_TEST_ADDR" "$port" one &&
-		says 'verbs: two' env FI_PROVIDER=verbs mixed_echo "$FIDFD_TEST_ADDR" "$port" two &&
-		says 'fidfd: three' mixed_echo "$FIDFD_TEST_ADDR" "$port" three &&
-		fidfd_has_received 2
+one_port_serves_both_protocols() {
+	local intact='34 messages echoed intact'
+
+	serve listening env FI_FIDFD_PROTOCOL=both epoll_echo -l "$port" &&
+		capture epoll_echo "$FIDFD_TEST_ADDR" "$port" && printed 1 "^$intact" &&
+		capture env FI_FIDFD_PROTOCOL=verbs epoll_echo "$FIDFD_TEST_ADDR" "$port" &&
+		printed 1 "^$intact" && fidfd_has_received 68
 }
 
 # More than the ring holds, so that it wraps.
 the_uapi_alone_is_enough() {
 	! ldd "$(command -v raw_client)" | grep fabric &&
 		says "$(seq 20)" raw_client "$FIDFD_TEST_ADDR" "$port" {1..20} &&
-		fidfd_has_received 22
+		fidfd_has_received 88
 }
 
 a_refused_client_says_so() {
@@ -52,15 +53,10 @@ a_refused_client_says_so() {
 	((status == 1)) && printed 1 'refused'
 }
 
-the_client_falls_back_for_an_old_server() {
-	serve verbs env FI_PROVIDER=verbs mixed_echo -l "$FIDFD_TEST_ADDR" $((port + 2)) &&
-		says 'verbs: four' mixed_echo "$FIDFD_TEST_ADDR" $((port + 2)) four
-}
-
 a_server_on_this_node_is_reached_without_the_device() {
 	local address
 
-	serve verbs env -u FI_FIDFD_LOCAL mixed_echo -l "$FIDFD_TEST_ADDR" $((port + 4)) || return
+	serve listening env -u FI_FIDFD_LOCAL epoll_echo -l $((port + 4)) || return
 	for address in "$FIDFD_TEST_ADDR" 127.0.0.1; do
 		says five raw_client "$address" $((port + 4)) five || return
 	done
@@ -68,9 +64,8 @@ a_server_on_this_node_is_reached_without_the_device() {
 		fidfd -j stat -p "$server" | grep -q '"local_bytes":[1-9].*"device_bytes":0,'
 }
 
-for name in one_loop_serves_both_providers the_uapi_alone_is_enough \
-	a_refused_client_says_so the_client_falls_back_for_an_old_server \
-	a_server_on_this_node_is_reached_without_the_device; do
+for name in one_port_serves_both_protocols the_uapi_alone_is_enough \
+	a_refused_client_says_so a_server_on_this_node_is_reached_without_the_device; do
 	report "$name" "$name"
 done
 echo "1..$count"

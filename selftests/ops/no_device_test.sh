@@ -105,12 +105,6 @@ epoll_echo_and_raw_client_run() {
 	exited 0 '^one$' '^two$' && served 36
 }
 
-mixed_echo_runs() {
-	serve mixed_echo -l 127.0.0.1 7482 || return
-	capture "${user[@]}" mixed_echo 127.0.0.1 7482 three
-	exited 0 '^fidfd: three$' && served 1
-}
-
 cq_asyncio_runs() {
 	capture "${user[@]}" tools/examples/cq_asyncio.py -n 3 127.0.0.1
 	exited 0 '^tag 1: 1 bytes' '^tag 3: 3 bytes'
@@ -134,7 +128,7 @@ fi
 for name in the_doctor_says_that_one_node_works the_doctor_cannot_check_a_peer \
 	the_doctor_really_transfers the_doctor_notices_that_the_local_transport_is_off \
 	the_doctor_notices_that_lo_is_down fi_pingpong_runs epoll_echo_and_raw_client_run \
-	mixed_echo_runs cq_asyncio_runs raw_client_cannot_reach_another_node; do
+	cq_asyncio_runs raw_client_cannot_reach_another_node; do
 	report "$name" "$name"
 done
 echo "1..$count"

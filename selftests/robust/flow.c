@@ -53,6 +53,35 @@ static void flow_open_rdm(struct flow *flow)
 	flow->name = ep_name(flow->ep);
 }
 
+static void flow_open_region(struct flow *flow)
+{
+	struct fidfd_mr_create cmd = {
+		.access = FIDFD_MR_REMOTE_READ | FIDFD_MR_REMOTE_WRITE,
+		.iov_count = 1,
+		.iov[0] = { PTR(flow->memory), FLOW_SLOTS * AREA },
+	};
+	int domain = flow->node.domain;
+
+	if (!pins_regions()) {
+		cmd.key = FLOW_KEY;
+		must(call(domain, FIDFD_MR_CREATE, &cmd, sizeof(cmd)));
+		flow->peer_region =
+			(struct fidfd_rma_iov){ 0, cmd.iov->len, FLOW_KEY };
+		return;
+	}
+	cmd.base = cmd.iov->addr;
+	if (call(domain, FIDFD_MR_PIN, &cmd, sizeof(cmd))) {
+		cmd.key = FLOW_DIRECTORY_KEY + 1;
+		must(call(domain, FIDFD_MR_CREATE, &cmd, sizeof(cmd)));
+	}
+	flow->region =
+		(struct fidfd_rma_iov){ cmd.base, cmd.iov->len, cmd.key };
+	must(CALL(domain, FIDFD_MR_CREATE, fidfd_mr_create,
+		  .access = FIDFD_MR_REMOTE_READ, .key = FLOW_DIRECTORY_KEY,
+		  .iov_count = 1,
+		  .iov[0] = { PTR(&flow->region), sizeof(flow->region) }));
+}
+
 void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
 		  uint64_t seed)
 {
@@ -70,10 +99,7 @@ void flow_open_on(struct flow *flow, const struct raw_node *node, bool rdm,
 	/* Shorter than what can be outstanding, so that the backlog is used. */
 	flow->cq = must(CALL(flow->node.domain, FIDFD_CQ_CREATE,
 			     fidfd_cq_create, .entries = FLOW_SLOTS));
-	must(CALL(flow->node.domain, FIDFD_MR_CREATE, fidfd_mr_create,
-		  .access = FIDFD_MR_REMOTE_READ | FIDFD_MR_REMOTE_WRITE,
-		  .key = FLOW_KEY, .iov_count = 1,
-		  .iov[0] = { PTR(flow->memory), FLOW_SLOTS * AREA }));
+	flow_open_region(flow);
 	for (int i = 0; i < FLOW_SLOTS; i++) {
 		flow->tx[i].buf = flow->memory + (FLOW_SLOTS + i) * AREA;
 		flow->rx[i].buf = flow->memory + (2 * FLOW_SLOTS + i) * AREA;
@@ -157,17 +183,25 @@ static void flow_transmit(struct flow *flow, struct flow_slot *slot,
 			  enum flow_op what, uint32_t len)
 {
 	static const uint64_t one = 1;
-	uint64_t area = (slot - flow->tx) * AREA;
+	uint64_t area = flow->peer_region.addr + (slot - flow->tx) * AREA;
 	struct fidfd_op_extra extra = {
 		.remote_count = 1,
-		.remote[0] = { area + sizeof(one), len, FLOW_KEY },
+		.remote[0] = { area + sizeof(one), len, flow->peer_region.key },
 	};
 	struct fidfd_op op = {
 		.buf = { PTR(slot->buf), len },
 		.extra = PTR(&extra),
 	};
 
+	if (what >= FLOW_WRITE && !flow->peer_region.len)
+		what = FLOW_LOOK_UP;
 	switch (what) {
+	case FLOW_LOOK_UP:
+		op.opcode = FIDFD_OP_READ;
+		op.buf.len = sizeof(flow->peer_region);
+		extra.remote[0] = (struct fidfd_rma_iov){ 0, op.buf.len,
+							  FLOW_DIRECTORY_KEY };
+		break;
 	case FLOW_INJECT:
 		op.flags = FIDFD_OP_INJECT;
 		op.buf.len = len % (4 * KiB);
@@ -246,6 +280,8 @@ static void flow_transmitted(struct flow *flow, struct flow_slot *slot)
 	flow->bytes += slot->len;
 	if (slot->op == FLOW_ADD)
 		CHECK_EQ(slot->adds++, *(uint64_t *)slot->buf);
+	else if (slot->op == FLOW_LOOK_UP)
+		memcpy(&flow->peer_region, slot->buf, slot->len);
 	else if (slot->op == FLOW_READ)
 		CHECK(pattern_matches(slot->buf, slot->len, slot->number));
 	else if (slot->op == FLOW_WRITE && flow->up)
@@ -279,6 +315,10 @@ static void flow_complete(struct flow *flow, const struct fidfd_cqe *cqe)
 	flow->failed += !!cqe->error;
 	flow->done += !cqe->error;
 	if (cqe->error == ECANCELED && rx && flow->stays)
+		return;
+	/* A direct write fails with its path, and the flow goes on. */
+	if (cqe->error == EIO && !rx && slot->op == FLOW_WRITE &&
+	    pins_regions() && !flow->may_fail)
 		return;
 	if (cqe->error)
 		flow_fail(flow, cqe->error, rx ? "a receive" : "a transmit");

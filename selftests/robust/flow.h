@@ -13,13 +13,16 @@
 #define FLOW_USUAL_LEN (128 * KiB)
 #define FLOW_MAX_LEN (384 * KiB) /* enough to be spread over rails */
 #define FLOW_KEY 1
+/* With pinned regions, this one tells a peer the other's key and address. */
+#define FLOW_DIRECTORY_KEY FIDFD_KEY_UNPINNED
 
 enum flow_op {
 	FLOW_SEND,
 	FLOW_INJECT,
 	FLOW_WRITE,
 	FLOW_ADD,
-	FLOW_READ
+	FLOW_READ,
+	FLOW_LOOK_UP
 };
 
 struct flow_slot {
@@ -43,6 +46,8 @@ struct flow_slot {
  * @av: for RDM
  * @name: where peers reach it
  * @memory: the region, and then the slots' buffers
+ * @region: its own, as a peer names it
+ * @peer_region: and the peer's; of length 0 until that has been looked up
  * @random: picks operations
  * @max_len: bytes in one of them
  * @goal: it starts operations by itself until @bytes has reached this
@@ -72,6 +77,8 @@ struct flow {
 	uint32_t av;
 	struct fidfd_addr name;
 	uint8_t *memory;
+	struct fidfd_rma_iov region;
+	struct fidfd_rma_iov peer_region;
 	uint64_t random;
 	uint32_t max_len;
 	uint64_t goal;

@@ -193,9 +193,10 @@ static void make_queues(void)
 	CHECK_EQ(3, event.head.context);
 	CHECK_EQ(0, readiness(eq));
 	must(cntr_defer(cntr, FIDFD_CNTR_ADD, 1, cntr_open(node.domain), 1, 4));
-	must(CALL(node.domain, FIDFD_MR_CREATE, fidfd_mr_create));
-	must(CALL(node.domain, FIDFD_MR_BIND, fidfd_mr_control,
-		  .cntr_fd = cntr));
+	must(CALL(node.domain, FIDFD_MR_CREATE, fidfd_mr_create,
+		  .key = FIDFD_KEY_UNPINNED));
+	must(CALL(node.domain, FIDFD_MR_BIND, fidfd_mr_control, .cntr_fd = cntr,
+		  .key = FIDFD_KEY_UNPINNED));
 }
 
 static int make_ep(int domain, uint32_t type, int parent)

@@ -78,14 +78,19 @@ static uint32_t device_at(int fabric, const struct fidfd_addr *addr)
 	return find.out_index;
 }
 
+static uint32_t pin_flag(void)
+{
+	return pins_regions() ? FIDFD_DOMAIN_PINS_REGIONS : 0;
+}
+
 static long domain_open_as(int fabric, const struct fidfd_addr *addr,
 			   bool local)
 {
 	uint32_t device = device_at(fabric, addr);
 
 	return CALL(fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
-		    .flags = local ? FIDFD_DOMAIN_LOCAL : 0, .device = device,
-		    .cache_entries = 64);
+		    .flags = (local ? FIDFD_DOMAIN_LOCAL : 0) | pin_flag(),
+		    .device = device, .cache_entries = 64);
 }
 
 long domain_open(int fabric, const struct fidfd_addr *addr)
@@ -112,12 +117,13 @@ void raw_node_open_railed(struct raw_node *node, const char *ipv4,
 				   .addr = rails[0],
 				   .railed = rail };
 	device_at(node->fabric, &rails[1]);
-	node->domain = must(
-		CALL(node->fabric, FIDFD_DOMAIN_CREATE, fidfd_domain_create,
-		     .device = device_at(node->fabric, &node->addr),
-		     .cache_entries = 64, .peer_timeout = peer_timeout,
-		     .rail_count = rail ? 1 + !!strcmp(rail, ipv4) : 0,
-		     .rails = rail ? PTR(rails) : 0));
+	node->domain =
+		must(CALL(node->fabric, FIDFD_DOMAIN_CREATE,
+			  fidfd_domain_create, .flags = pin_flag(),
+			  .device = device_at(node->fabric, &node->addr),
+			  .cache_entries = 64, .peer_timeout = peer_timeout,
+			  .rail_count = rail ? 1 + !!strcmp(rail, ipv4) : 0,
+			  .rails = rail ? PTR(rails) : 0));
 }
 
 void raw_node_open_at(struct raw_node *node, const char *ipv4)

@@ -80,7 +80,7 @@ TEST_F(bare, flags_that_leave_no_transport_or_are_unknown_are_refused)
 	EXPECT_EQ(-ENODEV, try_domain(fabric, FIDFD_DOMAIN_LOCAL, INT32_MAX));
 	EXPECT_EQ(-EINVAL, try_pep(fabric, FIDFD_PEP_NO_DEVICE));
 	for (uint32_t flag = 1; flag; flag <<= 1) {
-		if (flag != FIDFD_DOMAIN_LOCAL)
+		if (!(flag & (FIDFD_DOMAIN_LOCAL | FIDFD_DOMAIN_PINS_REGIONS)))
 			EXPECT_EQ(-EOPNOTSUPP,
 				  try_domain(fabric, FIDFD_DOMAIN_LOCAL | flag,
 					     FIDFD_DEVICE_NONE));

@@ -227,6 +227,21 @@ def remote_memory() -> Iterator[Row]:
               beside(RXM, "rpc", options(MIB)), 1.00)
 
 
+def pinned(jobs: dict[str, Job]) -> dict[str, Job]:
+    return jobs | {FIDFD: jobs[FIDFD]._replace(
+        environment=("FI_FIDFD_RMA=hardware",))}
+
+
+def pinned_regions() -> Iterator[Row]:
+    for test in "write", "read":
+        for size in 8, 4 * KIB:
+            yield Row(f"pinned-{test}-{short(size)}",
+                      f"Pinned {test}, {spelled(size)}, one at a time",
+                      pinned(beside(VERBS, test, options(size))), 1.15)
+    yield Row("pinned-rpc-1M", "Pinned storage RPC, 1 MiB",
+              pinned(beside(RXM, "rpc", options(MIB))), 1.00)
+
+
 def scale() -> Iterator[Row]:
     yield Row("idle-connections", "Ping-pong, 1,000 idle connections",
               loaded("pingpong", options(64), 1000, 0), 1.05)
@@ -324,6 +339,10 @@ def crossings() -> Iterator[Row]:
         for size in 8, 64 * KIB:
             yield row(f"{test}-{short(size)}", f"{test}, {spelled(size)}",
                       beside(VERBS, test, rounds(size), LONG_WIRE), 2)
+        for size in 8, 4 * KIB:
+            yield row(f"pinned-{test}-{short(size)}",
+                      f"pinned {test}, {spelled(size)}",
+                      pinned(beside(VERBS, test, rounds(size), LONG_WIRE)), 2)
     for kind, incumbent in ("msg", VERBS), ("rdm", RXM):
         yield Row(f"cross-{kind}-stream",
                   f"Crossings: {kind.upper()}, 64 of 32 KiB",
@@ -347,5 +366,6 @@ def full_link() -> Iterator[Row]:
 
 
 # A wire adds routing rules, which would cost the other rows instructions.
-ROWS = [*messages(), *waiting(), *progress(), *remote_memory(), *scale(),
-        *growth(), *sweep(), *one_node(), *crossings(), *full_link()]
+ROWS = [*messages(), *waiting(), *progress(), *remote_memory(),
+        *pinned_regions(), *scale(), *growth(), *sweep(), *one_node(),
+        *crossings(), *full_link()]

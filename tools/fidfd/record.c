@@ -38,7 +38,8 @@ static const char *const states[] = { "idle",	     "ready",	  "listening",
 				      "down",	     NULL };
 static const char *const types[] = { "msg",	  "rdm",	"dgram",
 				     "scalable",  "tx-context", "rx-context",
-				     "shared-tx", "shared-rx",	NULL };
+				     "shared-tx", "shared-rx",	"verbs",
+				     NULL };
 static const char *const opcodes[] = { "send", "recv",	 "write",
 				       "read", "atomic", "fetch-atomic",
 				       NULL };
@@ -50,7 +51,7 @@ static const char *const events[] = { "connected",	"connect-failed",
 				      "failover",	NULL };
 static const char *const sources[] = { "none", "completion", "async",
 				       "cm",   "reject",     NULL };
-static const char *const transports[] = { "local", "rc", "ud", NULL };
+static const char *const transports[] = { "local", "rc", "ud", "verbs", NULL };
 
 /* clang-format off */
 #define FIELD(attr, form) { FIDFD_A_##attr, #attr, form, NULL }
@@ -112,6 +113,7 @@ static const struct field {
 	FIELD(AT_MAX_INJECTED, BYTES),	FIELD(AT_MAX_UNEXPECTED_BYTES, BYTES),
 	FIELD(PATH, LIST),		FIELD(RAIL, LIST),
 	FIELD(FAILOVERS, NUMBER),	FIELD(REPLAYED, NUMBER),
+	FIELD(RMA_DIRECT, NUMBER),	FIELD(PINNED_REGIONS, NUMBER),
 };
 
 /* clang-format on */

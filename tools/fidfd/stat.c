@@ -23,6 +23,7 @@ static const struct metric {
 	{ FIDFD_A_RMA, ">RMA", false, false, "Reads, writes and atomics of peers' memory" },
 	{ FIDFD_A_RMA_BYTES, ">BYTES", true, false, "Bytes of reads, writes and atomics" },
 	{ FIDFD_A_RMA_SERVED, ">SERVED", false, false, "Peers' reads, writes and atomics" },
+	{ FIDFD_A_RMA_DIRECT, NULL, false, false, "Reads and writes that needed no peer's CPU" },
 	{ FIDFD_A_ZERO_COPY_BYTES, NULL, true, false, "Bytes moved between pinned pages" },
 	{ FIDFD_A_BATCHED, NULL, false, false, "Posts of a burst that waited for company" },
 	{ FIDFD_A_UNEXPECTED, NULL, false, false, "Messages that came before their receive" },

@@ -42,6 +42,7 @@
 #define FIDFD_NAME_LEN 64
 #define FIDFD_MAX_IOV 4
 #define FIDFD_MAX_CM_DATA 40
+#define FIDFD_MAX_VERBS_CM_DATA 55
 #define FIDFD_MAX_AUTH_KEY 64
 #define FIDFD_MAX_EVENT_DATA 4096
 
@@ -105,6 +106,8 @@ enum fidfd_feature {
 	FIDFD_FEAT_RAILS =
 		1 << 7, /* rails, peer_timeout and FIDFD_PEP_PERSISTS */
 	FIDFD_FEAT_EAGER_LIMIT = 1 << 8, /* a domain's eager_limit */
+	FIDFD_FEAT_PINNED = 1 << 9, /* FIDFD_DOMAIN_PINS_REGIONS */
+	FIDFD_FEAT_VERBS = 1 << 10, /* FIDFD_EP_VERBS and FIDFD_LISTEN_VERBS */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -166,6 +169,8 @@ enum fidfd_device_flags {
  * @out_port: the device's port that has @addr, or its first
  * @out_mtu: that port's active MTU, which bounds a datagram
  * @out_name: the device's name
+ * @out_verbs_msg_size: bytes in one operation of a FIDFD_EP_VERBS on that port
+ * @out_verbs_depth: receives that such an endpoint gives the device at a time
  *
  * ENODEV if no usable device matches. No device has a loopback address.
  */
@@ -178,6 +183,8 @@ struct fidfd_device_find {
 	__u32 out_port;
 	__u32 out_mtu;
 	char out_name[FIDFD_NAME_LEN];
+	__u32 out_verbs_msg_size;
+	__u32 out_verbs_depth;
 };
 
 #define FIDFD_DEVICE_FIND FIDFD_IO(0x02)
@@ -194,6 +201,7 @@ struct fidfd_device_find {
 
 enum fidfd_domain_flags {
 	FIDFD_DOMAIN_LOCAL = 1 << 8,
+	FIDFD_DOMAIN_PINS_REGIONS = 1 << 9, /* it takes FIDFD_MR_PIN */
 };
 
 /**
@@ -321,6 +329,7 @@ enum fidfd_event_type {
 	FIDFD_EVENT_SHUTDOWN,
 	FIDFD_EVENT_AV_COMPLETE,
 	FIDFD_EVENT_MR_COMPLETE,
+	FIDFD_EVENT_VERBS_CONNREQ, /* like FIDFD_EVENT_CONNREQ, for a FIDFD_EP_VERBS */
 };
 
 /*
@@ -503,7 +512,8 @@ enum fidfd_denial {
  *	authorization key), ERANGE (outside the region), EACCES (see @denial),
  *	EREMOTEIO (the peer's buffer was bad), ECONNREFUSED, ECONNRESET,
  *	ETIMEDOUT, EHOSTUNREACH, EPROTO, EPROTONOSUPPORT, ENODEV or EIO (the
- *	device has failed, or has refused access to memory)
+ *	device has failed, or has refused access to memory; or a path has failed
+ *	under a write to a pinned region)
  * @source_port: with EADDRNOTAVAIL, the sender's port
  * @denial: with EACCES, an enum fidfd_denial
  * @hw_code: with the error of a lost peer or queue, the source and the code of a
@@ -869,10 +879,11 @@ enum fidfd_mr_access {
 };
 
 /**
- * struct fidfd_mr_create - ioctl(domain, FIDFD_MR_CREATE)
+ * struct fidfd_mr_create - ioctl(domain, FIDFD_MR_CREATE or FIDFD_MR_PIN)
  * @size: size of this struct
  * @access: enum fidfd_mr_access
- * @key: the region's handle, for peers too; EEXIST if it is in use
+ * @key: the region's handle, for peers too; EEXIST if it is in use. With
+ *	FIDFD_DOMAIN_PINS_REGIONS, at least FIDFD_KEY_UNPINNED.
  * @base: the address by which peers name the first byte
  * @iov_count: ranges in @iov, which peers see end to end
  * @reserved: zero
@@ -889,6 +900,22 @@ struct fidfd_mr_create {
 };
 
 #define FIDFD_MR_CREATE FIDFD_IO(0x28)
+
+/*
+ * FIDFD_MR_PIN makes a region that the device knows, and writes its key back. It
+ * needs FIDFD_DOMAIN_PINS_REGIONS, a key of zero, some access, and one range whose
+ * address is the base. ENOBUFS if the lock limit, the device or the kind of memory
+ * does not allow it; FIDFD_MR_CREATE may then serve.
+ *
+ * The key's low 32 bits are the device's rkey, and alone name the region. The next
+ * two ask a peer to leave its reads or its writes to our module. Binding a counter
+ * takes the region from the device, so set both in the key from then on.
+ */
+#define FIDFD_MR_PIN FIDFD_IO(0x2b)
+
+#define FIDFD_KEY_NO_READ 0x100000000ULL
+#define FIDFD_KEY_NO_WRITE 0x200000000ULL
+#define FIDFD_KEY_UNPINNED 0x400000000ULL
 
 /**
  * struct fidfd_mr_control - ioctl(domain, FIDFD_MR_BIND or FIDFD_MR_CLOSE)
@@ -918,7 +945,20 @@ enum fidfd_ep_type {
 	FIDFD_EP_RX_CONTEXT, /* of a scalable endpoint */
 	FIDFD_EP_SHARED_TX,
 	FIDFD_EP_SHARED_RX,
+	FIDFD_EP_VERBS, /* connected, to libfabric's verbs provider: see below */
 };
+
+/**
+ * DOC: The verbs protocol
+ *
+ * A FIDFD_EP_VERBS is made, bound, connected and shut down like a FIDFD_EP_MSG, but
+ * each of its operations is one plain work request on an RC QP. It has no receive
+ * ring, and takes sends, receives, writes and reads with one remote range: no tag,
+ * atomic, trigger or multi-receive buffer. None can be cancelled. Only the low 32 bits
+ * of a key and of completion data are sent, and iWARP has no completion data. A peer's
+ * write with data consumes a receive. Any operation that fails at the peer ends the
+ * connection.
+ */
 
 /* Of the MTU, a datagram endpoint with FIDFD_EP_TAGGED cannot use this much. */
 #define FIDFD_TAG_PREFIX 16
@@ -943,7 +983,7 @@ enum fidfd_ep_flags {
  * @size: size of this struct
  * @type: enum fidfd_ep_type
  * @flags: enum fidfd_ep_flags
- * @parent_fd: for a context, its scalable endpoint. For FIDFD_EP_MSG, -1 or a
+ * @parent_fd: for a context, its scalable endpoint. For a connected type, -1 or a
  *	passive endpoint, whose request @index the new endpoint takes over; with
  *	@index 0 it takes over the passive endpoint's address instead.
  * @index: a context's index, or a connection request's id
@@ -1072,17 +1112,27 @@ struct fidfd_ep_name {
 #define FIDFD_EP_GETNAME FIDFD_IO(0x35)
 #define FIDFD_EP_GETPEER FIDFD_IO(0x36)
 
+enum fidfd_listen_flags {
+	FIDFD_LISTEN_VERBS = 1 << 0, /* peers may speak the verbs protocol */
+	/* They may speak only that. Not with FIDFD_PEP_LOCAL. */
+	FIDFD_LISTEN_NO_NATIVE = 1 << 1,
+};
+
 /**
  * struct fidfd_pep_listen - ioctl(passive endpoint, FIDFD_PEP_LISTEN)
  * @size: size of this struct
  * @backlog: unanswered requests beyond which peers are refused; 0 is a default
+ * @flags: enum fidfd_listen_flags
+ * @reserved: zero
  *
  * Needs a name (else EDESTADDRREQ) and an EQ (else ENOLINK). Calling it again
- * changes the backlog.
+ * changes the backlog and the flags.
  */
 struct fidfd_pep_listen {
 	__u32 size;
 	__u32 backlog;
+	__u32 flags;
+	__u32 reserved;
 };
 
 #define FIDFD_PEP_LISTEN FIDFD_IO(0x37)
@@ -1095,6 +1145,7 @@ struct fidfd_pep_listen {
  * @addr: connect: the listener; EADDRNOTAVAIL for a wildcard, or for a loopback
  *	address without FIDFD_DOMAIN_LOCAL. Else zero.
  * @data: connection data for the peer
+ * @verbs_data: the same, up to FIDFD_MAX_VERBS_CM_DATA, in the verbs protocol
  *
  * Connect and accept need an EQ (else ENOLINK), enable the endpoint, never wait
  * for the network, and end in one FIDFD_EVENT_CONNECTED.
@@ -1104,7 +1155,10 @@ struct fidfd_cm {
 	__u32 len;
 	__aligned_u64 request;
 	struct fidfd_addr addr;
-	__u8 data[FIDFD_MAX_CM_DATA];
+	union {
+		__u8 data[FIDFD_MAX_CM_DATA];
+		__u8 verbs_data[FIDFD_MAX_VERBS_CM_DATA + 1];
+	};
 };
 
 #define FIDFD_EP_CONNECT FIDFD_IO(0x38)
@@ -1155,7 +1209,8 @@ enum fidfd_opcode {
 
 /*
  * A send completes when the device has sent it, unless a flag names another
- * level. RMA and atomics complete when the target has carried them out.
+ * level. RMA and atomics complete when the target has carried them out. A write to
+ * a pinned region does when the target's device has it, unless it asks for delivery.
  */
 enum fidfd_op_flags {
 	FIDFD_OP_TAGGED = 1 << 0,

@@ -86,6 +86,7 @@ enum fidfd_nl_transport {
 	FIDFD_TRANSPORT_LOCAL,
 	FIDFD_TRANSPORT_RC,
 	FIDFD_TRANSPORT_UD,
+	FIDFD_TRANSPORT_VERBS, /* RC, in the verbs protocol */
 };
 
 /* How far a transmit has come. */
@@ -242,6 +243,9 @@ enum fidfd_nl_attr {
 	FIDFD_A_RAIL, /* nest, repeated, of a domain: DEVICE, LOCAL, STATE */
 	FIDFD_A_FAILOVERS, /* traffic: paths that have replaced a failed one */
 	FIDFD_A_REPLAYED, /* traffic: frames that those have sent again */
+
+	FIDFD_A_RMA_DIRECT, /* traffic: of RMA, what the two devices did alone */
+	FIDFD_A_PINNED_REGIONS, /* of a domain that pins them: those that it has */
 
 	__FIDFD_A_COUNT,
 };

@@ -31,6 +31,11 @@
 #define FIDFD_RAIL_ACK_TIMEOUT 15
 /* How long an orderly disconnect waits for the peer's answer. */
 #define FIDFD_DISCONNECT_WAIT (HZ / 5)
+/* That of a verbs peer comes only when its program disconnects too. */
+#define FIDFD_VERBS_DISCONNECT_WAIT (HZ / 50)
+/* As in the verbs provider: for ever, every 0.64 ms. */
+#define FIDFD_VERBS_RNR_RETRY 7
+#define FIDFD_VERBS_RNR_TIMER IB_RNR_TIMER_000_64
 
 enum {
 	FIDFD_CM_ADDR = BIT(0),
@@ -42,12 +47,16 @@ enum {
 };
 
 /*
- * One try takes 4.096 us << n. Choose n so that all take half of peer_timeout.
+ * One try takes 4.096 us << n. Choose n so that all take half of peer_timeout, or
+ * all of it for a path that cannot be replaced.
  */
-static u8 fidfd_ack_timeout(const struct fidfd_domain *domain)
+static u8 fidfd_ack_timeout(const struct fidfd_path *path)
 {
+	const struct fidfd_domain *domain = path->xprt->progress->domain;
 	u8 n = ilog2(fidfd_peer_timeout(domain) * (USEC_PER_SEC / 64));
 
+	if (fidfd_path_is_verbs(path))
+		return n + 2;
 	return domain->rails ? min_t(u8, n, FIDFD_RAIL_ACK_TIMEOUT) : n;
 }
 
@@ -83,8 +92,8 @@ static int fidfd_cm_classify(struct fidfd_rdma_path *rp,
 				       event->status ==
 					       IB_CM_REJ_INVALID_SERVICE_ID;
 		complete(&rp->cm.disconnected);
-		return answer ? fidfd_private_data_rejection(
-					&rp->path.pdata, &event->param.conn) :
+		return answer ? fidfd_path_rejection(&rp->path,
+						     &event->param.conn) :
 				-ECONNRESET;
 	case RDMA_CM_EVENT_ADDR_ERROR:
 	case RDMA_CM_EVENT_ROUTE_ERROR:
@@ -167,14 +176,16 @@ static void fidfd_cm_cancel_connect(struct fidfd_rdma_path *rp)
  */
 static void fidfd_cm_disconnect(struct fidfd_rdma_path *rp)
 {
+	unsigned long wait = fidfd_path_is_verbs(&rp->path) ?
+				     FIDFD_VERBS_DISCONNECT_WAIT :
+				     FIDFD_DISCONNECT_WAIT;
 	int err = rp->path.error;
 
 	/* On iWARP, an orderly close would wait for the peer. */
 	if (rp->qp && !rp->iwarp && !rdma_disconnect(rp->cm.id) &&
 	    rp->path.established && (err == -ECONNRESET || err == -ECANCELED) &&
 	    !fidfd_path_port_is_down(&rp->path))
-		wait_for_completion_timeout(&rp->cm.disconnected,
-					    FIDFD_DISCONNECT_WAIT);
+		wait_for_completion_timeout(&rp->cm.disconnected, wait);
 	/* iWARP's cm holds the QP, so the id goes first. */
 	rdma_destroy_id(rp->cm.id);
 }
@@ -231,7 +242,9 @@ static int fidfd_cm_make_qp(struct fidfd_rdma_path *rp)
 	if (err)
 		return err;
 	rp->cm.charged = true;
-	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout(domain));
+	rdma_set_ack_timeout(rp->cm.id, fidfd_ack_timeout(&rp->path));
+	if (fidfd_path_is_verbs(&rp->path))
+		rdma_set_min_rnr_timer(rp->cm.id, FIDFD_VERBS_RNR_TIMER);
 
 	nth = fidfd_fault_inject_begin();
 	memcg = fidfd_mem_charge_to(domain->mem);
@@ -241,27 +254,48 @@ static int fidfd_cm_make_qp(struct fidfd_rdma_path *rp)
 	return err;
 }
 
+/* Completes our private data, and returns its length. */
+static u8 fidfd_cm_sign(const struct fidfd_rdma_path *rp,
+			struct fidfd_private_data *pdata)
+{
+	const struct fidfd_rdma *rdma = fidfd_rdma_of(rp);
+	kuid_t uid = rdma->xprt.progress->domain->uid;
+
+	if (!rp->cm.accepts)
+		fidfd_private_data_stamp(pdata, FIDFD_WIRE_VERSION_MIN,
+					 FIDFD_WIRE_VERSION);
+	/* Such a request has its resume port there. */
+	if (pdata->code != FIDFD_SERVICE_MSG || !fidfd_has_replay(pdata))
+		pdata->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
+	if (rdma->pd.registrar &&
+	    (le16_to_cpu(pdata->features) & FIDFD_WIRE_DIRECT))
+		pdata->features |= cpu_to_le16(rdma->xprt.grants);
+	if (rp->cm.accepts && fidfd_has_replay(pdata))
+		return sizeof(struct fidfd_acceptance);
+	return FIDFD_PRIVATE_DATA_HEAD + pdata->len;
+}
+
 /* Fills in what connecting and accepting have in common. */
 static void fidfd_cm_describe(const struct fidfd_rdma_path *rp,
 			      struct fidfd_private_data *pdata,
 			      struct rdma_conn_param *param)
 {
+	const struct fidfd_verbs_private_data *plain = (void *)pdata;
 	const struct ib_device_attr *attr = &fidfd_rdma_dev(rp)->attrs;
-	kuid_t uid = rp->path.xprt->progress->domain->uid;
+	bool verbs = fidfd_path_is_verbs(&rp->path);
 
-	/* Such a request has its resume port there. */
-	if (pdata->code != FIDFD_SERVICE_MSG || !fidfd_has_replay(pdata))
-		pdata->uid = cpu_to_le32(from_kuid(&init_user_ns, uid));
 	*param = (struct rdma_conn_param){
 		.private_data = pdata,
-		.private_data_len = FIDFD_PRIVATE_DATA_HEAD + pdata->len,
+		.private_data_len = verbs ? sizeof(plain->len) + plain->len :
+					    fidfd_cm_sign(rp, pdata),
 		.initiator_depth =
 			min_t(int, rp->cm.reads, attr->max_qp_init_rd_atom),
 		.responder_resources =
 			min_t(int, rp->cm.peer_reads, attr->max_qp_rd_atom),
 		.retry_count = FIDFD_RETRY_COUNT,
-		/* Credit ensures that a buffer is posted; retry anyway. */
-		.rnr_retry_count = FIDFD_RETRY_COUNT,
+		/* In our own protocol, credit ensures that a buffer is posted. */
+		.rnr_retry_count = verbs ? FIDFD_VERBS_RNR_RETRY :
+					   FIDFD_RETRY_COUNT,
 	};
 }
 
@@ -273,8 +307,6 @@ static int fidfd_cm_send_request(struct fidfd_rdma_path *rp)
 	bool abandoned;
 	int err;
 
-	fidfd_private_data_stamp(&pdata, FIDFD_WIRE_VERSION_MIN,
-				 FIDFD_WIRE_VERSION);
 	fidfd_cm_describe(rp, &pdata, &param);
 
 	allow_kernel_signal(SIGKILL);
@@ -303,11 +335,10 @@ static int fidfd_cm_send_answer(struct fidfd_rdma_path *rp, int err)
 	struct rdma_conn_param param;
 
 	fidfd_cm_describe(rp, &rp->cm.answer.pdata, &param);
-	if (fidfd_has_replay(&rp->cm.answer.pdata))
-		param.private_data_len = sizeof(rp->cm.answer);
 	rdma_lock_handler(rp->cm.id);
 	if (err)
-		fidfd_cm_refuse(rp->cm.id, FIDFD_REJECT_BUSY, NULL, 0);
+		fidfd_path_refuse(&rp->path, rp->cm.id, FIDFD_REJECT_BUSY, NULL,
+				  0);
 	else if (fidfd_accept_in_class(rp->cm.id, &param, rp->path.xprt->tos))
 		err = -ECONNRESET;
 	rp->path.accepted = !err;
@@ -330,6 +361,18 @@ static void fidfd_cm_setup(struct work_struct *work)
 	spin_lock(&rp->cm.lock);
 	fidfd_cm_record(rp, err);
 	spin_unlock(&rp->cm.lock);
+}
+
+static void fidfd_cm_take_features(struct fidfd_rdma_path *rp)
+{
+	u16 features = le16_to_cpu(rp->path.pdata.features);
+
+	rp->solicits = features & FIDFD_WIRE_SOLICITS;
+	if (features & FIDFD_WIRE_DIRECT)
+		rp->path.grants = features & FIDFD_WIRE_GRANTS;
+	/* Only the peer's module could tell us that a WRITE has arrived. */
+	if (rp->iwarp)
+		rp->path.grants &= ~FIDFD_WIRE_GRANTS_WRITE;
 }
 
 /* Takes the next step of connecting or accepting, if its event has come. */
@@ -364,8 +407,8 @@ static int fidfd_cm_advance(struct fidfd_rdma_path *rp, unsigned int events)
 		rp->path.state = FIDFD_PATH_UP;
 		rp->path.established = true;
 		rp->path.silent_ticks = 0;
-		rp->solicits = le16_to_cpu(rp->path.pdata.features) &
-			       FIDFD_WIRE_SOLICITS;
+		if (!fidfd_path_is_verbs(&rp->path))
+			fidfd_cm_take_features(rp);
 		err = xprt->upcalls->up(&rp->path);
 		if (!err)
 			fidfd_rdma_cq_start(rp);
@@ -444,8 +487,9 @@ fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 	INIT_LIST_HEAD(&rp->mr_node);
 	INIT_LIST_HEAD(&rp->busy_mrs);
 	INIT_LIST_HEAD(&rp->idle_mrs);
-	rp->cm.reads = FIDFD_PATH_TRANSFERS;
-	rp->cm.peer_reads = FIDFD_PATH_TRANSFERS;
+	rp->cm.reads = fidfd_path_is_verbs(&rp->path) ? U8_MAX :
+							FIDFD_PATH_TRANSFERS;
+	rp->cm.peer_reads = rp->cm.reads;
 	rp->path.connect_ticks = FIDFD_TIMEOUT_TICKS - 1;
 	return rp;
 }
@@ -453,7 +497,8 @@ fidfd_cm_alloc_path(const struct fidfd_xprt_ops *ops)
 /**
  * fidfd_rdma_connect() - start a path to a peer
  * @xprt: the transport context
- * @from: our address, whose port is ignored; all zero to let the route choose
+ * @from: our address, or all zero to let the route choose. Only the verbs protocol
+ *	uses its port, which must be free.
  * @to: the peer's name
  * @pdata: our private data; the magic, versions and uid are filled in here
  *
@@ -487,9 +532,13 @@ struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 	rp->path.state = FIDFD_PATH_CONNECTING;
 	rp->cm.awaited = FIDFD_CM_ADDR;
 
-	/* The path gets its own port, so that it can outlive the listener. */
+	/*
+	 * The path gets its own port, so that it can outlive the listener. A verbs peer
+	 * has only that port to know us by.
+	 */
 	rp->path.local = *from;
-	rp->path.local.port = 0;
+	if (!fidfd_path_is_verbs(&rp->path))
+		rp->path.local.port = 0;
 	fidfd_addr_to_sockaddr(&rp->path.local, &src);
 	fidfd_addr_to_sockaddr(to, &dst);
 	if (fidfd_addr_is_any_or_loopback(to) ||
@@ -501,6 +550,29 @@ struct fidfd_path *fidfd_rdma_connect(struct fidfd_xprt *xprt,
 	return &rp->path;
 }
 
+/* Returns the service that a request is for, or 0 with the @reason to refuse it. */
+static enum fidfd_service
+fidfd_cm_service(const struct fidfd_listener *listener,
+		 const struct rdma_conn_param *param,
+		 struct fidfd_private_data *pdata,
+		 enum fidfd_reject_reason *reason)
+{
+	u32 protocols = READ_ONCE(listener->protocols);
+	int err;
+
+	if ((protocols & FIDFD_LISTEN_VERBS) &&
+	    !fidfd_private_data_verbs((void *)pdata, param))
+		return FIDFD_SERVICE_VERBS;
+	err = fidfd_private_data_parse(pdata, param);
+	*reason = err == -EPROTONOSUPPORT ? FIDFD_REJECT_VERSION :
+					    FIDFD_REJECT_SERVICE;
+	if (err || pdata->code != listener->service ||
+	    (protocols & FIDFD_LISTEN_NO_NATIVE) ||
+	    !param->responder_resources || !param->initiator_depth)
+		return 0;
+	return listener->service;
+}
+
 /* Makes a path for a request, or returns NULL with the @reason to refuse it. */
 static struct fidfd_rdma_path *
 fidfd_cm_new_request(const struct fidfd_listener *listener,
@@ -509,16 +581,13 @@ fidfd_cm_new_request(const struct fidfd_listener *listener,
 {
 	struct fidfd_private_data pdata;
 	struct fidfd_rdma_path *rp;
-	int err;
+	enum fidfd_service service;
 
-	err = fidfd_private_data_parse(&pdata, param);
-	*reason = err == -EPROTONOSUPPORT ? FIDFD_REJECT_VERSION :
-					    FIDFD_REJECT_SERVICE;
-	if (err || pdata.code != listener->service ||
-	    !param->responder_resources || !param->initiator_depth)
+	service = fidfd_cm_service(listener, param, &pdata, reason);
+	if (!service)
 		return NULL;
 	*reason = FIDFD_REJECT_BUSY;
-	rp = fidfd_cm_alloc_path(fidfd_device_xprt(listener->service));
+	rp = fidfd_cm_alloc_path(fidfd_device_xprt(service));
 	if (!rp)
 		return NULL;
 
@@ -532,7 +601,8 @@ fidfd_cm_new_request(const struct fidfd_listener *listener,
 	/* iWARP's port mapper may have put another port on the wire. */
 	rp->path.local.port = listener->addr.port;
 	fidfd_addr_from_sockaddr(&rp->path.peer, &id->route.addr.dst_addr);
-	rp->path.peer.port = pdata.port ?: rp->path.peer.port;
+	if (service != FIDFD_SERVICE_VERBS && pdata.port)
+		rp->path.peer.port = pdata.port;
 	id->context = rp;
 	id->event_handler = fidfd_cm_event;
 	return rp;
@@ -550,7 +620,10 @@ static int fidfd_cm_request(struct fidfd_listener *listener,
 		reason = listener->request(listener, &rp->path);
 	if (reason == FIDFD_REJECT_NONE)
 		return 0;
-	fidfd_cm_refuse(id, reason, NULL, 0);
+	if (rp)
+		fidfd_path_refuse(&rp->path, id, reason, NULL, 0);
+	else
+		fidfd_cm_refuse(id, reason, NULL, 0);
 	kfree(rp);
 	return -ECONNREFUSED;
 }
@@ -601,7 +674,7 @@ static struct rdma_cm_id *fidfd_cm_claim(struct fidfd_rdma_path *rp,
  * @path: a request that a listener's user has kept
  * @reason: the reject reason for the peer
  * @data: the user's data for the peer
- * @len: bytes of @data, at most FIDFD_MAX_CM_DATA
+ * @len: bytes of @data, at most what its protocol carries
  *
  * Context: May sleep; needs no progress lock.
  */
@@ -613,7 +686,7 @@ void fidfd_rdma_reject(struct fidfd_path *path, enum fidfd_reject_reason reason,
 
 	if (id) {
 		rdma_lock_handler(id);
-		fidfd_cm_refuse(id, reason, data, len);
+		fidfd_path_refuse(path, id, reason, data, len);
 		rdma_unlock_handler(id);
 		rdma_destroy_id(id);
 	}
@@ -647,8 +720,11 @@ void fidfd_rdma_accept(struct fidfd_path *path, struct fidfd_xprt *xprt,
 		return;
 	}
 	rp->cm.answer = (struct fidfd_acceptance){ *answer, path->ticket };
-	fidfd_private_data_stamp(&rp->cm.answer.pdata, version, version);
-	rp->cm.answer.pdata.code = FIDFD_REJECT_NONE;
-	rp->cm.answer.pdata.features &= path->pdata.features;
+	if (!fidfd_path_is_verbs(path)) {
+		fidfd_private_data_stamp(&rp->cm.answer.pdata, version,
+					 version);
+		rp->cm.answer.pdata.code = FIDFD_REJECT_NONE;
+		rp->cm.answer.pdata.features &= path->pdata.features;
+	}
 	queue_work(fidfd_connect_wq, &rp->cm.setup);
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /*
  * The device CQs that an endpoint's RC paths share. A CQ is polled until it is
- * idle and then armed, and its completions go to frames.c and mr.c.
+ * idle and then armed, and its completions go to frames.c and mr.c, or to verbs.c.
  *
  * A QP that fails flushes every work request, so each path reserves room for all
  * that it can post. Not every device can resize a CQ: when the slots run out, a
@@ -10,10 +10,12 @@
 #include <linux/slab.h>
 
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/device.h"
 #include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/idle.h"
 #include "xprt/rdma/mr.h"
+#include "xprt/rdma/verbs.h"
 
 #define FIDFD_SLOT_CQES (FIDFD_SQ_DEPTH + FIDFD_MAX_BUFFERS)
 /* Drivers add one entry and round up to a power of two. */
@@ -28,6 +30,16 @@
 static void fidfd_rdma_wc_failed(struct fidfd_rdma_path *rp,
 				 const struct ib_wc *wc)
 {
+	/*
+	 * The peer's device stops at a WRITE that it refuses. It may refuse a READ
+	 * that is being repeated, when it has long carried out what came after.
+	 */
+	if (!(wc->wr_id & FIDFD_RECV_WR_ID) && !rp->tx.failed) {
+		rp->tx.failed = true;
+		rp->path.write_refused =
+			wc->status == IB_WC_REM_ACCESS_ERR &&
+			fidfd_mrs_is_write(rp, lower_32_bits(wc->wr_id));
+	}
 	fidfd_path_wc_failed(&rp->path, wc);
 	fidfd_rdma_fail_later(rp, rp->path.error);
 }
@@ -168,7 +180,8 @@ static bool fidfd_rdma_cq_arm(struct fidfd_rdma_cq *cq)
 	       0;
 }
 
-static void fidfd_rdma_cq_work(struct fidfd_work *work)
+static __always_inline void fidfd_rdma_cq_poll(struct fidfd_work *work,
+					       bool verbs)
 {
 	struct fidfd_rdma_cq *cq =
 		container_of(work, struct fidfd_rdma_cq, work);
@@ -178,13 +191,27 @@ static void fidfd_rdma_cq_work(struct fidfd_work *work)
 	cq->polls++;
 	if (n > 0) {
 		cq->busy_until = jiffies + FIDFD_CQ_BUSY_JIFFIES;
-		fidfd_rdma_cq_handle(cq, cq->rdma->wcs, n);
+		if (!verbs)
+			fidfd_rdma_cq_handle(cq, cq->rdma->wcs, n);
+		else if (!IS_ERR_OR_NULL(cq->paths[0]))
+			fidfd_verbs_handle(cq->paths[0], cq->rdma->wcs, n);
 	}
 	if (unlikely(!list_empty(&cq->draining)))
 		fidfd_rdma_cq_end_drains(cq, !more);
 	/* Go behind the other work items, so as not to starve them. */
 	if (more || fidfd_rdma_cq_arm(cq))
 		fidfd_rdma_cq_schedule(cq);
+}
+
+static void fidfd_rdma_cq_work(struct fidfd_work *work)
+{
+	fidfd_rdma_cq_poll(work, false);
+}
+
+/* Such a context has one path. */
+static void fidfd_verbs_cq_work(struct fidfd_work *work)
+{
+	fidfd_rdma_cq_poll(work, true);
 }
 
 static void fidfd_rdma_cq_event(struct ib_cq *ibcq, void *context)
@@ -238,8 +265,11 @@ static void fidfd_rdma_cq_async_event(struct ib_event *event, void *context)
 static struct fidfd_rdma_cq *fidfd_rdma_cq_create(struct fidfd_rdma *rdma,
 						  u32 slots)
 {
+	bool verbs = fidfd_rdma_is_verbs(rdma);
 	const struct ib_cq_init_attr attr = {
-		.cqe = slots * FIDFD_SLOT_CQES,
+		.cqe = verbs ? FIDFD_SQ_DEPTH + fidfd_device_verbs_depth(
+							rdma->pd.ibdev) :
+			       slots * FIDFD_SLOT_CQES,
 		.comp_vector = fidfd_pd_vector(&rdma->pd),
 	};
 	struct fidfd_rdma_cq *cq;
@@ -251,7 +281,8 @@ static struct fidfd_rdma_cq *fidfd_rdma_cq_create(struct fidfd_rdma *rdma,
 	cq->slots = slots;
 	cq->busy_until = jiffies;
 	cq->armed = IB_CQ_NEXT_COMP;
-	fidfd_work_init(&cq->work, fidfd_rdma_cq_work);
+	fidfd_work_init(&cq->work,
+			verbs ? fidfd_verbs_cq_work : fidfd_rdma_cq_work);
 	fidfd_work_init(&cq->error_work, fidfd_rdma_cq_error_work);
 	INIT_LIST_HEAD(&cq->draining);
 	cq->ibcq = ib_create_cq(rdma->pd.ibdev, fidfd_rdma_cq_event,
@@ -331,8 +362,12 @@ void fidfd_rdma_cq_start(struct fidfd_rdma_path *rp)
 {
 	u32 i;
 
-	/* The setup work posted these, and had no lock to count them under. */
-	rp->path.xprt->counts->work_requests += rp->rx.buffers;
+	if (fidfd_path_is_verbs(&rp->path))
+		/* Its peer solicits no event. */
+		fidfd_rdma_await(rp, true);
+	else
+		/* The setup work posted these, and had no lock to count them under. */
+		rp->path.xprt->counts->work_requests += rp->rx.buffers;
 	for (i = 0; i < rp->rx.early_count; i++)
 		if (rp->path.state == FIDFD_PATH_UP)
 			fidfd_rdma_deliver(rp, &rp->rx.early[i]);

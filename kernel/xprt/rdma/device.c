@@ -26,6 +26,8 @@
 #define FIDFD_LOG_BURST 10
 #define FIDFD_LOG_INTERVAL (60 * HZ)
 
+#define FIDFD_VERBS_RQ_DEPTH 1024
+
 struct fidfd_port_state {
 	struct ratelimit_state queries;
 	int mtu; /* from the last query; 0 before the first */
@@ -41,6 +43,7 @@ struct fidfd_port_state {
  * @attachments: its holders
  * @going: it is being removed
  * @failed: it has reported a fatal error; has no lock
+ * @max_message: the longest that a port has said it can send; has no lock
  * @events: gets its events and those of its ports
  * @event_log: limits their lines in the log
  * @error_log: and its endpoints', which must not crowd those out
@@ -53,6 +56,7 @@ struct fidfd_device {
 	struct list_head attachments;
 	bool going;
 	bool failed;
+	u32 max_message;
 	struct ib_event_handler events;
 	struct ratelimit_state event_log;
 	struct ratelimit_state error_log;
@@ -279,6 +283,7 @@ int fidfd_device_mtu(const struct fidfd_attachment *att, u32 port)
 	if (mtu < 0)
 		mtu = -ENETDOWN;
 	WRITE_ONCE(state->mtu, mtu);
+	WRITE_ONCE(att->device->max_message, attr.max_msg_sz);
 	WRITE_ONCE(state->speed, attr.active_speed << 8 | attr.active_width);
 	return mtu;
 }
@@ -302,6 +307,8 @@ static int fidfd_device_describe(const struct fidfd_attachment *att, u32 port,
 		cmd->out_flags |= FIDFD_DEVICE_UD;
 	if (rdma_protocol_roce(ibdev, port))
 		cmd->out_flags |= FIDFD_DEVICE_ROCE;
+	cmd->out_verbs_msg_size = fidfd_device_verbs_size(att);
+	cmd->out_verbs_depth = fidfd_device_verbs_depth(ibdev);
 	strscpy_pad(cmd->out_name, ibdev->name, sizeof(cmd->out_name));
 	return 0;
 }
@@ -360,7 +367,25 @@ u32 fidfd_device_page_size(const struct ib_device *ibdev)
 }
 
 /**
- * fidfd_device_mr_size() - get the size limit of a fast registration
+ * fidfd_device_key_size() - get the size limit of a fast registration
+ * @ibdev: the device
+ *
+ * Context: Any context.
+ * Return: the bytes that one may cover; whole chunks, if it is more than one.
+ */
+u32 fidfd_device_key_size(const struct ib_device *ibdev)
+{
+	u64 pages = min(ibdev->attrs.max_fast_reg_page_list_len,
+			READ_ONCE(key_pages));
+	u32 size = min_t(u64, pages * fidfd_device_page_size(ibdev),
+			 FIDFD_MAX_VERBS_SIZE);
+
+	return size > FIDFD_MAX_CHUNK ? round_down(size, FIDFD_MAX_CHUNK) :
+					size;
+}
+
+/**
+ * fidfd_device_mr_size() - get the size limit of a chunk's registration
  * @ibdev: the device
  *
  * Context: Any context.
@@ -368,11 +393,65 @@ u32 fidfd_device_page_size(const struct ib_device *ibdev)
  */
 u32 fidfd_device_mr_size(const struct ib_device *ibdev)
 {
-	u64 pages = min(ibdev->attrs.max_fast_reg_page_list_len,
-			READ_ONCE(key_pages));
+	return min_t(u32, fidfd_device_key_size(ibdev), FIDFD_MAX_CHUNK);
+}
 
-	return min_t(u64, pages * fidfd_device_page_size(ibdev),
-		     FIDFD_MAX_CHUNK);
+/**
+ * fidfd_device_verbs_sges() - get the SGEs in a work request of the verbs protocol
+ * @ibdev: the device
+ *
+ * Context: Any context.
+ * Return: at most FIDFD_VERBS_SGES.
+ */
+u32 fidfd_device_verbs_sges(const struct ib_device *ibdev)
+{
+	return min3(ibdev->attrs.max_send_sge, ibdev->attrs.max_recv_sge,
+		    FIDFD_VERBS_SGES);
+}
+
+/**
+ * fidfd_device_verbs_depth() - get the length of a verbs path's receive queue
+ * @ibdev: the device
+ *
+ * Context: Any context.
+ * Return: the receives that it holds.
+ */
+u32 fidfd_device_verbs_depth(const struct ib_device *ibdev)
+{
+	return min3(ibdev->attrs.max_qp_wr,
+		    ibdev->attrs.max_cqe - FIDFD_SQ_DEPTH,
+		    FIDFD_VERBS_RQ_DEPTH);
+}
+
+/**
+ * fidfd_device_verbs_size() - get the size limit of the verbs protocol
+ * @att: the attachment
+ *
+ * A message is one work request, whose SGEs each cover at most one registration.
+ *
+ * Context: Any context, while attached.
+ * Return: the bytes in one operation.
+ */
+u32 fidfd_device_verbs_size(const struct fidfd_attachment *att)
+{
+	const struct ib_device *ibdev = att->device->ibdev;
+	u64 size = (u64)fidfd_device_verbs_sges(ibdev) *
+		   round_down(fidfd_device_key_size(ibdev), PAGE_SIZE);
+
+	return min_not_zero((u32)min_t(u64, size, FIDFD_MAX_VERBS_SIZE),
+			    READ_ONCE(att->device->max_message));
+}
+
+/**
+ * fidfd_device_is_iwarp() - check whether a device lacks immediates and RNR retries
+ * @att: the attachment
+ *
+ * Context: Any context, while attached.
+ * Return: true if so.
+ */
+bool fidfd_device_is_iwarp(const struct fidfd_attachment *att)
+{
+	return att->device->ibdev->node_type == RDMA_NODE_RNIC;
 }
 
 /**

@@ -7,6 +7,9 @@
 
 struct ib_device;
 
+/* The most in a work request of the verbs protocol. */
+#define FIDFD_VERBS_SGES 8
+
 struct ib_device *fidfd_attachment_ibdev(const struct fidfd_attachment *att);
 
 struct fidfd_hw_error fidfd_device_outage(const struct fidfd_attachment *att,
@@ -15,6 +18,9 @@ __printf(2, 3) void fidfd_device_log(const struct fidfd_attachment *att,
 				     const char *format, ...);
 
 u32 fidfd_device_page_size(const struct ib_device *ibdev);
+u32 fidfd_device_key_size(const struct ib_device *ibdev);
 u32 fidfd_device_mr_size(const struct ib_device *ibdev);
+u32 fidfd_device_verbs_sges(const struct ib_device *ibdev);
+u32 fidfd_device_verbs_depth(const struct ib_device *ibdev);
 
 #endif

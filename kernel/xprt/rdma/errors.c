@@ -254,6 +254,20 @@ bool fidfd_hw_is_fatal(struct fidfd_hw_error hw)
 }
 
 /**
+ * fidfd_hw_is_bad_key() - check whether a device has refused a READ or a WRITE
+ * @hw: the error, as either side has seen it
+ *
+ * Context: Any context.
+ * Return: true if so.
+ */
+bool fidfd_hw_is_bad_key(struct fidfd_hw_error hw)
+{
+	if (hw.source == FIDFD_HW_COMPLETION)
+		return hw.code == IB_WC_REM_ACCESS_ERR;
+	return hw.source == FIDFD_HW_ASYNC && hw.code == IB_EVENT_QP_ACCESS_ERR;
+}
+
+/**
  * fidfd_hw_report() - trace an endpoint's hardware error, and log it
  * @xprt: the open transport context that has met it
  * @ep: the endpoint

@@ -6,6 +6,7 @@
 #include <linux/sched/clock.h>
 #include <linux/slab.h>
 
+#include "xprt/rdma/bounce.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/mr.h"
 #include "xprt/rdma/register.h"
@@ -230,10 +231,56 @@ struct fidfd_mr *fidfd_rdma_mr_transfer(struct fidfd_path *path,
 	rmr->unconfirmed = fidfd_path_confirms_writes(path) && !span->incoming;
 	rmr->frame = path->numbers.sent;
 	rmr->transferring = true;
+	rmr->reads = span->incoming;
 	rp->transfers++;
 	span->len = rmr->mr.chunk.len;
 	path->xprt->counts->device_bytes += span->len;
 	return &rmr->mr;
+}
+
+/**
+ * fidfd_rdma_mr_bounce() - take a kernel buffer for one READ or WRITE
+ * @path: the path
+ * @incoming: it is for a READ
+ *
+ * Context: Needs the progress lock.
+ * Return: the MR, or an ERR_PTR as struct fidfd_xprt_ops describes.
+ */
+struct fidfd_mr *fidfd_rdma_mr_bounce(struct fidfd_path *path, bool incoming)
+{
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+	struct fidfd_rdma_mr *rmr;
+
+	lockdep_assert_held(&path->xprt->progress->lock);
+	if (unlikely(rp->iwarp))
+		return ERR_PTR(-ENOBUFS);
+	if (incoming && rp->transfers >= FIDFD_PATH_TRANSFERS)
+		return ERR_PTR(-EINPROGRESS);
+	if (unlikely(!fidfd_mr_has_room(rp))) {
+		fidfd_rdma_probe(path);
+		return ERR_PTR(-EINPROGRESS);
+	}
+	rmr = fidfd_bounce_get(rp, incoming);
+	return IS_ERR(rmr) ? ERR_CAST(rmr) : &rmr->mr;
+}
+
+/**
+ * fidfd_rdma_mr_post() - post the READ or WRITE of a kernel buffer
+ * @path: the path
+ * @mr: fresh from fidfd_rdma_mr_bounce(), with the length in its chunk
+ * @remote_addr: where in the peer's region
+ * @rkey: and which
+ *
+ * Context: Needs the progress lock.
+ */
+void fidfd_rdma_mr_post(struct fidfd_path *path, struct fidfd_mr *mr,
+			u64 remote_addr, u32 rkey)
+{
+	struct fidfd_rdma_path *rp = to_rdma_path(path);
+
+	fidfd_bounce_post(rp, to_rdma_mr(mr), remote_addr, rkey);
+	fidfd_mr_wait(rp, to_rdma_mr(mr));
+	path->xprt->counts->device_bytes += mr->chunk.len;
 }
 
 /**
@@ -254,6 +301,10 @@ bool fidfd_rdma_mr_put(struct fidfd_path *path, struct fidfd_mr *mr)
 	struct fidfd_rdma *rdma = fidfd_rdma_of(rp);
 
 	lockdep_assert_held(&path->xprt->progress->lock);
+	if (mr->data && !mr->busy) {
+		fidfd_bounce_put(rp, rmr);
+		return true;
+	}
 	/* A failed path's MRs are freed after its QP is destroyed. */
 	if (rmr->mr.busy || path->state != FIDFD_PATH_UP || path->error)
 		return false;
@@ -353,7 +404,9 @@ void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
 		if (fidfd_seq_before(wr, rmr->wr))
 			return;
 		if (rmr->wr == wr) {
-			if (rmr->transferring)
+			if (rmr->mr.data)
+				fidfd_bounce_complete(rp, rmr);
+			else if (rmr->transferring)
 				fidfd_window_complete(&rp->window,
 						      rmr->mr.chunk.len,
 						      rmr->mark, local_clock());
@@ -365,6 +418,24 @@ void fidfd_mrs_complete(struct fidfd_rdma_path *rp, u32 wr)
 			return;
 		}
 	}
+}
+
+/**
+ * fidfd_mrs_is_write() - check whether a READ or WRITE that has failed is a WRITE
+ * @rp: the path
+ * @wr: the number of its work request
+ *
+ * Context: Needs the progress lock.
+ * Return: true if so.
+ */
+bool fidfd_mrs_is_write(struct fidfd_rdma_path *rp, u32 wr)
+{
+	struct fidfd_rdma_mr *rmr;
+
+	list_for_each_entry(rmr, &rp->busy_mrs, node)
+		if (!fidfd_seq_before(rmr->wr, wr))
+			return !rmr->reads;
+	return false;
 }
 
 /**
@@ -381,5 +452,6 @@ void fidfd_mrs_destroy(struct fidfd_rdma_path *rp)
 {
 	lockdep_assert_held(&rp->path.xprt->progress->lock);
 	list_splice_init(&rp->busy_mrs, &rp->idle_mrs);
+	fidfd_bounces_discard(rp);
 	fidfd_mr_pool_discard(fidfd_rdma_of(rp), &rp->idle_mrs, &rp->remains);
 }

@@ -189,17 +189,17 @@ void fidfd_mr_pool_discard(struct fidfd_rdma *rdma, struct list_head *mrs,
 }
 
 /**
- * fidfd_rdma_trim() - have a transport context's cached MRs freed
- * @xprt: the transport context
+ * fidfd_mr_pool_trim() - have a transport context's cached MRs freed
+ * @rdma: an open context
  *
  * Context: Needs the progress lock.
  */
-void fidfd_rdma_trim(struct fidfd_xprt *xprt)
+void fidfd_mr_pool_trim(struct fidfd_rdma *rdma)
 {
-	struct fidfd_mr_pool *pool = &to_rdma(xprt)->mrs;
+	struct fidfd_mr_pool *pool = &rdma->mrs;
 
-	lockdep_assert_held(&xprt->progress->lock);
-	if (!xprt->is_open || list_empty(&pool->cache))
+	lockdep_assert_held(&rdma->xprt.progress->lock);
+	if (list_empty(&pool->cache))
 		return;
 	pool->count -= fidfd_mrs_count(&pool->cache);
 	spin_lock(&pool->lock);

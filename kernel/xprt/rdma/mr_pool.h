@@ -17,7 +17,9 @@
  * @posted: it waits for the completion of @wr
  * @unconfirmed: it waits until the peer has confirmed @frame
  * @frame: the first frame with records that follows its WRITE
- * @transferring: that work request is a READ or a WRITE
+ * @transferring: that work request is a READ or a WRITE of its chunk
+ * @reads: that work request is a READ
+ * @dma: the mapping of a bounce buffer
  * @wr: the number of a work request on the send queue
  * @mark: while it is @transferring, for the path's window
  */
@@ -32,6 +34,8 @@ struct fidfd_rdma_mr {
 	bool unconfirmed;
 	u32 frame;
 	bool transferring;
+	bool reads;
+	struct fidfd_dma dma;
 	u32 wr;
 	struct fidfd_window_mark mark;
 };
@@ -42,6 +46,6 @@ void fidfd_mr_pool_grow(struct fidfd_rdma *rdma);
 int fidfd_mr_pool_wait(struct fidfd_rdma_path *rp);
 void fidfd_mr_pool_discard(struct fidfd_rdma *rdma, struct list_head *mrs,
 			   struct fidfd_teardown *qp);
-void fidfd_rdma_trim(struct fidfd_xprt *xprt);
+void fidfd_mr_pool_trim(struct fidfd_rdma *rdma);
 
 #endif

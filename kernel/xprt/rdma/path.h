@@ -70,6 +70,18 @@ struct fidfd_mr_pool {
 };
 
 /**
+ * struct fidfd_bounces - the bounce buffers of a transport context
+ * @free: those that no path uses: for WRITEs, and for READs
+ * @count: buffers in all
+ * @used: one has been since the last trim
+ */
+struct fidfd_bounces {
+	struct list_head free[2];
+	u32 count;
+	bool used;
+};
+
+/**
  * struct fidfd_confirms - confirmations that wait for a frame to ride on
  * @paths: those that have taken a frame lately
  * @timer: schedules @work
@@ -89,6 +101,7 @@ struct fidfd_confirms {
  *	held across firmware commands, so the data path never takes it.
  * @cqs: its CQs, oldest first
  * @mrs: its MRs
+ * @bounces: and its buffers for peers' pinned regions
  * @confirms: its paths that owe a confirmation
  * @wcs: for polling; on the stack they would be zeroed each time
  */
@@ -98,6 +111,7 @@ struct fidfd_rdma {
 	struct mutex setup; /* see above */
 	struct list_head cqs;
 	struct fidfd_mr_pool mrs;
+	struct fidfd_bounces bounces;
 	struct fidfd_confirms confirms;
 	struct ib_wc wcs[FIDFD_POLL_BATCH];
 };
@@ -172,6 +186,7 @@ struct fidfd_frame {
  * @probing: that probe is outstanding
  * @fence_wr: the number of a registration that later work requests wait for
  * @fenced: that is outstanding
+ * @failed: a work request has
  * @max_inline: a frame up to this long is copied into its work request
  * @max_sge: in a work request
  */
@@ -192,6 +207,7 @@ struct fidfd_rdma_tx {
 	bool probing;
 	u32 fence_wr;
 	bool fenced;
+	bool failed;
 	u32 max_inline;
 	u32 max_sge;
 };
@@ -215,6 +231,7 @@ struct fidfd_received {
  * @owed: buffers for which the peer has not been sent credit yet
  * @seq: the number that the next frame must have
  * @pinged: the peer has asked for a frame in return
+ * @started: in the verbs protocol, which uses only this and @buffers: it has its QP
  * @told: path.numbers.taken, when we last sent a frame
  * @told_before: @told, when the path joined its context's confirms or they last ran
  * @confirm_node: among those, or empty
@@ -227,6 +244,7 @@ struct fidfd_rdma_rx {
 	u32 owed;
 	u32 seq;
 	bool pinged;
+	bool started;
 	u32 told;
 	u32 told_before;
 	struct list_head confirm_node;
@@ -293,8 +311,9 @@ struct fidfd_rdma_cm {
  * @rx: the receive side
  * @busy_mrs: MRs that wait for a completion, oldest first
  * @idle_mrs: its other MRs
- * @transfers: MRs in @busy_mrs that wait for a READ or a WRITE
- * @window: bounds their bytes
+ * @transfers: MRs in @busy_mrs that wait for a READ, or for the WRITE of a chunk
+ * @bounces: bounce buffers among its MRs, which path.mrs leaves out
+ * @window: bounds the bytes of its chunks' transfers
  * @cm: setting up and tearing down
  * @remains: what must outlive a QP that could not be destroyed
  */
@@ -314,6 +333,7 @@ struct fidfd_rdma_path {
 	struct list_head busy_mrs;
 	struct list_head idle_mrs;
 	u32 transfers;
+	u32 bounces;
 	struct fidfd_window window;
 	struct fidfd_rdma_cm cm;
 	struct fidfd_teardown remains;
@@ -328,6 +348,11 @@ static inline struct fidfd_rdma_path *
 to_rdma_path(const struct fidfd_path *path)
 {
 	return container_of(path, struct fidfd_rdma_path, path);
+}
+
+static inline bool fidfd_rdma_is_verbs(const struct fidfd_rdma *rdma)
+{
+	return rdma->xprt.ops->transport == FIDFD_TRANSPORT_VERBS;
 }
 
 /* The context of a path that has been connected or accepted. */

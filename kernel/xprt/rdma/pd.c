@@ -5,6 +5,7 @@
 #include "xprt/rdma/device.h"
 #include "xprt/rdma/pd.h"
 #include "xprt/rdma/quarantine.h"
+#include "xprt/rdma/registrar.h"
 
 static void fidfd_pd_evict(struct fidfd_attachment *att)
 {
@@ -48,6 +49,22 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
 }
 
 /**
+ * fidfd_pd_share() - use the domain's PD in place of one of its own
+ * @pd: the PD of a context that has just been opened
+ *
+ * Context: Needs the progress lock.
+ * Return: false if the domain has none on this device.
+ */
+bool fidfd_pd_share(struct fidfd_pd *pd)
+{
+	struct fidfd_registrar *reg = pd->xprt->progress->domain->registrar;
+
+	if (reg && reg->device == pd->ibdev->index && fidfd_registrar_get(reg))
+		pd->registrar = reg;
+	return pd->registrar;
+}
+
+/**
  * fidfd_pd_alloc() - allocate the PD, unless that has been done
  * @pd: an open context's PD
  *
@@ -56,9 +73,12 @@ int fidfd_pd_open(struct fidfd_pd *pd, struct fidfd_xprt *xprt)
  */
 int fidfd_pd_alloc(struct fidfd_pd *pd)
 {
-	struct ib_pd *ibpd = pd->ibpd ?: ib_alloc_pd(pd->ibdev, 0);
+	struct ib_pd *ibpd = pd->ibpd;
 
-	if (IS_ERR(ibpd))
+	if (!ibpd)
+		ibpd = pd->registrar ? fidfd_registrar_pd(pd->registrar) :
+				       ib_alloc_pd(pd->ibdev, 0);
+	if (IS_ERR_OR_NULL(ibpd))
 		return -ENOMEM;
 	pd->ibpd = ibpd;
 	return 0;
@@ -74,8 +94,11 @@ int fidfd_pd_alloc(struct fidfd_pd *pd)
  */
 void fidfd_pd_close(struct fidfd_pd *pd)
 {
-	if (pd->ibpd)
+	if (pd->registrar)
+		fidfd_registrar_put(pd->registrar);
+	else if (pd->ibpd)
 		fidfd_teardown_pd(pd->ibpd);
+	pd->registrar = NULL;
 	pd->ibpd = NULL;
 	fidfd_detach(&pd->attachment);
 }

@@ -15,5 +15,12 @@ int fidfd_private_data_rejection(struct fidfd_private_data *pdata,
 				 const struct rdma_conn_param *param);
 void fidfd_cm_refuse(struct rdma_cm_id *id, enum fidfd_reject_reason reason,
 		     const void *data, u8 len);
+int fidfd_private_data_verbs(struct fidfd_verbs_private_data *pdata,
+			     const struct rdma_conn_param *param);
+int fidfd_path_rejection(struct fidfd_path *path,
+			 const struct rdma_conn_param *param);
+void fidfd_path_refuse(const struct fidfd_path *path, struct rdma_cm_id *id,
+		       enum fidfd_reject_reason reason, const void *data,
+		       u8 len);
 
 #endif

@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Creating and destroying an RC path's QP. Both take firmware commands. */
 #include "xprt/rdma/cq.h"
+#include "xprt/rdma/device.h"
 #include "xprt/rdma/errors.h"
 #include "xprt/rdma/frames.h"
 #include "xprt/rdma/qp.h"
+#include "xprt/rdma/verbs.h"
 
 /*
  * No attribute says how much a device can send inline, and too much fails the
  * QP. bnxt_re and irdma take 96 bytes, and irdma's first generation 48.
  */
-static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp)
+static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp, u32 receives,
+				  u32 receive_sges)
 {
 	static const u32 sizes[] = { 96, 48, 0 };
 	unsigned int i;
@@ -21,9 +24,9 @@ static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp)
 			.send_cq = rp->cq->ibcq,
 			.recv_cq = rp->cq->ibcq,
 			.cap.max_send_wr = FIDFD_SQ_DEPTH,
-			.cap.max_recv_wr = FIDFD_MAX_BUFFERS,
+			.cap.max_recv_wr = receives,
 			.cap.max_send_sge = rp->tx.max_sge,
-			.cap.max_recv_sge = 1,
+			.cap.max_recv_sge = receive_sges,
 			.cap.max_inline_data = sizes[i],
 			.sq_sig_type = IB_SIGNAL_REQ_WR,
 			.qp_type = IB_QPT_RC,
@@ -42,6 +45,19 @@ static int fidfd_qp_create_inline(struct fidfd_rdma_path *rp)
 			break;
 	}
 	return -ENOMEM;
+}
+
+static int fidfd_qp_create_verbs(struct fidfd_rdma_path *rp)
+{
+	struct ib_device *ibdev = fidfd_rdma_dev(rp);
+	int err;
+
+	rp->tx.max_sge = fidfd_device_verbs_sges(ibdev);
+	err = fidfd_qp_create_inline(rp, fidfd_device_verbs_depth(ibdev),
+				     rp->tx.max_sge);
+	if (!err)
+		fidfd_verbs_start(rp);
+	return err;
 }
 
 /**
@@ -78,8 +94,12 @@ int fidfd_qp_create(struct fidfd_rdma_path *rp)
 	mutex_lock(&rdma->setup);
 	err = fidfd_pd_alloc(&rdma->pd) ?: fidfd_rdma_cq_join(rp);
 	mutex_unlock(&rdma->setup);
-	err = err ?: fidfd_qp_create_inline(rp);
-	return err ?: fidfd_frames_start(rp);
+	if (err)
+		return err;
+	if (fidfd_path_is_verbs(&rp->path))
+		return fidfd_qp_create_verbs(rp);
+	return fidfd_qp_create_inline(rp, FIDFD_MAX_BUFFERS, 1) ?:
+		       fidfd_frames_start(rp);
 }
 
 /**

@@ -2,10 +2,14 @@
 /*
  * The RC transport: its operations table and its transport context. Calls go
  * from cm.c through qp.c and cq.c to idle.c and mr.c, on to frames.c, register.c,
- * buffers.c and mr_pool.c, and from all to path.c.
+ * buffers.c, bounce.c and mr_pool.c, and from all to path.c.
+ *
+ * The verbs protocol has a table of its own. It shares cm.c, qp.c and cq.c, and goes
+ * on through verbs.c and sgl.c to the domain's keys.c.
  */
 #include <linux/slab.h>
 
+#include "xprt/rdma/bounce.h"
 #include "xprt/rdma/buffers.h"
 #include "xprt/rdma/cm.h"
 #include "xprt/rdma/cq.h"
@@ -14,6 +18,7 @@
 #include "xprt/rdma/listener.h"
 #include "xprt/rdma/mr.h"
 #include "xprt/rdma/mr_pool.h"
+#include "xprt/rdma/verbs.h"
 
 static struct fidfd_xprt *fidfd_rdma_create(void)
 {
@@ -24,6 +29,8 @@ static struct fidfd_xprt *fidfd_rdma_create(void)
 	rdma->xprt.ops = &fidfd_rdma_xprt;
 	mutex_init(&rdma->setup);
 	INIT_LIST_HEAD(&rdma->cqs);
+	INIT_LIST_HEAD(&rdma->bounces.free[0]);
+	INIT_LIST_HEAD(&rdma->bounces.free[1]);
 	fidfd_confirms_init(rdma);
 	return &rdma->xprt;
 }
@@ -38,9 +45,25 @@ static int fidfd_rdma_open(struct fidfd_xprt *xprt)
 	struct fidfd_rdma *rdma = to_rdma(xprt);
 	int err = fidfd_pd_open(&rdma->pd, xprt);
 
-	if (!err)
-		fidfd_mr_pool_open(rdma);
-	return err;
+	if (err)
+		return err;
+	fidfd_mr_pool_open(rdma);
+	if (xprt->grants)
+		fidfd_pd_share(&rdma->pd);
+	return 0;
+}
+
+static void fidfd_rdma_trim(struct fidfd_xprt *xprt)
+{
+	if (!xprt->is_open)
+		return;
+	fidfd_mr_pool_trim(to_rdma(xprt));
+	fidfd_bounces_trim(to_rdma(xprt));
+}
+
+static u64 fidfd_rdma_buffer_bytes(const struct fidfd_xprt *xprt)
+{
+	return (u64)to_rdma(xprt)->bounces.count * FIDFD_BOUNCE_SIZE;
 }
 
 static void fidfd_rdma_close(struct fidfd_xprt *xprt)
@@ -49,6 +72,8 @@ static void fidfd_rdma_close(struct fidfd_xprt *xprt)
 
 	fidfd_confirms_stop(rdma);
 	fidfd_mr_pool_close(rdma);
+	rdma->bounces.used = false;
+	fidfd_bounces_trim(rdma);
 	fidfd_rdma_cqs_destroy(rdma);
 	fidfd_pd_close(&rdma->pd);
 }
@@ -70,6 +95,7 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 	.open = fidfd_rdma_open,
 	.close = fidfd_rdma_close,
 	.trim = fidfd_rdma_trim,
+	.buffer_bytes = fidfd_rdma_buffer_bytes,
 	.reaches = fidfd_cm_reaches,
 
 	.bind = fidfd_rdma_bind,
@@ -91,5 +117,45 @@ const struct fidfd_xprt_ops fidfd_rdma_xprt = {
 
 	.mr_export = fidfd_rdma_mr_export,
 	.mr_transfer = fidfd_rdma_mr_transfer,
+	.mr_bounce = fidfd_rdma_mr_bounce,
+	.mr_post = fidfd_rdma_mr_post,
 	.mr_put = fidfd_rdma_mr_put,
+};
+
+static struct fidfd_xprt *fidfd_verbs_create(void)
+{
+	struct fidfd_xprt *xprt = fidfd_rdma_create();
+
+	if (xprt)
+		xprt->ops = &fidfd_verbs_xprt;
+	return xprt;
+}
+
+static int fidfd_verbs_open(struct fidfd_xprt *xprt)
+{
+	struct fidfd_rdma *rdma = to_rdma(xprt);
+	int err = fidfd_pd_open(&rdma->pd, xprt);
+
+	if (err)
+		return err;
+	fidfd_mr_pool_open(rdma);
+	if (fidfd_pd_share(&rdma->pd))
+		return 0;
+	fidfd_rdma_close(xprt);
+	return -ENODEV;
+}
+
+const struct fidfd_xprt_ops fidfd_verbs_xprt = {
+	.transport = FIDFD_TRANSPORT_VERBS,
+	.create = fidfd_verbs_create,
+	.destroy = fidfd_rdma_destroy,
+	.open = fidfd_verbs_open,
+	.close = fidfd_rdma_close,
+	.reaches = fidfd_cm_reaches,
+
+	.connect = fidfd_rdma_connect,
+	.accept = fidfd_rdma_accept,
+	.reject = fidfd_rdma_reject,
+	.disconnect = fidfd_rdma_disconnect,
+	.tick = fidfd_verbs_tick,
 };

@@ -24,7 +24,11 @@ enum {
 /* For fi_setopt() and fi_getopt(), at level FI_OPT_ENDPOINT. */
 enum {
 	FI_OPT_FIDFD_MAX_CHANNELS = -(0xfd << 16), /* size_t */
+	FI_OPT_FIDFD_VERBS_PEERS, /* size_t, 0 or 1; of a passive endpoint */
 };
+
+/* In the hints' mr_mode, with the modes of verbs: the adapter knows the regions. */
+#define FI_FIDFD_MR_HARDWARE (1 << 30)
 
 /* In fi_wait_attr.flags: the set also takes descriptors of other kinds. */
 #define FI_FIDFD_WAIT_FOREIGN (1ULL << 60)

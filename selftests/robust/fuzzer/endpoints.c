@@ -106,7 +106,7 @@ void make_ep(void)
 		keep(PEPS, new_pep(pick(FABRICS)));
 	else
 		keep(IDLE_EPS,
-		     new_ep(below(FIDFD_EP_SHARED_RX + 1),
+		     new_ep(below(FIDFD_EP_VERBS + 1),
 			    ONE_OF(-1, -1, pick(PEPS), pick(IDLE_EPS)),
 			    one_in(4)));
 }

@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/*
+ * A shared receive context under the verbs protocol. Its receives belong to no QP, so
+ * the endpoint posts a few kernel buffers. What arrives in those is then matched, or
+ * kept as unexpected, just as a datagram is.
+ */
+#include <linux/slab.h>
+
+#include "proto/arrive.h"
+#include "proto/recv.h"
+#include "proto/rx.h"
+#include "proto/verbs.h"
+
+#define FIDFD_SHARED_BUFFERS 4
+/*
+ * A longer message than a buffer holds would end the connection. So a buffer is as
+ * long as the longest receive that has been seen among the context's next few.
+ */
+#define FIDFD_SHARED_LOOK_AHEAD 16
+#define FIDFD_SHARED_LEAST SZ_64K
+#define FIDFD_SHARED_UNKNOWN SZ_1M
+
+static u32 fidfd_shared_size(struct fidfd_verbs *verbs)
+{
+	unsigned int left = FIDFD_SHARED_LOOK_AHEAD;
+	struct fidfd_rx *rx = verbs->proto->rx;
+	struct fidfd_recv *recv;
+	u64 size = verbs->shared_size;
+
+	list_for_each_entry(recv, &rx->matcher.posted, posted.all) {
+		size = max3(size, recv->buf.len, (u64)FIDFD_SHARED_LEAST);
+		if (!--left)
+			break;
+	}
+	verbs->shared_size = min_t(u64, size, verbs->max_size);
+	return verbs->shared_size ?:
+		       min_t(u32, FIDFD_SHARED_UNKNOWN, verbs->max_size);
+}
+
+/* As on verbs, a write with data uses up a receive. */
+static int fidfd_shared_written(struct fidfd_verbs *verbs,
+				struct fidfd_header *hdr)
+{
+	struct fidfd_proto *proto = verbs->proto;
+	struct fidfd_header empty = { .type = FIDFD_REC_SEND, .uid = hdr->uid };
+	struct fidfd_source source;
+	struct fidfd_recv *recv;
+
+	fidfd_source_init(&source, verbs->peer);
+	recv = fidfd_rx_take(proto, &empty, &source) ?:
+		       fidfd_recv_unpaid(proto, GFP_KERNEL);
+	if (!recv)
+		return -ENOMEM;
+	hdr->type = FIDFD_REC_WRITE;
+	recv->req.role = FIDFD_ROLE_NONE;
+	recv->req.flags |= FIDFD_OP_COMPLETION;
+	fidfd_recv_describe(recv, proto, hdr, &source);
+	fidfd_recv_finish(recv, 0);
+	return 0;
+}
+
+static int fidfd_shared_deliver(struct fidfd_verbs *verbs,
+				const struct fidfd_verbs_op *op)
+{
+	struct fidfd_arrival arrival = {
+		.hdr.type = FIDFD_REC_SEND,
+		.hdr.flags = FIDFD_REC_F_EAGER |
+			     (op->wc.has_data ? FIDFD_REC_F_DATA : 0),
+		.hdr.uid = FIDFD_UID_NONE,
+		.hdr.size = op->wc.len,
+		.hdr.data = op->wc.data,
+		.payload = op->wr.copy,
+		.payload_len = op->wc.len,
+	};
+
+	if (op->wc.written)
+		return fidfd_shared_written(verbs, &arrival.hdr);
+	return fidfd_rx_op_datagram(verbs->proto, verbs->peer, &arrival);
+}
+
+static void fidfd_shared_end(struct fidfd_verbs_op *op)
+{
+	struct fidfd_verbs *verbs = op->queue->verbs;
+
+	/* The peer takes it for delivered, so the stream must not go on without it. */
+	if (!op->wc.err && !verbs->stopped && fidfd_shared_deliver(verbs, op) &&
+	    verbs->path)
+		verbs->path->ops->disconnect(verbs->path, -ENOMEM);
+	verbs->shared--;
+	fidfd_verbs_op_free(op);
+}
+
+static int fidfd_shared_add(struct fidfd_verbs *verbs)
+{
+	struct fidfd_verbs_op *op = fidfd_verbs_op_alloc(verbs, FIDFD_OP_RECV);
+
+	if (!op)
+		return -ENOMEM;
+	op->end = fidfd_shared_end;
+	op->wr.len = fidfd_shared_size(verbs);
+	op->wr.copy = kvmalloc(op->wr.len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	if (!op->wr.copy || fidfd_verbs_enqueue(op)) {
+		fidfd_verbs_op_free(op);
+		return -ENOMEM;
+	}
+	verbs->shared++;
+	return 0;
+}
+
+static bool fidfd_shared_has_room(const struct fidfd_proto *proto)
+{
+	return proto->ops_pool.held < FIDFD_MAX_HELD_DATAGRAMS &&
+	       proto->bytes_pool.held < proto->bytes_pool.max &&
+	       atomic_read(&proto->unpaid) < FIDFD_MAX_UNPAID;
+}
+
+/**
+ * fidfd_verbs_refill() - post kernel buffers, unless too many messages are held
+ * @verbs: an endpoint that has a shared receive context
+ *
+ * Without one, the peer's device keeps trying. The endpoint's work is scheduled once
+ * there may be room, or else by the next tick.
+ *
+ * Context: The progress lock.
+ */
+void fidfd_verbs_refill(struct fidfd_verbs *verbs)
+{
+	struct fidfd_proto *proto = verbs->proto;
+
+	fidfd_proto_assert_locked(proto);
+	if (proto->state != FIDFD_EP_READY ||
+	    verbs->shared == FIDFD_SHARED_BUFFERS)
+		return;
+	fidfd_rx_read_ring(proto->rx);
+	while (verbs->shared < FIDFD_SHARED_BUFFERS) {
+		if (!fidfd_shared_has_room(proto) || fidfd_shared_add(verbs)) {
+			WRITE_ONCE(proto->withheld, true);
+			break;
+		}
+	}
+	fidfd_verbs_give(&verbs->rx);
+}
