@@ -108,38 +108,54 @@ TEST(the_modes_are_reported_only_when_asked_for_and_accepted)
 	EXPECT_EQ(-FI_ENODATA, mr_mode_for(offered));
 }
 
-TEST_F(pinned, the_targets_module_runs_no_code)
+/* Returns a counter of the target's that @count operations have moved, or NULL. */
+static const char *target_moves(struct node *target, struct node *origin,
+				struct handle h, int count)
 {
 	static const char *const keys[] = { "rma-served", "work-requests",
 					    "interrupts", "copied-bytes",
 					    "device-bytes" };
+	long long direct = node_stat(origin, "rma-direct");
+	char *local = pattern_alloc(4 * KiB, 1);
+	long long before[ARRAY_SIZE(keys)];
+
+	for (int i = 0; i < ARRAY_SIZE(keys); i++)
+		before[i] = node_stat(target, keys[i]);
+	for (int i = 0; i < count; i += 10) {
+		for (int n = 0; n < 10; n++) {
+			bool write = n % 2 && writes_are_direct();
+
+			rma_post(origin,
+				 op_on(h, write ? RMA_WRITE : RMA_READ, local,
+				       n < 8 ? 8 : 4 * KiB),
+				 NULL);
+		}
+		for (int n = 0; n < 10; n++)
+			expect_done(origin->tx_cq, NULL);
+	}
+	CHECK_EQ(count, node_stat(origin, "rma-direct") - direct);
+	for (int i = 0; i < ARRAY_SIZE(keys); i++)
+		if (before[i] != node_stat(target, keys[i]))
+			return keys[i];
+	return NULL;
+}
+
+TEST_F(pinned, the_targets_module_runs_no_code)
+{
 	const int count = variant->type == FI_EP_RDM ? scaled(10000) : 100;
 	struct handle h = pair_and_expose(TARGET, ORIGIN, 4 * KiB);
-	char *local = pattern_alloc(4 * KiB, 1);
-	long long before[ARRAY_SIZE(keys)], direct;
+	const char *moved;
+	int rounds = 3;
 
 	round_trip(ORIGIN, h, SMALL);
 	/* The last confirmations of the handshake come within this. */
 	sleep_ms(500 + quiet_ms());
-	direct = node_stat(ORIGIN, "rma-direct");
-	for (int i = 0; i < ARRAY_SIZE(keys); i++)
-		before[i] = node_stat(TARGET, keys[i]);
-	for (int i = 0; i < count; i += 10) {
-		for (int n = 0; n < 10; n++)
-			rma_post(ORIGIN,
-				 op_on(h,
-				       n % 2 && writes_are_direct() ?
-					       RMA_WRITE :
-					       RMA_READ,
-				       local, n < 8 ? 8 : 4 * KiB),
-				 NULL);
-		for (int n = 0; n < 10; n++)
-			expect_done(ORIGIN->tx_cq, NULL);
-	}
-	EXPECT_EQ(count, node_stat(ORIGIN, "rma-direct") - direct);
-	for (int i = 0; i < ARRAY_SIZE(keys); i++)
-		if (before[i] != node_stat(TARGET, keys[i]))
-			FAIL("the target's %s has changed", keys[i]);
+	/* A path that carries no frames also gives back its buffers, once. */
+	do {
+		moved = target_moves(TARGET, ORIGIN, h, count);
+	} while (moved && --rounds);
+	if (moved)
+		FAIL("the target's %s has changed", moved);
 }
 
 TEST_F_IF(writes_are_direct(), pinned, a_buffer_that_cannot_be_pinned_is_copied)
@@ -291,11 +307,13 @@ static void expect_untouched(struct node *origin, struct handle h, char *view,
 			     size_t len)
 {
 	char late[SMALL] = "late";
-	int failed = 0;
+	int posted = 4 * OUTCOMES, failed;
 
 	memset(view, 0, len);
-	rma_post(origin, op_on(h, RMA_WRITE, late, SMALL), NULL);
-	for (int i = 0; i < 4 * OUTCOMES + 1; i++)
+	posted += !fi_write(origin->ep, late, SMALL, NULL, origin->peer,
+			    (uintptr_t)h.buf, h.key, NULL);
+	failed = posted == 4 * OUTCOMES;
+	for (int i = 0; i < posted; i++)
 		failed += !!cq_next(origin->tx_cq).err;
 	CHECK(failed);
 	CHECK(all_bytes_are(view, len, 0));

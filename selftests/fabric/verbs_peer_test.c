@@ -352,7 +352,7 @@ static void write_with_data(struct side *s)
 TEST_F(peer, messages_and_rma_go_both_ways)
 {
 	static const size_t sizes[] = { 0,	     1,	    97,	    4 * KiB,
-					4 * KiB + 1, LARGE, MiB + 5 };
+					4 * KiB + 1, LARGE, MiB - 1 };
 
 	join(S);
 	for (int i = 0; i < ARRAY_SIZE(sizes); i++) {

@@ -194,6 +194,22 @@ TEST_F(verbs, scattered_and_huge_buffers)
 	expect_transfer(B, A, MIN(scaled(len), B->info->ep_attr->max_msg_size));
 }
 
+/* Each part is too scattered for the SGEs that are left, and is registered. */
+TEST_F(verbs, two_registered_parts_are_sent_in_one_message)
+{
+	const size_t part = 256 * KiB;
+	char *out = pattern_alloc(3 * part, 1), *in = buffer_alloc(2 * part);
+	const struct iovec from[] = { { out, part }, { out + 2 * part, part } };
+
+	node_pair(A, B);
+	post_recv(A, in, 2 * part, CTX(1));
+	ASSERT_EQ(0, fi_sendv(B->ep, from, NULL, 2, 0, CTX(2)));
+	expect_done(A->rx_cq, CTX(1));
+	expect_done(B->tx_cq, CTX(2));
+	EXPECT_EQ(0, memcmp(in, out, part));
+	EXPECT_EQ(0, memcmp(in + part, out + 2 * part, part));
+}
+
 TEST_F(verbs, a_stopped_process_receives_and_its_fd_says_so)
 {
 	char in[SMALL];

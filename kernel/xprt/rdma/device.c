@@ -410,6 +410,23 @@ u32 fidfd_device_verbs_sges(const struct ib_device *ibdev)
 }
 
 /**
+ * fidfd_device_verbs_keys() - get the fast registrations that one transmit may name
+ * @ibdev: the device
+ *
+ * siw looks for the pages of a second from where it left off in the first, and so
+ * sends other memory.
+ *
+ * Context: Any context.
+ * Return: at least 1.
+ */
+u32 fidfd_device_verbs_keys(const struct ib_device *ibdev)
+{
+	if (ibdev->ops.driver_id == RDMA_DRIVER_SIW)
+		return 1;
+	return fidfd_device_verbs_sges(ibdev);
+}
+
+/**
  * fidfd_device_verbs_depth() - get the length of a verbs path's receive queue
  * @ibdev: the device
  *
@@ -435,7 +452,7 @@ u32 fidfd_device_verbs_depth(const struct ib_device *ibdev)
 u32 fidfd_device_verbs_size(const struct fidfd_attachment *att)
 {
 	const struct ib_device *ibdev = att->device->ibdev;
-	u64 size = (u64)fidfd_device_verbs_sges(ibdev) *
+	u64 size = (u64)fidfd_device_verbs_keys(ibdev) *
 		   round_down(fidfd_device_key_size(ibdev), PAGE_SIZE);
 
 	return min_not_zero((u32)min_t(u64, size, FIDFD_MAX_VERBS_SIZE),

@@ -21,6 +21,7 @@ u32 fidfd_device_page_size(const struct ib_device *ibdev);
 u32 fidfd_device_key_size(const struct ib_device *ibdev);
 u32 fidfd_device_mr_size(const struct ib_device *ibdev);
 u32 fidfd_device_verbs_sges(const struct ib_device *ibdev);
+u32 fidfd_device_verbs_keys(const struct ib_device *ibdev);
 u32 fidfd_device_verbs_depth(const struct ib_device *ibdev);
 
 #endif

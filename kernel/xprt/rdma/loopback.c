@@ -210,21 +210,44 @@ static int fidfd_loopback_connect(struct fidfd_loopback *lb,
 	return err ?: fidfd_loopback_await(lb, RDMA_CM_EVENT_ESTABLISHED);
 }
 
-static int fidfd_loopback_pair(struct fidfd_loopback *lb,
-			       const struct ib_gid_attr *gid, struct net *net)
+/* Finds one of the device's addresses. On Linux 6.1, an iWARP GID has no netdev. */
+static __be32 fidfd_loopback_ipv4(struct ib_device *ibdev, struct net *net)
 {
-	struct sockaddr_in own = { .sin_family = AF_INET };
-	struct sockaddr *sa = (struct sockaddr *)&own;
-	struct rdma_cm_id *listener, *id;
 	struct net_device *netdev;
-	int err;
+	struct ib_device *owner;
+	__be32 addr = 0;
 
 	rcu_read_lock();
-	netdev = rdma_read_gid_attr_ndev_rcu(gid);
-	if (!IS_ERR(netdev))
-		own.sin_addr.s_addr =
-			inet_select_addr(netdev, 0, RT_SCOPE_UNIVERSE);
+	for_each_netdev_rcu(net, netdev)
+	{
+		struct in_device *in_dev = __in_dev_get_rcu(netdev);
+		const struct in_ifaddr *ifa =
+			in_dev ? rcu_dereference(in_dev->ifa_list) : NULL;
+
+		if (!ifa || !netif_running(netdev))
+			continue;
+		owner = ib_device_get_by_netdev(
+			rdma_vlan_dev_real_dev(netdev) ?: netdev,
+			RDMA_DRIVER_UNKNOWN);
+		if (owner == ibdev && !addr)
+			addr = ifa->ifa_local;
+		if (owner)
+			ib_device_put(owner);
+	}
 	rcu_read_unlock();
+	return addr;
+}
+
+static int fidfd_loopback_pair(struct fidfd_loopback *lb, struct net *net)
+{
+	struct sockaddr_in own = {
+		.sin_family = AF_INET,
+		.sin_addr.s_addr = fidfd_loopback_ipv4(lb->pd->device, net),
+	};
+	struct sockaddr *sa = (struct sockaddr *)&own;
+	struct rdma_cm_id *listener, *id;
+	int err;
+
 	if (!own.sin_addr.s_addr)
 		return -EADDRNOTAVAIL;
 
@@ -267,7 +290,7 @@ static int fidfd_loopback_open(struct fidfd_loopback *lb, struct net *net)
 	if (IS_ERR(gid))
 		return PTR_ERR(gid);
 	if (rdma_protocol_iwarp(ibdev, gid->port_num))
-		err = fidfd_loopback_pair(lb, gid, net);
+		err = fidfd_loopback_pair(lb, net);
 	else
 		err = fidfd_loopback_to_itself(lb, gid);
 	rdma_put_gid_attr(gid);

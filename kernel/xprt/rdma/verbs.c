@@ -24,6 +24,7 @@ int fidfd_wr_map(struct fidfd_xprt *xprt, struct fidfd_path *path,
 {
 	struct fidfd_registrar *reg = to_rdma(xprt)->pd.registrar;
 	bool incoming = fidfd_wr_is_incoming(wr);
+	int err;
 
 	if (!wr->len || (wr->copy && !incoming &&
 			 wr->len <= to_rdma_path(path)->tx.max_inline))
@@ -36,9 +37,13 @@ int fidfd_wr_map(struct fidfd_xprt *xprt, struct fidfd_path *path,
 				      &wr->sgl->set))
 			return -ENOMEM;
 	}
-	return fidfd_sgl_map(reg, wr->sgl,
-			     wr->opcode == FIDFD_OP_READ &&
-				     to_rdma_path(path)->iwarp);
+	err = fidfd_sgl_map(reg, wr->sgl,
+			    wr->opcode == FIDFD_OP_READ &&
+				    to_rdma_path(path)->iwarp);
+	if (!incoming &&
+	    wr->sgl->key_count > fidfd_device_verbs_keys(reg->ibdev))
+		return -ENOBUFS;
+	return err;
 }
 
 /**
