@@ -42,6 +42,7 @@ bool has_device(void); /* an RDMA device */
 bool uses_local(void); /* peers on this node go by the local transport */
 bool uses_device(void); /* or else through the device */
 bool pins_regions(void); /* the RMA suites are to use pinned regions */
+bool writes_are_direct(void); /* those to a pinned region; not on iWARP */
 bool device_has_ud(void); /* also true without a device */
 unsigned int slowdown(void);
 unsigned long scaled(unsigned long loops); /* fewer on a slow kernel; not 0 */

@@ -80,6 +80,11 @@ bool pins_regions(void)
 	return env_number("FIDFD_TEST_PINNED", 0);
 }
 
+bool writes_are_direct(void)
+{
+	return strcmp(test_env("DRIVER"), "siw");
+}
+
 uint64_t random_seed(void)
 {
 	return env_number("FIDFD_TEST_SEED", 1);

@@ -300,7 +300,12 @@ TEST_F(behind, a_send_that_is_cancelled_only_the_fenced_are_aborted)
 		TRACED(expect_followers_succeed(S));
 }
 
-TEST_F_IF(!pins_regions(), behind, a_write_with_a_bad_key_nothing_is_aborted)
+static bool device_writes(void)
+{
+	return pins_regions() && writes_are_direct();
+}
+
+TEST_F_IF(!device_writes(), behind, a_write_with_a_bad_key_nothing_is_aborted)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),
 		  LARGE, BULK_KEY + 1);
@@ -309,7 +314,7 @@ TEST_F_IF(!pins_regions(), behind, a_write_with_a_bad_key_nothing_is_aborted)
 }
 
 /* A device has written the first chunks by then. */
-TEST_F_IF(pins_regions(), behind, a_direct_write_that_overruns_its_region)
+TEST_F_IF(device_writes(), behind, a_direct_write_that_overruns_its_region)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(HOLED + 1, 1),
 		  buffer_alloc(HOLED), HOLED + 1, BULK_KEY);
@@ -318,7 +323,7 @@ TEST_F_IF(pins_regions(), behind, a_direct_write_that_overruns_its_region)
 }
 
 /* It can be repeated for its true error, unless a follower is on its way. */
-TEST_F_IF(pins_regions(), behind, a_direct_write_with_a_bad_key)
+TEST_F_IF(device_writes(), behind, a_direct_write_with_a_bad_key)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),
 		  LARGE, BULK_KEY + 1);
@@ -330,7 +335,7 @@ TEST_F_IF(pins_regions(), behind, a_direct_write_with_a_bad_key)
 		TRACED(expect_followers_succeed(S));
 }
 
-TEST_F_IF(!pins_regions(), behind, a_write_with_a_bad_range_nothing_is_aborted)
+TEST_F_IF(!device_writes(), behind, a_write_with_a_bad_range_nothing_is_aborted)
 {
 	char *bulk = buffer_alloc(HOLED);
 

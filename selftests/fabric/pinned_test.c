@@ -23,11 +23,6 @@ struct handle {
 	struct fid_mr *mr;
 };
 
-static bool writes_are_direct(void)
-{
-	return strcmp(test_env("DRIVER"), "siw");
-}
-
 static void ask_for_pins(struct node *node)
 {
 	node->hints->domain_attr->mr_mode = PINNED_MODES | FI_FIDFD_MR_HARDWARE;
