@@ -454,7 +454,7 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		BITS("msg_order", rx->msg_order, order, FI_TYPE_MSG_ORDER),
 		BITS("comp_order", rx->comp_order, comp_order, FI_TYPE_MSG_ORDER),
 		REFUSE(ep->protocol && ep->protocol != max->ep.protocol,
-		       "fidfd speaks only its own protocol or, for MSG endpoints, that of verbs on the device"),
+		       "fidfd speaks its own protocol or, on MSG endpoints, that of verbs"),
 		REFUSE(ep->rx_ctx_cnt == FI_SHARED_CONTEXT && !max->domain.max_ep_srx_ctx,
 		       "the verbs protocol has no shared receive context on iWARP"),
 		AT_MOST("ep_attr.protocol_version", ep->protocol_version,

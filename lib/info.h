@@ -79,7 +79,7 @@ static inline bool fidfd_wants_verbs(const struct fidfd_params *params,
 static inline bool fidfd_mr_mode_asks_to_pin(int mr_mode)
 {
 	return mr_mode & FI_FIDFD_MR_HARDWARE &&
-	       !(mr_mode & FI_FIDFD_MR_HARDWARE >> 1);
+	       !(mr_mode & (FI_FIDFD_MR_HARDWARE >> 1));
 }
 
 static inline bool fidfd_mr_mode_can_pin(int mr_mode)

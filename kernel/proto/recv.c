@@ -532,6 +532,7 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 		fidfd_recv_peek(recv);
 		return;
 	}
+	rx->longest = max(rx->longest, recv->buf.len);
 	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
 		struct fidfd_peer *peer = rxop->xfer.peer;
 

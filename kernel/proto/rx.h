@@ -36,6 +36,7 @@ struct fidfd_min_multi_recv {
  * @alloc_cache: freed receives
  * @min_multi_recv: for buffers posted from now on
  * @error: no message will come any more, and unmatched receives end with this
+ * @longest: the most bytes that any of its receives has had room for
  */
 struct fidfd_rx {
 	struct fidfd_proto *owner;
@@ -52,6 +53,7 @@ struct fidfd_rx {
 	struct fidfd_alloc_cache alloc_cache;
 	struct fidfd_min_multi_recv min_multi_recv;
 	int error;
+	u64 longest;
 };
 
 /* The endpoint that reports a receive which completes with no message. */

@@ -72,7 +72,6 @@ struct fidfd_verbs_queue {
  * @stopped: unless 0, the endpoint is quiesced, and operations fail with this
  * @awaited: see fidfd_proto_await()
  * @shared: with a shared receive context, the receives of our own
- * @shared_size: and the size of the next
  */
 struct fidfd_verbs {
 	struct fidfd_proto *proto;
@@ -87,7 +86,6 @@ struct fidfd_verbs {
 	int stopped;
 	bool awaited;
 	u32 shared;
-	u32 shared_size;
 };
 
 static inline struct fidfd_registrar *

@@ -14,7 +14,7 @@
 
 #define FIDFD_VERBS_FLAGS \
 	(FIDFD_OP_COMPLETION | FIDFD_OP_SILENT | FIDFD_OP_MORE)
-/* As in the verbs provider, every level ends with the peer's acknowledgement. */
+/* As in the verbs provider, every level ends with the peer's acknowledgment. */
 #define FIDFD_VERBS_TX_FLAGS                                             \
 	(FIDFD_VERBS_FLAGS | FIDFD_OP_FENCE | FIDFD_OP_INJECT_COMPLETE | \
 	 FIDFD_OP_TRANSMIT_COMPLETE | FIDFD_OP_DELIVERY_COMPLETE)

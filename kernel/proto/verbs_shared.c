@@ -11,30 +11,17 @@
 #include "proto/rx.h"
 #include "proto/verbs.h"
 
-#define FIDFD_SHARED_BUFFERS 4
+#define FIDFD_SHARED_BUFFERS 2
+#define FIDFD_SHARED_LEAST SZ_1M
+
 /*
- * A longer message than a buffer holds would end the connection. So a buffer is as
- * long as the longest receive that has been seen among the context's next few.
+ * A longer message than a buffer holds ends the connection, and a posted buffer cannot
+ * be taken back. So leave room for receives that the program has yet to post.
  */
-#define FIDFD_SHARED_LOOK_AHEAD 16
-#define FIDFD_SHARED_LEAST SZ_64K
-#define FIDFD_SHARED_UNKNOWN SZ_1M
-
-static u32 fidfd_shared_size(struct fidfd_verbs *verbs)
+static u32 fidfd_shared_size(const struct fidfd_verbs *verbs)
 {
-	unsigned int left = FIDFD_SHARED_LOOK_AHEAD;
-	struct fidfd_rx *rx = verbs->proto->rx;
-	struct fidfd_recv *recv;
-	u64 size = verbs->shared_size;
-
-	list_for_each_entry(recv, &rx->matcher.posted, posted.all) {
-		size = max3(size, recv->buf.len, (u64)FIDFD_SHARED_LEAST);
-		if (!--left)
-			break;
-	}
-	verbs->shared_size = min_t(u64, size, verbs->max_size);
-	return verbs->shared_size ?:
-		       min_t(u32, FIDFD_SHARED_UNKNOWN, verbs->max_size);
+	return min_t(u64, verbs->max_size,
+		     max_t(u64, verbs->proto->rx->longest, FIDFD_SHARED_LEAST));
 }
 
 /* As on verbs, a write with data uses up a receive. */
@@ -78,16 +65,45 @@ static int fidfd_shared_deliver(struct fidfd_verbs *verbs,
 	return fidfd_rx_op_datagram(verbs->proto, verbs->peer, &arrival);
 }
 
+static bool fidfd_shared_has_room(const struct fidfd_proto *proto)
+{
+	return proto->ops_pool.held < FIDFD_MAX_HELD_DATAGRAMS &&
+	       proto->bytes_pool.held < proto->bytes_pool.max &&
+	       atomic_read(&proto->unpaid) < FIDFD_MAX_UNPAID;
+}
+
+/* Queues an unmapped buffer, or else frees it. */
+static int fidfd_shared_queue(struct fidfd_verbs_op *op)
+{
+	if (!op->wr.copy || fidfd_verbs_enqueue(op)) {
+		fidfd_verbs_op_free(op);
+		return -ENOMEM;
+	}
+	op->queue->verbs->shared++;
+	return 0;
+}
+
 static void fidfd_shared_end(struct fidfd_verbs_op *op)
 {
 	struct fidfd_verbs *verbs = op->queue->verbs;
+	struct fidfd_proto *proto = verbs->proto;
+	int err = op->wc.err ?: verbs->stopped;
 
-	/* The peer takes it for delivered, so the stream must not go on without it. */
-	if (!op->wc.err && !verbs->stopped && fidfd_shared_deliver(verbs, op) &&
-	    verbs->path)
-		verbs->path->ops->disconnect(verbs->path, -ENOMEM);
 	verbs->shared--;
-	fidfd_verbs_op_free(op);
+	if (!err) {
+		err = fidfd_shared_deliver(verbs, op);
+		/* The peer takes it for delivered, so the stream must not go on. */
+		if (err && verbs->path)
+			verbs->path->ops->disconnect(verbs->path, -ENOMEM);
+	}
+	if (err || !verbs->path || proto->state != FIDFD_EP_READY ||
+	    op->wr.len != fidfd_shared_size(verbs) ||
+	    !fidfd_shared_has_room(proto)) {
+		fidfd_verbs_op_free(op);
+		return;
+	}
+	op->wc = (struct fidfd_wc){};
+	fidfd_shared_queue(op);
 }
 
 static int fidfd_shared_add(struct fidfd_verbs *verbs)
@@ -99,19 +115,7 @@ static int fidfd_shared_add(struct fidfd_verbs *verbs)
 	op->end = fidfd_shared_end;
 	op->wr.len = fidfd_shared_size(verbs);
 	op->wr.copy = kvmalloc(op->wr.len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	if (!op->wr.copy || fidfd_verbs_enqueue(op)) {
-		fidfd_verbs_op_free(op);
-		return -ENOMEM;
-	}
-	verbs->shared++;
-	return 0;
-}
-
-static bool fidfd_shared_has_room(const struct fidfd_proto *proto)
-{
-	return proto->ops_pool.held < FIDFD_MAX_HELD_DATAGRAMS &&
-	       proto->bytes_pool.held < proto->bytes_pool.max &&
-	       atomic_read(&proto->unpaid) < FIDFD_MAX_UNPAID;
+	return fidfd_shared_queue(op);
 }
 
 /**
@@ -128,8 +132,7 @@ void fidfd_verbs_refill(struct fidfd_verbs *verbs)
 	struct fidfd_proto *proto = verbs->proto;
 
 	fidfd_proto_assert_locked(proto);
-	if (proto->state != FIDFD_EP_READY ||
-	    verbs->shared == FIDFD_SHARED_BUFFERS)
+	if (proto->state != FIDFD_EP_READY)
 		return;
 	fidfd_rx_read_ring(proto->rx);
 	while (verbs->shared < FIDFD_SHARED_BUFFERS) {

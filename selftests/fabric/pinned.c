@@ -10,13 +10,15 @@
 #define MAX_RANGES 8
 
 /* Shared with child processes. The newest note of a key counts. */
-static struct {
+struct key_table {
 	int count;
 	struct {
 		const struct node *owner;
 		uint64_t chosen_key, key, base;
 	} notes[MAX_NOTES];
-} * table;
+};
+
+static struct key_table *table;
 
 static struct fi_ops_rma *real;
 

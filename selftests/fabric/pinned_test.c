@@ -356,7 +356,7 @@ TEST_F(pinned, no_write_lands_after_the_owners_death)
 	TRACED(expect_untouched(ORIGIN, h, view, MiB));
 }
 
-/* The write lands, but its acknowledgement is lost, and so is the path. */
+/* The write lands, but its acknowledgment is lost, and so is the path. */
 TEST_F_IF(writes_are_direct(), doubt,
 	  a_write_is_not_repeated_and_what_follows_is_aborted)
 {

@@ -285,17 +285,60 @@ TEST_F(verbs, a_short_receive_ends_the_connection)
 	expect_event(B->eq, FI_SHUTDOWN);
 }
 
+static struct fid_ep *open_shared(struct node *node)
+{
+	struct fid_ep *shared;
+
+	node->hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
+	node_open(node);
+	CHECK_EQ(0, fi_srx_context(node->domain, node->info->rx_attr, &shared,
+				   NULL));
+	node_bind(node, &shared->fid, 0);
+	node->bindings[0].owned = true;
+	return shared;
+}
+
+static void expect_received(struct node *from, struct node *to, char *in,
+			    size_t len)
+{
+	post_send(from, pattern_alloc(len, len), len, CTX(2));
+	expect_done(from->tx_cq, CTX(2));
+	CHECK_EQ(len, expect_done(to->rx_cq, CTX(1)).len);
+	CHECK(pattern_matches(in, len, len));
+}
+
+TEST_F_IF(is_roce(), verbs, a_shared_context_takes_a_payload_after_its_header)
+{
+	struct fid_ep *shared = open_shared(A);
+	char *in = buffer_alloc(MiB);
+
+	ASSERT_EQ(0, fi_recv(shared, in, SMALL, NULL, 0, CTX(1)));
+	node_pair(A, B);
+	TRACED(expect_received(B, A, in, SMALL));
+	ASSERT_EQ(0, fi_recv(shared, in, MiB, NULL, 0, CTX(1)));
+	TRACED(expect_received(B, A, in, MiB));
+}
+
+TEST_F_IF(is_roce(), verbs,
+	  a_shared_context_takes_what_its_longest_receive_does)
+{
+	struct fid_ep *shared = open_shared(A);
+	char *in = buffer_alloc(2 * MiB);
+
+	for (int i = 0; i < 20; i++)
+		ASSERT_EQ(0, fi_recv(shared, in, SMALL, NULL, 0, CTX(1)));
+	ASSERT_EQ(0, fi_recv(shared, in, 2 * MiB, NULL, 0, CTX(1)));
+	node_pair(A, B);
+	for (int i = 0; i < 20; i++)
+		TRACED(expect_received(B, A, in, SMALL));
+	TRACED(expect_received(B, A, in, 2 * MiB));
+}
+
 TEST_F_IF(is_roce(), verbs, a_shared_context_takes_the_messages)
 {
 	char *in = buffer_alloc(LARGE), *out = pattern_alloc(LARGE, 1);
-	struct fid_ep *shared;
+	struct fid_ep *shared = open_shared(A);
 
-	A->hints->ep_attr->rx_ctx_cnt = FI_SHARED_CONTEXT;
-	node_open(A);
-	ASSERT_EQ(0,
-		  fi_srx_context(A->domain, A->info->rx_attr, &shared, NULL));
-	node_bind(A, &shared->fid, 0);
-	A->bindings[0].owned = true;
 	node_pair(A, B);
 	/* The first ones come before any receive. */
 	for (int i = 0; i < 10; i++)

@@ -218,8 +218,7 @@ static __be32 fidfd_loopback_ipv4(struct ib_device *ibdev, struct net *net)
 	__be32 addr = 0;
 
 	rcu_read_lock();
-	for_each_netdev_rcu(net, netdev)
-	{
+	for_each_netdev_rcu(net, netdev) {
 		struct in_device *in_dev = __in_dev_get_rcu(netdev);
 		const struct in_ifaddr *ifa =
 			in_dev ? rcu_dereference(in_dev->ifa_list) : NULL;
