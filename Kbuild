@@ -30,6 +30,10 @@ OFA_DIR ?= $(patsubst %/Module.symvers,%,$(firstword $(wildcard \
 	$(foreach d,*/$(KERNELRELEASE) default .,/usr/src/ofa_kernel/$d/Module.symvers))))
 ifneq ($(OFA_DIR),)
 $(if $(wildcard $(OFA_DIR)/Module.symvers),,$(error OFA_DIR=$(OFA_DIR) has no Module.symvers))
+# Its "default" is a link to the folder of whichever kernel it was last built for.
+$(foreach d,$(filter $(realpath $(OFA_DIR)),$(wildcard /usr/src/ofa_kernel/*/*)), \
+	$(if $(filter-out $(KERNELRELEASE),$(notdir $d)),$(error The OFED in $d is for another \
+	kernel. Build it for $(KERNELRELEASE), or set OFA_DIR= for the kernel's own stack)))
 LINUXINCLUDE := -I$(OFA_DIR)/include -I$(OFA_DIR)/include/uapi $(LINUXINCLUDE) \
 	$(addprefix -include ,$(wildcard $(OFA_DIR)/include/linux/compat-2.6.h))
 KBUILD_EXTRA_SYMBOLS += $(OFA_DIR)/Module.symvers
