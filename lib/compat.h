@@ -11,7 +11,6 @@
 
 #define FIDFD_NEWEST_API FI_VERSION(2, 6)
 
-#define COMPAT_PROV_SPECIFIC (1U << 31)
 #define COMPAT_MR_BASIC (1 << 0)
 #define COMPAT_MR_SCALABLE (1 << 1)
 #define COMPAT_REG_MR (1ULL << 59)

@@ -361,7 +361,7 @@ static int context_open(struct fidfd_ep *parent, enum fidfd_ep_type type,
  * fidfd_tx_context_open() - fi_tx_context()
  * @scalable: the scalable endpoint
  * @index: the context index
- * @attr: its attributes, or NULL for those of @scalable
+ * @attr: its attributes, or NULL for those of @scalable; gets what was granted
  * @fid: set to the new object
  * @context: the program's context for it
  *
@@ -372,15 +372,26 @@ int fidfd_tx_context_open(struct fid_ep *scalable, int index,
 			  struct fi_tx_attr *attr, struct fid_ep **fid,
 			  void *context)
 {
-	return context_open(to_ep(scalable), FIDFD_EP_TX_CONTEXT, index, attr,
-			    fid, context);
+	int ret = context_open(to_ep(scalable), FIDFD_EP_TX_CONTEXT, index,
+			       attr, fid, context);
+	struct fidfd_ep *ep;
+
+	if (ret || !attr)
+		return ret;
+	ep = to_ep(*fid);
+	attr->caps = attr->caps ?: ep->caps;
+	attr->size = attr->size ?: to_ep(scalable)->tx_size;
+	attr->inject_size = ep->inject_size;
+	attr->iov_limit = FIDFD_MAX_IOV;
+	attr->rma_iov_limit = FIDFD_MAX_IOV;
+	return 0;
 }
 
 /**
  * fidfd_rx_context_open() - fi_rx_context()
  * @scalable: the scalable endpoint
  * @index: the context index
- * @attr: its attributes, or NULL for those of @scalable
+ * @attr: its attributes, or NULL for those of @scalable; gets what was granted
  * @fid: set to the new object
  * @context: the program's context for it
  *
@@ -391,8 +402,17 @@ int fidfd_rx_context_open(struct fid_ep *scalable, int index,
 			  struct fi_rx_attr *attr, struct fid_ep **fid,
 			  void *context)
 {
-	return context_open(to_ep(scalable), FIDFD_EP_RX_CONTEXT, index, attr,
-			    fid, context);
+	int ret = context_open(to_ep(scalable), FIDFD_EP_RX_CONTEXT, index,
+			       attr, fid, context);
+	struct fidfd_ep *ep;
+
+	if (ret || !attr)
+		return ret;
+	ep = to_ep(*fid);
+	attr->caps = attr->caps ?: ep->caps;
+	attr->size = attr->size ?: to_ep(scalable)->rx_size;
+	attr->iov_limit = FIDFD_MAX_IOV;
+	return 0;
 }
 
 /**
@@ -436,6 +456,9 @@ int fidfd_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr,
 	struct fidfd_ep *ep;
 	int ret;
 
+	/* Another provider would own the receives, which the module cannot ask for. */
+	if (attr && attr->op_flags & FI_PEER)
+		return -FI_ENOSYS;
 	ep = fidfd_ep_alloc(to_object(domain), FI_CLASS_SRX_CTX,
 			    FIDFD_EP_SHARED_RX, context);
 	if (!ep)

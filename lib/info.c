@@ -6,7 +6,6 @@
  */
 #include "info.h"
 
-#define PROTOCOL (COMPAT_PROV_SPECIFIC | 0xfd)
 #define DEFAULT_DEPTH 1024
 /* Alternating bits: 64 fields of one bit, so any mask works. */
 #define ANY_TAG_FORMAT 0xaaaaaaaaaaaaaaaaULL
@@ -152,7 +151,7 @@ static void init_common(struct fidfd_info *max, enum fi_ep_type type,
 		.rx.size = query->out_max_depth,
 		.rx.iov_limit = FIDFD_MAX_IOV,
 		.ep.type = type,
-		.ep.protocol = PROTOCOL,
+		.ep.protocol = FI_PROTO_FIDFD,
 		.ep.protocol_version = query->out_wire_version,
 		.domain.mr_key_size = sizeof(uint64_t),
 		.domain.cq_cnt = query->out_max_objects,

@@ -232,6 +232,10 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 	    attr->access & ~VALID_ACCESS ||
 	    !auth_key_fits(to_domain(domain), attr))
 		return -FI_EINVAL;
+	/* An older program's struct ends before this field. */
+	if (fidfd_object_api(to_object(domain)) >= FI_VERSION(1, 10) &&
+	    attr->iface != FI_HMEM_SYSTEM)
+		return -FI_ENOSYS;
 
 	mr = fidfd_object_alloc(sizeof(*mr), &mr_class, FI_CLASS_MR,
 				to_object(domain), attr->context);

@@ -58,6 +58,8 @@ static void fidfd_scalable_read_rings(struct fidfd_ep *ep)
 	unsigned int i;
 
 	for (i = 0; i < FIDFD_MAX_CONTEXTS; i++) {
+		if (!test_bit(fidfd_ctx_bit(i), sep->open))
+			continue;
 		spin_lock(&sep->listener.lock);
 		obj = sep->rx_ctxs[i] ? sep->rx_ctxs[i]->obj : NULL;
 		if (obj)

@@ -507,4 +507,22 @@ TEST_F(rights, a_refusal_names_the_region_that_lacks_the_right)
 	EXPECT_TRUE(pattern_matches(local, LARGE, 1));
 }
 
+TEST(device_memory_is_refused)
+{
+	const struct iovec iov = { buffer_alloc(SMALL), SMALL };
+	const struct fi_mr_attr attr = {
+		.mr_iov = &iov,
+		.iov_count = 1,
+		.access = FI_REMOTE_READ,
+		.iface = FI_HMEM_CUDA,
+	};
+	struct fid_mr *mr;
+	struct node node;
+
+	node_init(&node, FI_EP_RDM, FI_RMA);
+	node_open(&node);
+	EXPECT_EQ(-FI_ENOSYS, fi_mr_regattr(node.domain, &attr, 0, &mr));
+	node_close(&node);
+}
+
 TEST_HARNESS_MAIN

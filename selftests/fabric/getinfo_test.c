@@ -386,6 +386,7 @@ TEST_F(getinfo, choices_are_echoed_and_no_mode_is_needed)
 	ASSERT_NE(NULL, info);
 	EXPECT_EQ(0, info->mode | info->tx_attr->mode | info->rx_attr->mode);
 	EXPECT_EQ(0, info->domain_attr->mr_mode);
+	EXPECT_EQ(FI_PROTO_FIDFD, info->ep_attr->protocol);
 	EXPECT_EQ(&handle, info->handle);
 	EXPECT_EQ(FI_THREAD_DOMAIN, info->domain_attr->threading);
 	EXPECT_EQ(FI_PROGRESS_MANUAL, info->domain_attr->control_progress);

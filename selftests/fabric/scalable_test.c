@@ -241,4 +241,31 @@ TEST_F(scalable, threads_use_a_context_each)
 	}
 }
 
+TEST(there_are_512_contexts_and_they_report_their_attributes)
+{
+	struct fi_tx_attr tx_attr = {};
+	struct fi_rx_attr rx_attr = {};
+	struct fid_ep *tx, *rx;
+	struct node node;
+
+	node_init(&node, FI_EP_RDM, FI_TAGGED | FI_NAMED_RX_CTX);
+	node.hints->ep_attr->tx_ctx_cnt = 512;
+	node.hints->ep_attr->rx_ctx_cnt = 512;
+	node_open(&node);
+	ASSERT_EQ(0, fi_scalable_ep(node.domain, node.info, &node.ep, NULL));
+	ASSERT_EQ(0, fi_tx_context(node.ep, 511, &tx_attr, &tx, NULL));
+	ASSERT_EQ(0, fi_rx_context(node.ep, 511, &rx_attr, &rx, NULL));
+	EXPECT_EQ(FI_TAGGED | FI_SEND,
+		  tx_attr.caps & (FI_TAGGED | FI_SEND | FI_RECV));
+	EXPECT_EQ(FI_TAGGED | FI_RECV,
+		  rx_attr.caps & (FI_TAGGED | FI_SEND | FI_RECV));
+	EXPECT_EQ(node.info->tx_attr->size, tx_attr.size);
+	EXPECT_EQ(node.info->tx_attr->inject_size, tx_attr.inject_size);
+	EXPECT_EQ(node.info->tx_attr->iov_limit, tx_attr.iov_limit);
+	EXPECT_EQ(node.info->rx_attr->size, rx_attr.size);
+	EXPECT_EQ(0, fi_close(&tx->fid));
+	EXPECT_EQ(0, fi_close(&rx->fid));
+	node_close(&node);
+}
+
 TEST_HARNESS_MAIN

@@ -195,4 +195,16 @@ TEST(a_shared_context_keeps_its_domain_busy)
 	node_close(&node);
 }
 
+TEST(another_providers_receives_are_refused)
+{
+	struct fi_rx_attr attr = { .op_flags = FI_PEER };
+	struct fid_ep *srx;
+	struct node node;
+
+	node_init(&node, FI_EP_RDM, FI_MSG);
+	node_open(&node);
+	EXPECT_EQ(-FI_ENOSYS, fi_srx_context(node.domain, &attr, &srx, NULL));
+	node_close(&node);
+}
+
 TEST_HARNESS_MAIN

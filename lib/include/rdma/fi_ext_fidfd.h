@@ -10,6 +10,9 @@
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_eq.h>
 
+/* Our own protocol in fi_ep_attr.protocol. As an int it is negative. */
+#define FI_PROTO_FIDFD 0x800000fdU
+
 /* Commands for fi_control(). Other providers answer them with -FI_ENOSYS. */
 enum {
 	FI_FIDFD_GET_FD = -(0xfd << 16), /* int */
