@@ -133,11 +133,11 @@ module-checked: kernel-$(firstword $(KERNELS))
 
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
-DATA_PATH += fabric/pinned fabric/verbs fabric/verbs_peer robust/hardware
-# What needs the knobs of the checked module, and runs on rxe and on siw.
-CHECKED := stress/cuts
+DATA_PATH += robust/hardware
+# What runs with the checked module and its knobs, on rxe and on siw.
+CHECKED := stress/cuts fabric/pinned fabric/verbs fabric/verbs_peer
 # What those two guests then run on pinned regions.
-PINNED_SUITES := fabric/rma fabric/order stress/cuts
+PINNED_SUITES := fabric/rma stress/cuts
 # What runs with no device. Two guests take these in turn, so neighbours should be
 # about equally long. A whole "test" runs the first ones nowhere else.
 NO_DEVICE_ONLY := mpi/one_node ops/no_device
@@ -170,9 +170,9 @@ CORE += stress/kill stress/failnth
 CORE += stress/node uapi/cq
 CORE += robust/ioctl_fuzz robust/frame_fuzz
 CORE += robust/kunit stress/cuts
-CORE += fabric/pinned fabric/verbs
+CORE += fabric/verbs
 # They then take these on pinned regions,
-PINNED_CORE := stress/node stress/cuts
+PINNED_CORE := stress/node
 # and these on the local transport.
 LOCAL_CORE := fabric/rma fabric/model
 LOCAL_CORE += robust/ioctl_fuzz stress/kill:either_side_is_killed

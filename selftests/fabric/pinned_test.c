@@ -66,6 +66,15 @@ static int round_trip(struct node *origin, struct handle h, size_t len)
 	return node_stat(origin, "rma-direct") - before;
 }
 
+/* The target's disconnect may overtake its refusal, which leaves a write in doubt. */
+static void expect_refused(struct node *node, struct rma_op op, int wanted)
+{
+	int err = rma_run(node, op);
+
+	if (err != FI_EIO || op.kind != RMA_WRITE || !writes_are_direct())
+		CHECK_EQ(wanted, err);
+}
+
 #define BOTH_DIRECT (1 + writes_are_direct())
 
 static long long domain_stat(struct node *node, const char *key)
@@ -197,8 +206,8 @@ TEST_F(pinned, the_rest_takes_the_modules_way)
 
 	/* And a right that the region lacks */
 	other = expose(TARGET, h.buf, SMALL, FI_REMOTE_READ);
-	EXPECT_EQ(FI_EACCES,
-		  rma_run(ORIGIN, op_on(other, RMA_WRITE, &word, 8)));
+	TRACED(expect_refused(ORIGIN, op_on(other, RMA_WRITE, &word, 8),
+			      FI_EACCES));
 	EXPECT_EQ(0, node_stat(ORIGIN, "failovers"));
 }
 
@@ -255,10 +264,10 @@ TEST_F(pinned, a_bad_key_fails_one_operation_and_the_connection_mends)
 	for (int i = 0; i < 4; i++) {
 		enum rma_kind kind = i % 2 ? RMA_READ : RMA_WRITE;
 
-		EXPECT_EQ(FI_EKEYREJECTED,
-			  rma_run(ORIGIN, op_on(bad, kind, local, SMALL)));
-		EXPECT_EQ(FI_EACCES,
-			  rma_run(ORIGIN, op_on(h, kind, local, SMALL + 1)));
+		TRACED(expect_refused(ORIGIN, op_on(bad, kind, local, SMALL),
+				      FI_EKEYREJECTED));
+		TRACED(expect_refused(ORIGIN, op_on(h, kind, local, SMALL + 1),
+				      FI_EACCES));
 	}
 	EXPECT_LE(4, node_stat(ORIGIN, "failovers"));
 	EXPECT_EQ(BOTH_DIRECT, round_trip(ORIGIN, h, SMALL));
@@ -281,8 +290,8 @@ TEST_F(pinned, a_closed_regions_key_stays_bad)
 		region_close(next.mr);
 	}
 	expose(TARGET, h.buf, SMALL, REMOTE_ACCESS);
-	EXPECT_EQ(FI_EKEYREJECTED,
-		  rma_run(ORIGIN, op_on(h, RMA_WRITE, local, SMALL)));
+	TRACED(expect_refused(ORIGIN, op_on(h, RMA_WRITE, local, SMALL),
+			      FI_EKEYREJECTED));
 	EXPECT_TRUE(all_bytes_are(h.buf, SMALL, 0));
 }
 

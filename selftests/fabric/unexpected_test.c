@@ -44,7 +44,8 @@ TEST_F(early, bytes_are_bounded_and_do_not_block_a_later_match)
 	node_pair(a, b);
 	for (int tag = 1; tag <= count; tag++) {
 		pattern_fill(out, sizeof(out), tag);
-		ASSERT_EQ(0, fi_tinject(b->ep, out, sizeof(out), b->peer, tag));
+		/* The sender's own bound is met if the receiver is slow to take them. */
+		WAIT_UNTIL(!fi_tinject(b->ep, out, sizeof(out), b->peer, tag));
 	}
 	tagged_send(b, count + 1, SMALL);
 	expect_tagged(a, count + 1, SMALL);

@@ -143,8 +143,6 @@ FIXTURE_TEARDOWN(peer)
 		child_exit();
 	if (!on_two_nodes() && S->other.pid)
 		child_reap(&S->other);
-	if (!on_two_nodes())
-		scratch_link_delete();
 	if (S->remote_run)
 		CHECK_EQ(0, pclose(S->remote_run));
 }
@@ -456,6 +454,9 @@ TEST_F_IF(in_guest(), peer, our_device_is_removed)
 	}
 	if (S->ours && on_two_nodes())
 		replace_device(device);
+	/* Not in the teardown, which only the first of our two processes runs. */
+	if (S->ours && !on_two_nodes())
+		scratch_link_delete();
 	child_barrier(&S->other);
 }
 

@@ -460,11 +460,12 @@ def each_connection_names_its_transport() -> None:
 
     # Headers count too, so each sum is a little more than its payload.
     endpoints = mine("endpoints")
-    (owner,) = parsed("stat", *only_us)
     for key, size in ("local_bytes", 1000), ("device_bytes", 3000):
         heading = key.upper().replace("_", "-")
         assert size <= endpoints[0][key] < size + 1000, endpoints[0]
-        assert owner[key] == sum(each[key] for each in endpoints)
+        # A confirmation may still come between the two listings.
+        eventually(lambda: parsed("stat", *only_us)[0][key] ==
+                   sum(each[key] for each in mine("endpoints")))
         assert prometheus()[f"fidfd_{key}_total"][1] >= size
         for row in (row_of(text("stat", *only_us), os.getpid()),
                     row_of(text("show", "endpoints", *only_us), a.id)):
