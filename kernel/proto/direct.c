@@ -12,6 +12,9 @@
 #include "proto/rndv_tx.h"
 #include "proto/tx.h"
 
+/* The least MTU. A device takes or refuses each packet whole. */
+#define FIDFD_ONE_PACKET 256
+
 static struct fidfd_tx *to_direct(struct fidfd_xfer *xfer)
 {
 	return container_of(xfer, struct fidfd_tx, xfer);
@@ -382,7 +385,11 @@ static void fidfd_direct_void_behind(struct fidfd_peer *peer, u64 seq)
 static void fidfd_direct_settle(struct fidfd_tx *tx, bool may_repeat, int err)
 {
 	bool read = tx->hdr.type == FIDFD_REC_READ;
+	bool cut = !read && tx->pos > FIDFD_ONE_PACKET;
 
+	/* Ordered ones would follow its record, and no refusal of that stops them. */
+	if (cut && (tx->req.proto->flags & FIDFD_EP_ORDER_RMA))
+		may_repeat = false;
 	fidfd_xfer_forget_mrs(&tx->xfer);
 	if (!read && tx->direct.acked >= tx->hdr.size) {
 		tx->xfer.peer->tx.unposted -= tx->pos < tx->end;
@@ -392,6 +399,7 @@ static void fidfd_direct_settle(struct fidfd_tx *tx, bool may_repeat, int err)
 		fidfd_xfer_fail(&tx->xfer, err);
 	} else if (!tx->xfer.err) {
 		fidfd_direct_requeue(tx);
+		tx->direct.cut = cut;
 		return;
 	}
 	fidfd_xfer_ready(&tx->xfer);

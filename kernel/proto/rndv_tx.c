@@ -268,7 +268,10 @@ static int fidfd_tx_recv_moved(struct fidfd_tx *tx, const struct fidfd_rec *rec,
 /* The target has failed an operation that had not failed here. */
 static void fidfd_tx_fail_remotely(struct fidfd_tx *tx, u8 code, int err)
 {
-	tx->refused = !tx->torn && err != -ECONNRESET;
+	/* A key that is bad now may have been good for the first packets. */
+	bool cut = tx->direct.cut && err == -EKEYREJECTED;
+
+	tx->refused = !tx->torn && !cut && err != -ECONNRESET;
 	tx->xfer.err = err == -ECONNABORTED ? -ECANCELED : err;
 	if (err == -EACCES && code >= FIDFD_STATUS_DENIED)
 		tx->req.comp.cqe.denial = code - FIDFD_STATUS_DENIED;

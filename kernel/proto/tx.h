@@ -54,6 +54,7 @@ struct fidfd_tx_atomic {
  * @direct.started: it has started there, and has no record
  * @direct.barred: it must not
  * @direct.copies: its buffer could not be pinned
+ * @direct.cut: it is being repeated, and some of its packets may have landed
  * @direct.acked: bytes that the device has finished with
  * @due: bytes of a read, or of a fetch's result, that are still to come in frames
  * @bounce: those that have come and need a page fault
@@ -110,6 +111,7 @@ struct fidfd_tx {
 		bool started;
 		bool barred;
 		bool copies;
+		bool cut;
 		u64 acked;
 	} direct;
 	u32 due;

@@ -313,26 +313,33 @@ TEST_F_IF(!device_writes(), behind, a_write_with_a_bad_key_nothing_is_aborted)
 	TRACED(expect_followers_succeed(S));
 }
 
+/* The target's disconnect may overtake its refusal, which leaves a write in doubt. */
+static void expect_leader_refused(struct scene *s, int err)
+{
+	if (sent(s, LEADER) != FI_EIO)
+		CHECK_EQ(err, sent(s, LEADER));
+}
+
 /* A device has written the first chunks by then. */
 TEST_F_IF(device_writes(), behind, a_direct_write_that_overruns_its_region)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(HOLED + 1, 1),
 		  buffer_alloc(HOLED), HOLED + 1, BULK_KEY);
-	ASSERT_EQ(FI_EACCES, sent(S, LEADER));
+	TRACED(expect_leader_refused(S, FI_EACCES));
 	TRACED(expect_aborted_then_working(S));
 }
 
-/* It can be repeated for its true error, unless a follower is on its way. */
+/*
+ * It can be repeated for its true error, unless a follower is on its way. Even then
+ * nothing tells it from one whose region was closed part-way.
+ */
 TEST_F_IF(device_writes(), behind, a_direct_write_with_a_bad_key)
 {
 	run_scene(S, RMA_WRITE, pattern_alloc(LARGE, 1), buffer_alloc(HOLED),
 		  LARGE, BULK_KEY + 1);
-	ASSERT_EQ(variant->order ? FI_EACCES : FI_EKEYREJECTED,
-		  sent(S, LEADER));
-	if (variant->order)
-		TRACED(expect_aborted_then_working(S));
-	else
-		TRACED(expect_followers_succeed(S));
+	TRACED(expect_leader_refused(S, variant->order ? FI_EACCES :
+							 FI_EKEYREJECTED));
+	TRACED(expect_aborted_then_working(S));
 }
 
 TEST_F_IF(!device_writes(), behind, a_write_with_a_bad_range_nothing_is_aborted)

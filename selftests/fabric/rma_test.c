@@ -420,8 +420,12 @@ TEST_F(rma, fence_holds_later_operations_until_earlier_ones_end)
 	drain(ORIGIN, 2);
 	ASSERT_TRUE(all_bytes_are(buf, 2, 1));
 
-	/* A failure ends an operation just as well. */
-	rma_post(ORIGIN, WRITE_OP(message, LARGE, 0), CTX(2));
+	/*
+	 * A failure ends an operation just as well. A device's refusal of a long write
+	 * can be overtaken by the disconnect, which would leave it in doubt.
+	 */
+	rma_post(ORIGIN, WRITE_OP(message, pins_regions() ? 3 : LARGE, 0),
+		 CTX(2));
 	rma_post(ORIGIN, fenced, CTX(3));
 	expect_error(ORIGIN->tx_cq, CTX(2), FI_EACCES);
 	expect_done(ORIGIN->tx_cq, CTX(3));
