@@ -295,13 +295,13 @@ static void meet_mistakes(void)
 	     *in = buffer_alloc(LONGEST);
 	int fenced_err;
 
+	/* An RDM send that fails before its receive is posted is withdrawn. */
+	post_trecv(&node, buffer_alloc(LONGEST), LONGEST, 3, CTX(3));
 	meet();
 	post_trecv(&node, in, CHUNK + 1, 2, CTX(2));
 	CHECK_EQ(LONGEST - CHUNK - 1,
 		 expect_error(node.rx_cq, CTX(2), FI_ETRUNC).olen);
 	CHECK(pattern_matches(in, CHUNK + 1, 2));
-
-	post_trecv(&node, in, LONGEST, 3, CTX(3));
 	expect_error(node.rx_cq, CTX(3), ANY_ERROR);
 
 	child_recv(&control, &fenced_err, sizeof(fenced_err));
