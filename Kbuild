@@ -53,7 +53,13 @@ quiet_cmd_fidfd_probe = PROBE   $@
 $(obj)/kernel/probes/%.probe: $(src)/kernel/probes/%.c FORCE
 	$(call if_changed,fidfd_probe)
 
-filechk_fidfd_probes = cat /dev/null $(sort $(filter %.probe,$^))
+# Some kernels declare these and do not export them.
+fidfd-symbols := int_active_memcg mmput_async sched_setattr_nocheck
+
+filechk_fidfd_probes = cat /dev/null $(sort $(filter %.probe,$^)) &&	\
+	sed -n $(foreach s,$(fidfd-symbols),				\
+		-e 's/.*\t\($s\)\t.*/$(pound)define FIDFD_EXPORTS_\U\1 1/p')	\
+		$(objtree)/Module.symvers
 
 $(obj)/probes.h: $(addprefix $(obj)/,$(fidfd-probes)) FORCE
 	$(call filechk,fidfd_probes)

@@ -1,20 +1,135 @@
 /* SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause */
 /*
  * Differences between kernels. FIDFD_HAVE_NAME is defined if probes/name.c
- * compiles.
+ * compiles, and FIDFD_EXPORTS_NAME if the kernel exports a symbol that Kbuild asks
+ * about. The RDMA stack's differences are in xprt/rdma/compat.h.
  */
 #ifndef FIDFD_COMPAT_H
 #define FIDFD_COMPAT_H
 
+#include <linux/fs.h>
+#include <linux/highmem.h>
 #include <linux/hrtimer.h>
+#include <linux/magic.h>
 #include <linux/mm.h>
+#include <linux/rbtree.h>
+#include <linux/sched/mm.h>
 #include <linux/shrinker.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/timer.h>
 #include <linux/uaccess.h>
+#include <linux/vmalloc.h>
+#include <linux/workqueue.h>
 
 #ifndef __uninitialized
 #define __uninitialized
+#endif
+
+#ifndef SZ_32G
+#define SZ_32G (32ULL << 30)
+#endif
+
+#ifndef SZ_1T
+#define SZ_1T (1ULL << 40)
+#endif
+
+#ifndef SECRETMEM_MAGIC
+#define SECRETMEM_MAGIC 0x5345434d
+#endif
+
+#ifndef FIDFD_HAVE_HK_TYPE
+#define HK_TYPE_DOMAIN HK_FLAG_DOMAIN
+#endif
+
+#ifndef FIDFD_HAVE_STREAM_OPEN
+#define stream_open nonseekable_open
+#endif
+
+#ifndef FIDFD_HAVE_SK_ERROR_REPORT
+#define sk_error_report(sk) ((sk)->sk_error_report(sk))
+#endif
+
+#ifndef FIDFD_HAVE_IOMMU_IS_DMA_DOMAIN
+#define iommu_is_dma_domain(domain) ((domain)->type == IOMMU_DOMAIN_DMA)
+#endif
+
+#ifdef FIDFD_HAVE_FUTEX_SCHED_DATA
+#define fidfd_futex_exit_mutex(task) (&(task)->futex.exit_mutex)
+#else
+#define fidfd_futex_exit_mutex(task) (&(task)->futex_exit_mutex)
+#endif
+
+/* Without that symbol, a module can give a thread only one real-time priority. */
+#ifdef FIDFD_EXPORTS_SCHED_SETATTR_NOCHECK
+#define fidfd_rt_priority(wanted) min_t(u32, wanted, MAX_RT_PRIO - 1)
+#else
+#define fidfd_rt_priority(wanted) (MAX_RT_PRIO / 2)
+#define sched_setattr_nocheck(task, attr)                \
+	((attr)->sched_priority ? sched_set_fifo(task) : \
+				  sched_set_normal(task, (attr)->sched_nice))
+#endif
+
+#ifndef FIDFD_HAVE_RB_FIND
+typedef int (*fidfd_rb_key_cmp)(const void *, const struct rb_node *);
+
+static inline struct rb_node *
+rb_find_first(const void *key, const struct rb_root *tree, fidfd_rb_key_cmp cmp)
+{
+	struct rb_node *at = tree->rb_node, *first = NULL;
+
+	while (at) {
+		int order = cmp(key, at);
+
+		if (!order)
+			first = at;
+		at = order > 0 ? at->rb_right : at->rb_left;
+	}
+	return first;
+}
+
+#define rb_find rb_find_first
+
+static inline void rb_add(struct rb_node *node, struct rb_root *tree,
+			  bool (*less)(struct rb_node *,
+				       const struct rb_node *))
+{
+	struct rb_node **slot = &tree->rb_node, *above = NULL;
+
+	while (*slot) {
+		above = *slot;
+		slot = less(node, above) ? &above->rb_left : &above->rb_right;
+	}
+	rb_link_node(node, above, slot);
+	rb_insert_color(node, tree);
+}
+
+static inline void
+rb_add_cached(struct rb_node *node, struct rb_root_cached *tree,
+	      bool (*less)(struct rb_node *, const struct rb_node *))
+{
+	rb_add(node, &tree->rb_root, less);
+	tree->rb_leftmost = rb_first(&tree->rb_root);
+}
+
+static inline struct rb_node *
+rb_find_add(struct rb_node *node, struct rb_root *tree,
+	    int (*cmp)(struct rb_node *, const struct rb_node *))
+{
+	struct rb_node **slot = &tree->rb_node, *above = NULL;
+
+	while (*slot) {
+		int order = cmp(node, *slot);
+
+		above = *slot;
+		if (!order)
+			return above;
+		slot = order < 0 ? &above->rb_left : &above->rb_right;
+	}
+	rb_link_node(node, above, slot);
+	rb_insert_color(node, tree);
+	return NULL;
+}
 #endif
 
 #ifndef FIDFD_HAVE_VM_FLAGS_SET
@@ -43,11 +158,96 @@ static inline void hrtimer_setup(struct hrtimer *timer,
 }
 #endif
 
-#ifdef FIDFD_HAVE_PIN_USER_PAGES_VMAS
-#define fidfd_pin_user_pages(addr, count, flags, pages) \
-	pin_user_pages(addr, count, flags, pages, NULL)
+/* Pins the leading pages that need no fault. The caller holds the mmap lock. */
+static inline long fidfd_pin_user_pages_nofault(unsigned long addr, u32 count,
+						unsigned int flags,
+						struct page **pages)
+{
+#if !defined(FIDFD_HAVE_FOLL_NOFAULT)
+	return pin_user_pages_fast_only(addr, count, flags, pages);
+#elif defined(FIDFD_HAVE_PIN_USER_PAGES_VMAS)
+	return pin_user_pages(addr, count, flags | FOLL_NOFAULT, pages, NULL);
 #else
-#define fidfd_pin_user_pages pin_user_pages
+	return pin_user_pages(addr, count, flags | FOLL_NOFAULT, pages);
+#endif
+}
+
+#ifndef FIDFD_HAVE_UNPIN_USER_PAGE_RANGE
+static inline void unpin_user_page_range_dirty_lock(struct page *first,
+						    unsigned long count,
+						    bool dirty)
+{
+	while (count--) {
+		struct page *page = nth_page(first, count);
+
+		unpin_user_pages_dirty_lock(&page, 1, dirty);
+	}
+}
+#endif
+
+#ifndef FIDFD_HAVE_VMA_LOOKUP
+#define vma_lookup(mm, addr) find_vma_intersection(mm, addr, (addr) + 1)
+#endif
+
+#ifndef FIDFD_HAVE_PAGE_FOLIO
+#define page_folio compound_head
+#define folio_test_swapbacked PageSwapBacked
+#endif
+
+#ifndef FIDFD_HAVE_KMAP_LOCAL_PAGE
+static_assert(!IS_ENABLED(CONFIG_HIGHMEM));
+#define kmap_local_page page_address
+#define kunmap_local(addr) ((void)(addr))
+#endif
+
+#ifdef FIDFD_HAVE_FIXUP_USER_FAULT_TASK
+#define fixup_user_fault(...) fixup_user_fault(current, __VA_ARGS__)
+#endif
+
+#ifdef FIDFD_HAVE_VMALLOC_PROT
+#define __vmalloc(size, gfp) __vmalloc(size, gfp, PAGE_KERNEL)
+#endif
+
+#ifndef FIDFD_HAVE_KMEM_CACHE_ALLOC_LRU
+#define kmem_cache_alloc_lru(cache, lru, gfp) kmem_cache_alloc(cache, gfp)
+#endif
+
+/* The kernel's version also serves interrupts, from which we never call it. */
+#if defined(CONFIG_MEMCG) && !defined(FIDFD_EXPORTS_INT_ACTIVE_MEMCG)
+static inline struct mem_cgroup *
+fidfd_set_active_memcg(struct mem_cgroup *memcg)
+{
+	swap(current->active_memcg, memcg);
+	return memcg;
+}
+
+#define set_active_memcg fidfd_set_active_memcg
+#endif
+
+#ifdef FIDFD_EXPORTS_MMPUT_ASYNC
+#define fidfd_mmput_async(mm, wq) mmput_async(mm)
+#else
+static inline void fidfd_mmput_work(struct work_struct *work)
+{
+	mmput(container_of(work, struct mm_struct, async_put_work));
+}
+
+/*
+ * The work takes over the last reference. While it is pending, nobody else can
+ * hold the last one, so it is never queued twice.
+ */
+static inline void fidfd_mmput_async(struct mm_struct *mm,
+				     struct workqueue_struct *wq)
+{
+	if (atomic_add_unless(&mm->mm_users, -1, 1))
+		return;
+	INIT_WORK(&mm->async_put_work, fidfd_mmput_work);
+	queue_work(wq, &mm->async_put_work);
+}
+#endif
+
+#ifndef FIDFD_HAVE_REGISTER_SHRINKER_NAME
+#define register_shrinker(shrinker, name) register_shrinker(shrinker)
 #endif
 
 /* Registers a copy of @template, for shrinker_free(); or returns NULL. */

@@ -3,7 +3,7 @@
 #ifndef FIDFD_LIMITS_H
 #define FIDFD_LIMITS_H
 
-#include <linux/sizes.h>
+#include "compat.h"
 
 /* clang-format off */
 

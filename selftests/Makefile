@@ -96,24 +96,32 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 KERNELS = $(or $(K),6.1 6.12)
 NEEDS ?= lib tools
 
+# An arm64 guest finds these builds in place of the host's. It has no MPI.
+ARM64 = O=$(O)/arm64 \
+	CC="aarch64-linux-gnu-gcc-12 --sysroot=$$($(RIG)/kernel arm64)/system"
+for_arm64 = $(patsubst $(O)/%,$(O)/arm64/%,$(filter-out $(MPI_PROGRAMS),$1))
+
 # $(call prepare,KERNELS,GOALS): packages first, since the goals need them.
 define prepare
 $(Q)$(RIG)/packages build guest $(if $(DEBUG_PICKS),debug)
+$(if $(filter arm64,$1),+$(Q)$(MAKE) -s $(JOBS) $(ARM64) $(call for_arm64,$2))
 +$(Q)$(MAKE) -s $(JOBS) $(addprefix $(if $(MODULE),kernel-,module-),$1) $2 \
 	$(if $(filter fabric/firmware%,$(SUITES)),$(1:%=$(O)/kernel-firmware-%/slow_firmware.ko))
 endef
 
-.PHONY: selftests test test-core test-debug test-devices test-local test-mpich
+.PHONY: selftests test test-core test-debug test-devices test-local test-mpich test-arm64
 .PHONY: run run-cluster demo bench lint format
 selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS) $(UAPI_BINDING)
 
-kernel-6.1 kernel-6.12 kernel-debug: kernel-%:
+ALL_KERNELS := 6.1 6.12 debug 5.10 newest arm64
+
+$(ALL_KERNELS:%=kernel-%): kernel-%:
 	$(Q)$(RIG)/kernel $* >/dev/null
 
 # Line tables are enough to decode a splat, and BTF would need pahole.
 GUEST_KBUILD := -s KCFLAGS=-g1 CONFIG_DEBUG_INFO_BTF_MODULES= OFA_DIR=
 
-module-6.1 module-6.12 module-debug: module-%: kernel-%
+$(ALL_KERNELS:%=module-%): module-%: kernel-%
 	@echo "  MODULE  for $*"
 	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$*/build \
 		KBUILD_ARGS='$(GUEST_KBUILD) $(if $(filter debug,$*),FIDFD_DEBUG=1)'
@@ -197,6 +205,15 @@ test-debug: export TIMEOUT ?= 7200
 test test-debug:
 	$(call prepare,$(KERNELS),$(SUITE_NEEDS) $(if $(WHOLE),module-checked))
 	$(Q)$(if $(WHOLE),$(DEVICE_RUNS) $(DEBUG_RUNS)) $(RIG)/run-tests "$(KERNELS)" $(PICKS)
+
+ARM64_SUITES := $(addprefix fabric/,model order match cq eq cntr mr cache fault fork bulk)
+ARM64_SUITES += $(addprefix fabric/,dgram local local_copy pinned verbs trigger)
+ARM64_PAIRED := cluster/local cluster/vanish cluster/verbs
+
+# The data path on arm64 with 16 KiB pages, and then between that and x86-64.
+test-arm64:
+	$(Q)$(MAKE) test K=arm64 T='uapi $(DATA_PATH) $(ARM64_SUITES)'
+	$(Q)$(MAKE) test K='arm64 6.12' T='$(ARM64_PAIRED)'
 
 test-local:
 	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)

@@ -3,6 +3,7 @@
  * The index by which a connectionless endpoint finds the connection for a peer's
  * name and context. It has at most one for each.
  */
+#include "compat.h"
 #include "conn/table.h"
 
 struct fidfd_table_key {

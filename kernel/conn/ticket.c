@@ -8,6 +8,7 @@
 #include <linux/random.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "conn/ticket.h"
 #include "core/addr.h"
 #include "xprt/listener.h"

@@ -7,6 +7,7 @@
 #include <linux/cgroup.h>
 #include <linux/umh.h>
 
+#include "compat.h"
 #include "core/cgroup.h"
 #include "core/workqueue.h"
 
@@ -60,11 +61,11 @@ void fidfd_cgroup_join(struct task_struct *thread, struct task_struct *owner)
 	 * not check for that. A task takes this mutex after it sets PF_EXITING and
 	 * before it leaves its cgroups.
 	 */
-	if (!mutex_trylock(&owner->futex_exit_mutex))
+	if (!mutex_trylock(fidfd_futex_exit_mutex(owner)))
 		return;
 	if (!(READ_ONCE(owner->flags) & PF_EXITING))
 		cgroup_attach_task_all(owner, thread);
-	mutex_unlock(&owner->futex_exit_mutex);
+	mutex_unlock(fidfd_futex_exit_mutex(owner));
 }
 
 /**

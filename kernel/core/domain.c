@@ -5,6 +5,7 @@
  */
 #include <linux/sched/isolation.h>
 
+#include "compat.h"
 #include "core/domain.h"
 
 /**

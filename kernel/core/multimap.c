@@ -5,6 +5,7 @@
  */
 #include <linux/random.h>
 #include <linux/sched.h>
+#include <linux/mm.h>
 #include <linux/slab.h>
 
 #include "core/multimap.h"

@@ -11,6 +11,7 @@
 #include <linux/pid_namespace.h>
 #include <uapi/linux/sched/types.h>
 
+#include "compat.h"
 #include "core/priority.h"
 
 /* 0 unless @pid is a real-time thread in the owner's address space. */
@@ -55,7 +56,7 @@ void fidfd_priority_update(struct fidfd_worker *worker,
 			   struct task_struct *task)
 {
 	u32 owner = fidfd_owner_priority(worker->watch);
-	u32 priority = owner ? min_t(u32, owner + 1, MAX_RT_PRIO - 1) : 0;
+	u32 priority = owner ? fidfd_rt_priority(owner + 1) : 0;
 
 	if (READ_ONCE(task->rt_priority) != priority) {
 		const struct sched_attr attr = {

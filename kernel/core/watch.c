@@ -12,6 +12,7 @@
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
+#include "compat.h"
 #include "core/cgroup.h"
 #include "core/watch.h"
 #include "core/workqueue.h"

@@ -10,6 +10,7 @@
 #include <net/genetlink.h>
 #include <net/sock.h>
 
+#include "compat.h"
 #include "core/report.h"
 #include "diag/events.h"
 #include "diag/viewer.h"

@@ -14,6 +14,7 @@
 #include <linux/slab.h>
 #include <linux/uaccess.h>
 
+#include "compat.h"
 #include "mm/fault.h"
 #include "mm/owner.h"
 #include "mm/ubuf.h"

@@ -9,6 +9,8 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "compat.h"
+#include "core/workqueue.h"
 #include "mm/owner.h"
 
 /**
@@ -90,7 +92,7 @@ bool fidfd_mm_borrow(struct fidfd_mem *mem)
 		return false;
 	if (atomic_fetch_inc(&mem->space->borrowers)) {
 		/* The first borrower's reference covers all borrowers. */
-		mmput_async(mem->mm);
+		fidfd_mmput_async(mem->mm, fidfd_close_wq);
 		fidfd_mm_check_owner(mem);
 	}
 	return true;
@@ -106,7 +108,7 @@ void fidfd_mm_return(struct fidfd_mem *mem)
 {
 	/* Async, since the last mmput() unmaps everything, which is slow. */
 	if (atomic_dec_and_test(&mem->space->borrowers))
-		mmput_async(mem->mm);
+		fidfd_mmput_async(mem->mm, fidfd_close_wq);
 }
 
 /**

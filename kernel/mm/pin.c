@@ -239,8 +239,7 @@ long fidfd_pin_present(unsigned long addr, u32 count, unsigned int gup_flags,
 		return -EBUSY;
 	ret = fidfd_pinnable(addr, count, gup_flags);
 	if (ret > 0) {
-		ret = fidfd_pin_user_pages(addr, ret, gup_flags | FOLL_NOFAULT,
-					   pages);
+		ret = fidfd_pin_user_pages_nofault(addr, ret, gup_flags, pages);
 		if (ret == -EFAULT)
 			ret = 0;
 		else if (ret == -EINTR || ret == -ENOMEM)

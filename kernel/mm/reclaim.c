@@ -5,8 +5,8 @@
  * needed. A list_lru sorts the cached pins by memory cgroup, so that a cgroup's
  * reclaim finds its own.
  */
-#include <linux/list_lru.h>
 #include <linux/memcontrol.h>
+#include <linux/list_lru.h>
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 

@@ -9,6 +9,7 @@
 #include <linux/rbtree.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "mm/mem.h"
 #include "mm/region.h"
 #include "mm/ubuf.h"

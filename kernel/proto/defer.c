@@ -7,6 +7,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "proto/defer.h"
 #include "proto/recv.h"
 #include "proto/rx.h"

@@ -321,7 +321,7 @@ static __poll_t fidfd_cq_poll(struct fidfd_obj *obj, struct file *file,
 {
 	struct fidfd_cq *cq = fidfd_to_cq(obj);
 
-	if (!poll_does_not_wait(pt)) {
+	if (pt && pt->_qproc) {
 		poll_wait(file, &cq->queue.pollers, pt);
 		/* Pairs with fidfd_cq_flush(): it sees us, or we its entries. */
 		smp_mb();

@@ -8,6 +8,7 @@
  */
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "core/domain.h"
 #include "queues/cntr.h"
 #include "queues/trigger.h"

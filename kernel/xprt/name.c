@@ -11,6 +11,7 @@
 #include <net/ip.h>
 #include <net/route.h>
 
+#include "compat.h"
 #include "core/addr.h"
 #include "xprt/name.h"
 

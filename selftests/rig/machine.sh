@@ -5,9 +5,12 @@
 # Booting an emulated kernel is slow, so each kind of machine boots once, up to
 # where guest/init asks for a job, and is saved. Every run resumes from there.
 
-# describe_machine KERNEL_DIR: set "machine" from MEM, CPUS, ICOUNT and NODE.
+# describe_machine KERNEL_DIR: set "qemu" and its arguments, "machine", from MEM,
+# CPUS, ICOUNT and NODE.
 describe_machine() {
-	local cmdline="console=ttyS0 quiet panic=-1 oops=panic no_timer_check"
+	local cmdline="quiet panic=-1 oops=panic no_timer_check"
+	local board=(-machine "q35,sata=off,smbus=off") console=ttyS0
+	local shared=readonly=on,security_model=none,multidevs=remap
 	local cpu=max,-erms,-fsrm,-la57 accel=(-accel "tcg,thread=multi")
 	local cpus=${CPUS:-2} memory=${MEM:-2G}
 	# For the tests of memory policy. Balancing would add faults of its own.
@@ -21,17 +24,25 @@ describe_machine() {
 		cmdline+=" mitigations=off tsc=reliable"
 		[[ $1 == */debug ]] || cmdline+=" slub_debug=FZP $nodes"
 		# /dev/kvm can be there on a CPU that cannot run guests.
-		if [[ -w /dev/kvm ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+		if [[ -w /dev/kvm && $1 != */arm64 ]] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 			accel=(-accel kvm)
 			cpu=host
 		fi
 	fi
 
-	machine=(-machine "q35,sata=off,smbus=off" -nodefaults -display none
+	qemu="qemu-system-x86_64"
+	if [[ $1 == */arm64 ]]; then
+		qemu="qemu-system-aarch64" cpu=neoverse-n1 console=ttyAMA0
+		board=(-machine virt -device "pci-serial,chardev=serial1"
+			-fsdev "local,id=system,path=$1/system,$shared"
+			-device "virtio-9p-pci,fsdev=system,mount_tag=system")
+	fi
+
+	machine=("${board[@]}" -nodefaults -display none
 		-no-reboot "${accel[@]}" -cpu "$cpu" -smp "$cpus" -m "$memory"
-		-kernel "$1/vmlinuz" -append "$cmdline cryptomgr.notests"
+		-kernel "$1/vmlinuz" -append "console=$console $cmdline cryptomgr.notests"
 		-global migration.store-global-state=off
-		-fsdev "local,id=host,path=/,readonly=on,security_model=none,multidevs=remap"
+		-fsdev "local,id=host,path=/,$shared"
 		-device "virtio-9p-pci,fsdev=host,mount_tag=host"
 		-device "virtio-9p-pci,fsdev=logs,mount_tag=logs")
 	[[ -z ${NODE:-} ]] || machine+=(
@@ -47,7 +58,7 @@ start_machine() {
 
 	shift
 	coproc QEMU {
-		exec setpriv --pdeathsig KILL qemu-system-x86_64 "${machine[@]}" \
+		exec setpriv --pdeathsig KILL "$qemu" "${machine[@]}" \
 			-fsdev "local,id=logs,path=$dir,security_model=none" \
 			-serial "file:$dir/console.log" "$@"
 	}
@@ -91,7 +102,7 @@ resume_machine() {
 	describe_machine "$kernel"
 	key=$({
 		echo "${machine[@]}"
-		stat -c %Y "$kernel/vmlinuz" "$(command -v qemu-system-x86_64)"
+		stat -c %Y "$kernel/vmlinuz" "$(command -v "$qemu")"
 		cat "$RIG/initramfs" "$RIG/guest/init"
 	} | md5sum)
 	snapshot=$kernel/snapshots/${key::12}

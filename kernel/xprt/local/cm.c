@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <net/net_namespace.h>
 
+#include "compat.h"
 #include "core/fault_inject.h"
 #include "xprt/listener.h"
 #include "xprt/local/cm.h"

@@ -7,6 +7,7 @@
 #include <linux/highmem.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "xprt/local/mr.h"
 
 /*

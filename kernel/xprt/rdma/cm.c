@@ -12,10 +12,12 @@
 #include <linux/wait_bit.h>
 #include <rdma/ib_cm.h>
 
+#include "compat.h"
 #include "core/addr.h"
 #include "core/fault_inject.h"
 #include "xprt/rdma/buffers.h"
 #include "xprt/rdma/cm.h"
+#include "xprt/rdma/compat.h"
 #include "xprt/rdma/cq.h"
 #include "xprt/rdma/disconnect.h"
 #include "xprt/rdma/errors.h"

@@ -11,6 +11,7 @@
 #include <linux/pci.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "mm/dma.h"
 #include "mm/memory.h"
 #include "xprt/rdma/dma.h"

@@ -5,6 +5,7 @@
  */
 #include <linux/sched/mm.h>
 
+#include "compat.h"
 #include "core/addr.h"
 #include "core/fault_inject.h"
 #include "xprt/rdma/listener.h"

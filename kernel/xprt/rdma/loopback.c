@@ -11,6 +11,7 @@
 #include <rdma/ib_cache.h>
 #include <rdma/rdma_cm.h>
 
+#include "xprt/rdma/compat.h"
 #include "xprt/rdma/loopback.h"
 #include "xprt/rdma/quarantine.h"
 

@@ -7,6 +7,7 @@
 #include <linux/sched/mm.h>
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "xprt/rdma/device.h"
 #include "xprt/rdma/mr_pool.h"
 

@@ -2,6 +2,7 @@
 /* Opening and closing a transport context's device and PD, for RC and UD alike. */
 #include <linux/topology.h>
 
+#include "xprt/rdma/compat.h"
 #include "xprt/rdma/device.h"
 #include "xprt/rdma/pd.h"
 #include "xprt/rdma/quarantine.h"

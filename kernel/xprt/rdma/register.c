@@ -3,6 +3,7 @@
  * Fast registration: finding a cached MR for a chunk, mapping it, and posting the
  * work requests that make it valid. mr_pool.c allocates the MRs.
  */
+#include "xprt/rdma/compat.h"
 #include "xprt/rdma/register.h"
 
 /* The cache grows to this many MRs if valid ones have to be mapped anew. */
@@ -66,7 +67,7 @@ u32 fidfd_mr_page_size(const struct ib_device *ibdev,
 	u32 i;
 
 	if ((ibdev->ops.driver_id != RDMA_DRIVER_MLX5 &&
-	     ibdev->ops.driver_id != RDMA_DRIVER_IRDMA) ||
+	     ibdev->ops.driver_id != FIDFD_DRIVER_IRDMA) ||
 	    !(ibdev->attrs.page_size_cap & SZ_2M))
 		return least;
 	for (i = 0; i < chunk->nents; addr += sg_dma_len(&chunk->sg[i++]))

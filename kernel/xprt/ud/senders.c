@@ -6,6 +6,7 @@
  */
 #include <linux/slab.h>
 
+#include "compat.h"
 #include "core/addr.h"
 #include "limits.h"
 #include "xprt/rdma/private_data.h"
