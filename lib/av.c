@@ -21,6 +21,7 @@ struct fidfd_av {
 	uint32_t handle;
 	uint64_t index_mask; /* leaves out the receive context's bits */
 	bool async;
+	bool sets_ids; /* opened with FI_AV_USER_ID: an entry has none at first */
 	struct fidfd_object *eq;
 	fi_addr_t *map; /* of a named vector: entry i holds i */
 };
@@ -91,6 +92,7 @@ static int insert_batch(struct insertion *ins, size_t first, size_t count)
 	struct fidfd_addr addrs[BATCH];
 	__s64 indices[BATCH];
 	int errors[BATCH];
+	bool given = ins->flags & FI_AV_USER_ID;
 	size_t valid = 0;
 	int inserted = 0;
 
@@ -99,11 +101,16 @@ static int insert_batch(struct insertion *ins, size_t first, size_t count)
 		if (!errors[i] && fidfd_addr_is_loopback(&addrs[valid]))
 			errors[i] = fidfd_domain_this_node(ins->av->domain,
 							   &addrs[valid]);
+		indices[valid] = given ? ins->fi_addrs[first + i] :
+					 FI_ADDR_NOTAVAIL;
 		valid += !errors[i];
 	}
 	if (valid)
-		inserted =
-			av_io(ins->av, FIDFD_AV_INSERT, valid, addrs, indices);
+		inserted = av_io(ins->av,
+				 given || ins->av->sets_ids ?
+					 FIDFD_AV_INSERT_IDS :
+					 FIDFD_AV_INSERT,
+				 valid, addrs, indices);
 	if (inserted < 0)
 		return inserted;
 
@@ -118,14 +125,22 @@ static int insert_batch(struct insertion *ins, size_t first, size_t count)
 	return inserted;
 }
 
+/* FI_AV_USER_ID, if the module has it. */
+static uint64_t id_flag(const struct fidfd_domain *domain)
+{
+	return fidfd_flag(domain->fabric->query.out_features, FIDFD_FEAT_AV_IDS,
+			  FI_AV_USER_ID);
+}
+
 static int insert(struct insertion *ins)
 {
 	struct fidfd_av *av = ins->av;
 	int inserted = 0;
 
-	if (ins->flags & ~(FI_MORE | FI_SYNC_ERR))
+	if (ins->flags & ~(FI_MORE | FI_SYNC_ERR | id_flag(av->domain)))
 		return -FI_EBADFLAGS;
 	if (ins->count > INT32_MAX ||
+	    (ins->flags & FI_AV_USER_ID && !ins->fi_addrs) ||
 	    (ins->flags & FI_SYNC_ERR && (av->async || !ins->context)))
 		return -FI_EINVAL;
 	if (av->async && !av->eq)
@@ -300,6 +315,19 @@ static int av_lookup(struct fid_av *fid, fi_addr_t fi_addr, void *buf,
 	return 0;
 }
 
+static int av_set_user_id(struct fid_av *fid, fi_addr_t fi_addr, fi_addr_t id,
+			  uint64_t flags)
+{
+	struct fidfd_av *av = to_av(fid);
+
+	if (flags)
+		return -FI_EBADFLAGS;
+	if (!id_flag(av->domain))
+		return -FI_ENOSYS;
+	return fidfd_cmd(av->domain->obj.fd, FIDFD_AV_SET_ID, fidfd_av_id,
+			 .av = av->handle, .index = fi_addr, .id = id);
+}
+
 static const char *av_straddr(struct fid_av *fid, const void *sockaddr,
 			      char *buf, size_t *len)
 {
@@ -342,8 +370,8 @@ static const struct fidfd_class av_class = {
 	.release = av_release,
 };
 
-static struct fi_ops_av av_ops = {
-	.size = sizeof(struct fi_ops_av),
+static struct compat_ops_av av_ops = {
+	.size = sizeof(struct compat_ops_av),
 	.insert = av_insert,
 	.insertsvc = av_insertsvc,
 	.insertsym = av_insertsym,
@@ -351,6 +379,9 @@ static struct fi_ops_av av_ops = {
 	.lookup = av_lookup,
 	.straddr = av_straddr,
 	.av_set = FIDFD_NOSYS,
+	.insert_auth_key = FIDFD_NOSYS,
+	.lookup_auth_key = FIDFD_NOSYS,
+	.set_user_id = av_set_user_id,
 };
 
 /* Programs read a shared vector's map_addr as an array of its addresses. */
@@ -376,6 +407,7 @@ static int av_init(struct fidfd_av *av, const struct fi_av_attr *attr)
 	int ret;
 
 	av->async = attr->flags & FI_EVENT;
+	av->sets_ids = attr->flags & FI_AV_USER_ID;
 	av->index_mask = UINT64_MAX >> attr->rx_ctx_bits;
 	if (attr->name)
 		memcpy(cmd.name, attr->name, strlen(attr->name));
@@ -389,11 +421,15 @@ static int av_init(struct fidfd_av *av, const struct fi_av_attr *attr)
 	return 0;
 }
 
-static bool attr_is_valid(const struct fi_av_attr *attr)
+static bool attr_is_valid(const struct fi_av_attr *attr, uint64_t id_flag)
 {
+	/* Ids are the program's own, so they do not go into a shared vector. */
+	if (attr && attr->name)
+		id_flag = 0;
 	return attr && (unsigned int)attr->type <= FI_AV_TABLE &&
 	       (unsigned int)attr->rx_ctx_bits <= MAX_CONTEXT_BITS &&
-	       !(attr->flags & ~(FI_EVENT | FI_READ | FI_SYMMETRIC)) &&
+	       !(attr->flags &
+		 ~(FI_EVENT | FI_READ | FI_SYMMETRIC | id_flag)) &&
 	       (!attr->name || strlen(attr->name) < FIDFD_NAME_LEN);
 }
 
@@ -413,7 +449,7 @@ int fidfd_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	struct fidfd_av *av;
 	int ret;
 
-	if (!attr_is_valid(attr))
+	if (!attr_is_valid(attr, id_flag(to_domain(domain))))
 		return -FI_EINVAL;
 
 	av = fidfd_object_alloc(sizeof(*av), &av_class, FI_CLASS_AV,
@@ -421,7 +457,7 @@ int fidfd_av_open(struct fid_domain *domain, struct fi_av_attr *attr,
 	if (!av)
 		return -FI_ENOMEM;
 
-	av->obj.av.ops = &av_ops;
+	av->obj.av.ops = (struct fi_ops_av *)&av_ops;
 	av->domain = to_domain(domain);
 	ret = av_init(av, attr);
 	if (!ret && attr->type == FI_AV_UNSPEC)

@@ -116,13 +116,15 @@ static int cm_getpeer(struct fid_ep *fid, void *buf, size_t *len)
 int fidfd_cm_call(int fd, unsigned long request, struct fidfd_cm *cmd,
 		  const void *data, size_t len)
 {
-	if (len > FIDFD_MAX_VERBS_CM_DATA || (len && !data))
+	if (len > FIDFD_MAX_LONG_CM_DATA || (len && !data))
 		return -FI_EINVAL;
 
 	cmd->size = sizeof(*cmd);
 	cmd->len = len;
-	if (len)
-		memcpy(cmd->verbs_data, data, len);
+	if (len > sizeof(cmd->data))
+		cmd->long_data = (uintptr_t)data;
+	else if (len)
+		memcpy(cmd->data, data, len);
 	return fidfd_call(fd, request, cmd);
 }
 

@@ -387,8 +387,9 @@ static ssize_t fixed_option(const struct fidfd_ep *ep, int name)
 {
 	switch (name) {
 	case FI_OPT_CM_DATA_SIZE:
-		return ep->type == FIDFD_EP_VERBS ? FIDFD_MAX_VERBS_CM_DATA :
-						    FIDFD_MAX_CM_DATA;
+		return ep->type == FIDFD_EP_VERBS ?
+			       FIDFD_MAX_VERBS_CM_DATA :
+			       fidfd_max_cm_data(&ep->domain->fabric->query);
 	case COMPAT_OPT_MAX_MSG_SIZE:
 	case COMPAT_OPT_MAX_TAGGED_SIZE:
 	case COMPAT_OPT_MAX_RMA_SIZE:

@@ -55,9 +55,15 @@ static uint32_t flags_for_caps(uint64_t caps)
 	       fidfd_flag(caps, FI_REMOTE_WRITE, FIDFD_EP_REMOTE_WRITE);
 }
 
-static uint32_t flags_for_order(uint64_t order)
+static uint32_t flags_for_order(const struct fidfd_ep *ep, uint64_t order)
 {
+	/* An older module has no pinned regions, and keeps these orders as it is. */
+	uint64_t after_send = fidfd_flag(ep->domain->fabric->query.out_features,
+					 FIDFD_FEAT_AFTER_SEND,
+					 FIDFD_AFTER_SEND_ORDER);
+
 	return fidfd_flag(order, FIDFD_RMA_ORDER, FIDFD_EP_ORDER_RMA) |
+	       fidfd_flag(order, after_send, FIDFD_EP_ORDER_AFTER_SEND) |
 	       fidfd_flag(order, FIDFD_SEND_ORDER, FIDFD_EP_ORDER_SEND);
 }
 
@@ -104,7 +110,7 @@ static void apply_tx_attr(struct fidfd_ep *ep, const struct fi_tx_attr *attr)
 	if (!attr)
 		return;
 	ep->tx_size = attr->size;
-	ep->flags |= flags_for_order(attr->msg_order);
+	ep->flags |= flags_for_order(ep, attr->msg_order);
 	fidfd_ep_set_flags(&ep->view, attr->op_flags, ep->view.rx_op_flags);
 }
 
@@ -153,6 +159,9 @@ static int apply_info(struct fidfd_ep *ep, const struct fi_info *info)
 		ep->flags |= FIDFD_EP_TAGGED;
 	if (max.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
 		ep->flags |= FIDFD_EP_LARGE;
+	if (ep->type == FIDFD_EP_MSG &&
+	    max.domain.max_err_data > FIDFD_MAX_CM_DATA)
+		ep->flags |= FIDFD_EP_LONG_CM_DATA;
 	/* Older modules know neither flag, and always behave as if strict. */
 	if (ep->flags & FIDFD_EP_LARGE && domain->fabric->params.strict_rma)
 		ep->flags |= FIDFD_EP_STRICT_RMA;

@@ -20,7 +20,7 @@ struct fidfd_eq {
 	 */
 	pthread_mutex_t lock;
 	union {
-		uint8_t bytes[FIDFD_MAX_VERBS_CM_DATA];
+		uint8_t bytes[FIDFD_MAX_LONG_CM_DATA];
 		struct fi_fidfd_hw_error hw;
 	} err_data;
 };

@@ -432,6 +432,23 @@ static int add_families(struct search *s)
 	return ret;
 }
 
+/* The hints that later APIs have added, of which we can meet none. */
+static bool later_hints_fit(uint32_t version, const struct fi_info *hints)
+{
+	const struct compat_domain_tail *tail;
+
+	if (version < FI_VERSION(1, 20) || !hints || !hints->domain_attr)
+		return true;
+	tail = (const void *)&hints->domain_attr->tclass;
+	if (tail->max_ep_auth_key)
+		fidfd_explain("no max_ep_auth_key: an endpoint has one key\n");
+	else if (version >= FI_VERSION(2, 0) && tail->max_group_id)
+		fidfd_explain("no max_group_id: there are no peer groups\n");
+	else
+		return true;
+	return false;
+}
+
 /* Declines what no device could serve, before the costly look at the devices. */
 static bool hints_can_fit(struct search *s)
 {
@@ -529,6 +546,8 @@ int fidfd_getinfo(uint32_t version, const char *node, const char *service,
 	int fd, ret = 0;
 
 	fidfd_no_cancel();
+	if (!later_hints_fit(version, hints))
+		return -FI_ENODATA;
 	fd = fidfd_module_open(&s.query);
 	if (fd < 0)
 		return -FI_ENODATA;

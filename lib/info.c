@@ -165,10 +165,12 @@ static void init_common(struct fidfd_info *max, enum fi_ep_type type,
 		.domain.max_ep_srx_ctx = query->out_max_objects,
 		.domain.mr_iov_limit = FIDFD_MAX_IOV,
 		.domain.mr_cnt = query->out_max_regions,
-		.domain.max_err_data = FIDFD_MAX_CM_DATA,
+		.domain.max_err_data = fidfd_max_cm_data(query),
 	};
 	if (type != FI_EP_MSG)
-		max->caps |= FI_SOURCE | FI_SOURCE_ERR | FI_SHARED_AV;
+		max->caps |= FI_SOURCE | FI_SOURCE_ERR | FI_SHARED_AV |
+			     fidfd_flag(query->out_features, FIDFD_FEAT_AV_IDS,
+					FI_AV_USER_ID);
 }
 
 static void init_reliable(struct fidfd_info *max,
@@ -348,6 +350,7 @@ static uint64_t caps_granted(const struct fidfd_info *max,
 		       FI_DIRECTED_RECV | FI_SOURCE;
 	caps = fidfd_caps_with_modifiers(caps);
 	caps = fidfd_caps_narrow(caps, tx, rx) | hints->caps | FREE_CAPS |
+	       (hints->domain_attr->caps & FI_AV_USER_ID) |
 	       caps_added(caps, tx, FIDFD_RX_MODIFIERS) |
 	       caps_added(caps, rx, FIDFD_TX_MODIFIERS);
 	if (caps & FIDFD_REMOTE_CAPS)
@@ -615,6 +618,7 @@ int fidfd_info_fill(const struct fidfd_info *max, uint32_t version,
 	ret = fill_ep(max, hints->ep_attr, info->ep_attr) ?:
 		      fill_domain(max, version, hints->domain_attr,
 				  info->domain_attr);
+	info->domain_attr->caps |= info->caps & FI_AV_USER_ID;
 	if (!needs_rx_cq_data(max, info->caps))
 		return ret;
 	if (accepts_rx_cq_data(hints))

@@ -22,11 +22,12 @@ static inline bool fidfd_caps_name_operations(uint64_t caps)
 	return caps & (FIDFD_TRANSFER_CAPS | FIDFD_MODIFIERS);
 }
 
-#define FIDFD_RMA_ORDER                                                 \
-	(FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | FI_ORDER_WAW |    \
-	 FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR |       \
-	 FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | \
-	 FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
+#define FIDFD_AFTER_SEND_ORDER (FI_ORDER_RAS | FI_ORDER_WAS)
+#define FIDFD_RMA_ORDER                                                        \
+	(FIDFD_AFTER_SEND_ORDER | FI_ORDER_RAR | FI_ORDER_RAW | FI_ORDER_WAR | \
+	 FI_ORDER_WAW | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW |                  \
+	 FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | FI_ORDER_ATOMIC_RAR |           \
+	 FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 #define FIDFD_SEND_ORDER (FI_ORDER_SAR | FI_ORDER_SAW)
 
 /* What a program must accept for its regions to be pinned. */

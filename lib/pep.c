@@ -378,6 +378,7 @@ static int pep_reject(struct fid_pep *fid, fid_t handle, const void *data,
 
 static int pep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 {
+	struct fidfd_fabric *fabric = fidfd_object_fabric(to_object(fid));
 	uint32_t protocols = to_pep(fid)->protocols;
 
 	if (level != FI_OPT_ENDPOINT)
@@ -386,9 +387,8 @@ static int pep_getopt(fid_t fid, int level, int name, void *buf, size_t *len)
 		return fidfd_opt_copy_out(!!protocols, buf, len);
 	if (name != FI_OPT_CM_DATA_SIZE)
 		return -FI_ENOPROTOOPT;
-	return fidfd_opt_copy_out(protocols & FIDFD_LISTEN_NO_NATIVE ?
-					  FIDFD_MAX_VERBS_CM_DATA :
-					  FIDFD_MAX_CM_DATA,
+	return fidfd_opt_copy_out(protocols ? FIDFD_MAX_VERBS_CM_DATA :
+					      fidfd_max_cm_data(&fabric->query),
 				  buf, len);
 }
 
@@ -515,6 +515,8 @@ static int pep_init(struct fidfd_pep *pep, const struct fi_info *info)
 	if ((fabric->query.out_features & FIDFD_FEAT_RAILS) &&
 	    fidfd_rails_wanted(fabric->params.rails))
 		cmd.flags |= FIDFD_PEP_PERSISTS;
+	if (fabric->query.out_features & FIDFD_FEAT_LONG_CM_DATA)
+		cmd.flags |= FIDFD_EP_LONG_CM_DATA;
 	pep->info = info_dup(info);
 	if (!pep->info)
 		return -FI_ENOMEM;

@@ -139,6 +139,14 @@ static inline uint64_t fidfd_flag(uint64_t flags, uint64_t from, uint64_t to)
 	return flags & from ? to : 0;
 }
 
+/* The connection data that our own protocol carries with this module. */
+static inline size_t fidfd_max_cm_data(const struct fidfd_query *query)
+{
+	return query->out_features & FIDFD_FEAT_LONG_CM_DATA ?
+		       FIDFD_MAX_LONG_CM_DATA :
+		       FIDFD_MAX_CM_DATA;
+}
+
 static inline void fidfd_iov_import(struct fidfd_iov *to,
 				    const struct iovec *from, size_t count)
 {

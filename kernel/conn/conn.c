@@ -486,6 +486,31 @@ static bool fidfd_conn_may_end(struct fidfd_path *path)
 	return !conn || path != conn->path || fidfd_stripes_end(conn, NULL);
 }
 
+/*
+ * Replaces a request that only carried connection data. True if the next is on its
+ * way, or if the connection has ended for want of one.
+ */
+static bool fidfd_conn_ask_again(struct fidfd_conn *conn,
+				 struct fidfd_ending *end)
+{
+	const struct fidfd_cm_ops *cm = conn->conns->cm;
+	u32 ticks = conn->path->connect_ticks;
+	struct fidfd_private_data next;
+
+	if (end->established || end->error != -ECONNREFUSED ||
+	    end->answer->code != FIDFD_REJECT_PART || !cm->ask_again ||
+	    !cm->ask_again(conn, &next))
+		return false;
+	fidfd_conn_detach(conn);
+	end->cause = fidfd_conn_connect(conn, &next);
+	end->answer = NULL;
+	if (end->cause)
+		cm->down(conn, end);
+	else
+		conn->path->connect_ticks = ticks;
+	return true;
+}
+
 static void fidfd_conn_down(struct fidfd_path *path)
 {
 	struct fidfd_conns *conns = path->xprt->owner;
@@ -516,6 +541,8 @@ static void fidfd_conn_down(struct fidfd_path *path)
 			fidfd_stripe_down(conn, path);
 		return;
 	}
+	if (fidfd_conn_ask_again(conn, &end))
+		return;
 
 	if (hw.source &&
 	    !((conn->close_received | conn->close_sent) & BIT(FIDFD_CLOSE_BYE)))

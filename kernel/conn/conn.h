@@ -119,11 +119,17 @@ struct fidfd_ending {
  * struct fidfd_cm_ops - how one kind of endpoint manages its connections' paths
  * @up: the first path is up; moves the state on. Non-zero fails the path.
  * @down: the connection has no path any more, and will not resume
+ * @ask_again: optional: our request was rejected with FIDFD_REJECT_PART. Returns
+ *	true, with @next filled in, to go on with another request.
+ * @accepted: optional: takes the data of an ACCEPT record; 0 or -EPROTO
  * @reclaims: an idle path may be retired, since a new one is made on demand
  */
 struct fidfd_cm_ops {
 	int (*up)(struct fidfd_conn *conn);
 	void (*down)(struct fidfd_conn *conn, const struct fidfd_ending *end);
+	bool (*ask_again)(struct fidfd_conn *conn,
+			  struct fidfd_private_data *next);
+	int (*accepted)(struct fidfd_conn *conn, const void *data, u32 len);
 	bool reclaims;
 };
 

@@ -186,8 +186,8 @@ static __be16 *fidfd_resume_port(struct fidfd_private_data *pdata)
 {
 	struct fidfd_rdm_private_data *rdm = (void *)pdata->data;
 
-	return pdata->code == FIDFD_SERVICE_MSG ? &pdata->resume_port :
-						  &rdm->resume_port;
+	return pdata->code == FIDFD_SERVICE_RDM ? &rdm->resume_port :
+						  &pdata->resume_port;
 }
 
 /**

@@ -38,6 +38,8 @@ enum fidfd_record_type {
 	/* With FIDFD_WIRE_BULK */
 	FIDFD_REC_CHUNK, /* from the initiator: the next one, unasked */
 	FIDFD_REC_MOVED, /* from the target: the chunks so far may be released */
+	/* With FIDFD_WIRE_LONG_DATA */
+	FIDFD_REC_ACCEPT, /* the connection data of the side that has accepted */
 };
 
 /* Begins every record in a frame. */

@@ -65,11 +65,6 @@ struct fidfd_ioctl {
 		.old_size = _old_size, .flags = _flags, .run = _run, \
 	}
 
-/* Connect, accept and reject. */
-#define FIDFD_IOCTL_CM(_cmd, _flags, _run)                                    \
-	FIDFD_IOCTL_GROWN(_cmd, fidfd_cm, offsetofend(struct fidfd_cm, data), \
-			  _flags, _run)
-
 #define FIDFD_IOCTL_OWNED(_cmd, _struct, _run) \
 	FIDFD_IOCTL(_cmd, _struct, FIDFD_IOCTL_OWNER, _run)
 

@@ -355,10 +355,8 @@ struct fidfd_av_view *fidfd_av_view(struct fidfd_av *av)
 	return &av->view;
 }
 
-/* Each step returns whether its element succeeded, or -EFAULT. */
-static int fidfd_av_insert_one(struct fidfd_av *av,
-			       struct fidfd_addr __user *uaddr,
-			       s64 __user *uindex)
+static int fidfd_av_add(struct fidfd_av *av, struct fidfd_addr __user *uaddr,
+			s64 __user *uindex, const u64 *id)
 {
 	struct fidfd_av_table *table = &av->share->table;
 	bool reuse = av->share->name[0];
@@ -370,7 +368,7 @@ static int fidfd_av_insert_one(struct fidfd_av *av,
 	if (!addr.reserved) {
 		if (av->domain->local)
 			fidfd_name_resolve(av->domain->obj.fabric->net, &addr);
-		index = fidfd_av_table_insert(table, &addr, &reuse);
+		index = fidfd_av_table_insert(table, &addr, id, &reuse);
 	}
 	if (!put_user(index, uindex))
 		return index >= 0;
@@ -378,6 +376,27 @@ static int fidfd_av_insert_one(struct fidfd_av *av,
 	if (index >= 0 && !reuse)
 		fidfd_av_table_remove(table, index);
 	return -EFAULT;
+}
+
+/* Each step returns whether its element succeeded, or a negative errno. */
+static int fidfd_av_insert_one(struct fidfd_av *av,
+			       struct fidfd_addr __user *uaddr,
+			       s64 __user *uindex)
+{
+	return fidfd_av_add(av, uaddr, uindex, NULL);
+}
+
+static int fidfd_av_insert_one_id(struct fidfd_av *av,
+				  struct fidfd_addr __user *uaddr,
+				  s64 __user *uindex)
+{
+	u64 id;
+
+	if (av->share->name[0])
+		return -EINVAL;
+	if (copy_from_user(&id, uindex, sizeof(id)))
+		return -EFAULT;
+	return fidfd_av_add(av, uaddr, uindex, &id);
 }
 
 static int fidfd_av_remove_one(struct fidfd_av *av,
@@ -461,6 +480,43 @@ static long fidfd_av_all_or_error(const struct fidfd_av_io *cmd, long done)
 long fidfd_av_insert(struct fidfd_obj *domain, void *arg)
 {
 	return fidfd_av_for_each(domain, arg, true, fidfd_av_insert_one);
+}
+
+/**
+ * fidfd_av_insert_ids() - handle FIDFD_AV_INSERT_IDS
+ * @domain: the domain
+ * @arg: a struct fidfd_av_io
+ *
+ * Context: An ioctl; no lock.
+ * Return: as fidfd_av_insert().
+ */
+long fidfd_av_insert_ids(struct fidfd_obj *domain, void *arg)
+{
+	return fidfd_av_for_each(domain, arg, true, fidfd_av_insert_one_id);
+}
+
+/**
+ * fidfd_av_set_id() - handle FIDFD_AV_SET_ID
+ * @domain: the domain
+ * @arg: a struct fidfd_av_id
+ *
+ * Context: An ioctl; no lock.
+ * Return: 0, -EINVAL or -ENOMEM.
+ */
+long fidfd_av_set_id(struct fidfd_obj *domain, void *arg)
+{
+	const struct fidfd_av_id *cmd = arg;
+	struct fidfd_av *av = fidfd_av_get(to_domain(domain), cmd->av, false);
+	int err = -EINVAL;
+
+	if (IS_ERR(av))
+		return PTR_ERR(av);
+	if (!av->share->name[0])
+		err = fidfd_av_table_set_id(
+			&av->share->table,
+			fidfd_av_strip(&av->view, cmd->index), cmd->id);
+	fidfd_av_put(av);
+	return err;
 }
 
 /*

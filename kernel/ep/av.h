@@ -21,6 +21,8 @@ struct fidfd_av_watch {
 
 long fidfd_av_create(struct fidfd_obj *domain, void *arg);
 long fidfd_av_insert(struct fidfd_obj *domain, void *arg);
+long fidfd_av_insert_ids(struct fidfd_obj *domain, void *arg);
+long fidfd_av_set_id(struct fidfd_obj *domain, void *arg);
 long fidfd_av_remove(struct fidfd_obj *domain, void *arg);
 long fidfd_av_lookup(struct fidfd_obj *domain, void *arg);
 long fidfd_av_close(struct fidfd_obj *domain, void *arg);

@@ -45,10 +45,19 @@ static int fidfd_ep_bind_cntr(struct fidfd_ep *ep, struct fidfd_obj *obj,
 	for_each_set_bit(role, &roles, FIDFD_ROLES)
 		if (proto->cntr[role])
 			return -EEXIST;
+	/* Peers may by now access pinned regions in a way that nothing counts. */
+	if (ep->enabled && ep->obj.domain->pins_regions &&
+	    (roles & (FIDFD_BIND_REMOTE_READ | FIDFD_BIND_REMOTE_WRITE)))
+		return -EBADFD;
+
+	fidfd_progress_lock(fidfd_ep_progress(ep));
 	for_each_set_bit(role, &roles, FIDFD_ROLES) {
 		fidfd_obj_use_again(obj);
 		proto->cntr[role] = fidfd_to_cntr(obj);
 	}
+	fidfd_progress_unlock(fidfd_ep_progress(ep));
+	if (ep->enabled)
+		WRITE_ONCE(fidfd_ep_progress(ep)->watched, true);
 	return 0;
 }
 
@@ -135,12 +144,13 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
 		fidfd_ep_bind_eq(ep, obj);
 		return 0;
 	}
-	if (ep->enabled)
+	if (kind == FIDFD_KIND_CNTR)
+		return fidfd_ep_bind_cntr(ep, *obj, flags);
+	if (ep->enabled && (kind == FIDFD_KIND_CQ ||
+			    to_ep(*obj)->ops->type != FIDFD_EP_SHARED_TX))
 		return -EBADFD;
 	if (kind == FIDFD_KIND_CQ)
 		return fidfd_ep_bind_cq(ep, *obj, flags);
-	if (kind == FIDFD_KIND_CNTR)
-		return fidfd_ep_bind_cntr(ep, *obj, flags);
 	return fidfd_ep_bind_shared(ep, to_ep(*obj), flags);
 }
 
@@ -149,8 +159,8 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
  * @obj: the endpoint
  * @arg: a struct fidfd_ep_bind
  *
- * Once the endpoint is enabled, only an EQ can be bound, and for some kinds an
- * address vector.
+ * Once the endpoint is enabled, no CQ or shared receive context can be bound, and
+ * an address vector only to some kinds.
  *
  * Context: An ioctl. Takes the endpoint's setup lock.
  * Return: 0, or a negative errno.

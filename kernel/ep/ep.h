@@ -11,6 +11,7 @@
 #include "proto/rx.h"
 #include "xprt/listener.h"
 
+struct fidfd_cm_data;
 struct fidfd_ep;
 
 enum fidfd_ep_traits {
@@ -60,7 +61,7 @@ struct fidfd_ep_ops {
 	void (*withdraw)(struct fidfd_ep *ep);
 
 	int (*start)(struct fidfd_ep *ep);
-	int (*connect)(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
+	int (*connect)(struct fidfd_ep *ep, const struct fidfd_cm_data *data,
 		       const struct fidfd_addr *to);
 	void (*run)(struct fidfd_conns *conns);
 	void (*tick)(struct fidfd_conns *conns);

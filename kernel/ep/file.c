@@ -18,7 +18,7 @@
 #include "proto/post.h"
 #include "proto/rx.h"
 
-#define FIDFD_EP_FLAGS (2 * FIDFD_EP_STRICT_RMA - 1)
+#define FIDFD_EP_FLAGS (2 * FIDFD_EP_ORDER_AFTER_SEND - 1)
 
 static const struct fidfd_ep_ops *const fidfd_ep_kinds[] = {
 	[FIDFD_EP_MSG] = &fidfd_msg_ep_ops,
@@ -172,8 +172,8 @@ static const struct fidfd_ioctl fidfd_ep_ioctls[] = {
 	FIDFD_IOCTL_OWNED(FIDFD_EP_POST, fidfd_post, fidfd_ep_post),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_CANCEL, fidfd_cancel, fidfd_ep_cancel),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_BIND, fidfd_ep_bind, fidfd_ep_bind),
-	FIDFD_IOCTL_CM(FIDFD_EP_CONNECT, FIDFD_IOCTL_OWNER, fidfd_msg_connect),
-	FIDFD_IOCTL_CM(FIDFD_EP_ACCEPT, FIDFD_IOCTL_OWNER, fidfd_msg_accept),
+	FIDFD_IOCTL_OWNED(FIDFD_EP_CONNECT, fidfd_cm, fidfd_msg_connect),
+	FIDFD_IOCTL_OWNED(FIDFD_EP_ACCEPT, fidfd_cm, fidfd_msg_accept),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_SETNAME, fidfd_ep_name, fidfd_ep_setname),
 	FIDFD_IOCTL_OWNED(FIDFD_EP_SETOPT, fidfd_ep_opt, fidfd_ep_setopt),
 	FIDFD_IOCTL(FIDFD_EP_GETNAME, fidfd_ep_name,

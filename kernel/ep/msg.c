@@ -7,6 +7,7 @@
  */
 #include <linux/slab.h>
 
+#include "conn/replay.h"
 #include "core/addr.h"
 #include "ep/kinds.h"
 #include "ep/msg.h"
@@ -33,28 +34,44 @@ static void fidfd_msg_post_event(struct fidfd_ep *ep,
 	fidfd_eq_post(ep->eq, entry, ep);
 }
 
+static bool fidfd_msg_is_verbs(const struct fidfd_ep *ep)
+{
+	return ep->ops->service == FIDFD_SERVICE_VERBS;
+}
+
+static u32 fidfd_msg_max_data(const struct fidfd_ep *ep)
+{
+	if (fidfd_msg_is_verbs(ep))
+		return FIDFD_MAX_VERBS_CM_DATA;
+	return ep->proto.flags & FIDFD_EP_LONG_CM_DATA ?
+		       FIDFD_MAX_LONG_CM_DATA :
+		       FIDFD_MAX_CM_DATA;
+}
+
 /**
  * fidfd_msg_take_data() - keep what the peer's program gave to its accept or reject
  * @ep: an endpoint that is connecting, or was
- * @data: the data
- * @len: at most FIDFD_MAX_VERBS_CM_DATA
+ * @data: the data, or its next part
+ * @len: bytes of @data; any beyond what the endpoint takes are dropped
  *
  * Context: The progress lock.
  */
-void fidfd_msg_take_data(struct fidfd_ep *ep, const u8 *data, u8 len)
+void fidfd_msg_take_data(struct fidfd_ep *ep, const u8 *data, u32 len)
 {
 	struct fidfd_eq_entry *entry = to_msg(ep)->connected;
 
 	if (!entry)
 		return;
-	entry->event.len = len;
-	memcpy(entry->event.data, data, len);
+	len = min(len, fidfd_msg_max_data(ep) - entry->event.len);
+	memcpy(entry->event.data + entry->event.len, data, len);
+	entry->event.len += len;
 }
 
 static void fidfd_msg_take_answer(struct fidfd_ep *ep,
 				  const struct fidfd_private_data *pdata)
 {
-	if (pdata->magic == cpu_to_le32(FIDFD_WIRE_MAGIC))
+	if (pdata->magic == cpu_to_le32(FIDFD_WIRE_MAGIC) &&
+	    pdata->code != FIDFD_REJECT_PART)
 		fidfd_msg_take_data(ep, pdata->data, pdata->len);
 }
 
@@ -103,20 +120,110 @@ void fidfd_msg_notify_end(struct fidfd_ep *ep, int cause)
 	}
 }
 
+/* Begins an accepted connection with the data that its acceptance had no room for. */
+static int fidfd_msg_tell_data(struct fidfd_conn *conn,
+			       const struct fidfd_cm_data *data)
+{
+	struct {
+		struct fidfd_rec rec;
+		u8 bytes[FIDFD_MAX_LONG_CM_DATA];
+	} wire = { .rec.type = FIDFD_REC_ACCEPT };
+	u32 len = sizeof(wire.rec) + data->len;
+
+	wire.rec.len = cpu_to_le16(len);
+	memcpy(wire.bytes, data->bytes, data->len);
+	return fidfd_replay_keep(conn, &wire, ALIGN(len, FIDFD_RECORD_ALIGN));
+}
+
 static int fidfd_msg_up(struct fidfd_conn *conn)
 {
 	struct fidfd_ep *ep = to_ep(conn->conns->obj);
+	struct fidfd_msg_ep *msg = to_msg(ep);
 	struct fidfd_path *path = conn->path;
 
 	if (conn->outbound) {
-		if (path->pdata.code != FIDFD_REJECT_NONE)
+		if (path->pdata.code != FIDFD_REJECT_NONE || msg->long_data)
 			return -EPROTO;
 		fidfd_msg_take_answer(ep, &path->pdata);
+		msg->awaits_data = conn->features & FIDFD_WIRE_LONG_DATA;
+	} else if (msg->long_data &&
+		   fidfd_msg_tell_data(conn, msg->long_data)) {
+		return -ENOMEM;
 	}
 	fidfd_conn_set_state(conn, FIDFD_CONN_OPEN);
 	fidfd_credit_open_fixed(to_peer(conn));
-	fidfd_msg_ready(ep, path);
+	if (!msg->awaits_data)
+		fidfd_msg_ready(ep, path);
 	return 0;
+}
+
+static int fidfd_msg_accepted(struct fidfd_conn *conn, const void *data,
+			      u32 len)
+{
+	struct fidfd_ep *ep = to_ep(conn->conns->obj);
+
+	if (!to_msg(ep)->awaits_data || len > FIDFD_MAX_LONG_CM_DATA)
+		return -EPROTO;
+	to_msg(ep)->awaits_data = false;
+	fidfd_msg_take_data(ep, data, len);
+	fidfd_msg_ready(ep, conn->path);
+	return 0;
+}
+
+/* Fills in what every request and acceptance has. */
+static void fidfd_msg_greet(struct fidfd_conn *conn,
+			    struct fidfd_private_data *pdata, bool long_data)
+{
+	conn->features = conn->conns->ops->features(conn->conns) |
+			 (long_data ? FIDFD_WIRE_LONG_DATA : 0);
+	*pdata = (struct fidfd_private_data){
+		.code = FIDFD_SERVICE_MSG,
+		.features = cpu_to_le16(conn->features),
+	};
+}
+
+/* Adds the next part of our long data. Only the last makes a real request. */
+static void fidfd_msg_add_part(struct fidfd_msg_ep *msg,
+			       struct fidfd_private_data *pdata)
+{
+	if (!fidfd_cm_part_write(pdata, msg->part++, msg->long_data)) {
+		pdata->code = FIDFD_SERVICE_PART;
+		return;
+	}
+	pdata->features |= cpu_to_le16(FIDFD_WIRE_LAST_PART);
+	kfree(msg->long_data);
+	msg->long_data = NULL;
+}
+
+static bool fidfd_msg_ask_again(struct fidfd_conn *conn,
+				struct fidfd_private_data *next)
+{
+	const struct fidfd_private_data *answer = &conn->path->pdata;
+	const struct fidfd_wire_part *part = fidfd_cm_part(answer);
+	struct fidfd_ep *ep = to_ep(conn->conns->obj);
+	struct fidfd_msg_ep *msg = to_msg(ep);
+	u64 id = le64_to_cpu(part->id);
+
+	if (ep->proto.state != FIDFD_EP_CONNECTING ||
+	    !(ep->proto.flags & FIDFD_EP_LONG_CM_DATA))
+		return false;
+	/* A rejection's parts come in order, which also bounds their number. */
+	if (!msg->long_data &&
+	    (answer->len != sizeof(*part) ||
+	     fidfd_cm_part_offset(id) != msg->connected->event.len))
+		return false;
+
+	fidfd_msg_greet(conn, next, true);
+	next->port = conn->conns->self.addr.port;
+	if (msg->long_data) {
+		fidfd_msg_add_part(msg, next);
+		return true;
+	}
+	fidfd_msg_take_data(ep, part->data, sizeof(part->data));
+	next->code = FIDFD_SERVICE_PART;
+	next->len = sizeof(part->id);
+	fidfd_cm_part(next)->id = cpu_to_le64(id + 1);
+	return true;
 }
 
 static void fidfd_msg_down(struct fidfd_conn *conn,
@@ -129,6 +236,9 @@ static void fidfd_msg_down(struct fidfd_conn *conn,
 	fidfd_proto_assert_locked(&ep->proto);
 	if (cause == -EBUSY)
 		cause = -ECONNREFUSED;
+	/* The listener takes no parts. */
+	if (cause == -EPROTO && conn->outbound && to_msg(ep)->long_data)
+		cause = -EMSGSIZE;
 	if (conn->outbound && cause == -ECONNREFUSED && end->answer)
 		fidfd_msg_take_answer(ep, end->answer);
 
@@ -144,12 +254,9 @@ static void fidfd_msg_down(struct fidfd_conn *conn,
 static const struct fidfd_cm_ops fidfd_msg_cm_ops = {
 	.up = fidfd_msg_up,
 	.down = fidfd_msg_down,
+	.ask_again = fidfd_msg_ask_again,
+	.accepted = fidfd_msg_accepted,
 };
-
-static bool fidfd_msg_is_verbs(const struct fidfd_ep *ep)
-{
-	return ep->ops->service == FIDFD_SERVICE_VERBS;
-}
 
 static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 			     bool accept)
@@ -158,9 +265,10 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 
 	if (!ep->ops->connect || !!to_msg(ep)->request != accept)
 		return -EBADFD;
-	if (cmd->len > fidfd_max_cm_data(fidfd_msg_is_verbs(ep)) ||
-	    cmd->request)
+	if (cmd->len > fidfd_msg_max_data(ep) || cmd->request)
 		return -EINVAL;
+	if (accept && cmd->len > fidfd_request_max_data(to_msg(ep)->request))
+		return -EMSGSIZE;
 	if (cmd->addr.reserved)
 		return -EOPNOTSUPP;
 	if (!ep->eq)
@@ -176,32 +284,49 @@ static int fidfd_msg_prepare(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 	return err;
 }
 
-static int fidfd_msg_open_path(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
+static int fidfd_msg_answer(struct fidfd_conn *conn, struct fidfd_path *request,
+			    struct fidfd_private_data *pdata)
+{
+	struct fidfd_xprt *xprt = fidfd_xprts_find(conn->conns->xprts, request);
+
+	if (IS_ERR(xprt))
+		return PTR_ERR(xprt);
+	fidfd_conn_accept(conn, xprt, request, pdata);
+	return 0;
+}
+
+static int fidfd_msg_open_path(struct fidfd_ep *ep,
+			       const struct fidfd_cm_data *data,
 			       const struct fidfd_addr *to)
 {
-	struct fidfd_conns *conns = &ep->proto.conns;
-	struct fidfd_conn *conn = fidfd_conn_create(conns, to, 0);
+	struct fidfd_conn *conn = fidfd_conn_create(&ep->proto.conns, to, 0);
+	bool is_long = data->len > FIDFD_MAX_CM_DATA;
 	struct fidfd_msg_ep *msg = to_msg(ep);
-	struct fidfd_private_data pdata = {
-		.code = FIDFD_SERVICE_MSG,
-		.len = cmd->len,
-		.features = cpu_to_le16(conns->ops->features(conns)),
-	};
-	struct fidfd_xprt *xprt;
+	struct fidfd_private_data pdata;
 	int err;
 
-	if (!conn)
+	/* An earlier call may have failed. */
+	kfree(msg->long_data);
+	msg->long_data =
+		is_long ? kmemdup(data, sizeof(*data), GFP_KERNEL_ACCOUNT) :
+			  NULL;
+	if (!conn || (is_long && !msg->long_data))
 		return -ENOMEM;
-	conn->features = le16_to_cpu(pdata.features);
-	memcpy(pdata.data, cmd->data, cmd->len);
-	if (msg->request) {
-		xprt = fidfd_xprts_find(conns->xprts, msg->request);
-		if (IS_ERR(xprt))
-			return PTR_ERR(xprt);
-		fidfd_conn_accept(conn, xprt, msg->request, &pdata);
-		return 0;
+	fidfd_msg_greet(conn, &pdata,
+			msg->request ? is_long :
+				       ep->proto.flags & FIDFD_EP_LONG_CM_DATA);
+	if (!is_long) {
+		pdata.len = data->len;
+		memcpy(pdata.data, data->bytes, data->len);
 	}
-	pdata.port = conns->self.addr.port;
+	if (msg->request)
+		return fidfd_msg_answer(conn, msg->request, &pdata);
+
+	if (is_long) {
+		msg->part = fidfd_cm_new_id();
+		fidfd_msg_add_part(msg, &pdata);
+	}
+	pdata.port = conn->conns->self.addr.port;
 	err = fidfd_conn_connect(conn, &pdata);
 	if (!err)
 		conn->path->connect_ticks = FIDFD_ANSWER_TICKS;
@@ -229,7 +354,8 @@ static struct fidfd_addr fidfd_msg_target(struct fidfd_ep *ep,
 	return addr;
 }
 
-static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
+static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd,
+			   const struct fidfd_cm_data *data)
 {
 	struct fidfd_ep *ep = &msg->ep;
 	const struct fidfd_addr peer =
@@ -240,9 +366,9 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 	if (ep->proto.state != FIDFD_EP_IDLE)
 		return ep->proto.state == FIDFD_EP_DEAD ? -ENODEV : -EBADFD;
 
-	connected = fidfd_eq_entry_alloc(FIDFD_MAX_VERBS_CM_DATA);
+	connected = fidfd_eq_entry_alloc(fidfd_msg_max_data(ep));
 	shutdown = fidfd_eq_entry_alloc(0);
-	err = connected && shutdown ? ep->ops->connect(ep, cmd, &peer) :
+	err = connected && shutdown ? ep->ops->connect(ep, data, &peer) :
 				      -ENOMEM;
 	if (err) {
 		kfree(connected);
@@ -262,13 +388,19 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd)
 static long fidfd_msg_open(struct fidfd_ep *ep, const struct fidfd_cm *cmd,
 			   bool accept)
 {
-	int err;
+	struct fidfd_cm_data data;
+	int err = 0;
 
+	/* A length that is too great is refused below, after the endpoint's state. */
+	if (cmd->len <= fidfd_msg_max_data(ep))
+		err = fidfd_cm_data_import(&data, cmd);
+	if (err)
+		return err;
 	mutex_lock(&ep->setup);
 	err = fidfd_msg_prepare(ep, cmd, accept);
 	if (!err) {
 		fidfd_progress_lock(fidfd_ep_progress(ep));
-		err = fidfd_msg_begin(to_msg(ep), cmd);
+		err = fidfd_msg_begin(to_msg(ep), cmd, &data);
 		fidfd_progress_unlock(fidfd_ep_progress(ep));
 	}
 	mutex_unlock(&ep->setup);
@@ -421,6 +553,7 @@ void fidfd_msg_free(struct fidfd_ep *ep)
 {
 	kfree(to_msg(ep)->connected);
 	kfree(to_msg(ep)->shutdown);
+	kfree(to_msg(ep)->long_data);
 }
 
 const struct fidfd_ep_ops fidfd_msg_ep_ops = {

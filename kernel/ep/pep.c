@@ -8,9 +8,16 @@
 #include <net/net_namespace.h>
 
 #include "ep/bind.h"
+#include "ep/cm_data.h"
 #include "ep/pep.h"
 #include "queues/queues.h"
 #include "xprt/listener.h"
+
+enum fidfd_protocols {
+	FIDFD_NATIVE = BIT(0),
+	FIDFD_VERBS = BIT(1),
+	FIDFD_EITHER = FIDFD_NATIVE | FIDFD_VERBS,
+};
 
 /**
  * struct fidfd_pep - a listener
@@ -19,6 +26,7 @@
  * @tos: the traffic class for its connections, or -1
  * @setup: held to change @listener, so that a close is the last change
  * @listener: its name
+ * @store: long connection data on its way in or out
  * @requests: unanswered, by id. Its lock guards the rest; changing @eq takes
  *	@setup too.
  * @next_id: ids are not reused soon, so that a stale one finds nothing
@@ -32,6 +40,7 @@ struct fidfd_pep {
 	int tos;
 	struct mutex setup; /* see above */
 	struct fidfd_listener listener;
+	struct fidfd_cm_store store;
 	struct xarray requests;
 	u32 next_id;
 	u32 pending;
@@ -44,7 +53,7 @@ static struct fidfd_pep *to_pep(struct fidfd_obj *obj)
 	return container_of(obj, struct fidfd_pep, obj);
 }
 
-static struct fidfd_eq_entry *fidfd_pep_event(struct fidfd_pep *pep, u8 len)
+static struct fidfd_eq_entry *fidfd_pep_event(struct fidfd_pep *pep, u32 len)
 {
 	struct fidfd_eq_entry *entry = fidfd_eq_entry_alloc(len);
 
@@ -56,26 +65,48 @@ static struct fidfd_eq_entry *fidfd_pep_event(struct fidfd_pep *pep, u8 len)
 	return entry;
 }
 
-static enum fidfd_reject_reason
-fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
+/* Returns the event for a request, with its data; or NULL. */
+static struct fidfd_eq_entry *fidfd_pep_announce(struct fidfd_pep *pep,
+						 const struct fidfd_path *path)
 {
-	struct fidfd_pep *pep =
-		container_of(listener, struct fidfd_pep, listener);
 	bool verbs = fidfd_path_is_verbs(path);
-	u8 len = verbs ? path->verbs_pdata.len : path->pdata.len;
-	struct fidfd_eq_entry *entry = fidfd_pep_event(pep, len);
-	int err = -EBUSY;
-	u32 id;
+	int len = verbs ? path->verbs_pdata.len : path->pdata.len;
+	const u8 *data = verbs ? path->verbs_pdata.data : path->pdata.data;
+	u8 joined[FIDFD_MAX_LONG_CM_DATA];
+	struct fidfd_eq_entry *entry;
 
+	if (!verbs &&
+	    (le16_to_cpu(path->pdata.features) & FIDFD_WIRE_LAST_PART)) {
+		len = fidfd_cm_store_join(&pep->store, &path->pdata, joined);
+		data = joined;
+	}
+	entry = len < 0 ? NULL : fidfd_pep_event(pep, len);
 	if (!entry)
-		return FIDFD_REJECT_BUSY;
+		return NULL;
 	entry->event.device = path->device;
 	entry->event.local = path->local;
 	entry->event.peer = path->peer;
 	if (verbs)
 		entry->event.type = FIDFD_EVENT_VERBS_CONNREQ;
-	memcpy(entry->event.data,
-	       verbs ? path->verbs_pdata.data : path->pdata.data, len);
+	memcpy(entry->event.data, data, len);
+	return entry;
+}
+
+static enum fidfd_reject_reason
+fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
+{
+	struct fidfd_pep *pep =
+		container_of(listener, struct fidfd_pep, listener);
+	struct fidfd_eq_entry *entry;
+	int err = -EBUSY;
+	u32 id;
+
+	if (!fidfd_path_is_verbs(path) &&
+	    path->pdata.code == FIDFD_SERVICE_PART)
+		return fidfd_cm_store_serve(&pep->store, path);
+	entry = fidfd_pep_announce(pep, path);
+	if (!entry)
+		return FIDFD_REJECT_BUSY;
 
 	xa_lock(&pep->requests);
 	if (pep->pending++ < pep->backlog)
@@ -93,11 +124,12 @@ fidfd_pep_request(struct fidfd_listener *listener, struct fidfd_path *path)
 }
 
 /*
- * Takes a request, or returns an ERR_PTR. It stays if its protocol is not among the
- * caller's: with @native our own, and with @verbs the other.
+ * Takes a request, or returns an ERR_PTR. It stays unless it speaks one of
+ * @protocols, and its answer may have @len bytes of data.
  */
 static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id,
-					   bool native, bool verbs)
+					   enum fidfd_protocols protocols,
+					   u32 len)
 {
 	struct fidfd_path *path;
 
@@ -105,11 +137,14 @@ static struct fidfd_path *fidfd_pep_remove(struct fidfd_pep *pep, u64 id,
 	path = id <= INT_MAX ? xa_load(&pep->requests, id) : NULL;
 	if (!path) {
 		path = ERR_PTR(-ENOENT);
-	} else if (fidfd_path_is_verbs(path) ? verbs : native) {
+	} else if (!(protocols & (fidfd_path_is_verbs(path) ? FIDFD_VERBS :
+							      FIDFD_NATIVE))) {
+		path = ERR_PTR(-EINVAL);
+	} else if (len > fidfd_request_max_data(path)) {
+		path = ERR_PTR(-EMSGSIZE);
+	} else {
 		__xa_erase(&pep->requests, id);
 		pep->pending--;
-	} else {
-		path = ERR_PTR(-EINVAL);
 	}
 	xa_unlock(&pep->requests);
 	return path;
@@ -192,7 +227,8 @@ struct fidfd_path *fidfd_pep_take_request(int fd, const struct net *net, u64 id,
 
 	if (IS_ERR(obj))
 		return ERR_CAST(obj);
-	path = fidfd_pep_remove(to_pep(obj), id, !verbs, verbs);
+	path = fidfd_pep_remove(to_pep(obj), id,
+				verbs ? FIDFD_VERBS : FIDFD_NATIVE, 0);
 	*tos = to_pep(obj)->tos;
 	fidfd_obj_unuse(obj);
 	return path;
@@ -201,16 +237,28 @@ struct fidfd_path *fidfd_pep_take_request(int fd, const struct net *net, u64 id,
 static long fidfd_pep_reject(struct fidfd_obj *obj, void *arg)
 {
 	const struct fidfd_cm *cmd = arg;
+	struct fidfd_pep *pep = to_pep(obj);
+	enum fidfd_protocols protocols = FIDFD_EITHER;
+	struct fidfd_cm_data data;
 	struct fidfd_path *path;
+	int err;
 
-	if (cmd->len > FIDFD_MAX_VERBS_CM_DATA)
-		return -EINVAL;
-	path = fidfd_pep_remove(to_pep(obj), cmd->request,
-				cmd->len <= FIDFD_MAX_CM_DATA, true);
+	if (cmd->len > FIDFD_MAX_CM_DATA && !pep->listener.long_data) {
+		if (!(READ_ONCE(pep->listener.protocols) & FIDFD_LISTEN_VERBS))
+			return -EINVAL;
+		protocols = FIDFD_VERBS;
+	}
+	err = fidfd_cm_data_import(&data, cmd);
+	if (err)
+		return err;
+	path = fidfd_pep_remove(pep, cmd->request, protocols, data.len);
 	if (IS_ERR(path))
 		return PTR_ERR(path);
-	path->ops->reject(path, FIDFD_REJECT_REFUSED, cmd->verbs_data,
-			  cmd->len);
+	if (data.len > FIDFD_MAX_CM_DATA && !fidfd_path_is_verbs(path))
+		fidfd_cm_store_reject(&pep->store, path, &data);
+	else
+		path->ops->reject(path, FIDFD_REJECT_REFUSED, data.bytes,
+				  data.len);
 	return 0;
 }
 
@@ -329,6 +377,8 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 	struct fidfd_eq *eq;
 	unsigned long id;
 
+	fidfd_cm_store_drain(&pep->store);
+
 	/* With the port closed, no request comes. */
 	mutex_lock(&pep->setup);
 	fidfd_listener_unbind(&pep->listener);
@@ -336,7 +386,7 @@ static void fidfd_pep_retire(struct fidfd_obj *obj)
 	mutex_unlock(&pep->setup);
 
 	xa_for_each(&pep->requests, id, path) {
-		path = fidfd_pep_remove(pep, id, true, true);
+		path = fidfd_pep_remove(pep, id, FIDFD_EITHER, 0);
 		if (!IS_ERR(path))
 			path->ops->reject(path, FIDFD_REJECT_REFUSED, NULL, 0);
 	}
@@ -362,6 +412,7 @@ static void fidfd_pep_show(struct fidfd_obj *obj, struct fidfd_report *r)
 
 static void fidfd_pep_free(struct fidfd_obj *obj)
 {
+	fidfd_cm_store_destroy(&to_pep(obj)->store);
 	xa_destroy(&to_pep(obj)->requests);
 	kfree(to_pep(obj));
 }
@@ -374,7 +425,7 @@ static const struct fidfd_ioctl fidfd_pep_ioctls[] = {
 	FIDFD_IOCTL_GROWN(FIDFD_PEP_LISTEN, fidfd_pep_listen,
 			  offsetofend(struct fidfd_pep_listen, backlog), 0,
 			  fidfd_pep_listen),
-	FIDFD_IOCTL_CM(FIDFD_PEP_REJECT, 0, fidfd_pep_reject),
+	FIDFD_IOCTL(FIDFD_PEP_REJECT, fidfd_cm, 0, fidfd_pep_reject),
 	{}
 };
 
@@ -401,8 +452,9 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 	struct fidfd_pep *pep;
 	int err;
 
-	if ((cmd->flags & ~(FIDFD_EP_TOS | FIDFD_PEP_LOCAL |
-			    FIDFD_PEP_NO_DEVICE | FIDFD_PEP_PERSISTS)) ||
+	if ((cmd->flags &
+	     ~(FIDFD_EP_TOS | FIDFD_EP_LONG_CM_DATA | FIDFD_PEP_LOCAL |
+	       FIDFD_PEP_NO_DEVICE | FIDFD_PEP_PERSISTS)) ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
 	if ((cmd->flags & FIDFD_PEP_NO_DEVICE) &&
@@ -424,6 +476,8 @@ long fidfd_pep_create(struct fidfd_obj *fabric, void *arg)
 			    fabric->fabric->net, cmd->flags & FIDFD_PEP_LOCAL);
 	pep->listener.no_device = cmd->flags & FIDFD_PEP_NO_DEVICE;
 	pep->listener.persists = cmd->flags & FIDFD_PEP_PERSISTS;
+	pep->listener.long_data = cmd->flags & FIDFD_EP_LONG_CM_DATA;
+	fidfd_cm_store_init(&pep->store);
 	pep->listener.request = fidfd_pep_request;
 	pep->listener.lost = fidfd_pep_lost;
 	xa_init_flags(&pep->requests, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);

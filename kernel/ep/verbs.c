@@ -122,7 +122,7 @@ static const struct fidfd_path_upcalls fidfd_verbs_upcalls = {
 };
 
 static int fidfd_verbs_ep_connect(struct fidfd_ep *ep,
-				  const struct fidfd_cm *cmd,
+				  const struct fidfd_cm_data *data,
 				  const struct fidfd_addr *to)
 {
 	struct fidfd_conns *conns = &ep->proto.conns;
@@ -135,8 +135,8 @@ static int fidfd_verbs_ep_connect(struct fidfd_ep *ep,
 
 	if (READ_ONCE(xprt->evicted))
 		return -ENODEV;
-	pdata.verbs.len = cmd->len;
-	memcpy(pdata.verbs.data, cmd->verbs_data, cmd->len);
+	pdata.verbs.len = data->len;
+	memcpy(pdata.verbs.data, data->bytes, data->len);
 	if (path) {
 		xprt->ops->accept(path, xprt, &pdata.native);
 	} else {

@@ -67,6 +67,9 @@ int fidfd_access_check(struct fidfd_rx_op *rxop,
 
 	err = fidfd_ubuf_get_regions(proto->mem, &rxop->buf, remote,
 				     rxop->hdr.remote_count, access);
+	/* As on an adapter, a read or write of no bytes needs no region. */
+	if (!rxop->hdr.size && !fidfd_header_is_atomic(&rxop->hdr))
+		return 0;
 	if (err == -EACCES)
 		rxop->denial = FIDFD_DENIED_REGION;
 	return err;

@@ -46,6 +46,8 @@ static_assert(!((FIDFD_MAX_AV_SIZE - 1) >> 24), "an index must fit in 24 bits");
 #define FIDFD_AV_ENTRY_BITS (1 + BITS_PER_TYPE(struct fidfd_av_entry))
 #define FIDFD_AV_PAGE_ENTRIES (PAGE_SIZE * BITS_PER_BYTE / FIDFD_AV_ENTRY_BITS)
 
+#define FIDFD_AV_PAGE_IDS (PAGE_SIZE / sizeof(u64))
+
 struct fidfd_av_page {
 	DECLARE_BITMAP(used, FIDFD_AV_PAGE_ENTRIES);
 	struct fidfd_av_entry entries[FIDFD_AV_PAGE_ENTRIES];
@@ -76,7 +78,20 @@ void fidfd_av_table_init(struct fidfd_av_table *table)
 	mutex_init(&table->lock);
 	seqcount_mutex_init(&table->seq, &table->lock);
 	xa_init_flags(&table->pages, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&table->ids, XA_FLAGS_ACCOUNT);
 	get_random_bytes(&table->key, sizeof(table->key));
+}
+
+static void fidfd_av_free_pages(struct xarray *pages)
+{
+	unsigned long nr;
+	void *page;
+
+	xa_for_each(pages, nr, page) {
+		free_page((unsigned long)page);
+		cond_resched();
+	}
+	xa_destroy(pages);
 }
 
 /**
@@ -87,14 +102,8 @@ void fidfd_av_table_init(struct fidfd_av_table *table)
  */
 void fidfd_av_table_destroy(struct fidfd_av_table *table)
 {
-	struct fidfd_av_page *page;
-	unsigned long nr;
-
-	xa_for_each(&table->pages, nr, page) {
-		free_page((unsigned long)page);
-		cond_resched();
-	}
-	xa_destroy(&table->pages);
+	fidfd_av_free_pages(&table->pages);
+	fidfd_av_free_pages(&table->ids);
 	kvfree(rcu_dereference_protected(table->hash, true));
 	mutex_destroy(&table->lock);
 }
@@ -217,19 +226,37 @@ static int fidfd_av_grow_hash(struct fidfd_av_table *table)
 	return 0;
 }
 
-static int fidfd_av_add_page(struct fidfd_av_table *table)
+static void *fidfd_av_new_page(struct xarray *pages, unsigned long nr)
 {
 	void *page = (void *)get_zeroed_page(GFP_KERNEL_ACCOUNT);
-	int err;
 
+	if (page && xa_insert(pages, nr, page, GFP_KERNEL_ACCOUNT)) {
+		free_page((unsigned long)page);
+		return NULL;
+	}
+	return page;
+}
+
+static int fidfd_av_store_id(struct fidfd_av_table *table, u32 index, u64 id)
+{
+	u64 *page = xa_load(&table->ids, index / FIDFD_AV_PAGE_IDS);
+
+	lockdep_assert_held(&table->lock);
+	if (!page && id == index)
+		return 0;
+	page = page  ?:
+		       fidfd_av_new_page(&table->ids,
+					 index / FIDFD_AV_PAGE_IDS);
 	if (!page)
 		return -ENOMEM;
-	err = xa_insert(&table->pages, table->page_count, page,
-			GFP_KERNEL_ACCOUNT);
-	if (err) {
-		free_page((unsigned long)page);
-		return err;
-	}
+	WRITE_ONCE(page[index % FIDFD_AV_PAGE_IDS], id ^ index);
+	return 0;
+}
+
+static int fidfd_av_add_page(struct fidfd_av_table *table)
+{
+	if (!fidfd_av_new_page(&table->pages, table->page_count))
+		return -ENOMEM;
 	xa_set_mark(&table->pages, table->page_count++, FIDFD_AV_HAS_ROOM);
 	return 0;
 }
@@ -306,7 +333,8 @@ static void fidfd_av_occupy(struct fidfd_av_table *table, u32 index,
 }
 
 static long fidfd_av_place(struct fidfd_av_table *table,
-			   const struct fidfd_addr *addr, bool *reuse)
+			   const struct fidfd_addr *addr, const u64 *id,
+			   bool *reuse)
 {
 	struct fidfd_av_hash *hash = fidfd_av_hash(table);
 	u32 *slot = &hash->slots[fidfd_av_probe(table, hash, addr)];
@@ -322,8 +350,12 @@ static long fidfd_av_place(struct fidfd_av_table *table,
 		*reuse = false;
 	}
 	index = fidfd_av_lowest_free(table);
-	if (index >= 0)
-		fidfd_av_occupy(table, index, addr, slot);
+	if (index < 0)
+		return index;
+	/* Before the entry is there, so that no message is reported without it. */
+	if (fidfd_av_store_id(table, index, id ? *id : index))
+		return -ENOMEM;
+	fidfd_av_occupy(table, index, addr, slot);
 	return index;
 }
 
@@ -331,6 +363,7 @@ static long fidfd_av_place(struct fidfd_av_table *table,
  * fidfd_av_table_insert() - add an address at the lowest free index
  * @table: the table
  * @addr: the address
+ * @id: what completions give for it, or NULL for its index
  * @reuse: if true, an address that is present keeps its index; on return,
  *	whether that happened
  *
@@ -340,16 +373,53 @@ static long fidfd_av_place(struct fidfd_av_table *table,
  * Return: The index, -ENOSPC or -ENOMEM.
  */
 long fidfd_av_table_insert(struct fidfd_av_table *table,
-			   const struct fidfd_addr *addr, bool *reuse)
+			   const struct fidfd_addr *addr, const u64 *id,
+			   bool *reuse)
 {
 	long ret;
 
 	mutex_lock(&table->lock);
 	ret = fidfd_av_grow_hash(table);
 	if (!ret)
-		ret = fidfd_av_place(table, addr, reuse);
+		ret = fidfd_av_place(table, addr, id, reuse);
 	mutex_unlock(&table->lock);
 	return ret;
+}
+
+/**
+ * fidfd_av_table_set_id() - change what completions give for an entry
+ * @table: the table
+ * @index: the index, without context bits
+ * @id: any value
+ *
+ * Context: Takes the table's lock.
+ * Return: 0, -EINVAL if @index is not in use, or -ENOMEM.
+ */
+int fidfd_av_table_set_id(struct fidfd_av_table *table, u64 index, u64 id)
+{
+	int err = -EINVAL;
+
+	mutex_lock(&table->lock);
+	if (fidfd_av_entry(table, index))
+		err = fidfd_av_store_id(table, index, id);
+	mutex_unlock(&table->lock);
+	return err;
+}
+
+/**
+ * fidfd_av_table_id() - get what completions give for an entry
+ * @table: the table
+ * @index: from fidfd_av_table_find()
+ *
+ * Context: Takes no lock.
+ * Return: its id, or else @index.
+ */
+u64 fidfd_av_table_id(struct fidfd_av_table *table, u64 index)
+{
+	const u64 *page = xa_load(&table->ids, index / FIDFD_AV_PAGE_IDS);
+
+	return page ? READ_ONCE(page[index % FIDFD_AV_PAGE_IDS]) ^ index :
+		      index;
 }
 
 static void fidfd_av_vacate(struct fidfd_av_table *table, u32 index,

@@ -17,6 +17,7 @@ struct fidfd_av_hash;
  * @seq: makes a reader retry who met the change of one entry
  * @pages: the entries, kept until the table goes; marked while they have room
  * @page_count: their number
+ * @ids: pages of u64, made on demand: each entry's id XOR its index
  * @count: addresses in the table
  * @hash: the reverse index, or NULL before the first address
  * @hashed: its slots in use
@@ -29,6 +30,7 @@ struct fidfd_av_table {
 	seqcount_mutex_t seq;
 	struct xarray pages;
 	unsigned long page_count;
+	struct xarray ids;
 	u32 count;
 	struct fidfd_av_hash __rcu *hash;
 	u32 hashed;
@@ -41,7 +43,10 @@ void fidfd_av_table_init(struct fidfd_av_table *table);
 void fidfd_av_table_destroy(struct fidfd_av_table *table);
 
 long fidfd_av_table_insert(struct fidfd_av_table *table,
-			   const struct fidfd_addr *addr, bool *reuse);
+			   const struct fidfd_addr *addr, const u64 *id,
+			   bool *reuse);
+int fidfd_av_table_set_id(struct fidfd_av_table *table, u64 index, u64 id);
+u64 fidfd_av_table_id(struct fidfd_av_table *table, u64 index);
 int fidfd_av_table_remove(struct fidfd_av_table *table, u64 index);
 
 int fidfd_av_table_get(struct fidfd_av_table *table, u64 index,

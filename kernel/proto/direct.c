@@ -63,6 +63,7 @@ static bool fidfd_direct_would_overtake(const struct fidfd_tx *tx)
 	    (peer->tx.rma && (tx->hdr.flags & FIDFD_REC_F_ORDERED)))
 		return true;
 	if (!fidfd_tx_has_fence(tx) &&
+	    !(peer->proto->flags & FIDFD_EP_ORDER_AFTER_SEND) &&
 	    !(tx->req.flags & FIDFD_OP_DELIVERY_COMPLETE))
 		return false;
 	return conn->path->open.buf || fidfd_conn_is_unconfirmed(conn) ||

@@ -193,6 +193,11 @@ static int fidfd_peer_record(struct fidfd_peer *peer,
 		if (!fidfd_conn_has_bulk(&peer->conn))
 			return -EPROTO;
 		return fidfd_tx_answer(peer, rec, len);
+	case FIDFD_REC_ACCEPT:
+		if (!peer->conn.conns->cm->accepted)
+			return -EPROTO;
+		return peer->conn.conns->cm->accepted(&peer->conn, rec + 1,
+						      len - sizeof(*rec));
 	default:
 		return -EPROTO;
 	}

@@ -2,7 +2,8 @@
 /*
  * A sender that is out of byte credit sends only a small message's header. If
  * that finds no receive, we fetch the payload as soon as there is room for it.
- * The send then completes, and the message survives its sender's close.
+ * The send then completes, and the message survives its sender's close. A medium
+ * message with FIDFD_OP_INJECT_COMPLETE asks for the same.
  */
 #include <linux/sched.h>
 
@@ -15,8 +16,8 @@
  * fidfd_pull_queue() - queue an unexpected message to have its payload fetched
  * @rxop: the message
  *
- * It does nothing unless the message is small, came without its payload, and is
- * flagged PULL or is from a closing peer.
+ * It does nothing unless the message came without its payload, holds no chunk, and
+ * is flagged PULL or is a small one from a closing peer.
  *
  * Context: The progress lock.
  */
@@ -26,10 +27,10 @@ void fidfd_pull_queue(struct fidfd_rx_op *rxop)
 
 	fidfd_proto_assert_locked(peer->proto);
 	/* A closing peer has only injects left, whether flagged PULL or not. */
-	if ((rxop->hdr.ext == FIDFD_EXT_PULL || peer->conn.close_received) &&
+	if ((rxop->hdr.ext == FIDFD_EXT_PULL ||
+	     (peer->conn.close_received && rxop->hdr.size <= FIDFD_EAGER_MAX)) &&
 	    !rxop->xfer.err && !fidfd_rx_op_is_eager(rxop) && rxop->hdr.size &&
-	    rxop->hdr.size <= FIDFD_EAGER_MAX && !rxop->rts.len &&
-	    !rxop->bytes && list_empty(&rxop->unexp_node))
+	    !rxop->rts.len && !rxop->bytes && list_empty(&rxop->unexp_node))
 		list_add_tail(&rxop->unexp_node, &peer->rx.pulls);
 }
 

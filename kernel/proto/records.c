@@ -154,8 +154,12 @@ static int fidfd_ext_decode(struct fidfd_header *hdr,
 	if (hdr->size > FIDFD_MAX_MSG_SIZE)
 		return -EPROTO;
 	if (flags == FIDFD_EXT_PULL) {
-		if (!hdr->size || hdr->size > FIDFD_EAGER_MAX)
+		if (!hdr->size || hdr->size > FIDFD_PUSH_MAX)
 			return -EPROTO;
+		if (hdr->size > FIDFD_EAGER_MAX &&
+		    hdr->type == FIDFD_REC_SEND &&
+		    !(hdr->flags & FIDFD_REC_F_COPY))
+			return 0;
 		return header_only ? 0 : -EPROTO;
 	}
 	if (flags == FIDFD_EXT_ABORTED)

@@ -36,7 +36,7 @@ enum fidfd_record_flags {
 	FIDFD_REC_F_EXT = 1 << 7, /* a struct fidfd_wire_ext follows */
 };
 
-/* Both are for a SEND that comes without its payload. */
+/* Both are for a SEND that comes without its payload; the first may have an RTS. */
 enum fidfd_ext_flags {
 	FIDFD_EXT_PULL = 1 << 0, /* it may be fetched before it is matched */
 	FIDFD_EXT_ABORTED = 1 << 1, /* it only fails its receive */

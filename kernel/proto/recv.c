@@ -186,6 +186,8 @@ static void fidfd_recv_name_source(struct fidfd_recv *recv,
 	    (proto->flags & FIDFD_EP_SOURCE_ERR) && !recv->truncated) {
 		memcpy(cqe->source_ip, source->ip, sizeof(cqe->source_ip));
 		cqe->source_port = source->port;
+	} else if (unlikely(!xa_empty(&av->table->ids))) {
+		cqe->source = fidfd_av_table_id(av->table, cqe->source);
 	}
 }
 

@@ -46,7 +46,7 @@ int fidfd_rx_op_send_cts(struct fidfd_rx_op *rxop, u32 len)
 	u32 size = upper_32_bits(rxop->done) ? sizeof(*wire) :
 					       sizeof(wire->cts);
 	bool copy = rxop->copy_only || fidfd_header_is_atomic(&rxop->hdr) ||
-		    len <= FIDFD_EAGER_MAX;
+		    len <= FIDFD_EAGER_MAX || fidfd_rx_op_is_unexp(rxop);
 
 	fidfd_proto_assert_locked(peer->proto);
 	wire = (void *)fidfd_rec_reserve(&peer->conn, sizeof(*wire));
@@ -132,7 +132,7 @@ int fidfd_rx_op_recv_rts(struct fidfd_rx_op *rxop, const struct fidfd_rec *rec,
 		return 0;
 	}
 	if (!rts.len || rts.len > rxop->asked ||
-	    (rts.copy ? rts.len > fidfd_xfer_copy_max(&rxop->xfer) :
+	    (rts.copy ? rts.len > fidfd_xfer_copy_max(&rxop->xfer, &rxop->hdr) :
 			rxop->asked_copy) ||
 	    (whole && rts.len != rxop->asked))
 		return -EPROTO;

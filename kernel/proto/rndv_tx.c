@@ -99,8 +99,8 @@ static int fidfd_tx_send_rts(struct fidfd_tx *tx)
 	if (err == -ENOBUFS) {
 		tx->chunks.wary = tx->cts.copy;
 		rts.copy = true;
-		rts.len =
-			min_t(u32, tx->cts.len, fidfd_xfer_copy_max(&tx->xfer));
+		rts.len = min_t(u32, tx->cts.len,
+				fidfd_xfer_copy_max(&tx->xfer, &tx->hdr));
 		err = 0;
 		if (tx->hdr.type == FIDFD_REC_READ) {
 			fidfd_tx_expect(tx, tx->cts.offset, rts.len);

@@ -315,7 +315,9 @@ int fidfd_rx_op_step(struct fidfd_xfer *xfer)
 		if (fidfd_rx_op_is_eager(rxop) || xfer->err)
 			return fidfd_rx_op_answer(rxop);
 		/* An empty CTS lets the sender unpin until a receive matches. */
-		return rxop->rts.len ? fidfd_rx_op_send_cts(rxop, 0) : 0;
+		ret = rxop->rts.len ? fidfd_rx_op_send_cts(rxop, 0) : 0;
+		fidfd_pull_queue(rxop);
+		return ret;
 	case FIDFD_RX_OP_RUNNING:
 		ret = fidfd_rx_op_move(rxop);
 		if (ret || unlikely(!list_empty(&xfer->peer->rx.order)))

@@ -326,6 +326,16 @@ static __always_inline void fidfd_tx_commit(struct fidfd_peer *peer,
 	fidfd_conn_touch(&peer->conn);
 }
 
+/* True for a medium message that asks for its buffer back, and for no more. */
+static bool fidfd_tx_frees_buffer_unmatched(const struct fidfd_tx *tx)
+{
+	return fidfd_tx_ends_when_copied(tx) &&
+	       tx->hdr.size <= FIDFD_PUSH_MAX &&
+	       !(tx->req.flags & FIDFD_OP_MATCH_COMPLETE) &&
+	       !fidfd_header_is_pushed(&tx->hdr) &&
+	       fidfd_conn_has_ext(&tx->xfer.peer->conn);
+}
+
 /* Adds what only an operation without an eager payload has. */
 static void fidfd_tx_describe_transfer(struct fidfd_peer *peer,
 				       struct fidfd_tx *tx,
@@ -345,6 +355,8 @@ static void fidfd_tx_describe_transfer(struct fidfd_peer *peer,
 			hdr->ext = FIDFD_EXT_PULL;
 		if (tx->req.flags & FIDFD_OP_INJECT)
 			list_add_tail(&tx->undelivered, &peer->tx.undelivered);
+	} else if (fidfd_tx_frees_buffer_unmatched(tx)) {
+		hdr->ext = FIDFD_EXT_PULL;
 	}
 	if (hdr->ext || upper_32_bits(hdr->size))
 		hdr->flags |= FIDFD_REC_F_EXT;

@@ -57,10 +57,13 @@ static inline void fidfd_xfer_queue_bulk(struct fidfd_xfer *xfer)
 }
 
 /* The longest chunk that may be copied through frames. */
-static inline u32 fidfd_xfer_copy_max(const struct fidfd_xfer *xfer)
+static inline u32 fidfd_xfer_copy_max(const struct fidfd_xfer *xfer,
+				      const struct fidfd_header *hdr)
 {
-	return fidfd_conn_has_bulk(&xfer->peer->conn) ? FIDFD_PUSH_MAX :
-							FIDFD_COPY_MAX;
+	if (hdr->ext == FIDFD_EXT_PULL ||
+	    fidfd_conn_has_bulk(&xfer->peer->conn))
+		return FIDFD_PUSH_MAX;
+	return FIDFD_COPY_MAX;
 }
 
 /* Forgets the MRs of paths that have gone. True if it had any. */

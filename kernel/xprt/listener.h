@@ -12,12 +12,13 @@ struct fidfd_name;
  * @request: a peer wants a path, whose @pdata shares a version with us. Returns
  *	FIDFD_REJECT_NONE to keep the request until ->accept() or ->reject().
  *	Has no progress lock, and may take only spinlocks. The user sets this and
- *	the next four before it listens.
+ *	the next five before it listens.
  * @lost: optional: the device has gone. So has the name, unless the listener is
  *	@local. Locking as for @request.
  * @xprts: for datagrams, the contexts that peers look up
  * @no_device: a passive endpoint's: it listens on the local transport alone
  * @persists: in place of @lost, it listens again once a device has its address
+ * @long_data: a passive endpoint's FIDFD_EP_LONG_CM_DATA
  * @protocols: a passive endpoint's enum fidfd_listen_flags; has no lock
  * @service: what it listens for
  * @net: its network namespace
@@ -39,6 +40,7 @@ struct fidfd_listener {
 	struct fidfd_xprt *xprts;
 	bool no_device;
 	bool persists;
+	bool long_data;
 	u32 protocols;
 	enum fidfd_service service;
 	struct net *net;
@@ -71,6 +73,14 @@ __be16 fidfd_listener_everywhere(struct fidfd_listener *listener, bool v4);
 void fidfd_listener_unbind(struct fidfd_listener *listener);
 enum fidfd_listener_state fidfd_listener_name(struct fidfd_listener *listener,
 					      struct fidfd_addr *addr);
+
+/* For a transport: true if a request for @service goes to ->request(). */
+static inline bool fidfd_listener_serves(const struct fidfd_listener *listener,
+					 u8 service)
+{
+	return service == listener->service ||
+	       (service == FIDFD_SERVICE_PART && listener->long_data);
+}
 
 /* For a datagram transport: its own context, which the listener must have. */
 static inline struct fidfd_xprt *

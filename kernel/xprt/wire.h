@@ -18,6 +18,7 @@ enum fidfd_service {
 	FIDFD_SERVICE_RDM,
 	FIDFD_SERVICE_DGRAM,
 	FIDFD_SERVICE_RESUME, /* a new path for a connection that has a ticket */
+	FIDFD_SERVICE_PART, /* brings or fetches a part of connection data */
 	FIDFD_SERVICE_VERBS, /* the verbs protocol; never on the wire */
 };
 
@@ -29,6 +30,7 @@ enum fidfd_reject_reason {
 	FIDFD_REJECT_SERVICE,
 	FIDFD_REJECT_KEY,
 	FIDFD_REJECT_PROBED, /* a request that only asked would have been accepted */
+	FIDFD_REJECT_PART, /* a part was taken, or here is one and more follow */
 };
 
 /* Additions to version 1. A connection has those that both sides name. */
@@ -53,6 +55,13 @@ enum fidfd_wire_feature {
 	 */
 	FIDFD_WIRE_GRANTS_READ = 1 << 7,
 	FIDFD_WIRE_GRANTS_WRITE = 1 << 8,
+	/*
+	 * Nor are these. A MSG request: the answer may have long data. Its acceptance:
+	 * it has, in the first record.
+	 */
+	FIDFD_WIRE_LONG_DATA = 1 << 9,
+	/* A MSG request: its data is the last part. */
+	FIDFD_WIRE_LAST_PART = 1 << 10,
 };
 
 #define FIDFD_WIRE_GRANTS (FIDFD_WIRE_GRANTS_READ | FIDFD_WIRE_GRANTS_WRITE)
@@ -74,6 +83,15 @@ struct fidfd_private_data {
 	};
 	__u8 data[FIDFD_MAX_CM_DATA];
 };
+
+#define FIDFD_PART_SIZE 32
+#define FIDFD_MAX_PARTS 8
+
+/* A piece of connection data that exceeds FIDFD_MAX_CM_DATA. */
+struct fidfd_wire_part {
+	__le64 id; /* random, but its low three bits number the parts */
+	__u8 data[FIDFD_PART_SIZE];
+} __attribute__((packed));
 
 /* Its place in the verbs protocol. The length is never the magic's first byte. */
 struct fidfd_verbs_private_data {

@@ -378,6 +378,7 @@ struct fidfd_rtt {
  * @connect_ticks: that connecting may take; the user may change it
  * @pdata: our private data until it is sent, then the peer's if there was any
  * @verbs_pdata: the same, in the verbs protocol
+ * @refusal_len: bytes that a listener's ->request() has put there for its refusal
  * @ticket: the one in the acceptance, with FIDFD_WIRE_REPLAY
  * @device: index of the device that a request arrived on, or FIDFD_DEVICE_NONE
  * @local: our address; from ->up() on, with the port that a connect came from
@@ -418,6 +419,7 @@ struct fidfd_path {
 		struct fidfd_private_data pdata;
 		struct fidfd_verbs_private_data verbs_pdata;
 	};
+	u8 refusal_len;
 	struct fidfd_wire_ticket ticket;
 	u32 device;
 	struct fidfd_addr local;
@@ -496,12 +498,6 @@ static inline bool fidfd_has_replay(const struct fidfd_private_data *pdata)
 static inline bool fidfd_path_is_verbs(const struct fidfd_path *path)
 {
 	return path->ops->transport == FIDFD_TRANSPORT_VERBS;
-}
-
-/* The connection data that a program may send, in our protocol or in that one. */
-static inline u32 fidfd_max_cm_data(bool verbs)
-{
-	return verbs ? FIDFD_MAX_VERBS_CM_DATA : FIDFD_MAX_CM_DATA;
 }
 
 /* Sequence numbers wrap. */

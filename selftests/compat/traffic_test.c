@@ -370,6 +370,46 @@ static void inject_into_the_dark(void)
 	wire("set");
 }
 
+/* A second listener, beside the connection that the two have. */
+static void listen_again(void)
+{
+	struct fi_info *info;
+	struct node other;
+	union name name;
+	char data[41] = {};
+
+	node_init(&other, FI_EP_MSG, FI_MSG);
+	name = node_listen(&other);
+	child_send(&control, &name, sizeof(name));
+	info = expect_event(other.eq, FI_CONNREQ).info;
+	CHECK(fi_reject(other.pep, info->handle, data, sizeof(data)) < 0);
+	CHECK_EQ(0, fi_reject(other.pep, info->handle, data, 40));
+	receive_one();
+}
+
+static void connect_with_long_data(void)
+{
+	char data[41] = {};
+	struct node other;
+	union name name;
+	int ret;
+
+	child_recv(&control, &name, sizeof(name));
+	node_init(&other, FI_EP_MSG, FI_MSG);
+	other.transport = BY_EITHER;
+	node_enable(&other);
+	/* The release refuses the call. Today's module learns it from the listener. */
+	ret = fi_connect(other.ep, &name, data, sizeof(data));
+	if (ret)
+		CHECK_EQ(-FI_EINVAL, ret);
+	else
+		expect_eq_error(other.eq, FI_EMSGSIZE);
+	node_close_ep(&other);
+	node_connect(&other, &name);
+	CHECK_EQ(40, expect_eq_error(other.eq, FI_ECONNREFUSED).err_data_size);
+	send_one();
+}
+
 enum exchange {
 	MESSAGES,
 	RMA,
@@ -380,6 +420,7 @@ enum exchange {
 	MISTAKES,
 	TOO_LONG,
 	DARK,
+	LONG_DATA,
 };
 
 static const struct {
@@ -395,6 +436,7 @@ static const struct {
 	[MISTAKES] = { make_mistakes, meet_mistakes },
 	[TOO_LONG] = { send_too_much, receive_the_rest },
 	[DARK] = { inject_into_the_dark, receive_one },
+	[LONG_DATA] = { connect_with_long_data, listen_again },
 };
 
 /* What one end is to do, and what it must find itself running on. */
@@ -542,6 +584,14 @@ TEST(what_is_too_long_for_a_released_node_fails_alone)
 	run_exchange(peer);
 	peer.type = FI_EP_RDM;
 	run_exchange(peer);
+}
+
+TEST(long_connection_data_is_refused_with_a_release)
+{
+	run_both_ways((struct role)RELIABLE(FI_EP_MSG, RELEASED_LIBRARY),
+		      LONG_DATA);
+	run_both_ways((struct role)RELIABLE(FI_EP_MSG, RELEASED_NODE),
+		      LONG_DATA);
 }
 
 /* There is no replay, so what a dark link may have lost is reported. */

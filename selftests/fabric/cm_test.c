@@ -259,6 +259,7 @@ TEST_F(conn, connection_data_up_to_the_limit)
 	struct cm_event event;
 
 	node_enable(b);
+	ASSERT_EQ(256, max);
 	ASSERT_EQ(max, max_cm_data(&b->ep->fid));
 	ASSERT_EQ(-FI_EINVAL, fi_connect(b->ep, &name, data, max + 1));
 	ASSERT_EQ(0, fi_connect(b->ep, &name, data, max));
@@ -275,6 +276,38 @@ TEST_F(conn, connection_data_up_to_the_limit)
 	ASSERT_EQ(max, event.len);
 	ASSERT_TRUE(pattern_matches(event.data, max, 2));
 	expect_transfer(b, a, SMALL);
+}
+
+/* Around the private data, and around its parts. */
+TEST_F(conn, each_way_has_its_own_length_of_connection_data)
+{
+	const size_t lengths[] = { 0, 40, 41, 55, 64, 65, 255, 1 };
+	struct node *a = &self->a, *b = &self->b;
+	union name name = node_listen(a);
+	struct cm_event event;
+
+	for (int i = 1; i < ARRAY_SIZE(lengths); i++) {
+		size_t asked = lengths[i - 1], told = lengths[i];
+
+		node_enable(b);
+		ASSERT_EQ(0, fi_connect(b->ep, &name, pattern_alloc(asked, i),
+					asked));
+		event = expect_event(a->eq, FI_CONNREQ);
+		ASSERT_EQ(asked, event.len);
+		ASSERT_TRUE(pattern_matches(event.data, asked, i));
+		expect_no_event(a->eq);
+
+		node_make_ep(a, event.info);
+		fi_freeinfo(event.info);
+		ASSERT_EQ(0, fi_accept(a->ep, pattern_alloc(told, ~i), told));
+		event = expect_event(b->eq, FI_CONNECTED);
+		ASSERT_EQ(told, event.len);
+		ASSERT_TRUE(pattern_matches(event.data, told, ~i));
+		expect_event(a->eq, FI_CONNECTED);
+		expect_transfer(b, a, SMALL);
+		node_close_ep(b);
+		node_close_ep(a);
+	}
 }
 
 TEST_F(conn, connection_data_is_cut_to_the_buffer)
@@ -305,7 +338,7 @@ TEST_F(conn, rejection_carries_its_data_and_spares_the_listener)
 	struct node *a = &self->a, *b = &self->b;
 	char *data = pattern_alloc(256, 1);
 	union name name = node_listen(a);
-	const size_t lengths[] = { 0, 1, max_cm_data(&a->pep->fid) };
+	const size_t lengths[] = { 0, 1, 40, 41, 64, 65, 256 };
 
 	for (int i = 0; i < ARRAY_SIZE(lengths); i++) {
 		struct fi_eq_err_entry error;
@@ -320,6 +353,19 @@ TEST_F(conn, rejection_carries_its_data_and_spares_the_listener)
 		node_close_ep(b);
 	}
 	connect_to(a, b, name);
+}
+
+TEST_F(conn, a_long_rejection_outlasts_the_close_of_its_listener)
+{
+	union name name = node_listen(&self->a);
+	struct fi_eq_err_entry error;
+
+	node_connect(&self->b, &name);
+	reject_next(&self->a, pattern_alloc(256, 1), 256);
+	node_close(&self->a);
+	error = expect_eq_error(self->b.eq, FI_ECONNREFUSED);
+	ASSERT_EQ(256, error.err_data_size);
+	ASSERT_TRUE(pattern_matches(error.err_data, 256, 1));
 }
 
 TEST_F(conn, rejection_data_is_cut_to_the_callers_buffer)

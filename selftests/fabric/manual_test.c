@@ -94,6 +94,9 @@ static void check_cells(const struct table *table,
 
 static uint64_t cap_named(const char *name)
 {
+	/* libfabric 1.17 has the bit, but cannot print it. */
+	if (!strcmp(name, "FI_AV_USER_ID"))
+		return FI_AV_USER_ID;
 	for (uint64_t bit = 1; bit; bit <<= 1)
 		if (!strcmp(fi_tostr(&bit, FI_TYPE_CAPS), name))
 			return bit;

@@ -77,25 +77,10 @@ static int slow_dealloc_pd(struct ib_pd *pd, struct ib_udata *udata)
 	return real.dealloc_pd(pd, udata);
 }
 
-/* The type that @user points to depends on the kernel. */
-static int slow_create_cq(struct ib_cq *cq, const struct ib_cq_init_attr *attr,
-			  void *user)
-{
-	slow_command();
-	return real.create_cq(cq, attr, user);
-}
-
 static int slow_destroy_cq(struct ib_cq *cq, struct ib_udata *udata)
 {
 	slow_command();
 	return real.destroy_cq(cq, udata);
-}
-
-static int slow_create_qp(struct ib_qp *qp, struct ib_qp_init_attr *attr,
-			  struct ib_udata *udata)
-{
-	slow_command();
-	return real.create_qp(qp, attr, udata);
 }
 
 static int slow_modify_qp(struct ib_qp *qp, struct ib_qp_attr *attr, int mask,
@@ -118,19 +103,29 @@ static struct ib_mr *slow_alloc_mr(struct ib_pd *pd, enum ib_mr_type type,
 	return real.alloc_mr(pd, type, pages);
 }
 
-static struct ib_mr *slow_reg_user_mr(struct ib_pd *pd, u64 start, u64 len,
-				      u64 iova, int access,
-				      struct ib_udata *udata)
-{
-	slow_command();
-	return real.reg_user_mr(pd, start, len, iova, access, udata);
-}
-
 static int slow_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
 {
 	slow_command();
 	return real.dereg_mr(mr, udata);
 }
+
+/*
+ * The parameters of these depend on the kernel. All are words, and seven at most, so
+ * passing on seven words does for each.
+ */
+#define SLOW_WORDS(op)                                                        \
+	static long slow_##op(long a, long b, long c, long d, long e, long f, \
+			      long g)                                         \
+	{                                                                     \
+		typeof(slow_##op) *call = (void *)real.op;                    \
+                                                                              \
+		slow_command();                                               \
+		return call(a, b, c, d, e, f, g);                             \
+	}
+
+SLOW_WORDS(create_cq)
+SLOW_WORDS(create_qp)
+SLOW_WORDS(reg_user_mr)
 
 /* All devices of one driver have the same operations, so one copy serves. */
 static int slow_add(struct ib_device *device)
@@ -145,13 +140,13 @@ static int slow_add(struct ib_device *device)
 	smp_wmb();
 	ops->alloc_pd = slow_alloc_pd;
 	ops->dealloc_pd = slow_dealloc_pd;
-	ops->create_cq = (typeof(ops->create_cq))slow_create_cq;
+	ops->create_cq = (void *)slow_create_cq;
 	ops->destroy_cq = slow_destroy_cq;
-	ops->create_qp = slow_create_qp;
+	ops->create_qp = (void *)slow_create_qp;
 	ops->modify_qp = slow_modify_qp;
 	ops->destroy_qp = slow_destroy_qp;
 	ops->alloc_mr = slow_alloc_mr;
-	ops->reg_user_mr = slow_reg_user_mr;
+	ops->reg_user_mr = (void *)slow_reg_user_mr;
 	ops->dereg_mr = slow_dereg_mr;
 	return 0;
 }

@@ -76,6 +76,8 @@ static const struct command commands[] = {
 	ROW(AV_INSERT, fidfd_av_io, ON(DOMAIN), false, AT(fidfd_av_io, reserved)),
 	ROW(AV_REMOVE, fidfd_av_io, ON(DOMAIN), false, AT(fidfd_av_io, reserved)),
 	ROW(AV_LOOKUP, fidfd_av_io, ON(DOMAIN), false, AT(fidfd_av_io, reserved)),
+	ROW(AV_INSERT_IDS, fidfd_av_io, ON(DOMAIN), false, AT(fidfd_av_io, reserved)),
+	ROW(AV_SET_ID, fidfd_av_id, ON(DOMAIN), false),
 	ROW(AV_CLOSE, fidfd_av_close, ON(DOMAIN), false),
 	ROW(MR_CREATE, fidfd_mr_create, ON(DOMAIN), false,
 	    AT(fidfd_mr_create, access), AT(fidfd_mr_create, reserved)),

@@ -105,10 +105,10 @@ TEST_F(ep, bind_checks_roles_and_state)
 	EXPECT_EQ(-EEXIST, ep_bind(ep, cntr, BOTH));
 	ASSERT_EQ(0, plain(ep, FIDFD_EP_ENABLE));
 	EXPECT_EQ(-EBADFD, ep_bind(ep, cq, FIDFD_BIND_SEND));
-	EXPECT_EQ(-EBADFD, ep_bind(ep, cntr, FIDFD_BIND_SEND));
+	EXPECT_EQ(0, ep_bind(ep, cntr, FIDFD_BIND_SEND));
 	EXPECT_EQ(0, ep_bind(ep, self->fd[EQ], 0));
 	EXPECT_EQ(2, count_uses(cq));
-	EXPECT_EQ(2, count_uses(cntr));
+	EXPECT_EQ(3, count_uses(cntr));
 	EXPECT_EQ(1, count_uses(ep));
 }
 

@@ -43,6 +43,7 @@
 #define FIDFD_MAX_IOV 4
 #define FIDFD_MAX_CM_DATA 40
 #define FIDFD_MAX_VERBS_CM_DATA 55
+#define FIDFD_MAX_LONG_CM_DATA 256
 #define FIDFD_MAX_AUTH_KEY 64
 #define FIDFD_MAX_EVENT_DATA 4096
 
@@ -108,6 +109,9 @@ enum fidfd_feature {
 	FIDFD_FEAT_EAGER_LIMIT = 1 << 8, /* a domain's eager_limit */
 	FIDFD_FEAT_PINNED = 1 << 9, /* FIDFD_DOMAIN_PINS_REGIONS */
 	FIDFD_FEAT_VERBS = 1 << 10, /* FIDFD_EP_VERBS and FIDFD_LISTEN_VERBS */
+	FIDFD_FEAT_LONG_CM_DATA = 1 << 11, /* FIDFD_EP_LONG_CM_DATA */
+	FIDFD_FEAT_AFTER_SEND = 1 << 12, /* FIDFD_EP_ORDER_AFTER_SEND */
+	FIDFD_FEAT_AV_IDS = 1 << 13, /* FIDFD_AV_INSERT_IDS and _SET_ID */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -871,6 +875,29 @@ struct fidfd_av_close {
 
 #define FIDFD_AV_CLOSE FIDFD_IO(0x24)
 
+/*
+ * An entry of a table with no name (else EINVAL) can have an id, which completions
+ * give as their source in place of its index. FIDFD_AV_INSERT_IDS is FIDFD_AV_INSERT,
+ * but first reads each address's id from @indices.
+ */
+#define FIDFD_AV_INSERT_IDS FIDFD_IO(0x25) /* struct fidfd_av_io */
+
+/**
+ * struct fidfd_av_id - ioctl(domain, FIDFD_AV_SET_ID)
+ * @size: size of this struct
+ * @av: the handle
+ * @index: the entry; EINVAL if it is not in use
+ * @id: any value
+ */
+struct fidfd_av_id {
+	__u32 size;
+	__u32 av;
+	__aligned_u64 index;
+	__aligned_u64 id;
+};
+
+#define FIDFD_AV_SET_ID FIDFD_IO(0x26)
+
 /* Memory regions */
 
 enum fidfd_mr_access {
@@ -976,6 +1003,10 @@ enum fidfd_ep_flags {
 	FIDFD_EP_LARGE =
 		1 << 9, /* up to FIDFD_LARGE_MSG_SIZE, with like peers */
 	FIDFD_EP_STRICT_RMA = 1 << 10, /* the address vector admits no RMA */
+	/* Up to FIDFD_MAX_LONG_CM_DATA, both ways. Also for a passive endpoint. */
+	FIDFD_EP_LONG_CM_DATA = 1 << 11,
+	/* With FIDFD_EP_ORDER_RMA: not even a device's RMA overtakes a send. */
+	FIDFD_EP_ORDER_AFTER_SEND = 1 << 12,
 };
 
 /**
@@ -1145,7 +1176,9 @@ struct fidfd_pep_listen {
  * @addr: connect: the listener; EADDRNOTAVAIL for a wildcard, or for a loopback
  *	address without FIDFD_DOMAIN_LOCAL. Else zero.
  * @data: connection data for the peer
- * @verbs_data: the same, up to FIDFD_MAX_VERBS_CM_DATA, in the verbs protocol
+ * @long_data: points to it instead, if it is longer. That takes the verbs protocol or
+ *	FIDFD_EP_LONG_CM_DATA (else EINVAL). If the peer lacks that flag, a connect ends
+ *	in EMSGSIZE, and an accept or reject gives it and leaves the request pending.
  *
  * Connect and accept need an EQ (else ENOLINK), enable the endpoint, never wait
  * for the network, and end in one FIDFD_EVENT_CONNECTED.
@@ -1157,7 +1190,7 @@ struct fidfd_cm {
 	struct fidfd_addr addr;
 	union {
 		__u8 data[FIDFD_MAX_CM_DATA];
-		__u8 verbs_data[FIDFD_MAX_VERBS_CM_DATA + 1];
+		__aligned_u64 long_data;
 	};
 };
 

@@ -196,7 +196,7 @@ static enum fidfd_reject_reason fidfd_local_ask(struct fidfd_listener *listener,
 	struct mem_cgroup *old_memcg;
 	unsigned int nth;
 
-	if (path->pdata.code != listener->service)
+	if (!fidfd_listener_serves(listener, path->pdata.code))
 		return FIDFD_REJECT_SERVICE;
 	old_memcg = set_active_memcg(listener->memcg);
 	nth = fidfd_fault_inject_begin();
@@ -226,7 +226,8 @@ static void fidfd_link_request(struct work_struct *work)
 		fidfd_name_unhold(name);
 	}
 	if (reason != FIDFD_REJECT_NONE)
-		fidfd_local_reject(path, reason, NULL, 0);
+		fidfd_local_reject(path, reason, path->pdata.data,
+				   path->refusal_len);
 	put_net(net);
 }
 

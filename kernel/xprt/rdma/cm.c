@@ -568,7 +568,7 @@ fidfd_cm_service(const struct fidfd_listener *listener,
 	err = fidfd_private_data_parse(pdata, param);
 	*reason = err == -EPROTONOSUPPORT ? FIDFD_REJECT_VERSION :
 					    FIDFD_REJECT_SERVICE;
-	if (err || pdata->code != listener->service ||
+	if (err || !fidfd_listener_serves(listener, pdata->code) ||
 	    (protocols & FIDFD_LISTEN_NO_NATIVE) ||
 	    !param->responder_resources || !param->initiator_depth)
 		return 0;
@@ -623,7 +623,8 @@ static int fidfd_cm_request(struct fidfd_listener *listener,
 	if (reason == FIDFD_REJECT_NONE)
 		return 0;
 	if (rp)
-		fidfd_path_refuse(&rp->path, id, reason, NULL, 0);
+		fidfd_path_refuse(&rp->path, id, reason, rp->path.pdata.data,
+				  rp->path.refusal_len);
 	else
 		fidfd_cm_refuse(id, reason, NULL, 0);
 	kfree(rp);

@@ -13,7 +13,8 @@
 #endif
 
 #ifndef FIDFD_HAVE_IB_PORT_IMMUTABLE_READ
-#define ib_port_immutable_read(ibdev, port) (&(ibdev)->port_data[port].immutable)
+#define ib_port_immutable_read(ibdev, port) \
+	(&(ibdev)->port_data[port].immutable)
 #endif
 
 /* A sender that finds no receive then waits for the default, 655 ms. */
