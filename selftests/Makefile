@@ -67,7 +67,7 @@ matching = $(patsubst selftests/%_test,%,$(basename $(sort $(wildcard \
 # transport leaves them out, unless T has their very names.
 DEVICE_SUITES := cluster compat rig $(addprefix ops/,command doctor examples)
 DEVICE_SUITES += $(addprefix fabric/,device getinfo hardware links local* manual naming outage stranger)
-DEVICE_SUITES += $(addprefix fabric/,pinned verbs*)
+DEVICE_SUITES += $(addprefix fabric/,others pinned verbs*)
 DEVICE_SUITES += $(addprefix robust/,datagram failover frame_fuzz hardware rules wire)
 DEVICE_SUITES += stress/cuts stress/link stress/quarantine fabric/firmware*
 LEFT_OUT := $(if $(filter none,$(DEV))$(filter 1,$(LOCAL)),$(call matching,$(DEVICE_SUITES)))
