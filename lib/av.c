@@ -295,7 +295,8 @@ static int av_remove(struct fid_av *fid, fi_addr_t *fi_addrs, size_t count,
 		for (size_t i = 0; i < batch; i++)
 			indices[i] = fi_addrs[first + i] & av->index_mask;
 		ret = av_io(av, FIDFD_AV_REMOVE, batch, NULL, indices);
-		if (ret < 0)
+		/* EINVAL: some were not in the vector, and the rest have gone. */
+		if (ret < 0 && ret != -FI_EINVAL)
 			error = ret;
 	}
 	return error;

@@ -153,6 +153,7 @@ static int cm_start(struct fidfd_ep *ep, unsigned long request,
 	if (ret)
 		return ret;
 	ep->named = true;
+	ep->enabled = true;
 	fidfd_ep_map_ring(ep);
 	return 0;
 }
@@ -228,9 +229,13 @@ static int cm_accept(struct fid_ep *fid, const void *data, size_t len)
 
 static int cm_shutdown(struct fid_ep *fid, uint64_t flags)
 {
+	int ret;
+
 	if (flags)
 		return -FI_EBADFLAGS;
-	return fidfd_cmd(to_view(fid)->fd, FIDFD_EP_SHUTDOWN, fidfd_plain);
+	ret = fidfd_cmd(to_view(fid)->fd, FIDFD_EP_SHUTDOWN, fidfd_plain);
+	/* Clean-up code does not know how far a connection has got. */
+	return ret == -FI_ENOTCONN ? 0 : ret;
 }
 
 struct fi_ops_cm fidfd_cm_ops = {

@@ -19,6 +19,7 @@
 #define COMPAT_MR_BASIC (1 << 0)
 #define COMPAT_MR_SCALABLE (1 << 1)
 #define COMPAT_REG_MR (1ULL << 59)
+#define COMPAT_PRIORITY (1ULL << 22)
 #define COMPAT_ORDER_STRICT 0x1ffULL
 #define COMPAT_SOCKADDR_IP 17
 
@@ -49,6 +50,7 @@ struct compat_domain_tail {
 /* struct fi_ops_av as of API 1.20. */
 struct compat_ops_av {
 	size_t size;
+
 	typeof(((struct fi_ops_av *)0)->insert) insert;
 	typeof(((struct fi_ops_av *)0)->insertsvc) insertsvc;
 	typeof(((struct fi_ops_av *)0)->insertsym) insertsym;

@@ -354,9 +354,11 @@ static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
 {
 	struct fidfd_cq_create cmd = { .size = sizeof(cmd), .entries = 1 };
 	struct fidfd_object *obj = &cq->queue.obj;
+	size_t most = fidfd_object_fabric(obj)->query.out_max_cq_size;
 	int ret;
 
-	while (cmd.entries < (attr->size ?: DEFAULT_ENTRIES))
+	/* A full CQ loses nothing, so a smaller one than asked for will do. */
+	while (cmd.entries < MIN(attr->size ?: DEFAULT_ENTRIES, most))
 		cmd.entries *= 2;
 	if (attr->flags & FI_AFFINITY) {
 		cmd.flags = FIDFD_CQ_AFFINITY;
@@ -374,20 +376,18 @@ static int cq_init(struct fidfd_cq *cq, const struct fi_cq_attr *attr)
 					 attr->wait_set);
 }
 
-static bool attr_is_valid(const struct fi_cq_attr *attr,
-			  const struct fidfd_fabric *fabric)
+static bool attr_is_valid(const struct fi_cq_attr *attr)
 {
-	return attr && (size_t)attr->format < ARRAY_SIZE(formats) &&
+	return (size_t)attr->format < ARRAY_SIZE(formats) &&
 	       (unsigned int)attr->wait_cond <= FI_CQ_COND_THRESHOLD &&
 	       !(attr->flags & ~FI_AFFINITY) &&
-	       attr->size <= fabric->query.out_max_cq_size &&
 	       !fidfd_queue_check(attr->wait_obj, attr->wait_set);
 }
 
 /**
  * fidfd_cq_open() - fi_cq_open()
  * @domain: the domain
- * @attr: its attributes
+ * @attr: its attributes, or NULL
  * @fid: set to the new object
  * @context: the program's context for it
  *
@@ -398,9 +398,11 @@ int fidfd_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr,
 		  struct fid_cq **fid, void *context)
 {
 	static pthread_once_t tables = PTHREAD_ONCE_INIT;
+	struct fi_cq_attr defaults = { .wait_obj = FI_WAIT_UNSPEC };
 	struct fidfd_cq *cq;
 
-	if (!attr_is_valid(attr, fidfd_object_fabric(to_object(domain))))
+	attr = attr ?: &defaults;
+	if (!attr_is_valid(attr))
 		return -FI_EINVAL;
 	pthread_once(&tables, fill_flag_tables);
 

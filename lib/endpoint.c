@@ -55,11 +55,9 @@ static int ep_bind_cq_or_cntr(struct fidfd_ep *ep, int fd, uint64_t flags,
 
 	if (flags & ~allowed)
 		return -FI_EBADFLAGS;
-	/*
-	 * Some programs compute a counter's flags, and pass 0 if it has no use.
-	 */
+	/* Some programs compute the flags, and pass 0 if the object has no use. */
 	if (!(flags & CNTR_BIND_FLAGS))
-		return allowed == CNTR_BIND_FLAGS ? 0 : -FI_EBADFLAGS;
+		return 0;
 
 	ret = ep_bind_call(ep->view.fd, fd, 0, bind_flags(flags));
 	if (!ret)
@@ -69,6 +67,28 @@ static int ep_bind_cq_or_cntr(struct fidfd_ep *ep, int fd, uint64_t flags,
 	return ret;
 }
 
+/* A direction that already has @cq, bound in the same way, is left as it is. */
+static int ep_bind_cq(struct fidfd_ep *ep, struct fidfd_object *cq,
+		      uint64_t flags)
+{
+	uint64_t selective = fidfd_flag(flags, FI_SELECTIVE_COMPLETION,
+					FI_TRANSMIT | FI_RECV);
+	uint64_t same = (ep->tx_cq == cq ? FI_TRANSMIT : 0) |
+			(ep->rx_cq == cq ? FI_RECV : 0);
+	int ret;
+
+	flags &= ~(same & ~(selective ^ ep->selective));
+	ret = ep_bind_cq_or_cntr(ep, cq->fd, flags, CQ_BIND_FLAGS);
+	if (ret)
+		return ret;
+	if (flags & FI_TRANSMIT)
+		ep->tx_cq = cq;
+	if (flags & FI_RECV)
+		ep->rx_cq = cq;
+	ep->selective |= flags & selective;
+	return 0;
+}
+
 static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
 {
 	int ret;
@@ -76,6 +96,9 @@ static int ep_bind_av(struct fidfd_ep *ep, struct fidfd_object *av)
 	/* An address vector's handle is valid only in its own domain. */
 	if (av->parent != &ep->domain->obj)
 		return -FI_EINVAL;
+	/* Code that serves every type of endpoint binds one to all of them. */
+	if (fidfd_ep_is_connected(ep))
+		return 0;
 	ret = ep_bind_call(ep->view.fd, -1, fidfd_av_handle(av), 0);
 	ep->has_av |= !ret;
 	return ret;
@@ -100,7 +123,7 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 
 	switch (other->fid.fclass) {
 	case FI_CLASS_CQ:
-		return ep_bind_cq_or_cntr(ep, other->fd, flags, CQ_BIND_FLAGS);
+		return ep_bind_cq(ep, other, flags);
 	case FI_CLASS_CNTR:
 		return ep_bind_cq_or_cntr(ep, other->fd, flags,
 					  CNTR_BIND_FLAGS);
@@ -125,8 +148,8 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
  * @ep: the endpoint
  *
  * Context: Takes no lock; the program must not configure @ep from two threads.
- * Return: 0, -FI_ENOAV or -FI_ENOCQ. The module allows a direction with no CQ
- * or counter, but libfabric does not.
+ * Return: 0, -FI_ENOAV or -FI_ENOCQ. A program may use only one direction, but with
+ * no CQ or counter for either, it has forgotten them.
  */
 int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 {
@@ -134,10 +157,14 @@ int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 		fidfd_flag(ep->caps, FIDFD_TX_MODIFIERS, FI_TRANSMIT) |
 		(ep->caps & FI_RECV);
 
+	/* It is meant to receive, and nothing else would report that. */
+	if (ep->has_shared_rx && needed & ~ep->reported & FI_RECV)
+		return -FI_ENOCQ;
+
 	switch (ep->type) {
 	case FIDFD_EP_RDM:
 	case FIDFD_EP_DGRAM:
-		if (!(needed & ~ep->reported) && !ep->has_av)
+		if ((!needed || needed & ep->reported) && !ep->has_av)
 			return -FI_ENOAV;
 		break;
 	case FIDFD_EP_MSG:
@@ -152,7 +179,7 @@ int fidfd_ep_check_bindings(struct fidfd_ep *ep)
 	default:
 		return 0;
 	}
-	return needed & ~ep->reported ? -FI_ENOCQ : 0;
+	return !needed || needed & ep->reported ? 0 : -FI_ENOCQ;
 }
 
 /**
@@ -188,9 +215,11 @@ static int ep_enable(struct fidfd_ep *ep)
 
 	if (!ret)
 		ret = fidfd_cmd(ep->view.fd, FIDFD_EP_ENABLE, fidfd_plain);
-	if (!ret)
-		fidfd_ep_map_ring(ep);
-	return ret;
+	if (ret)
+		return ret;
+	ep->enabled = true;
+	fidfd_ep_map_ring(ep);
+	return 0;
 }
 
 /**
@@ -340,12 +369,18 @@ struct fidfd_ep *fidfd_ep_alloc(struct fidfd_object *parent, size_t fclass,
 	return ep;
 }
 
-/* Too late to cancel is no error: the operation completes as usual. */
+/*
+ * Too late to cancel is no error: the operation completes as usual. Nor is too
+ * early, on a MSG endpoint that is not enabled and so has no operations.
+ */
 static ssize_t ep_cancel(fid_t fid, void *context)
 {
 	int ret = fidfd_cmd(to_view(fid)->fd, FIDFD_EP_CANCEL, fidfd_cancel,
 			    .context = (uintptr_t)context);
 
+	if (ret == -FI_EOPBADSTATE && fidfd_ep_is_connected(to_ep(fid)) &&
+	    !to_ep(fid)->enabled)
+		return 0;
 	return ret == -FI_ENOENT ? 0 : ret;
 }
 

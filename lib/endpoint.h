@@ -43,6 +43,9 @@ struct fidfd_ep {
 	struct fidfd_addr src; /* for fidfd_ep_autobind() */
 	struct fidfd_addr dest; /* all zero if the info had none */
 	uint64_t reported; /* FI_TRANSMIT, FI_RECV: bound to a CQ or counter */
+	struct fidfd_object *tx_cq, *rx_cq; /* only to be compared */
+	uint64_t selective; /* FI_TRANSMIT, FI_RECV: how those were bound */
+	bool enabled;
 	bool named;
 	bool has_eq;
 	bool has_av;

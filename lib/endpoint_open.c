@@ -154,6 +154,8 @@ static int apply_info(struct fidfd_ep *ep, const struct fi_info *info)
 	ep->info_caps = fidfd_caps_with_modifiers(info->caps ?: FI_MSG);
 	ep->caps = fidfd_caps_narrow(ep->info_caps, hints.tx_attr->caps,
 				     hints.rx_attr->caps);
+	if (fidfd_ep_is_connected(ep))
+		ep->caps &= ~FIDFD_PEER_CAPS;
 	ep->flags = flags_for_caps(ep->caps);
 	if (ep->type == FIDFD_EP_DGRAM && max.caps & FI_TAGGED)
 		ep->flags |= FIDFD_EP_TAGGED;

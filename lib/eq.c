@@ -313,10 +313,13 @@ static struct fi_ops_eq eq_ops = {
 static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
 {
 	struct fidfd_queue *queue = &eq->queue;
+	/* The module has one bound for both kinds of queue. */
+	size_t most = fidfd_object_fabric(&queue->obj)->query.out_max_cq_size;
 	struct fidfd_eq_create cmd = {
 		.size = sizeof(cmd),
-		.flags = fidfd_flag(attr->flags, FI_WRITE, FIDFD_EQ_WRITABLE),
-		.entries = MIN(attr->size, UINT32_MAX),
+		.flags =
+			FIDFD_EQ_WRITABLE, /* few providers insist on FI_WRITE */
+		.entries = MIN(attr->size, most),
 	};
 	int ret = fidfd_queue_create(queue, FIDFD_EQ_CREATE, &cmd,
 				     FIDFD_MMAP_KERNEL);
@@ -328,7 +331,7 @@ static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
 /**
  * fidfd_eq_open() - fi_eq_open()
  * @fabric: the fabric
- * @attr: its attributes
+ * @attr: its attributes, or NULL
  * @fid: set to the new object
  * @context: the program's context for it
  *
@@ -338,9 +341,11 @@ static int eq_init(struct fidfd_eq *eq, const struct fi_eq_attr *attr)
 int fidfd_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr,
 		  struct fid_eq **fid, void *context)
 {
+	struct fi_eq_attr defaults = { .wait_obj = FI_WAIT_UNSPEC };
 	struct fidfd_eq *eq;
 
-	if (!attr || attr->flags & ~(FI_WRITE | FI_AFFINITY) ||
+	attr = attr ?: &defaults;
+	if (attr->flags & ~(FI_WRITE | FI_AFFINITY) ||
 	    fidfd_queue_check(attr->wait_obj, attr->wait_set))
 		return -FI_EINVAL;
 

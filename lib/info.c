@@ -19,9 +19,9 @@
 	(FIDFD_TRANSFER_CAPS | FIDFD_RX_MODIFIERS | FI_DIRECTED_RECV | \
 	 FI_MULTI_RECV | FI_SOURCE | FI_SOURCE_ERR | FI_RMA_EVENT |    \
 	 FI_TRIGGER)
-#define DGRAM_FLAGS            \
-	(FIDFD_DEFAULT_FLAGS & \
-	 ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_FENCE))
+#define DGRAM_FLAGS                                                         \
+	(FIDFD_DEFAULT_FLAGS & ~(FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
+				 FI_COMMIT_COMPLETE | FI_FENCE))
 #define VERBS_FLAGS (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE)
 /* Anything may overtake a read, except for another. */
 #define VERBS_ORDER                                                      \
@@ -321,6 +321,8 @@ bool fidfd_info_init(struct fidfd_info *max, enum fi_ep_type type,
 		       (!device || device->out_flags & FIDFD_DEVICE_UD);
 	}
 	init_reliable(max, query);
+	if (type == FI_EP_MSG)
+		max->caps |= fidfd_caps_named(hints) & FIDFD_PEER_CAPS;
 	if (type != FI_EP_RDM)
 		return type == FI_EP_MSG && features & FIDFD_FEAT_MSG;
 	init_rdm(max, query);
@@ -471,14 +473,10 @@ bool fidfd_info_meets(const struct fidfd_info *max, const struct fi_info *hints)
 		REFUSE(mr_mode & (COMPAT_MR_BASIC | COMPAT_MR_SCALABLE) &&
 		       __builtin_popcount(mr_mode) > 1,
 		       "FI_MR_BASIC and FI_MR_SCALABLE must stand alone in mr_mode"),
-		LIMIT(domain, cq_data_size),	LIMIT(domain, cq_cnt),
-		LIMIT(domain, ep_cnt),		LIMIT(domain, tx_ctx_cnt),
-		LIMIT(domain, rx_ctx_cnt),	LIMIT(domain, max_ep_tx_ctx),
-		LIMIT(domain, max_ep_rx_ctx),	LIMIT(domain, max_ep_stx_ctx),
-		LIMIT(domain, max_ep_srx_ctx),	LIMIT(domain, cntr_cnt),
-		LIMIT(domain, mr_key_size),	LIMIT(domain, mr_iov_limit),
-		LIMIT(domain, mr_cnt),		LIMIT(domain, auth_key_size),
-		LIMIT(domain, max_err_data),
+		/* No provider checks the domain's other counts; the answer has the truth. */
+		LIMIT(domain, cq_data_size),	LIMIT(domain, cntr_cnt),
+		LIMIT(domain, mr_iov_limit),	LIMIT(domain, mr_cnt),
+		LIMIT(domain, auth_key_size),	LIMIT(domain, max_err_data),
 	};
 	/* clang-format on */
 

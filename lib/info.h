@@ -30,6 +30,10 @@ static inline bool fidfd_caps_name_operations(uint64_t caps)
 	 FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 #define FIDFD_SEND_ORDER (FI_ORDER_SAR | FI_ORDER_SAW)
 
+/* With one peer and one context, a MSG endpoint has nothing to do for these. */
+#define FIDFD_PEER_CAPS \
+	(FI_DIRECTED_RECV | FI_NAMED_RX_CTX | FI_SOURCE | FI_SHARED_AV)
+
 /* What a program must accept for its regions to be pinned. */
 #define FIDFD_PINNED_MODES (FI_MR_ALLOCATED | FI_MR_PROV_KEY | FI_MR_VIRT_ADDR)
 
@@ -37,7 +41,7 @@ static inline bool fidfd_caps_name_operations(uint64_t caps)
 #define FIDFD_DEFAULT_FLAGS                                                \
 	(FI_COMPLETION | FI_INJECT | FI_FENCE | FI_INJECT_COMPLETE |       \
 	 FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
-	 FI_MULTI_RECV | FI_TRIGGER)
+	 FI_COMMIT_COMPLETE | FI_MULTI_RECV | FI_TRIGGER)
 
 /* The most that one type of endpoint can do: an fi_info before any hint. */
 struct fidfd_info {

@@ -10,9 +10,6 @@
 #include "info.h"
 #include "queue.h"
 
-/* Some programs pass their capabilities as the access, so allow those too. */
-#define VALID_ACCESS (FIDFD_MODIFIERS | FIDFD_TRANSFER_CAPS)
-
 #define CANNOT_PIN 1
 
 struct fidfd_mr {
@@ -38,11 +35,14 @@ static int mr_bind(struct fidfd_object *obj, struct fidfd_object *cntr,
 {
 	int ret;
 
-	if (cntr->fid.fclass != FI_CLASS_CNTR || !to_mr(obj)->remote ||
+	if (cntr->fid.fclass != FI_CLASS_CNTR ||
 	    to_domain(obj->parent)->must_pin)
 		return -FI_EINVAL;
-	if (flags != FI_REMOTE_WRITE)
+	if (flags & ~FI_REMOTE_WRITE)
 		return -FI_EBADFLAGS;
+	/* There will be nothing to count. */
+	if (!flags || !to_mr(obj)->remote)
+		return 0;
 	ret = mr_call(obj, FIDFD_MR_BIND, cntr->fd);
 	/* The device has let go of it. */
 	if (!ret && to_mr(obj)->pinned)
@@ -225,11 +225,16 @@ static int mr_regattr(struct fid *domain, const struct fi_mr_attr *attr,
 {
 	struct fidfd_mr *mr;
 
+	/* This says only that the memory is the host's. */
+	flags &= ~FI_HMEM_HOST_ALLOC;
 	if (flags & ~FI_RMA_EVENT)
 		return -FI_EBADFLAGS;
+	/*
+	 * Like other providers, ignore the reserved offset, and bits of the access
+	 * that are no rights: some programs pass their capabilities there.
+	 */
 	if (!attr || attr->iov_count > FIDFD_MAX_IOV ||
-	    (attr->iov_count && !attr->mr_iov) || attr->offset ||
-	    attr->access & ~VALID_ACCESS ||
+	    (attr->iov_count && !attr->mr_iov) ||
 	    !auth_key_fits(to_domain(domain), attr))
 		return -FI_EINVAL;
 	/* An older program's struct ends before this field. */

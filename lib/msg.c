@@ -6,9 +6,21 @@
  */
 #include "post.h"
 
+/* fi_connect() and fi_accept() would enable it, but a receive may come first. */
+static __attribute__((noinline)) ssize_t
+enable_and_post(struct fid_ep *fid, const struct fidfd_op *op)
+{
+	struct fidfd_ep *ep = to_ep(fid);
+
+	if (!fidfd_ep_is_connected(ep) || ep->enabled || fi_enable(fid))
+		return -FI_EOPBADSTATE;
+	return fidfd_post(fid, op, NULL);
+}
+
 static __always_inline ssize_t receive(struct fid_ep *ep, struct fidfd_op op)
 {
 	struct fidfd_op copy;
+	ssize_t ret;
 
 	if (likely(!(op.flags & FIDFD_NOT_PLAIN) && !op.iov_count &&
 		   fidfd_ring_post(to_ep(ep), &op)))
@@ -16,7 +28,9 @@ static __always_inline ssize_t receive(struct fid_ep *ep, struct fidfd_op op)
 
 	/* Only the copy's address escapes, so @op can stay in registers. */
 	copy = op;
-	return fidfd_post(ep, &copy, NULL);
+	ret = fidfd_post(ep, &copy, NULL);
+	return unlikely(ret == -FI_EOPBADSTATE) ? enable_and_post(ep, &copy) :
+						  ret;
 }
 
 static __always_inline ssize_t receive_buf(struct fid_ep *ep, void *buf,

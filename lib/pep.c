@@ -417,7 +417,8 @@ static int pep_setopt(fid_t fid, int level, int name, const void *buf,
 static int pep_bind(struct fidfd_object *obj, struct fidfd_object *eq,
 		    uint64_t flags)
 {
-	return fidfd_ep_bind_eq(obj->fd, eq, flags);
+	/* Some programs name directions, as for a CQ. They mean nothing here. */
+	return fidfd_ep_bind_eq(obj->fd, eq, flags & ~FIDFD_MODIFIERS);
 }
 
 static int pep_control(struct fidfd_object *obj, int command, void *arg)

@@ -93,7 +93,8 @@ static int pollset_change(struct fid_poll *set, unsigned long request,
 		return -FI_EBADFLAGS;
 
 	ret = fidfd_set_change(to_object(set), request, member);
-	return ret == -EEXIST ? -FI_EALREADY : fidfd_errno(ret);
+	/* The set is then as the caller wants it. */
+	return ret == -EEXIST || ret == -ENOENT ? 0 : fidfd_errno(ret);
 }
 
 static int pollset_add(struct fid_poll *set, struct fid *fid, uint64_t flags)

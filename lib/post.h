@@ -20,7 +20,8 @@
 	 FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE |    \
 	 FI_MATCH_COMPLETE | FI_TRIGGER | FI_MULTI_RECV | FI_PEEK | FI_CLAIM | \
 	 FI_DISCARD | FI_MSG | FI_TAGGED | FI_RMA | FI_ATOMIC | FI_SEND |      \
-	 FI_RECV | FI_READ | FI_WRITE)
+	 FI_RECV | FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE |     \
+	 FI_COMMIT_COMPLETE | COMPAT_PRIORITY)
 
 /* Of fi_inject() and its kin. */
 #define FIDFD_INJECT_FLAGS (FIDFD_OP_INJECT | FIDFD_OP_SILENT)
@@ -47,6 +48,7 @@ ssize_t fidfd_atomic_post(struct fid_ep *ep, const struct fi_msg_atomic *msg,
 ssize_t fidfd_post_triggered(struct fid_ep *ep, const struct fidfd_op *op,
 			     const struct fi_deferred_work *work);
 
+/* No region is persistent, so a commit is a delivery. */
 static inline uint32_t fidfd_tx_flags(uint64_t flags)
 {
 	return fidfd_flag(flags, FI_COMPLETION, FIDFD_OP_COMPLETION) |
@@ -57,7 +59,7 @@ static inline uint32_t fidfd_tx_flags(uint64_t flags)
 	       fidfd_flag(flags, FI_INJECT_COMPLETE, FIDFD_OP_INJECT_COMPLETE) |
 	       fidfd_flag(flags, FI_TRANSMIT_COMPLETE,
 			  FIDFD_OP_TRANSMIT_COMPLETE) |
-	       fidfd_flag(flags, FI_DELIVERY_COMPLETE,
+	       fidfd_flag(flags, FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE,
 			  FIDFD_OP_DELIVERY_COMPLETE) |
 	       fidfd_flag(flags, FI_MATCH_COMPLETE, FIDFD_OP_MATCH_COMPLETE) |
 	       fidfd_flag(flags, FI_TRIGGER, FIDFD_OP_TRIGGER);

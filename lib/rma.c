@@ -20,6 +20,7 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 		.data = msg->data,
 		.extra = (uintptr_t)&extra,
 	};
+	uint64_t left = 0;
 
 	if (msg->iov_count > FIDFD_MAX_IOV ||
 	    msg->rma_iov_count > FIDFD_MAX_IOV)
@@ -30,12 +31,18 @@ static ssize_t post(struct fid_ep *ep, enum fidfd_opcode opcode,
 	extra.remote_count = msg->rma_iov_count;
 	fidfd_iov_import(iov, msg->msg_iov, msg->iov_count);
 	fidfd_op_set_iov(&op, iov, msg->iov_count);
-	for (size_t i = 0; i < msg->rma_iov_count; i++)
+	for (size_t i = 0; i < msg->iov_count; i++)
+		left += iov[i].len;
+
+	/* As on verbs, the local buffers decide the length: a range may be longer. */
+	for (size_t i = 0; i < msg->rma_iov_count; i++) {
 		extra.remote[i] = (struct fidfd_rma_iov){
 			.addr = msg->rma_iov[i].addr,
-			.len = msg->rma_iov[i].len,
+			.len = MIN(msg->rma_iov[i].len, left),
 			.key = msg->rma_iov[i].key,
 		};
+		left -= extra.remote[i].len;
+	}
 	return fidfd_post(ep, &op, work);
 }
 

@@ -186,18 +186,20 @@ TEST_F(av, a_bad_address_fails_alone)
 	EXPECT_EQ(5002, port_at(av, 1));
 }
 
-TEST_F(av, removing_a_stranger_is_an_error)
+TEST_F(av, removing_a_stranger_changes_nothing)
 {
 	struct fid_av *av = open_av(&self->node);
 	fi_addr_t index = insert_port(av, 5000);
 	fi_addr_t bad[] = { index + 1, FI_ADDR_NOTAVAIL, 1ULL << 32 };
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-		EXPECT_EQ(-FI_EINVAL, fi_av_remove(av, &bad[i], 1, 0));
+		EXPECT_EQ(0, fi_av_remove(av, &bad[i], 1, 0));
 		EXPECT_TRUE(is_absent(av, bad[i]));
 	}
+	EXPECT_FALSE(is_absent(av, index));
 	EXPECT_EQ(0, fi_av_remove(av, &index, 1, 0));
-	EXPECT_EQ(-FI_EINVAL, fi_av_remove(av, &index, 1, 0));
+	EXPECT_EQ(0, fi_av_remove(av, &index, 1, 0));
+	EXPECT_TRUE(is_absent(av, index));
 }
 
 static void expect_av_complete(struct node *node, void *context, int successes)

@@ -74,9 +74,10 @@ TEST(each_format_is_a_prefix_of_the_next)
 TEST_F(cq, bad_attributes_are_refused)
 {
 	struct fi_cq_attr bad[] = {
-		{ .format = 100 },	     { .wait_obj = 100 },
-		{ .wait_obj = FI_WAIT_SET }, { .flags = FI_MULTICAST },
-		{ .size = SIZE_MAX },
+		{ .format = 100 },
+		{ .wait_obj = 100 },
+		{ .wait_obj = FI_WAIT_SET },
+		{ .flags = FI_MULTICAST },
 	};
 
 	node_open(&self->a);

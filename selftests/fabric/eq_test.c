@@ -90,7 +90,6 @@ TEST_F(eq, bad_attributes_are_refused)
 		{ .wait_obj = FI_WAIT_SET,
 		  .wait_set = (struct fid_wait *)self->eq },
 		{ .flags = FI_MULTICAST },
-		{ .size = SIZE_MAX },
 	};
 	int fds = count_fds(0);
 
@@ -105,13 +104,14 @@ TEST_F(eq, bad_attributes_are_refused)
 	ASSERT_EQ(fds, count_fds(0));
 }
 
-TEST_F(eq, writing_needs_fi_write)
+TEST_F(eq, writing_does_not_need_fi_write)
 {
 	struct fi_eq_attr attr = {};
 	struct fid_eq *eq;
 
 	ASSERT_EQ(0, fi_eq_open(self->node.fabric, &attr, &eq, NULL));
-	ASSERT_GT(0, write_number(eq, 1));
+	put(eq, 1);
+	take(eq, 1, 0);
 	expect_empty(eq);
 	ASSERT_EQ(0, fi_close(&eq->fid));
 }

@@ -426,7 +426,7 @@ TEST_F(getinfo, what_is_declined_has_a_logged_reason)
 	hints = declined(hints, "no FI_COLLECTIVE: ");
 	hints->rx_attr->caps = FI_HMEM;
 	hints = declined(hints, "no FI_HMEM: ");
-	hints->tx_attr->op_flags = FI_COMMIT_COMPLETE;
+	hints->tx_attr->op_flags = FI_MULTICAST;
 	hints = declined(hints, "op_flags");
 	hints->ep_attr->type = FI_EP_DGRAM;
 	hints->tx_attr->msg_order = FI_ORDER_WAS;

@@ -154,6 +154,41 @@ TEST_F(pair, so_does_rma_to_a_pinned_region)
 	keep_order_after_sends(&self->a, &self->b, true);
 }
 
+static void receive_early(struct node *node)
+{
+	static char in[SMALL];
+
+	CHECK_EQ(0, fi_recv(node->ep, in, SMALL, NULL, 77, CTX(9)));
+}
+
+/* The receive names a source, which a MSG endpoint must ignore. */
+TEST(a_receive_comes_before_enabling_on_a_directed_msg_endpoint)
+{
+	struct node a, b;
+
+	node_init(&a, FI_EP_MSG, FI_MSG | FI_DIRECTED_RECV | FI_SOURCE);
+	node_init(&b, FI_EP_MSG, FI_MSG);
+	a.before_enable = receive_early;
+	node_pair(&a, &b);
+	post_send(&b, "early", 5, CTX(1));
+	expect_done(b.tx_cq, CTX(1));
+	ASSERT_EQ(5, expect_done(a.rx_cq, CTX(9)).len);
+	node_close(&a);
+	node_close(&b);
+}
+
+TEST_F(pair, a_sender_needs_no_receive_cq)
+{
+	struct node *a = &self->a, *b = &self->b;
+
+	node_open(b);
+	ASSERT_EQ(0, fi_endpoint(b->domain, b->info, &b->ep, NULL));
+	ASSERT_EQ(0, fi_ep_bind(b->ep, b->av ? &b->av->fid : &b->eq->fid, 0));
+	ASSERT_EQ(0, fi_ep_bind(b->ep, &b->tx_cq->fid, FI_TRANSMIT));
+	node_pair(a, b);
+	expect_transfer(b, a, SMALL);
+}
+
 TRIO_FIXTURE(ids, FI_MSG | FI_SOURCE | FI_AV_USER_ID);
 
 /* The last entry of the table that fi_av_set_user_id() of API 1.20 goes through. */

@@ -140,18 +140,23 @@ TEST(capabilities_are_as_stated)
  * @attr: offset of the attributes' pointer in struct fi_info
  * @field: offset within the attributes
  * @echoed: without a hint, less than the limit is reported
+ * @unchecked: a greater hint is answered with the limit
  */
 struct limit {
 	const char *name;
 	size_t attr;
 	size_t field;
 	bool echoed;
+	bool unchecked;
 };
 
 /* clang-format off */
 #define LIMIT(attr, field, echoed)				\
 	{ #attr "." #field, offsetof(struct fi_info, attr),	\
-	  offsetof(struct fi_##attr, field), echoed }
+	  offsetof(struct fi_##attr, field), echoed, false }
+#define UNCHECKED(attr, field)					\
+	{ #attr "." #field, offsetof(struct fi_info, attr),	\
+	  offsetof(struct fi_##attr, field), false, true }
 /* clang-format on */
 
 static const struct limit limits[] = {
@@ -167,16 +172,16 @@ static const struct limit limits[] = {
 	LIMIT(rx_attr, size, true),
 	LIMIT(rx_attr, iov_limit, false),
 	LIMIT(domain_attr, cq_data_size, false),
-	LIMIT(domain_attr, cq_cnt, false),
-	LIMIT(domain_attr, ep_cnt, false),
+	UNCHECKED(domain_attr, cq_cnt),
+	UNCHECKED(domain_attr, ep_cnt),
 	LIMIT(domain_attr, cntr_cnt, false),
-	LIMIT(domain_attr, tx_ctx_cnt, false),
-	LIMIT(domain_attr, rx_ctx_cnt, false),
-	LIMIT(domain_attr, max_ep_tx_ctx, false),
-	LIMIT(domain_attr, max_ep_rx_ctx, false),
-	LIMIT(domain_attr, max_ep_stx_ctx, false),
-	LIMIT(domain_attr, max_ep_srx_ctx, false),
-	LIMIT(domain_attr, mr_key_size, false),
+	UNCHECKED(domain_attr, tx_ctx_cnt),
+	UNCHECKED(domain_attr, rx_ctx_cnt),
+	UNCHECKED(domain_attr, max_ep_tx_ctx),
+	UNCHECKED(domain_attr, max_ep_rx_ctx),
+	UNCHECKED(domain_attr, max_ep_stx_ctx),
+	UNCHECKED(domain_attr, max_ep_srx_ctx),
+	UNCHECKED(domain_attr, mr_key_size),
 	LIMIT(domain_attr, mr_iov_limit, false),
 	LIMIT(domain_attr, mr_cnt, false),
 	LIMIT(domain_attr, auth_key_size, true),
@@ -211,7 +216,10 @@ static void check_limit(const struct fi_info *info, const char *name,
 	found = find(hints);
 	right &= found && *field_of(found, limit) == most;
 	*field_of(hints, limit) = most + 1;
-	if (!right || find(hints))
+	found = find(hints);
+	right &= limit->unchecked ? found && *field_of(found, limit) == most :
+				    !found;
+	if (!right)
 		FAIL("%s of type %d is not limited to %s", name,
 		     info->ep_attr->type, stated);
 }

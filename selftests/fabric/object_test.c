@@ -223,7 +223,11 @@ TEST_F(object, bind_and_enable_check_their_arguments)
 
 	ASSERT_EQ(0, fi_enable(ep));
 	ASSERT_EQ(0, fi_enable(ep));
-	ASSERT_EQ(-FI_EOPBADSTATE, fi_ep_bind(ep, &a->rx_cq->fid, FI_RECV));
+	ASSERT_EQ(0, fi_ep_bind(ep, &a->rx_cq->fid, FI_RECV));
+	ASSERT_EQ(-FI_EOPBADSTATE, fi_ep_bind(ep, &a->tx_cq->fid, FI_RECV));
+	ASSERT_EQ(-FI_EOPBADSTATE,
+		  fi_ep_bind(ep, &a->rx_cq->fid,
+			     FI_RECV | FI_SELECTIVE_COMPLETION));
 	ASSERT_EQ(0, fi_close(&ep->fid));
 }
 

@@ -134,11 +134,11 @@ TEST_F(pollset, del_removes_only_the_named_member)
 	source_fill(&self->members[1]);
 	ASSERT_EQ(0, fi_poll_del(self->set, first, 0));
 	EXPECT_EQ(0b10, ready());
-	EXPECT_EQ(-FI_ENOENT, fi_poll_del(self->set, first, 0));
+	EXPECT_EQ(0, fi_poll_del(self->set, first, 0));
 	EXPECT_EQ(0b10, ready());
 
 	ASSERT_EQ(0, fi_poll_add(self->set, first, 0));
-	EXPECT_EQ(-FI_EALREADY, fi_poll_add(self->set, first, 0));
+	EXPECT_EQ(0, fi_poll_add(self->set, first, 0));
 	EXPECT_EQ(0b11, ready());
 }
 
