@@ -38,6 +38,13 @@
 #define SECRETMEM_MAGIC 0x5345434d
 #endif
 
+/* A page that has this mark of a memory cgroup cannot be mapped into user space. */
+#ifdef PG_kmemcg
+#define FIDFD_GFP_MAPPABLE GFP_KERNEL
+#else
+#define FIDFD_GFP_MAPPABLE GFP_KERNEL_ACCOUNT
+#endif
+
 #ifndef FIDFD_HAVE_HK_TYPE
 #define HK_TYPE_DOMAIN HK_FLAG_DOMAIN
 #endif
@@ -68,6 +75,13 @@
 #define sched_setattr_nocheck(task, attr)                \
 	((attr)->sched_priority ? sched_set_fifo(task) : \
 				  sched_set_normal(task, (attr)->sched_nice))
+#endif
+
+/* Newer kernels charge a kernel thread to its cgroup's quota, but never stop it. */
+#ifdef FIDFD_HAVE_SCHED_THROTTLE_WORK
+#define FIDFD_KERNEL_THROTTLES_KTHREADS false
+#else
+#define FIDFD_KERNEL_THROTTLES_KTHREADS true
 #endif
 
 #ifndef FIDFD_HAVE_RB_FIND
@@ -164,7 +178,12 @@ static inline long fidfd_pin_user_pages_nofault(unsigned long addr, u32 count,
 						struct page **pages)
 {
 #if !defined(FIDFD_HAVE_FOLL_NOFAULT)
-	return pin_user_pages_fast_only(addr, count, flags, pages);
+	long got = pin_user_pages_fast_only(addr, count, flags, pages);
+
+	/* That leaves out the zero page, for which a fault need not wait. */
+	if (got || flags || !vma_is_anonymous(find_vma(current->mm, addr)))
+		return got;
+	return max(pin_user_pages(addr, 1, FOLL_NOWAIT, pages, NULL), 0L);
 #elif defined(FIDFD_HAVE_PIN_USER_PAGES_VMAS)
 	return pin_user_pages(addr, count, flags | FOLL_NOFAULT, pages, NULL);
 #else

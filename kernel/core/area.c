@@ -17,7 +17,7 @@
 #include "core/area.h"
 #include "core/object.h"
 
-#define FIDFD_AREA_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
+#define FIDFD_AREA_GFP (FIDFD_GFP_MAPPABLE | __GFP_ZERO | __GFP_NOWARN)
 
 /**
  * fidfd_area_alloc() - allocate zeroed pages that can be mapped

@@ -47,6 +47,48 @@ bool fidfd_cgroup_freezing(struct task_struct *task)
 	return freezing;
 }
 
+#ifdef CONFIG_CFS_BANDWIDTH
+/* No export gives a quota, but the files of cgroup v1 can be read for v2 too. */
+static u64 fidfd_css_earn_ns(struct cgroup_subsys_state *css, u64 cpu_ns)
+{
+	struct cftype *file;
+	u64 period = 0;
+	s64 quota = 0;
+
+	for (file = css->ss->legacy_cftypes; file && *file->name; file++) {
+		if (!strcmp(file->name, "cfs_quota_us") && file->read_s64)
+			quota = file->read_s64(css, file);
+		if (!strcmp(file->name, "cfs_period_us") && file->read_u64)
+			period = file->read_u64(css, file);
+	}
+	return quota > 0 ? div64_u64(cpu_ns * period, quota) : 0;
+}
+#endif
+
+/**
+ * fidfd_cgroup_earn_ns() - ask how long the caller's CPU quota takes to cover a run
+ * @cpu_ns: the run's CPU time
+ *
+ * Context: Process context. Does not sleep.
+ * Return: the time under the lowest quota of its cgroup and their ancestors, or 0 if
+ * none has one.
+ */
+u64 fidfd_cgroup_earn_ns(u64 cpu_ns)
+{
+	u64 ns = 0;
+
+#ifdef CONFIG_CFS_BANDWIDTH
+	struct cgroup_subsys_state *css;
+
+	rcu_read_lock();
+	for (css = task_css(current, cpu_cgrp_id); css->parent;
+	     css = css->parent)
+		ns = max(ns, fidfd_css_earn_ns(css, cpu_ns));
+	rcu_read_unlock();
+#endif
+	return ns;
+}
+
 /**
  * fidfd_cgroup_join() - try to move a kernel thread into a task's cgroups
  * @thread: the thread

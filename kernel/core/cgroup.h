@@ -7,6 +7,7 @@
 
 bool fidfd_cgroup_same(struct task_struct *a, struct task_struct *b);
 bool fidfd_cgroup_freezing(struct task_struct *task);
+u64 fidfd_cgroup_earn_ns(u64 cpu_ns);
 void fidfd_cgroup_join(struct task_struct *thread, struct task_struct *owner);
 void fidfd_cgroup_leave(struct task_struct *thread);
 

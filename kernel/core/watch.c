@@ -8,6 +8,7 @@
  * busy, and meanwhile the watch looks at the owner periodically. It runs outside
  * the cgroups, so it can also fetch a worker that is throttled.
  */
+#include <linux/kthread.h>
 #include <linux/sched/isolation.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
@@ -20,6 +21,10 @@
 #define FIDFD_WATCH_PERIOD (HZ / 10)
 /* Workers stay for this long after they were last busy. */
 #define FIDFD_WATCH_STAY (5 * HZ)
+
+/* Workers may use at once what the quota has given them in this time. */
+#define FIDFD_QUOTA_BURST_NS (100 * NSEC_PER_MSEC)
+#define FIDFD_QUOTA_RECHECK (HZ / 100)
 
 /* Like a watch's waiters, but for the workers of all domains. */
 static atomic_t fidfd_node_waiters;
@@ -58,7 +63,7 @@ struct task_struct *fidfd_watch_get_owner(struct fidfd_watch *watch)
  * That is the first of these to have a CPU in the owner's cpuset: the worker's own
  * CPU, the domain's CPUs, and those that are not isolated.
  *
- * Context: The watch, or the creator of @task before it publishes it. May sleep.
+ * Context: The watch, or @task itself before it is published. May sleep.
  */
 void fidfd_watch_place(struct fidfd_worker *worker, struct task_struct *task)
 {
@@ -182,6 +187,37 @@ void fidfd_watch_start(struct fidfd_watch *watch)
 {
 	WRITE_ONCE(watch->busy_until, jiffies + FIDFD_WATCH_STAY);
 	queue_delayed_work(fidfd_watch_wq, &watch->work, 0);
+}
+
+/**
+ * fidfd_watch_keep_to_quota() - throttle a worker, on a kernel that does not
+ * @watch: the domain's watch
+ * @cpu_ns: the CPU time that the worker has used since it last called
+ *
+ * Like the kernel's throttling, the sleep ends if the watch moves the thread out.
+ *
+ * Context: The worker's thread, between jobs. May sleep.
+ */
+void fidfd_watch_keep_to_quota(struct fidfd_watch *watch, u64 cpu_ns)
+{
+	s64 cost = fidfd_cgroup_earn_ns(cpu_ns), old, until;
+
+	if (!cost || current->rt_priority)
+		return;
+	old = atomic64_read(&watch->paid_until);
+	do {
+		until = max_t(s64, old, ktime_get_ns() - FIDFD_QUOTA_BURST_NS);
+		until += cost;
+	} while (!atomic64_try_cmpxchg(&watch->paid_until, &old, until));
+
+	while (ktime_get_ns() < until && !kthread_should_stop()) {
+		/* A quota that has been raised or left behind settles the debt. */
+		if (fidfd_cgroup_earn_ns(cpu_ns) < cost) {
+			atomic64_set(&watch->paid_until, 0);
+			break;
+		}
+		schedule_timeout_idle(FIDFD_QUOTA_RECHECK);
+	}
 }
 
 /**

@@ -3,6 +3,7 @@
 #ifndef FIDFD_CORE_WATCH_H
 #define FIDFD_CORE_WATCH_H
 
+#include <linux/completion.h>
 #include <linux/cpumask.h>
 #include <linux/llist.h>
 #include <linux/sched.h>
@@ -19,6 +20,7 @@
  * @cpuset: the CPUs of the owner's cpuset, as far as is known; @work writes it
  * @owner_cpus: the owner's affinity when @work last ran
  * @busy_until: the jiffy after which idle workers leave the cgroups
+ * @paid_until: the time by which the CPU quota covers what the workers have used
  * @waiters: tasks that may be waiting for a lock that a worker holds
  * @ended: the domain is shut down
  * @work: runs periodically while the workers are busy
@@ -33,6 +35,7 @@ struct fidfd_watch {
 	cpumask_var_t cpuset;
 	cpumask_var_t owner_cpus;
 	unsigned long busy_until;
+	atomic64_t paid_until;
 	atomic_t waiters;
 	bool ended;
 	struct delayed_work work;
@@ -55,6 +58,7 @@ enum fidfd_worker_role {
  * @idle: it has no job, so the next one must wake or create @task
  * @task: its thread; set once
  * @spawn_work: creates @task
+ * @published: @task is set
  * @cpus: the affinity that we last gave @task
  */
 struct fidfd_worker {
@@ -67,6 +71,7 @@ struct fidfd_worker {
 	bool idle;
 	struct task_struct *task;
 	struct delayed_work spawn_work;
+	struct completion published;
 	unsigned long cpus[];
 };
 
@@ -82,7 +87,7 @@ fidfd_watch_first(const struct fidfd_watch *watch)
 
 static inline struct task_struct *fidfd_worker_task(struct fidfd_worker *worker)
 {
-	/* Pairs with the release in fidfd_worker_spawn(). */
+	/* Pairs with the release in fidfd_thread_publish(). */
 	return smp_load_acquire(&worker->task);
 }
 
@@ -92,6 +97,7 @@ void fidfd_watch_end(struct fidfd_watch *watch);
 void fidfd_watch_destroy(struct fidfd_watch *watch);
 struct task_struct *fidfd_watch_get_owner(struct fidfd_watch *watch);
 void fidfd_watch_place(struct fidfd_worker *worker, struct task_struct *task);
+void fidfd_watch_keep_to_quota(struct fidfd_watch *watch, u64 cpu_ns);
 void fidfd_watch_unthrottle(struct fidfd_watch *watch);
 void fidfd_watch_throttle(struct fidfd_watch *watch);
 

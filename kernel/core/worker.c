@@ -13,6 +13,7 @@
 #include <linux/slab.h>
 #include <linux/wait_bit.h>
 
+#include "compat.h"
 #include "core/priority.h"
 #include "core/rights.h"
 #include "core/worker.h"
@@ -33,12 +34,14 @@ static atomic_t fidfd_workers_count;
  * @looked: the jiffy at which it last looked at the owner
  * @runtime: its CPU time when it began to measure whether it is busy
  * @since: the jiffy at which it did
+ * @paid: the part of its CPU time that has been set against the CPU quota
  */
 struct fidfd_thread {
 	struct fidfd_rights rights;
 	unsigned long looked;
 	u64 runtime;
 	unsigned long since;
+	u64 paid;
 };
 
 static struct fidfd_workers *fidfd_workers_of(struct fidfd_worker *worker)
@@ -76,6 +79,17 @@ static noinline void fidfd_thread_follow_owner(struct fidfd_thread *thread,
 	put_task_struct(owner);
 }
 
+static void fidfd_thread_keep_to_quota(struct fidfd_thread *thread,
+				       struct fidfd_worker *worker)
+{
+	u64 used = current->se.sum_exec_runtime - thread->paid;
+
+	if (used < FIDFD_BUSY_NS)
+		return;
+	thread->paid += used;
+	fidfd_watch_keep_to_quota(worker->watch, used);
+}
+
 /* Without a job, the caller is ready to sleep. */
 static struct fidfd_job *fidfd_worker_take_job(struct fidfd_worker *worker)
 {
@@ -92,6 +106,17 @@ static struct fidfd_job *fidfd_worker_take_job(struct fidfd_worker *worker)
 	return job;
 }
 
+/* Newer kernels reset a thread's affinity when it first runs, so it places itself. */
+static void fidfd_thread_publish(struct fidfd_worker *worker)
+{
+	fidfd_watch_place(worker, current);
+	spin_lock_irq(&worker->lock);
+	/* Pairs with the acquire in fidfd_worker_task(). */
+	smp_store_release(&worker->task, current);
+	spin_unlock_irq(&worker->lock);
+	complete(&worker->published);
+}
+
 static int fidfd_worker_main(void *arg)
 {
 	struct fidfd_thread thread = { .looked = jiffies - 1,
@@ -100,6 +125,7 @@ static int fidfd_worker_main(void *arg)
 
 	/* Or memory.oom.group would make a victim of this thread. */
 	current->signal->oom_score_adj = OOM_SCORE_ADJ_MIN;
+	fidfd_thread_publish(worker);
 	for (;;) {
 		struct fidfd_job *job = fidfd_worker_take_job(worker);
 
@@ -114,6 +140,8 @@ static int fidfd_worker_main(void *arg)
 		    worker->role == FIDFD_WORKER_FAULTS)
 			fidfd_thread_follow_owner(&thread, worker);
 		job->run(job);
+		if (!FIDFD_KERNEL_THROTTLES_KTHREADS)
+			fidfd_thread_keep_to_quota(&thread, worker);
 		if (!list_empty(&worker->jobs))
 			cond_resched();
 	}
@@ -142,13 +170,8 @@ static void fidfd_worker_spawn(struct work_struct *work)
 		return;
 	}
 	fidfd_priority_init(worker, task);
-	fidfd_watch_place(worker, task);
-
-	spin_lock_irq(&worker->lock);
-	/* Pairs with the acquire in fidfd_worker_task(). */
-	smp_store_release(&worker->task, task);
-	spin_unlock_irq(&worker->lock);
 	wake_up_process(task);
+	wait_for_completion(&worker->published);
 }
 
 /**
@@ -280,6 +303,7 @@ static struct fidfd_worker *fidfd_worker_add(struct fidfd_workers *workers,
 	INIT_LIST_HEAD(&worker->jobs);
 	worker->idle = true;
 	INIT_DELAYED_WORK(&worker->spawn_work, fidfd_worker_spawn);
+	init_completion(&worker->published);
 	llist_add(&worker->node, &workers->watch.workers);
 	return worker;
 }

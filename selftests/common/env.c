@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <poll.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -211,6 +213,44 @@ void file_write(const char *path, const char *format, ...)
 		FAIL("writing %s: %m", path);
 	va_end(args);
 	close(fd);
+}
+
+bool kernel_is_before(int major, int minor)
+{
+	struct utsname system;
+	int first, second;
+
+	CHECK(!uname(&system));
+	CHECK(sscanf(system.release, "%d.%d", &first, &second) == 2);
+	return first < major || (first == major && second < minor);
+}
+
+/* Before Linux 6.0 it retries after an RNR NAK at once, in a softirq that never ends. */
+bool rxe_spins_without_a_receive(void)
+{
+	return kernel_is_before(6, 0) && !strcmp(test_env("DRIVER"), "rxe");
+}
+
+/* Kills the processes in the cgroup at @path, which ends with a slash. */
+void cgroup_kill(const char *path)
+{
+	char name[128];
+	FILE *procs;
+	int pid;
+
+	snprintf(name, sizeof(name), "%scgroup.kill", path);
+	if (!access(name, F_OK)) {
+		file_write(name, "1");
+		return;
+	}
+	/* That file came with Linux 5.14. */
+	snprintf(name, sizeof(name), "%scgroup.procs", path);
+	procs = fopen(name, "re");
+	CHECK(procs);
+	while (fscanf(procs, "%d", &pid) == 1)
+		if (pid > 0)
+			kill(pid, SIGKILL);
+	fclose(procs);
 }
 
 long long file_number(const char *path, const char *key)

@@ -107,9 +107,17 @@ void wait_until_asleep(pid_t pid)
 long long fdinfo_value(pid_t pid, int fd, const char *key)
 {
 	char name[32], value[LINE_LEN];
+	bool found;
 
 	snprintf(name, sizeof(name), "fdinfo/%d", fd);
-	return proc_field(pid, name, key, value) ? atoll(value) : -1;
+	found = proc_field(pid, name, key, value);
+	/* Linux 5.10 shows a process that is not dumpable none of its own. */
+	if (!found && !pid && !prctl(PR_GET_DUMPABLE)) {
+		CHECK(!prctl(PR_SET_DUMPABLE, 1));
+		found = proc_field(pid, name, key, value);
+		CHECK(!prctl(PR_SET_DUMPABLE, 0));
+	}
+	return found ? atoll(value) : -1;
 }
 
 /* With no @key, each fd counts as 1. */

@@ -46,7 +46,7 @@ serves_many_at_once_and_exits() {
 		pids+=($!)
 	done
 	for pid in "${pids[@]}"; do
-		eventually grep -Eqs 'epoll|ep_poll' "/proc/$pid/wchan" || return
+		eventually grep -Eqs 'epoll|ep_poll' "/proc/$pid/stack" || return
 	done
 	kill -CONT "$server"
 	for pid in "${pids[@]}" "$server"; do

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* What error entries say when a link or a node is gone. Guests only. */
 #include <arpa/inet.h>
-#include <sys/utsname.h>
 
 #include <infiniband/verbs.h>
 
@@ -50,9 +49,7 @@ static char text[128];
  */
 static bool send_errors_have_a_status(void)
 {
-	struct utsname system;
-
-	return !uname(&system) && !strncmp(system.release, "6.1.", 4);
+	return kernel_is_before(6, 2);
 }
 
 TEST_F_IF(send_errors_have_a_status(), hardware,

@@ -69,7 +69,7 @@ static void cgroup_delete(void)
 {
 	if (access(CGROUP, F_OK))
 		return;
-	file_write(CGROUP "cgroup.kill", "1");
+	cgroup_kill(CGROUP);
 	WAIT_UNTIL(!rmdir(CGROUP));
 }
 

@@ -367,12 +367,15 @@ static bool close_during_write(struct node *target, struct node *origin,
 
 TEST_F(mr, nothing_lands_after_close)
 {
-	const size_t len = 6 * MiB;
+	const size_t len = 20 * MiB;
 	char *buf = buffer_alloc(len), *out = filler_alloc(len);
 
 	node_pair(TARGET, ORIGIN);
+	/* A close waits for the chunks in flight, which may be all of a shorter write. */
 	for (int round = 0; round < scaled(3); round++)
-		WAIT_UNTIL(close_during_write(TARGET, ORIGIN, buf, out, len));
+		WAIT_UNTIL(
+			close_during_write(TARGET, ORIGIN, buf, out, 6 * MiB) ||
+			close_during_write(TARGET, ORIGIN, buf, out, len));
 	expect_write(ORIGIN, 0, region_alloc(TARGET, LARGE), LARGE);
 }
 

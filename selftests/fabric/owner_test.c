@@ -42,12 +42,9 @@ typedef FIXTURE_DATA(job) job_t;
 
 static void cgroup_delete(const char *path)
 {
-	char kill[64];
-
 	if (access(path, F_OK))
 		return;
-	snprintf(kill, sizeof(kill), "%scgroup.kill", path);
-	file_write(kill, "1");
+	cgroup_kill(path);
 	WAIT_UNTIL(!rmdir(path));
 }
 
@@ -382,8 +379,7 @@ TEST_F_IF(on_stock_kernel(), job, work_keeps_to_the_cpu_quota)
 	long long worked, written;
 	int64_t start;
 
-	if (job_start(self))
-		child_exit();
+	job_start_and_join(self);
 	child_stop(&self->child);
 	file_write(JOB "cpu.max", "2000 100000");
 	sleep_ms(500);
@@ -420,7 +416,7 @@ TEST_F(job, a_kill_empties_the_cgroup)
 	job_start_and_join(self);
 	if (on_stock_kernel())
 		throttle("10000 100000");
-	file_write(JOB "cgroup.kill", "1");
+	cgroup_kill(JOB);
 	ASSERT_EQ(self->child.pid, waitpid(self->child.pid, &status, 0));
 	ASSERT_EQ(SIGKILL, status);
 	WAIT_UNTIL(!file_number(JOB "cgroup.events", "populated "));

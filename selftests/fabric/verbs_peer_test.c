@@ -109,6 +109,8 @@ FIXTURE_SETUP(peer)
 {
 	struct fi_info *hints;
 
+	if (rxe_spins_without_a_receive())
+		SKIP(return, "this rxe would lock a CPU up");
 	/* The peer's verbs provider would keep a device that exists already. */
 	if (!on_two_nodes() && strstr(_metadata->name, "device"))
 		scratch_link_add();

@@ -41,6 +41,8 @@ static void init_verbs(struct node *node)
 
 FIXTURE_SETUP(verbs)
 {
+	if (rxe_spins_without_a_receive())
+		SKIP(return, "this rxe would lock a CPU up");
 	init_verbs(A);
 	init_verbs(B);
 }

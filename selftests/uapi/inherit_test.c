@@ -102,7 +102,9 @@ TEST_F(inherit, child_with_the_fds_cannot_either)
 TEST_F(inherit, advice_does_not_pass_the_ring_on)
 {
 	self->ring = move_ring(self->ring);
-	ASSERT_EQ(0, madvise(self->ring, sizeof(*self->ring), MADV_DOFORK));
+	/* Newer kernels refuse it for a driver's mapping. */
+	ASSERT_TRUE(!madvise(self->ring, sizeof(*self->ring), MADV_DOFORK) ||
+		    errno == EINVAL);
 	ASSERT_EQ(0, madvise(self->ring, sizeof(*self->ring), MADV_KEEPONFORK));
 	TRACED(check_ring_is_private(self, true));
 }

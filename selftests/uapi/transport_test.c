@@ -84,7 +84,8 @@ TEST_F(bare, flags_that_leave_no_transport_or_are_unknown_are_refused)
 			EXPECT_EQ(-EOPNOTSUPP,
 				  try_domain(fabric, FIDFD_DOMAIN_LOCAL | flag,
 					     FIDFD_DEVICE_NONE));
-		if (!(flag & (LOCAL_ONLY | FIDFD_EP_TOS | FIDFD_PEP_PERSISTS)))
+		if (!(flag & (LOCAL_ONLY | FIDFD_EP_TOS | FIDFD_PEP_PERSISTS |
+			      FIDFD_EP_LONG_CM_DATA)))
 			EXPECT_EQ(-EOPNOTSUPP,
 				  try_pep(fabric, LOCAL_ONLY | flag));
 	}
