@@ -51,6 +51,8 @@ static inline int fidfd_ep_state_errno(enum fidfd_ep_state state)
 {
 	if (state >= FIDFD_EP_CLOSED)
 		return -EBADFD;
+	if (state == FIDFD_EP_CONNECTING)
+		return -EAGAIN;
 	return state == FIDFD_EP_DEAD ? -ENODEV : -ENOTCONN;
 }
 

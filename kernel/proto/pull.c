@@ -3,7 +3,7 @@
  * A sender that is out of byte credit sends only a small message's header. If
  * that finds no receive, we fetch the payload as soon as there is room for it.
  * The send then completes, and the message survives its sender's close. A medium
- * message with FIDFD_OP_INJECT_COMPLETE asks for the same.
+ * message asks for the same, once its chunk has waited for a receive in vain.
  */
 #include <linux/sched.h>
 

@@ -15,6 +15,8 @@
 #endif
 
 #define FIDFD_EAGER_MAX 16384 /* payload that follows its record */
+/* Programs written for ofi_rxm count on a send of this size needing no receive. */
+#define FIDFD_PULL_MAX SZ_128K
 #define FIDFD_PUSH_MAX \
 	262144 /* payload that may come unasked, in DATA records */
 #define FIDFD_MAX_CHUNKS 8 /* that one operation has exported at a time */

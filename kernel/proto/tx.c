@@ -326,11 +326,12 @@ static __always_inline void fidfd_tx_commit(struct fidfd_peer *peer,
 	fidfd_conn_touch(&peer->conn);
 }
 
-/* True for a medium message that asks for its buffer back, and for no more. */
+/* True for a medium message that is to complete even if no receive is posted. */
 static bool fidfd_tx_frees_buffer_unmatched(const struct fidfd_tx *tx)
 {
-	return fidfd_tx_ends_when_copied(tx) &&
-	       tx->hdr.size <= FIDFD_PUSH_MAX &&
+	return tx->hdr.size <= (fidfd_tx_ends_when_copied(tx) ?
+					FIDFD_PUSH_MAX :
+					FIDFD_PULL_MAX) &&
 	       !(tx->req.flags & FIDFD_OP_MATCH_COMPLETE) &&
 	       !fidfd_header_is_pushed(&tx->hdr) &&
 	       fidfd_conn_has_ext(&tx->xfer.peer->conn);

@@ -878,10 +878,8 @@ static bool listen_twice(uint64_t unused)
 static bool send_before_connected(uint64_t unused)
 {
 	CHECK(requests(w.info, 0));
-	if (!is_ours())
-		accept_request();
-	return !fi_send(is_ours() ? w.b.ep : w.a.ep, w.out, 8, w.desc, 0,
-			new_context());
+	accept_request();
+	return POSTS(fi_send(w.a.ep, w.out, 8, w.desc, 0, new_context()));
 }
 
 static bool shut_down_unconnected(uint64_t unused)
@@ -1223,8 +1221,8 @@ static const struct probe probes[] = {
 	ACCEPTED(BOTH, CALL(write_with_flags, FI_REMOTE_WRITE)),
 	ACCEPTED(BOTH, CALL(write_8_to_range_of, 64)),
 	ACCEPTED(RDM, CALL(unmatched_send, 16384)),
-	DIFFERS(RDM, "waits for its receive", CALL(unmatched_send, 16385)),
-	DIFFERS(RDM, "waits for its receive", CALL(unmatched_send, 128 * KiB)),
+	ACCEPTED(RDM, CALL(unmatched_send, 16385)),
+	ACCEPTED(RDM, CALL(unmatched_send, 128 * KiB)),
 	ACCEPTED(RDM, CALL(unmatched_inject_complete, 128 * KiB)),
 	ACCEPTED(RDM, CALL(unmatched_inject_complete, 256 * KiB)),
 	DIFFERS(BOTH, "unknown flag", CALL(send_with_flags, UNKNOWN_FLAG)),
@@ -1245,7 +1243,7 @@ static const struct probe probes[] = {
 	ACCEPTED(MSG, CALL(connect_with_bytes, 256)),
 	ACCEPTED(MSG, CALL(listen_twice, 0)),
 	ACCEPTED(MSG, CALL(shut_down_unconnected, 0)),
-	DIFFERS(MSG, "before ``FI_CONNECTED``", CALL(send_before_connected, 0)),
+	ACCEPTED(MSG, CALL(send_before_connected, 0)),
 	DIFFERS(MSG, "lacks ``FI_REMOTE_WRITE``", CALL(write_to_endpoint_with, FI_MSG)),
 	DIFFERS(MSG, "forked child", CALL(inject_from_a_child, 0)),
 	NOBODY_ACCEPTS(MSG, CALL(connect_with_bytes, 257)),

@@ -8,7 +8,7 @@
 
 /* Lengths that are copied through frames, and that go by rendezvous. */
 #define SMALL 100
-#define LARGE (100 * KiB)
+#define LARGE (132 * KiB)
 
 static inline void pair_selectively(struct node *from, struct node *to)
 {

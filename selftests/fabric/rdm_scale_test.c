@@ -219,9 +219,9 @@ TEST_F(scale, the_cap_yields_rather_than_deadlock)
 	self->a.before_enable = set_cap;
 	crowd = gather(&self->a, &self->b, CAP + 2);
 	for (int i = 0; i < crowd.count; i++)
-		tagged_send(end_of(&crowd, i, true), i + 1, MAX_LEN);
+		tagged_send(end_of(&crowd, i, true), i + 1, LARGE);
 	for (int i = crowd.count - 1; i >= 0; i--)
-		expect_tagged(&crowd.peers[i], i + 1, MAX_LEN);
+		expect_tagged(&crowd.peers[i], i + 1, LARGE);
 	cq_drain(self->a.tx_cq, crowd.count);
 	WAIT_UNTIL(node_stat(&self->a, "channels") <= CAP);
 	dismiss(&crowd);
@@ -244,7 +244,7 @@ TEST_F(scale, inject_to_a_retired_peer_outlives_its_endpoint)
 	tagged_send(b, 1, SMALL);
 	wait_until_held(a, 1);
 	node_pair(a, c);
-	tagged_send(a, 2, MAX_LEN);
+	tagged_send(a, 2, LARGE);
 	wait_until_held(c, 1);
 
 	ASSERT_EQ(0, fi_tinject(a->ep, NULL, 0, first, 3));
