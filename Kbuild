@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 
 # The release. The Makefile and the packages take it from here.
-fidfd-version := 0.1.0
+fidfd-version := 0.2.0
 
 fidfd-dirs := kernel $(addprefix kernel/,ep proto conn xprt xprt/local xprt/rdma \
 	xprt/ud queues mm core diag)

@@ -12,11 +12,13 @@ load-at-boot = $(PACKAGING)/modules-load.conf:$(MODULES_LOAD_DIR)/fidfd.conf
 installed-module = $(load-at-boot) \
 	$(MODULE_DIR)/fidfd.ko:/lib/modules/$(KRELEASE)/extra/fidfd.ko
 installed-dkms = $(load-at-boot) $(O)/packaging/dkms.conf:$(DKMS_DIR)/dkms.conf \
+	$(O)/packaging/dkms-rebuild:$(DKMS_DIR)/dkms-rebuild \
 	$(foreach f,Kbuild $(shell find kernel uapi -name '*.[ch]'),$f:$(DKMS_DIR)/$f)
 installed-user = \
 	$(PROVIDER):$(LIBDIR)/libfabric/libfidfd-fi.so \
 	$(COMMAND):$(PREFIX)/bin/fidfd \
 	tools/fidfd/completion.bash:$(PREFIX)/share/bash-completion/completions/fidfd \
+	$(O)/packaging/modulefile:$(PREFIX)/share/modulefiles/fidfd \
 	$(PACKAGING)/60-fidfd.rules:$(UDEV_DIR)/60-fidfd.rules \
 	$(O)/packaging/fidfd.pc:$(PREFIX)/share/pkgconfig/fidfd.pc \
 	$(foreach f,$(wildcard uapi/linux/*.h),$f:$(f:uapi/%=$(PREFIX)/include/%)) \
@@ -29,14 +31,16 @@ installed-user = \
 # Always made, since PREFIX may have changed.
 $(O)/packaging/%: $(PACKAGING)/%.in FORCE
 	$(Q)mkdir -p $(@D)
-	$(Q)sed -e 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$(PREFIX)|' $< >$@
+	$(Q)sed -e 's|@VERSION@|$(VERSION)|; s|@PREFIX@|$(PREFIX)|' \
+		-e 's|@LIBDIR@|$(LIBDIR)|' $< >$@
+	$(Q)chmod --reference=$< $@
 
 install: install-module install-user
 	$(if $(DESTDIR),,depmod $(KRELEASE))
 
 install-module: module
-install-dkms: $(O)/packaging/dkms.conf
-install-user: lib $(COMMAND) $(O)/packaging/fidfd.pc
+install-dkms: $(O)/packaging/dkms.conf $(O)/packaging/dkms-rebuild
+install-user: lib $(COMMAND) $(O)/packaging/fidfd.pc $(O)/packaging/modulefile
 install-module install-dkms install-user: install-%:
 	$(Q)set -e; for pair in $(installed-$*); do \
 		from=$${pair%%:*} to="$(DESTDIR)$${pair#*:}"; \
@@ -73,14 +77,21 @@ deb: dist $(O)/packaging/changelog
 	$(Q)rm -rf $(DEB_TREE)
 	@ls $(O)/packages/*_$(VERSION)_*.deb
 
+# KMOD=1 adds a package with the module built for KDIR, and signed if SIGN_KEY is set.
+KMOD_DEFINES = --define 'kmod_release $(KRELEASE)' --define 'kmod_kdir $(abspath $(KDIR))' \
+	$(if $(SIGN_KEY),--define 'kmod_key $(abspath $(SIGN_KEY))' \
+		--define 'kmod_cert $(abspath $(or $(SIGN_CERT),$(error SIGN_KEY needs SIGN_CERT)))')
+
 rpm: dist
-	$(Q)$(FRESH) rpmbuild -tb $(RPMBUILD_ARGS) --define '_topdir $(O)/packages/rpm' $(TARBALL)
+	$(if $(KMOD),$(if $(KRELEASE),,$(error no kernel headers at $(KDIR): set KDIR)))
+	$(Q)$(FRESH) rpmbuild -tb $(RPMBUILD_ARGS) $(if $(KMOD),$(KMOD_DEFINES)) \
+		--define '_topdir $(O)/packages/rpm' $(TARBALL)
 
 URL ?= file://$(CURDIR)
 
 test-packages:
 	$(Q)$(RIG)/packages build guest
-	$(Q)VERSION=$(VERSION) $(RIG)/package-check '$(URL)'
+	$(Q)$(RIG)/package-check '$(URL)'
 
 test-builds:
 	$(Q)$(RIG)/packages build guest pkg-config
