@@ -56,7 +56,7 @@ include Documentation/Makefile
 clean:
 	$(if $(wildcard $(O)/Kbuild),$(error O=$(O) is a source tree))
 	rm -rf $(addprefix $(O)/,kernel-* bin lib tools selftests logs lint \
-		docs packaging packages package-check other-builds)
+		docs packaging packages package-check other-builds arm64)
 
 define HELP
 Building
@@ -65,7 +65,7 @@ Building
                OFA_DIR= a vendor's OFED, FIDFD_DEBUG=1 extra checks, GCOV=1
   lib, tools   libfidfd-fi.so; the commands and examples
   install      with DESTDIR=, PREFIX=, LIBDIR=, KDIR=; uninstall undoes it
-  deb, rpm     packages, in build/packages
+  deb, rpm     packages, in build/packages; rpm KMOD=1 adds a prebuilt module
   htmldocs     the manual, in build/docs/html
   clean        remove what was built under O= (default: build)
 
@@ -83,16 +83,18 @@ In QEMU guests, on Debian 12; missing packages are installed
   stress       failed allocations, kills, floods and bad links; T=, SIZES=
   scale        2,000 connections and 10,000 CQs
   coverage     the module's lines that test-debug, fuzz and stress reach
-  test-mpich   the MPI suite with conda-forge's MPICH; needs micromamba
-  test-packages  install, use and remove the packages of a clone; URL=
+  test-mpich, test-openmpi5  the MPI suites with conda-forge's; need micromamba
+  test-arm64   the data path on arm64 with 16 KiB pages, and with an x86-64 peer
+  test-packages  install, upgrade, use and remove the packages of a clone; URL=
   bench        count instructions for each message, beside verbs
   run          CMD='shell command' in one guest
-               K=6.1|6.12|debug, MEM=, CPUS=, ICOUNT=1, DEV=siw|none, LOCAL=0
+               K=6.1|6.12|debug|5.10|newest|arm64
+               MEM=, CPUS=, ICOUNT=1, DEV=siw|none, LOCAL=0
   run-cluster  CMD='shell command' on the first of two guests
 
 On this machine
   test-local   the suites, on a node that has the module loaded
-  test-builds  compile for arm64 and for a stand-in OFED; rpmbuild; install
+  test-builds  compile for a stand-in OFED; rpmbuild; install
   lint         checkpatch, clang-format, shellcheck, sparse, kernel-doc
   format       apply clang-format
 

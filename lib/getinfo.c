@@ -323,6 +323,13 @@ static bool local_reaches(const struct search *s, const struct addr_pair *pair)
 			fidfd_addr_print(&pair->dest).text);
 		return false;
 	}
+	if (s->params.several_nodes && !s->has_rdma &&
+	    !pair_names_loopback(pair)) {
+		fidfd_warn(
+			FI_LOG_CORE,
+			"the job spans nodes, which takes an RDMA device on each\n");
+		return false;
+	}
 	if (fidfd_caps_named(&s->hints) & FI_REMOTE_COMM &&
 	    !s->params.one_node && !pair_names_loopback(pair)) {
 		fidfd_warn(
@@ -496,7 +503,7 @@ static void explain_no_rdma(int fabric_fd)
 	else
 		fidfd_warn(
 			FI_LOG_CORE,
-			"no RDMA device has an IP address: give one to the interface of %s, and bring it up\n",
+			"no RDMA device has an IP address: on a host, give one to the interface of %s, and bring it up; a container needs the host's network, a macvlan link on that interface, or a device moved in\n",
 			device.out_name);
 }
 
@@ -510,6 +517,8 @@ static int search_node(struct search *s, int fabric_fd)
 	for (int i = 0; i < s->ifaddr_count; i++)
 		s->has_rdma |= !fidfd_device_is_none(&s->ifaddrs[i].device) &&
 			       !fidfd_addr_is_link_local(&s->ifaddrs[i].addr);
+	if (!s->has_rdma && s->params.one_node_if_no_device && s->params.local)
+		s->params.one_node = true;
 	if (!s->has_rdma && !s->params.one_node)
 		explain_no_rdma(fabric_fd);
 

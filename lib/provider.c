@@ -136,8 +136,8 @@ static const struct {
 	  "Reach peers on this node without the RDMA device (default: yes)",
 	  FI_PARAM_BOOL, FIELD(local) },
 	{ "one_node",
-	  "The whole job is on this node: offer only the domain \"local\", even to hints with FI_REMOTE_COMM (default: no)",
-	  FI_PARAM_BOOL, FIELD(one_node) },
+	  "The whole job is on this node: offer only the domain \"local\", even to hints with FI_REMOTE_COMM. auto: only if there is no device, and no launcher tells of other nodes (default: no)",
+	  FI_PARAM_STRING, FIELD(one_node_name) },
 };
 
 #define FIRST_FOR_DISCOVERY (ARRAY_SIZE(variables) - 5)
@@ -197,6 +197,49 @@ static int read_choice(const char *variable, const char *text,
 	return -FI_EINVAL;
 }
 
+static long launcher_number(const char *name)
+{
+	return atol(getenv(name) ?: "0");
+}
+
+/* From what Open MPI's, MPICH's and Slurm's launchers tell a rank. */
+static bool job_spans_nodes(void)
+{
+	static const char *const sizes[][2] = {
+		{ "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE" },
+		{ "PMI_SIZE", "MPI_LOCALNRANKS" },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(sizes); i++)
+		if (launcher_number(sizes[i][1]))
+			return launcher_number(sizes[i][0]) >
+			       launcher_number(sizes[i][1]);
+	return launcher_number("SLURM_STEP_NUM_NODES") > 1;
+}
+
+static int read_one_node(struct fidfd_params *params)
+{
+	/* Of libfabric's words for a boolean, the true ones have odd places. */
+	static const char *const names[] = { "0",     "1",    "no",  "yes",
+					     "false", "true", "off", "on",
+					     "auto",  NULL };
+	int choice = read_choice("ONE_NODE", params->one_node_name, names);
+	bool automatic = choice == ARRAY_SIZE(names) - 2;
+
+	if (choice < 0)
+		return choice;
+	params->several_nodes = automatic && job_spans_nodes();
+	params->one_node_if_no_device = automatic && !params->several_nodes;
+	params->one_node = choice % 2;
+	if (params->one_node && !params->local) {
+		fidfd_warn(FI_LOG_CORE,
+			   "FI_FIDFD_ONE_NODE is ignored: " FIDFD_LOCAL_OFF
+			   "\n");
+		params->one_node = false;
+	}
+	return 0;
+}
+
 static int read_choices(struct fidfd_params *params,
 			const struct fidfd_query *query)
 {
@@ -233,7 +276,7 @@ int fidfd_params_read_early(struct fidfd_params *params,
 			    const struct fidfd_query *query)
 {
 	params->local = true;
-	params->one_node = false;
+	params->one_node_name = NULL;
 	params->rails = NULL;
 	params->rma_name = NULL;
 	params->protocol_name = NULL;
@@ -241,13 +284,7 @@ int fidfd_params_read_early(struct fidfd_params *params,
 
 	if (!(query->out_features & FIDFD_FEAT_LOCAL))
 		params->local = false;
-	if (params->one_node && !params->local) {
-		fidfd_warn(FI_LOG_CORE,
-			   "FI_FIDFD_ONE_NODE is ignored: " FIDFD_LOCAL_OFF
-			   "\n");
-		params->one_node = false;
-	}
-	return read_choices(params, query);
+	return read_one_node(params) ?: read_choices(params, query);
 }
 
 /**

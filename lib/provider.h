@@ -82,10 +82,13 @@ struct fidfd_params {
 	int strict_size;
 	int strict_rma;
 	int local; /* false also if the module has no local transport */
-	int one_node;
+	bool one_node; /* from @one_node_name */
+	bool one_node_if_no_device; /* likewise */
+	bool several_nodes; /* likewise: a launcher says so */
 	char *peer_timeout; /* text, since libfabric would read "1m" as 1 */
 	char *eager_limit; /* likewise */
 	char *rails; /* NULL leaves the site's default */
+	char *one_node_name;
 	char *rma_name;
 	char *protocol_name;
 	bool hardware_rma; /* from @rma_name */

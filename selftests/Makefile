@@ -45,17 +45,24 @@ $(MPI_PROGRAMS): $(O)/%: %.c
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(USER_FLAGS) $(CFLAGS) -o $@ $< -lm
 
-# MPICH is not Debian's, whose build has no libfabric support.
+# Two more MPIs, from conda-forge. Debian's MPICH has no libfabric support.
 MPICH_DIR ?= $(FIDFD_CACHE)/mpich
-MPICH_PROGRAMS := $(MPI_PROGRAMS:$(O)/selftests/%=$(O)/selftests/mpich/%)
+OPENMPI5_DIR ?= $(FIDFD_CACHE)/openmpi5
+mpi_programs = $(MPI_PROGRAMS:$(O)/selftests/%=$(O)/selftests/$(notdir $1)/%)
 
-$(MPICH_DIR)/bin/mpicc:
-	micromamba create -y -p $(MPICH_DIR) --override-channels -c conda-forge mpich=5
+# $(call other_mpi,PREFIX,PACKAGE)
+define other_mpi
+$1/bin/mpicc:
+	micromamba create -y -p $1 --override-channels -c conda-forge $2
 
-$(MPICH_PROGRAMS): $(O)/selftests/mpich/%: selftests/%.c | $(MPICH_DIR)/bin/mpicc
-	$(call announce,MPICC)
-	$(Q)MPICH_CC=$(CC) $(MPICH_DIR)/bin/mpicc $(USER_FLAGS) $(CFLAGS) -o $@ $< \
-		-Wl,-rpath,$(MPICH_DIR)/lib -lm
+$(call mpi_programs,$1): $(O)/selftests/$(notdir $1)/%: selftests/%.c | $1/bin/mpicc
+	$$(call announce,MPICC)
+	$(Q)MPICH_CC=$(CC) OMPI_CC=$(CC) $1/bin/mpicc $(USER_FLAGS) $(CFLAGS) -o $$@ $$< \
+		-Wl,-rpath,$1/lib -lm
+endef
+
+$(eval $(call other_mpi,$(MPICH_DIR),mpich=5))
+$(eval $(call other_mpi,$(OPENMPI5_DIR),openmpi=5))
 
 # Picking suites. T holds globs, each with an optional ":test".
 
@@ -109,7 +116,8 @@ $(if $(filter arm64,$1),+$(Q)$(MAKE) -s $(JOBS) $(ARM64) $(call for_arm64,$2))
 	$(if $(filter fabric/firmware%,$(SUITES)),$(1:%=$(O)/kernel-firmware-%/slow_firmware.ko))
 endef
 
-.PHONY: selftests test test-core test-debug test-devices test-local test-mpich test-arm64
+.PHONY: selftests test test-core test-debug test-devices test-local test-arm64
+.PHONY: test-mpich test-openmpi5
 .PHONY: run run-cluster demo bench lint format
 selftests: $(TEST_PROGRAMS) $(MPI_PROGRAMS) $(UAPI_BINDING)
 
@@ -219,12 +227,14 @@ test-local:
 	$(Q)$(MAKE) -s $(JOBS) lib $(SUITE_NEEDS)
 	$(Q)$(RIG)/run-tests local $(PICKS)
 
-test-mpich:
-	$(call prepare,$(KERNELS),lib tools $(MPICH_PROGRAMS))
-	$(Q)$(RIG)/cluster mpich $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
-		"MPICH=$(MPICH_DIR) selftests/cluster/mpi_test.sh"
-	$(Q)DEV=none $(RIG)/boot mpich-one-node $(lastword $(KERNELS)) \
-		"MPICH=$(MPICH_DIR) selftests/mpi/one_node_test.sh"
+test-mpich: MPI_DIR = $(MPICH_DIR)
+test-openmpi5: MPI_DIR = $(OPENMPI5_DIR)
+test-mpich test-openmpi5: test-%:
+	$(call prepare,$(KERNELS),lib tools $(call mpi_programs,$(MPI_DIR)))
+	$(Q)$(RIG)/cluster $* $(firstword $(KERNELS)) $(lastword $(KERNELS)) \
+		"MPI_DIR=$(MPI_DIR) selftests/cluster/mpi_test.sh"
+	$(Q)DEV=none $(RIG)/boot $*-one-node $(lastword $(KERNELS)) \
+		"MPI_DIR=$(MPI_DIR) selftests/mpi/one_node_test.sh"
 
 # These show the product as it is installed, with the local transport on.
 run run-cluster demo: export LOCAL ?= 1

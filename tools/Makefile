@@ -23,7 +23,14 @@ $(MPI_BENCH): $(O)/tools/bench/fdinfo.o
 	$(call announce,MPICC)
 	$(Q)$(MPICC) $(WARNINGS) $(CFLAGS) -o $@ $^
 
+# A file that changes when LIBDIR does.
+$(O)/tools/libdir: FORCE
+	$(Q)mkdir -p $(@D)
+	$(Q)echo '$(LIBDIR)' | cmp -s - $@ || echo '$(LIBDIR)' >$@
+
 $(call objects,tools/fidfd/*.c): Kbuild
-$(O)/tools/fidfd/%.o: LOCAL_FLAGS := -DFIDFD_VERSION='"$(VERSION)"'
+$(O)/tools/fidfd/environment.o: $(O)/tools/libdir
+$(O)/tools/fidfd/%.o: LOCAL_FLAGS = -DFIDFD_VERSION='"$(VERSION)"' \
+	-DFIDFD_PROVIDER_DIR='"$(LIBDIR)/libfabric"'
 $(O)/bin/fidfd: $(call objects,tools/fidfd/*.c tools/common/*.c)
 	$(call link,-lmnl -ldl)

@@ -22,6 +22,7 @@ enum fidfd_resource {
  * @refs: one for each fabric, and for the workers of each domain
  * @uid: the user
  * @used: for each enum fidfd_resource
+ * @operations: what its past endpoints have carried
  * @lock: guards @reclaimers
  * @reclaimers: its endpoints that can give up idle paths
  * @freed: woken when a path is uncharged
@@ -31,6 +32,7 @@ struct fidfd_user {
 	refcount_t refs;
 	kuid_t uid;
 	atomic_t used[FIDFD_RES_COUNT];
+	atomic64_t operations;
 	spinlock_t lock; /* see above */
 	struct list_head reclaimers;
 	wait_queue_head_t freed;

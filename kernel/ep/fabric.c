@@ -90,6 +90,8 @@ static void fidfd_fabric_show(struct fidfd_obj *obj, struct fidfd_report *r)
 
 	fidfd_show(r, USER_OBJECTS, atomic_read(&used[FIDFD_RES_OBJECTS]));
 	fidfd_show(r, USER_CHANNELS, atomic_read(&used[FIDFD_RES_PATHS]));
+	fidfd_show(r, USER_OPERATIONS,
+		   atomic64_read(&obj->fabric->user->operations));
 }
 
 static void fidfd_fabric_free(struct fidfd_obj *obj)

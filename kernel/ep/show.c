@@ -97,6 +97,9 @@ void fidfd_totals_leave(struct fidfd_ep *ep)
 	list_del(&ep->totals_node);
 	fidfd_traffic_add(totals->past, ep);
 	mutex_unlock(&totals->lock);
+	atomic64_add(ep->proto.stats.sent + ep->proto.stats.received +
+			     ep->proto.stats.rma + ep->proto.stats.rma_served,
+		     &ep->obj.fabric->user->operations);
 }
 
 /**

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# The fidfd command across two nodes: the doctor, and an MPI job that hangs.
+# The fidfd command across two nodes: the doctor, "check", and an MPI job that hangs.
 # shellcheck source=selftests/common/tap.sh disable=SC2317
 . selftests/common/tap.sh
 
@@ -32,6 +32,38 @@ doctors_meet() {
 		grep -qE '^ok +peer .* the other node$' "$FIDFD_TEST_OUT/doctor"
 }
 
+check() {
+	capture "$nobody" fidfd check --rsh "$PWD/selftests/mpi/rsh" "$@"
+	show_output
+}
+
+packets() {
+	on-peer "cat /sys/class/infiniband/${FIDFD_TEST_DRIVER}0/ports/1/hw_counters/rcvd_pkts"
+}
+
+# With the local transport on, which the transfers must not take.
+check_measures_the_rail() {
+	local rail="/${FIDFD_TEST_DRIVER}0 +" figure='[0-9]+\.[0-9]+ +' before
+
+	before=$(packets)
+	FI_FIDFD_LOCAL=1 check node-b
+	((status == 0)) && printed 1 "^node-b +$(on-peer uname -r | tr + .) " &&
+		printed 1 "^this-node${rail}node-b$rail($figure){4}messages, .*tags" &&
+		printed 1 '^All checks passed' &&
+		{ [[ $FIDFD_TEST_DRIVER != rxe ]] || (($(packets) > before + 1000)); }
+}
+
+check_blames_the_node_that_is_unfit() {
+	on-peer chmod 600 /dev/fidfd
+	check node-b node-b
+	on-peer chmod 666 /dev/fidfd
+	((status == 1)) && printed 2 '^failed +node-b: .*Permission denied; .*chmod 666' || return
+	capture fidfd check --rsh false node-b
+	((status == 1)) && printed 1 '^failed +node-b: no answer' || return
+	capture fidfd check -- -oProxyCommand=true
+	((status == 2))
+}
+
 rank_is_stuck() {
 	local pid
 
@@ -54,7 +86,9 @@ why_shows_both_tags() {
 	((found == 0)) && printed 1 'differ in tag bits 0x1\.'
 }
 
-echo 1..2
+echo 1..4
 report "doctors on two nodes exchange messages and RMA" doctors_meet
+report "check tries the rail, beside verbs" check_measures_the_rail
+report "check names a node that is unfit" check_blames_the_node_that_is_unfit
 report "why shows the posted tag beside the one that arrived" why_shows_both_tags
 exit $failed

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-# Four ranks on two nodes run mpi_check, as an ordinary user. MPICH, if set, is
-# the prefix of an MPICH to use instead of Open MPI.
+# Four ranks on two nodes run mpi_check, as an ordinary user. MPI_DIR, if set, is
+# the prefix of an MPI to use instead of Debian's Open MPI.
 # shellcheck disable=SC2317 # report() calls the functions
 # shellcheck source=selftests/mpi/job.sh
 . selftests/mpi/job.sh
@@ -49,7 +49,7 @@ fails_without_the_module() {
 
 echo 1..27
 
-open_mpich on_both
+open_mpi_dir on_both
 export FI_FIDFD_LOCAL=1
 
 capture "$launch" "$program" messages pairs peers
@@ -67,12 +67,12 @@ report "the job that sends ahead succeeds" test $status = 0
 report_checks "sends before receives" "last first"
 report "with FI_FIDFD_LOCAL=0 all pairs use the device" pairs_use device
 
-capture "$launch" --rma "$program" windows
+capture "$launch" "$program" threads windows
 show_output
 report "the window job succeeds" test $status = 0
 report_checks put get accumulate compare-and-swap
 
-FI_FIDFD_RMA=hardware capture "$launch" --rma "$program" windows direct
+FI_FIDFD_RMA=hardware capture "$launch" "$program" windows direct
 show_output
 report "the window job succeeds on pinned regions" test $status = 0
 report_checks put get accumulate compare-and-swap

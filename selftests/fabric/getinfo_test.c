@@ -689,6 +689,30 @@ TEST_F(no_rdma, remote_comm_needs_the_users_word)
 	}
 }
 
+TEST_F(no_rdma, auto_takes_the_launchers_word)
+{
+	static const char *const jobs[][2] = {
+		{ "OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE" },
+		{ "PMI_SIZE", "MPI_LOCALNRANKS" },
+	};
+	struct fi_info *hints = self->hints;
+
+	hints->caps = BOTH_COMM;
+	setenv("FI_FIDFD_ONE_NODE", "auto", 1);
+	expect_domains(find(hints), "L");
+	for (size_t i = 0; i < ARRAY_SIZE(jobs); i++) {
+		setenv(jobs[i][0], "4", 1);
+		setenv(jobs[i][1], "2", 1);
+		TRACED(check_declined(hints, "the job spans nodes"));
+		setenv(jobs[i][1], "4", 1);
+		expect_domains(find(hints), "L");
+		unsetenv(jobs[i][1]);
+	}
+	setenv("SLURM_STEP_NUM_NODES", "2", 1);
+	hints->caps = 0;
+	TRACED(check_declined(hints, "the job spans nodes"));
+}
+
 TEST_F(no_rdma, what_is_off_or_down_is_explained)
 {
 	ASSERT_EQ(0, shell("ip link set lo down"));

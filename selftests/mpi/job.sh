@@ -4,12 +4,12 @@
 # shellcheck source=selftests/common/tap.sh
 . selftests/common/tap.sh
 
-program=$FIDFD_TEST_BUILD/selftests/${MPICH:+mpich/}mpi/mpi_check
+program=$FIDFD_TEST_BUILD/selftests/${MPI_DIR:+${MPI_DIR##*/}/}mpi/mpi_check
 launch=selftests/mpi/launch
 
-# open_mpich RUNNER...: let the ranks reach an MPICH that is in a private home.
-open_mpich() {
-	local path=${MPICH:-}
+# open_mpi_dir RUNNER...: let the ranks reach an MPI that is in a private home.
+open_mpi_dir() {
+	local path=${MPI_DIR:-}
 
 	while [[ $path ]]; do
 		"$@" "chmod a+rx ${path@Q}"

@@ -197,8 +197,25 @@ link_has_no_address() {
 one_node_works_beside_a_useless_device() {
 	capture env -u FI_FIDFD_LOCAL unshare -n \
 		sh -c 'ip link set lo up && exec fidfd doctor'
-	diagnosed failed address 'ip address add' &&
+	diagnosed failed address "namespace.*host's network, a macvlan.*moved in" &&
 		printed 1 '^ok +loopback +one node works'
+}
+
+soft_roce_is_on_lo() {
+	rdma link add scratch_rdma type rxe netdev lo
+	capture env -u FI_FIDFD_LOCAL FI_PROVIDER=udp fidfd doctor -d scratch_rdma
+	rdma link delete scratch_rdma
+	diagnosed warning address 'scratch_rdma is on lo.*Ethernet link'
+}
+
+# No transfer is tried, which would wait for its time-outs.
+soft_roce_is_behind_a_macvlan() {
+	ip netns add box && ip link add inner link "$FIDFD_TEST_NETDEV" netns box type macvlan &&
+		ip -n box address add 192.0.2.9/24 dev inner && ip -n box link set inner up
+	capture nsenter --net=/run/netns/box fidfd doctor
+	ip -n box link delete inner
+	ip netns delete box
+	diagnosed failed address "Soft-RoCE.*host's network" && printed 1 '^skipped +loopback'
 }
 
 lo_is_down() {
@@ -291,7 +308,8 @@ run a_healthy_node_passes_for_any_user provider_not_in_the_path \
 	the_local_transport_is_turned_off a_peer_on_this_node_is_reached_by_the_device \
 	one_node_works_beside_a_useless_device
 if [[ $FIDFD_TEST_GUEST ]]; then
-	[[ $FIDFD_TEST_DRIVER != rxe || $(uname -r) == 6.1.* ]] || run management_qp_is_lost
+	[[ $FIDFD_TEST_DRIVER != rxe || $(uname -r) =~ ^(5|6\.1)\. ]] || run management_qp_is_lost
+	[[ $FIDFD_TEST_DRIVER != rxe ]] || run soft_roce_is_on_lo soft_roce_is_behind_a_macvlan
 	run loopback_fails device_node_missing device_node_stale device_node_private \
 		another_release_is_loaded an_upgrade_is_not_loaded_yet \
 		lo_is_down link_has_no_address link_is_down unloading_ends_a_monitor \

@@ -7,12 +7,18 @@ _fidfd_pids() {
 }
 
 _fidfd() {
-	local commands='show why stat top monitor doctor' command='' word words=''
+	local commands='run env show why stat top monitor doctor check' command='' word words=''
 	local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]}
 
 	for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
 		[[ $command || " $commands " != *" $word "* ]] || command=$word
 	done
+
+	if [[ $command == run ]]; then
+		compopt -o default 2>/dev/null
+		[[ $previous != run ]] || mapfile -t COMPREPLY < <(compgen -c -- "$current")
+		return
+	fi
 
 	case $previous in
 	-p | --pid) words=$(_fidfd_pids) ;;
@@ -22,9 +28,11 @@ _fidfd() {
 			awk 'NR > 1 && $1 ~ /^[[:alnum:]_.-]+$/ { print $1 }')
 		[[ $command == doctor ]] || words+=' local'
 		;;
-	-i | --interval | -n | --count | -P | --port) ;;
+	-i | --interval | -n | --count | -P | --port | -r | --rsh) ;;
 	*)
 		case $command,$current in
+		check,-*) words='--rsh --help --version' ;;
+		env,-*) words='--json --help --version' ;;
 		show,-*) words='--pid' ;;&
 		stat,-*) words='--pid --prometheus' ;;&
 		top,-*) words='--pid --interval --count' ;;&

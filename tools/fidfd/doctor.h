@@ -50,8 +50,20 @@ char *read_line(const char *path); /* the first, or "" */
 
 /* management.c */
 bool management_qp_has_failed(uint32_t device);
+const char *link_of_port(uint32_t device, uint32_t port);
+
+/* An active port of an RDMA device, and its first address. */
+struct rail {
+	char device[FIDFD_NAME_LEN];
+	unsigned int index; /* of the device */
+	unsigned int port;
+	const char *link;
+	char address[NI_MAXHOST];
+	const char *subnet;
+};
 
 /* network.c */
+size_t list_rails(const struct host *host, struct rail **rails);
 struct diagnosis check_link(struct host *host);
 struct diagnosis check_address(struct host *host);
 bool is_device_address(const struct host *host, const struct sockaddr *sa);
@@ -71,6 +83,8 @@ struct libfabric {
 extern struct libfabric libfabric;
 
 /* provider.c */
+bool load_libfabric(void);
+char *find_provider(const char *dirs);
 bool variable_is(const char *name, bool value);
 struct diagnosis check_provider(struct host *host);
 

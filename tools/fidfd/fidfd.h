@@ -24,7 +24,9 @@ struct options {
 	unsigned long count; /* or 0 for no end */
 	double interval;
 	unsigned long port;
-	const char *operand;
+	const char *rsh;
+	const char *operand; /* the first, or NULL */
+	char *const *operands; /* all, and then NULL */
 };
 
 extern struct options options;
@@ -42,6 +44,10 @@ int cmd_stat(void);
 int cmd_top(void);
 int cmd_monitor(void);
 int cmd_doctor(void);
+int cmd_check(void);
+int cmd_agent(void);
+int cmd_run(void);
+int cmd_env(void);
 
 /* record.c: the attributes of one message, or of one nest */
 
@@ -86,6 +92,7 @@ const char *device_name(uint64_t index); /* "local" for FIDFD_DEVICE_NONE */
 /* text.c: names may hold any byte */
 
 char *printable(const char *text);
+char *shell_quoted(const char *text);
 void print_json_string(const char *text);
 void print_label_value(const char *text);
 

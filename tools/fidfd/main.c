@@ -14,6 +14,8 @@ struct options options = { .interval = 1, .port = 7470 };
 static const char help[] =
 	"Usage: fidfd COMMAND [OPTION...]\n"
 	"\n"
+	"  run COMMAND...    run a program or an MPI launcher on fidfd\n"
+	"  env               print the variables that do so, for a shell's eval\n"
 	"  show [SECTION]    list devices, fabrics, domains, endpoints, peers,\n"
 	"                    paths, rails, queues and avs, or one of those\n"
 	"  why PID           say what a process is waiting for\n"
@@ -21,6 +23,7 @@ static const char help[] =
 	"  top               the same as live rates\n"
 	"  monitor           connections and errors as they happen\n"
 	"  doctor [ADDRESS]  check this node, and transfers to a listening one\n"
+	"  check HOST...     try each rail between nodes, and measure it beside verbs\n"
 	"\n"
 	"  -j, --json           print JSON\n"
 	"  -p, --pid PID        only this process (show, stat, top, monitor)\n"
@@ -30,6 +33,7 @@ static const char help[] =
 	"  -n, --count N        stop after N samples or events (top, monitor)\n"
 	"  -l, --listen         answer one other node's doctor (doctor)\n"
 	"  -P, --port PORT      on which doctors meet; 7470 (doctor)\n"
+	"  -r, --rsh PROGRAM    what runs a command on a host; ssh (check)\n"
 	"  -h, --help           print this\n"
 	"  -V, --version        print the release\n"
 	"\n"
@@ -44,6 +48,7 @@ static const struct option long_options[] = {
 	{ "count", required_argument, NULL, 'n' },
 	{ "listen", no_argument, NULL, 'l' },
 	{ "port", required_argument, NULL, 'P' },
+	{ "rsh", required_argument, NULL, 'r' },
 	{ "help", no_argument, NULL, 'h' },
 	{ "version", no_argument, NULL, 'V' },
 	{}
@@ -53,14 +58,18 @@ static const struct command {
 	const char *name;
 	int (*run)(void);
 	const char *options;
-	bool operand;
+	int operands; /* at most */
 } commands[] = {
-	{ "show", cmd_show, "jpd", true },
-	{ "why", cmd_why, "jd", true },
-	{ "stat", cmd_stat, "jpdm", false },
-	{ "top", cmd_top, "jpdin", false },
-	{ "monitor", cmd_monitor, "jpdn", false },
-	{ "doctor", cmd_doctor, "jdlP", true },
+	{ "run", cmd_run, "", INT_MAX },
+	{ "env", cmd_env, "j", 0 },
+	{ "show", cmd_show, "jpd", 1 },
+	{ "why", cmd_why, "jd", 1 },
+	{ "stat", cmd_stat, "jpdm", 0 },
+	{ "top", cmd_top, "jpdin", 0 },
+	{ "monitor", cmd_monitor, "jpdn", 0 },
+	{ "doctor", cmd_doctor, "jdlP", 1 },
+	{ "check", cmd_check, "r", INT_MAX },
+	{ "agent", cmd_agent, "", INT_MAX },
 };
 
 /* The message stays one line, whatever the user has put into it. */
@@ -158,6 +167,9 @@ static void set_option(int letter, const char *word)
 	case 'P':
 		options.port = parse_number("port", optarg, UINT16_MAX);
 		break;
+	case 'r':
+		options.rsh = optarg;
+		break;
 	case 'h':
 	case 'V':
 		fputs(letter == 'h' ? help : "fidfd " FIDFD_VERSION "\n",
@@ -183,28 +195,46 @@ static const struct command *find_command(const char *name)
 	die(EXIT_USAGE, "unknown command \"%s\"; try --help", name);
 }
 
+#define LETTERS ":jp:d:mi:n:lP:r:hV"
+
+static void read_options(int argc, char **argv, const char *letters,
+			 bool *given)
+{
+	int letter;
+
+	/* This makes getopt_long() look at the first letter again. */
+	optind = 0;
+	while ((letter = getopt_long(argc, argv, letters, long_options,
+				     NULL)) != -1) {
+		set_option(letter, argv[optind - 1]);
+		given[letter] = true;
+	}
+}
+
 int main(int argc, char **argv)
 {
 	const struct command *command;
 	bool given[UCHAR_MAX + 1] = {};
-	int letter, status;
+	int status;
 
-	while ((letter = getopt_long(argc, argv, ":jp:d:mi:n:lP:hV",
-				     long_options, NULL)) != -1) {
-		set_option(letter, argv[optind - 1]);
-		given[letter] = true;
-	}
-	command = find_command(argv[optind++]);
+	read_options(argc, argv, "+" LETTERS, given);
+	command = find_command(argv[optind]);
+	argc -= optind;
+	argv += optind;
+	/* The options after another program's name are that program's. */
+	read_options(argc, argv,
+		     command->run == cmd_run ? "+" LETTERS : LETTERS, given);
 	for (const struct option *o = long_options; o->name; o++)
 		if (given[o->val] && !strchr(command->options, o->val))
 			die(EXIT_USAGE, "%s takes no --%s", command->name,
 			    o->name);
 	if (options.json && options.prometheus)
 		die(EXIT_USAGE, "choose one of --json and --prometheus");
-	if (command->operand && optind < argc)
-		options.operand = argv[optind++];
-	if (optind < argc)
-		die(EXIT_USAGE, "unexpected argument \"%s\"", argv[optind]);
+	options.operands = argv + optind;
+	options.operand = argv[optind];
+	if (argc - optind > command->operands)
+		die(EXIT_USAGE, "unexpected argument \"%s\"",
+		    options.operands[command->operands]);
 	if (command->run == cmd_why) {
 		if (!options.operand)
 			die(EXIT_USAGE, "why needs a pid");

@@ -3,6 +3,7 @@
  * The doctor's checks of the RDMA devices and this node's addresses. They find
  * out which transports the later checks can use.
  */
+#include <arpa/inet.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -192,39 +193,130 @@ bool is_device_address(const struct host *host, const struct sockaddr *sa)
 	return to_fidfd_addr(sa, &find.addr) && find_device(host, &find);
 }
 
-/* Returns the name of the address's link, or NULL if there is no address. */
-static const char *find_device_address(struct host *host)
+static const char *subnet_of(const struct ifaddrs *ifa)
 {
+	struct fidfd_addr addr = {}, mask = {};
+	char text[INET6_ADDRSTRLEN];
+	bool v4 = ifa->ifa_addr->sa_family == AF_INET;
+	size_t first = v4 ? 12 : 0;
+	int bits = 0;
+
+	to_fidfd_addr(ifa->ifa_addr, &addr);
+	to_fidfd_addr(ifa->ifa_netmask, &mask);
+	for (size_t i = first; i < sizeof(addr.ip); i++) {
+		addr.ip[i] &= mask.ip[i];
+		bits += __builtin_popcount(mask.ip[i]);
+	}
+	return format("%s/%d",
+		      inet_ntop(ifa->ifa_addr->sa_family, addr.ip + first, text,
+				sizeof(text)),
+		      bits);
+}
+
+static bool is_listed(const struct rail *rails, size_t count,
+		      const struct fidfd_device_find *find)
+{
+	for (size_t i = 0; i < count; i++)
+		if (rails[i].index == find->out_index &&
+		    rails[i].port == find->out_port)
+			return true;
+	return false;
+}
+
+/* Returns their number. They are those of the chosen device, if there is one. */
+size_t list_rails(const struct host *host, struct rail **rails)
+{
+	size_t count = 0;
+
+	*rails = NULL;
 	for (struct ifaddrs *ifa = list_addresses(); ifa; ifa = ifa->ifa_next) {
 		struct fidfd_device_find find = {};
+		struct rail rail = { .link = ifa->ifa_name };
 
 		if (!to_fidfd_addr(ifa->ifa_addr, &find.addr) ||
 		    !find_device(host, &find) || !chosen(&find) ||
+		    is_listed(*rails, count, &find) ||
 		    !port_active(find.out_name, format("%u", find.out_port)) ||
-		    !to_text(ifa->ifa_addr, host->address))
+		    !to_text(ifa->ifa_addr, rail.address))
 			continue;
-		memcpy(host->device, find.out_name, sizeof(host->device));
-		return ifa->ifa_name;
+		memcpy(rail.device, find.out_name, sizeof(rail.device));
+		rail.index = find.out_index;
+		rail.port = find.out_port;
+		rail.subnet = subnet_of(ifa);
+		*rails = grow(*rails, count, sizeof(rail));
+		(*rails)[count++] = rail;
 	}
-	return NULL;
+	return count;
+}
+
+#define ADD_ADDRESS "ip address add ADDRESS dev NETDEV"
+#define IN_A_CONTAINER \
+	"a container needs the host's network, a macvlan link on the adapter's, or a device moved in"
+
+/* Why no active port has an address here. */
+static struct diagnosis lacks_address(struct host *host)
+{
+	struct fidfd_device_find find = {};
+	const char *away = NULL, *on_lo = NULL;
+
+	for (; find_device(host, &find); find.index = find.out_index + 1) {
+		const char *link = link_of_port(find.out_index, 1);
+
+		if (!chosen(&find) || !port_active(find.out_name, "*"))
+			continue;
+		if (!*link)
+			away = format("%s", find.out_name);
+		else if (!strcmp(link, "lo"))
+			on_lo = format("%s", find.out_name);
+		else
+			return FAIL(ADD_ADDRESS,
+				    "%s, the link of %s, has no IP address",
+				    link, find.out_name);
+	}
+	if (on_lo && !away)
+		return lacks_device(
+			host, format("%s is on lo", on_lo),
+			format("put it on an Ethernet link, " RENEW_RXE, on_lo,
+			       on_lo));
+	return FAIL(
+		IN_A_CONTAINER
+		"; on InfiniBand: modprobe ib_ipoib, and " ADD_ADDRESS,
+		"no link of %s with an IP address is in this network namespace",
+		away ?: "an active RDMA port");
+}
+
+/* Only rxe has that file. */
+static bool is_soft_roce_from_outside(const struct rail *rail)
+{
+	return *read_line(format("/sys/class/infiniband/%s/parent",
+				 rail->device)) &&
+	       !*link_of_port(rail->index, rail->port);
 }
 
 struct diagnosis check_address(struct host *host)
 {
-	const char *link = find_device_address(host);
+	struct rail *rail;
+	bool found = list_rails(host, &rail);
 
-	if (link && !host->no_local && !*host->loopback)
+	if (found && is_soft_roce_from_outside(rail))
+		return FAIL(
+			"use the host's network; macvlan serves only a real adapter",
+			"%s is Soft-RoCE, which works only in the network namespace of its own link",
+			rail->device);
+	if (found) {
+		memcpy(host->address, rail->address, sizeof(host->address));
+		memcpy(host->device, rail->device, sizeof(host->device));
+	}
+	if (found && !host->no_local && !*host->loopback)
 		return WARN(LO_UP, "%s on %s belongs to %s, but lo is down",
-			    host->address, link, host->device);
-	if (link)
-		return PASS("%s on %s belongs to %s", host->address, link,
+			    host->address, rail->link, host->device);
+	if (found)
+		return PASS("%s on %s belongs to %s", host->address, rail->link,
 			    host->device);
 	if (!host->no_local && !*host->loopback)
 		return FAIL(LO_UP,
 			    "lo is down, and no RDMA port has an IP address");
 	if (host->no_device.finding)
 		return PASS("%s serves this node", host->loopback);
-	return FAIL(
-		"ip address add ADDRESS dev NETDEV; on InfiniBand that is the IPoIB link (modprobe ib_ipoib)",
-		"no active RDMA port has an IP address");
+	return lacks_address(host);
 }

@@ -25,7 +25,7 @@ bool variable_is(const char *name, bool value)
 	return false;
 }
 
-static bool load_libfabric(void)
+bool load_libfabric(void)
 {
 	void *lib = dlopen("libfabric.so.1", RTLD_NOW);
 
@@ -67,7 +67,8 @@ static char *default_dir(void)
 	return format("%s/libfabric", path ? dirname(path) : "/usr/lib");
 }
 
-static char *find_provider(const char *dirs)
+/* Its path in a list like FI_PROVIDER_PATH, or NULL. */
+char *find_provider(const char *dirs)
 {
 	char *rest = format("%s", dirs + (*dirs == '@' || *dirs == '+')), *dir;
 

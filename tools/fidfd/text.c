@@ -77,6 +77,21 @@ void print_label_value(const char *text)
 	print_quoted(text, "\\\\x%02x");
 }
 
+/* As one word of a shell's command. */
+char *shell_quoted(const char *text)
+{
+	char *word = grow(NULL, 0, 4 * strlen(text) + 3), *end = word;
+
+	*end++ = '\'';
+	for (; *text; text++)
+		if (*text == '\'')
+			end = stpcpy(end, "'\\''");
+		else
+			*end++ = *text;
+	stpcpy(end, "'");
+	return word;
+}
+
 void table_cell(struct table *table, char *text)
 {
 	table->cells = grow(table->cells, table->count, sizeof(text));

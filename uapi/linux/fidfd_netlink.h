@@ -246,6 +246,11 @@ enum fidfd_nl_attr {
 
 	FIDFD_A_RMA_DIRECT, /* traffic: of RMA, what the two devices did alone */
 	FIDFD_A_PINNED_REGIONS, /* of a domain that pins them: those that it has */
+	/*
+	 * Of a fabric: SENT, RECEIVED, RMA and RMA_SERVED of the endpoints that its user
+	 * has closed, since that user last had no fabric
+	 */
+	FIDFD_A_USER_OPERATIONS,
 
 	__FIDFD_A_COUNT,
 };
