@@ -142,7 +142,7 @@ void child_reap(struct child *child); /* it must exit with 0 */
 #define PARAMETERS "/sys/module/fidfd/parameters/"
 
 bool kernel_is_before(int major, int minor);
-bool rxe_spins_without_a_receive(void);
+bool has_old_rxe(void);
 void cgroup_kill(const char *path);
 void file_write(const char *path, const char *format, ...)
 	__attribute__((format(printf, 2, 3)));

@@ -225,10 +225,10 @@ bool kernel_is_before(int major, int minor)
 	return first < major || (first == major && second < minor);
 }
 
-/* Before Linux 6.0 it retries after an RNR NAK at once, in a softirq that never ends. */
-bool rxe_spins_without_a_receive(void)
+/* That of Linux 5.10, whose faults Documentation/kernels.rst lists. */
+bool has_old_rxe(void)
 {
-	return kernel_is_before(6, 0) && !strcmp(test_env("DRIVER"), "rxe");
+	return kernel_is_before(5, 11) && !strcmp(test_env("DRIVER"), "rxe");
 }
 
 /* Kills the processes in the cgroup at @path, which ends with a slash. */

@@ -323,7 +323,7 @@ TEST_F(cache, unmatched_sends_give_their_pins_back)
 	node_pair(TARGET, ORIGIN);
 	buf = region_alloc(TARGET, UNIT);
 	for (int i = 0; i < 16; i++)
-		post_send(ORIGIN, pattern_alloc(UNIT, i), UNIT, NULL);
+		post_send(ORIGIN, pattern_alloc(LARGE, i), LARGE, NULL);
 	WAIT_UNTIL(node_stat(TARGET, "held") == 16);
 	ASSERT_GT(domain_stats(ORIGIN).pinned_total, 0);
 	WAIT_UNTIL(!pinned_bytes(0));

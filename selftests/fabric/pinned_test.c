@@ -239,7 +239,7 @@ TEST_F(pinned, regions_past_the_lock_limit_are_not_pinned)
 	EXPECT_EQ(BOTH_DIRECT, round_trip(ORIGIN, h[1], LARGE));
 	EXPECT_EQ(0, round_trip(ORIGIN, h[2], LARGE));
 	regions_close();
-	if (kernel_is_before(5, 13))
+	if (has_old_rxe())
 		SKIP(return, "this rxe holds the last region that was read");
 	EXPECT_GT(MiB, pinned_bytes(0));
 }
@@ -283,7 +283,7 @@ TEST_F(pinned, a_closed_regions_key_stays_bad)
 	struct handle h = pair_and_expose(TARGET, ORIGIN, SMALL), next;
 	char local[SMALL] = "late";
 
-	if (kernel_is_before(5, 13))
+	if (has_old_rxe())
 		SKIP(return, "this rxe chooses the keys, and repeats them");
 	round_trip(ORIGIN, h, SMALL);
 	memset(h.buf, 0, SMALL);

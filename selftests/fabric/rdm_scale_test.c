@@ -11,6 +11,7 @@
 #define MAX_WAITING 128 /* callers that an endpoint keeps waiting */
 #define ROUNDS 3
 #define MAX_LEN (20 * KiB)
+#define FEW_HANDLES "each request takes an address handle, and this rxe has 100"
 
 struct crowd {
 	struct node *hub;
@@ -204,6 +205,8 @@ TEST_F_TIMEOUT(capped, callers_that_are_turned_away_get_through, 60)
 {
 	struct crowd crowd;
 
+	if (has_old_rxe())
+		SKIP(return, FEW_HANDLES);
 	self->a.before_enable = set_cap;
 	crowd = gather(&self->a, &self->b, MAX_WAITING + 4 * CAP);
 	TRACED(exchange(&crowd, 1, false));
@@ -254,8 +257,11 @@ TEST_F(scale, inject_to_a_retired_peer_outlives_its_endpoint)
 
 TEST_F_TIMEOUT(scale, one_endpoint_talks_with_256, 60)
 {
-	struct crowd crowd = gather(&self->a, &self->b, 32 + scaled(224));
+	struct crowd crowd;
 
+	if (has_old_rxe())
+		SKIP(return, FEW_HANDLES);
+	crowd = gather(&self->a, &self->b, 32 + scaled(224));
 	TRACED(exchange(&crowd, 1, false));
 	TRACED(exchange(&crowd, 1, true));
 	EXPECT_EQ(crowd.count, node_stat(&self->a, "channels"));

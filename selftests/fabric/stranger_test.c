@@ -200,6 +200,8 @@ TEST_F(stranger, nonsense_after_good_private_data_ends_that_connection)
 	struct rdma_cm_id *id = knock(&name, &pdata, sizeof(pdata));
 	struct ibv_mr *mr = rdma_reg_msgs(id, frame, KiB);
 
+	if (has_old_rxe())
+		SKIP(return, "this rxe reuses a QP's number while it is stale");
 	node_accept(a);
 	post_recv(a, buffer_alloc(KiB), KiB, CTX(1));
 	await_cm(id->channel, RDMA_CM_EVENT_ESTABLISHED);

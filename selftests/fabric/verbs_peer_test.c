@@ -109,8 +109,8 @@ FIXTURE_SETUP(peer)
 {
 	struct fi_info *hints;
 
-	if (rxe_spins_without_a_receive())
-		SKIP(return, "this rxe would lock a CPU up");
+	if (has_old_rxe())
+		SKIP(return, "an RNR NAK locks this rxe up");
 	/* The peer's verbs provider would keep a device that exists already. */
 	if (!on_two_nodes() && strstr(_metadata->name, "device"))
 		scratch_link_add();

@@ -41,8 +41,8 @@ static void init_verbs(struct node *node)
 
 FIXTURE_SETUP(verbs)
 {
-	if (rxe_spins_without_a_receive())
-		SKIP(return, "this rxe would lock a CPU up");
+	if (has_old_rxe())
+		SKIP(return, "an RNR NAK locks this rxe up");
 	init_verbs(A);
 	init_verbs(B);
 }
