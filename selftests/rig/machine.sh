@@ -35,7 +35,7 @@ describe_machine() {
 		qemu="qemu-system-aarch64" cpu=neoverse-n1 console=ttyAMA0
 		board=(-machine virt -device "pci-serial,chardev=serial1"
 			-fsdev "local,id=system,path=$1/system,$shared"
-			-device "virtio-9p-pci,fsdev=system,mount_tag=system")
+			-device "virtio-9p-pci,fsdev=system,mount_tag=programs")
 	fi
 
 	machine=("${board[@]}" -nodefaults -display none
