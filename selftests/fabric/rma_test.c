@@ -462,13 +462,14 @@ TEST_F(rma, many_in_flight_both_ways)
 
 TEST_F(rma, bad_local_buffer_fails_only_its_operation)
 {
-	char *buf, *local = buffer_alloc(LARGE);
+	const size_t mapped = (LARGE / getpagesize() + 1) * getpagesize();
+	char *buf, *local = buffer_alloc(mapped);
 
 	node_pair(TARGET, ORIGIN);
 	buf = region_alloc(TARGET, 2 * LARGE);
 	for (int i = 0; i < 2; i++) {
 		size_t len = i ? LARGE : SMALL;
-		char *astray = local + LARGE - len / 2;
+		char *astray = local + mapped - len / 2;
 
 		ASSERT_EQ(EFAULT, rma_run(ORIGIN, WRITE_OP(astray, len, 0)));
 		ASSERT_EQ(EFAULT, rma_run(ORIGIN, READ_OP(astray, len, 0)));
