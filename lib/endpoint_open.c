@@ -161,6 +161,8 @@ static int apply_info(struct fidfd_ep *ep, const struct fi_info *info)
 		ep->flags |= FIDFD_EP_TAGGED;
 	if (max.ep.max_msg_size > domain->fabric->query.out_max_msg_size)
 		ep->flags |= FIDFD_EP_LARGE;
+	ep->flags |= fidfd_flag(domain->fabric->query.out_features,
+				FIDFD_FEAT_BUFFERED, FIDFD_EP_BUFFERED);
 	if (ep->type == FIDFD_EP_MSG &&
 	    max.domain.max_err_data > FIDFD_MAX_CM_DATA)
 		ep->flags |= FIDFD_EP_LONG_CM_DATA;

@@ -18,7 +18,7 @@
 #include "proto/post.h"
 #include "proto/rx.h"
 
-#define FIDFD_EP_FLAGS (2 * FIDFD_EP_ORDER_AFTER_SEND - 1)
+#define FIDFD_EP_FLAGS (2 * FIDFD_EP_BUFFERED - 1)
 
 static const struct fidfd_ep_ops *const fidfd_ep_kinds[] = {
 	[FIDFD_EP_MSG] = &fidfd_msg_ep_ops,

@@ -329,9 +329,12 @@ static __always_inline void fidfd_tx_commit(struct fidfd_peer *peer,
 /* True for a medium message that is to complete even if no receive is posted. */
 static bool fidfd_tx_frees_buffer_unmatched(const struct fidfd_tx *tx)
 {
-	return tx->hdr.size <= (fidfd_tx_ends_when_copied(tx) ?
-					FIDFD_PUSH_MAX :
-					FIDFD_PULL_MAX) &&
+	u32 most = tx->req.proto->flags & FIDFD_EP_BUFFERED ? FIDFD_PULL_MAX :
+							      0;
+
+	if (fidfd_tx_ends_when_copied(tx))
+		most = FIDFD_PUSH_MAX;
+	return tx->hdr.size <= most &&
 	       !(tx->req.flags & FIDFD_OP_MATCH_COMPLETE) &&
 	       !fidfd_header_is_pushed(&tx->hdr) &&
 	       fidfd_conn_has_ext(&tx->xfer.peer->conn);

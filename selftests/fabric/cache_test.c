@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
@@ -97,7 +98,8 @@ TEST_F(cache, messages_and_parts_share_an_entry)
 	ASSERT_EQ(MiB + LARGE, node_stat(ORIGIN, "zero-copy-bytes"));
 
 	/* Of the receive's buffer, only what the message fills is pinned. */
-	ASSERT_EQ(target_pins(MiB + LARGE), domain_stats(TARGET).pinned_bytes);
+	ASSERT_EQ(target_pins(MiB + roundup(LARGE, getpagesize())),
+		  domain_stats(TARGET).pinned_bytes);
 }
 
 TEST_F(cache, pin_for_reading_is_replaced_for_writing)

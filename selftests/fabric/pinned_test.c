@@ -201,7 +201,8 @@ TEST_F(pinned, the_rest_takes_the_modules_way)
 	ASSERT_EQ(0, fi_close(&cntr->fid));
 
 	/* One with a hole, which no device could have */
-	other = expose(TARGET, buffer_alloc(4 * KiB), 8 * KiB, REMOTE_ACCESS);
+	other = expose(TARGET, buffer_alloc(getpagesize()), 2 * getpagesize(),
+		       REMOTE_ACCESS);
 	EXPECT_EQ(0, round_trip(ORIGIN, other, SMALL));
 
 	/* And a right that the region lacks */

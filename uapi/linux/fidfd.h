@@ -112,6 +112,7 @@ enum fidfd_feature {
 	FIDFD_FEAT_LONG_CM_DATA = 1 << 11, /* FIDFD_EP_LONG_CM_DATA */
 	FIDFD_FEAT_AFTER_SEND = 1 << 12, /* FIDFD_EP_ORDER_AFTER_SEND */
 	FIDFD_FEAT_AV_IDS = 1 << 13, /* FIDFD_AV_INSERT_IDS and _SET_ID */
+	FIDFD_FEAT_BUFFERED = 1 << 14, /* FIDFD_EP_BUFFERED */
 };
 
 /* Bytes in one message, read or write of an endpoint with FIDFD_EP_LARGE. */
@@ -1007,6 +1008,8 @@ enum fidfd_ep_flags {
 	FIDFD_EP_LONG_CM_DATA = 1 << 11,
 	/* With FIDFD_EP_ORDER_RMA: not even a device's RMA overtakes a send. */
 	FIDFD_EP_ORDER_AFTER_SEND = 1 << 12,
+	/* A send of up to 128 KiB, not only 16, needs no receive to complete. */
+	FIDFD_EP_BUFFERED = 1 << 13,
 };
 
 /**

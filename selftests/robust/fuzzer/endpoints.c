@@ -10,10 +10,10 @@ static int new_ep(uint32_t type, int parent, uint64_t index)
 {
 	uint32_t flags = some_bits(0xff, 2) | (one_in(4) ? 0 : RMA_TARGET);
 
-	flags |= some_bits(FIDFD_EP_LARGE | FIDFD_EP_STRICT_RMA |
-				   FIDFD_EP_LONG_CM_DATA |
-				   FIDFD_EP_ORDER_AFTER_SEND,
-			   2);
+	flags |= some_bits(
+		FIDFD_EP_LARGE | FIDFD_EP_STRICT_RMA | FIDFD_EP_LONG_CM_DATA |
+			FIDFD_EP_ORDER_AFTER_SEND | FIDFD_EP_BUFFERED,
+		2);
 	if (type == FIDFD_EP_DGRAM)
 		flags |= some_bits(FIDFD_EP_TAGGED, 2);
 	return ISSUE(pick(DOMAINS), FIDFD_EP_CREATE, fidfd_ep_create,
