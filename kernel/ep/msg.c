@@ -366,6 +366,8 @@ static int fidfd_msg_begin(struct fidfd_msg_ep *msg, const struct fidfd_cm *cmd,
 	if (ep->proto.state != FIDFD_EP_IDLE)
 		return ep->proto.state == FIDFD_EP_DEAD ? -ENODEV : -EBADFD;
 
+	if (msg->request)
+		fidfd_eq_expect_accept(ep->eq, ep);
 	connected = fidfd_eq_entry_alloc(fidfd_msg_max_data(ep));
 	shutdown = fidfd_eq_entry_alloc(0);
 	err = connected && shutdown ? ep->ops->connect(ep, data, &peer) :

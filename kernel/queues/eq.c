@@ -9,17 +9,24 @@
 #include <linux/uaccess.h>
 
 #include "core/area.h"
+#include "core/workqueue.h"
 #include "queues/eq.h"
 #include "queues/skeleton.h"
 
+/* How long an accept that does not complete may hold back other requests */
+#define FIDFD_ACCEPT_GRACE (HZ / 2)
+
 /**
  * struct fidfd_eq - an event queue
- * @queue: the common header, whose lock guards @entries, @count and @page
+ * @queue: the common header, whose lock guards all that changes
  * @entries: unread events, oldest first
  * @count: their number
  * @limit: the number at which writing is refused
  * @writable: user events may be written
  * @page: what user space maps
+ * @acceptor: the poster whose accept has yet to be reported, or NULL
+ * @held: connection requests that wait for that report
+ * @release: ends their wait
  */
 struct fidfd_eq {
 	struct fidfd_queue queue;
@@ -28,6 +35,9 @@ struct fidfd_eq {
 	u32 limit;
 	bool writable;
 	struct fidfd_eq_page *page;
+	const void *acceptor;
+	struct list_head held;
+	struct delayed_work release;
 };
 
 /**
@@ -90,6 +100,45 @@ static void fidfd_eq_remove(struct fidfd_eq *eq, struct fidfd_eq_entry *entry)
 	fidfd_eq_entry_put(entry);
 }
 
+static void fidfd_eq_release(struct fidfd_eq *eq)
+{
+	struct fidfd_eq_entry *entry, *next;
+
+	eq->acceptor = NULL;
+	list_for_each_entry_safe(entry, next, &eq->held, node)
+		fidfd_eq_append(eq, entry);
+	INIT_LIST_HEAD(&eq->held);
+}
+
+static void fidfd_eq_release_work(struct work_struct *work)
+{
+	struct fidfd_eq *eq = container_of(work, struct fidfd_eq, release.work);
+
+	spin_lock(&eq->queue.lock);
+	fidfd_eq_release(eq);
+	spin_unlock(&eq->queue.lock);
+}
+
+/**
+ * fidfd_eq_expect_accept() - put later connection requests behind an accept's event
+ * @eq: the EQ
+ * @owner: the endpoint that is about to accept
+ *
+ * Its peer learns first that they are connected, and may at once connect again.
+ * A server that handles one connection at a time must not see that request first.
+ *
+ * Context: Process context. Takes only spinlocks.
+ */
+void fidfd_eq_expect_accept(struct fidfd_eq *eq, const void *owner)
+{
+	spin_lock(&eq->queue.lock);
+	/* A server with two accepts under way can take events in any order. */
+	fidfd_eq_release(eq);
+	eq->acceptor = owner;
+	mod_delayed_work(fidfd_wq, &eq->release, FIDFD_ACCEPT_GRACE);
+	spin_unlock(&eq->queue.lock);
+}
+
 /**
  * fidfd_eq_post() - append an event, and wake the EQ's readers
  * @eq: the EQ
@@ -103,9 +152,17 @@ static void fidfd_eq_remove(struct fidfd_eq *eq, struct fidfd_eq_entry *entry)
 void fidfd_eq_post(struct fidfd_eq *eq, struct fidfd_eq_entry *entry,
 		   const void *owner)
 {
+	bool request = entry->event.type == FIDFD_EVENT_CONNREQ ||
+		       entry->event.type == FIDFD_EVENT_VERBS_CONNREQ;
+
 	entry->owner = owner;
 	spin_lock(&eq->queue.lock);
-	fidfd_eq_append(eq, entry);
+	if (request && eq->acceptor)
+		list_add_tail(&entry->node, &eq->held);
+	else
+		fidfd_eq_append(eq, entry);
+	if (owner == eq->acceptor)
+		fidfd_eq_release(eq);
 	spin_unlock(&eq->queue.lock);
 }
 
@@ -124,6 +181,14 @@ void fidfd_eq_purge(struct fidfd_eq *eq, const void *owner)
 	list_for_each_entry_safe(entry, next, &eq->entries, node)
 		if (entry->owner == owner)
 			fidfd_eq_remove(eq, entry);
+	list_for_each_entry_safe(entry, next, &eq->held, node) {
+		if (entry->owner == owner) {
+			list_del(&entry->node);
+			kfree(entry);
+		}
+	}
+	if (owner == eq->acceptor)
+		fidfd_eq_release(eq);
 	spin_unlock(&eq->queue.lock);
 }
 
@@ -317,6 +382,8 @@ static void fidfd_eq_free(struct fidfd_obj *obj)
 	struct fidfd_eq *eq = fidfd_to_eq(obj);
 	struct fidfd_eq_entry *entry, *next;
 
+	cancel_delayed_work_sync(&eq->release);
+	list_splice(&eq->held, &eq->entries);
 	list_for_each_entry_safe(entry, next, &eq->entries, node) {
 		kfree(entry);
 		cond_resched();
@@ -371,6 +438,8 @@ long fidfd_eq_create(struct fidfd_obj *fabric, void *arg)
 
 	eq = fidfd_to_eq(&queue->obj);
 	INIT_LIST_HEAD(&eq->entries);
+	INIT_LIST_HEAD(&eq->held);
+	INIT_DELAYED_WORK(&eq->release, fidfd_eq_release_work);
 	eq->limit = cmd->entries ?: FIDFD_DEF_EQ_SIZE;
 	eq->writable = cmd->flags & FIDFD_EQ_WRITABLE;
 	eq->page = fidfd_area_alloc(sizeof(*eq->page));

@@ -26,6 +26,7 @@ struct fidfd_eq *fidfd_to_eq(struct fidfd_obj *obj);
 struct fidfd_eq_entry *fidfd_eq_entry_alloc(size_t len);
 void fidfd_eq_post(struct fidfd_eq *eq, struct fidfd_eq_entry *entry,
 		   const void *owner);
+void fidfd_eq_expect_accept(struct fidfd_eq *eq, const void *owner);
 void fidfd_eq_purge(struct fidfd_eq *eq, const void *owner);
 
 #endif

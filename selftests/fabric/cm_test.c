@@ -659,4 +659,35 @@ TEST_F(conn, close_removes_its_own_events_and_errors)
 	expect_no_event(a->eq);
 }
 
+TEST_F(cm, an_accept_is_reported_before_the_clients_next_request)
+{
+	struct node *server = &self->server, *client = &self->client;
+	union name name = node_listen(server);
+	const int rounds = scaled(8) + 1;
+	struct fid_ep *eps[2 * rounds];
+
+	node_connect(client, &name);
+	for (int i = 0; i < rounds; i++) {
+		int64_t start = now_ms();
+		bool slow;
+
+		node_accept(server);
+		expect_event(client->eq, FI_CONNECTED);
+		/* The order is kept for only half a second. */
+		slow = slowdown() > 1 || now_ms() - start > 200;
+		if (slow)
+			expect_event(server->eq, FI_CONNECTED);
+		eps[2 * i] = server->ep;
+		eps[2 * i + 1] = client->ep;
+		server->ep = NULL;
+		client->ep = NULL;
+		if (i + 1 < rounds)
+			node_connect(client, &name);
+		if (!slow)
+			expect_event(server->eq, FI_CONNECTED);
+	}
+	for (int i = 0; i < 2 * rounds; i++)
+		ASSERT_EQ(0, fi_close(&eps[i]->fid));
+}
+
 TEST_HARNESS_MAIN
