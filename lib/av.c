@@ -295,8 +295,12 @@ static int av_remove(struct fid_av *fid, fi_addr_t *fi_addrs, size_t count,
 		for (size_t i = 0; i < batch; i++)
 			indices[i] = fi_addrs[first + i] & av->index_mask;
 		ret = av_io(av, FIDFD_AV_REMOVE, batch, NULL, indices);
-		/* EINVAL: some were not in the vector, and the rest have gone. */
-		if (ret < 0 && ret != -FI_EINVAL)
+		/*
+		 * EINVAL: some were not in the vector, and the rest have gone.
+		 * The providers of libfabric 1 keep quiet about that.
+		 */
+		if (ret < 0 &&
+		    (ret != -FI_EINVAL || fi_version() >= FI_VERSION(2, 0)))
 			error = ret;
 	}
 	return error;

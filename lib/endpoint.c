@@ -130,8 +130,12 @@ static int ep_bind(struct fidfd_object *obj, struct fidfd_object *other,
 	case FI_CLASS_AV:
 		return flags ? -FI_EBADFLAGS : ep_bind_av(ep, other);
 	case FI_CLASS_STX_CTX:
-		return flags ? -FI_EBADFLAGS :
-			       ep_bind_call(fd, other->fd, 0, 0);
+		if (flags)
+			return -FI_EBADFLAGS;
+		/* It has nothing to give by then, and so may be closed first. */
+		if (ep->enabled && to_ep(other)->domain == ep->domain)
+			return 0;
+		return ep_bind_call(fd, other->fd, 0, 0);
 	case FI_CLASS_SRX_CTX:
 		return flags ? -FI_EBADFLAGS :
 			       ep_bind_shared_rx(ep, to_ep(other));

@@ -146,8 +146,7 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
 	}
 	if (kind == FIDFD_KIND_CNTR)
 		return fidfd_ep_bind_cntr(ep, *obj, flags);
-	if (ep->enabled && (kind == FIDFD_KIND_CQ ||
-			    to_ep(*obj)->ops->type != FIDFD_EP_SHARED_TX))
+	if (ep->enabled)
 		return -EBADFD;
 	if (kind == FIDFD_KIND_CQ)
 		return fidfd_ep_bind_cq(ep, *obj, flags);
@@ -159,7 +158,7 @@ static int fidfd_ep_bind_obj(struct fidfd_ep *ep, struct fidfd_obj **obj,
  * @obj: the endpoint
  * @arg: a struct fidfd_ep_bind
  *
- * Once the endpoint is enabled, no CQ or shared receive context can be bound, and
+ * Once the endpoint is enabled, no CQ or shared context can be bound, and
  * an address vector only to some kinds.
  *
  * Context: An ioctl. Takes the endpoint's setup lock.

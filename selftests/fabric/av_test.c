@@ -191,14 +191,15 @@ TEST_F(av, removing_a_stranger_changes_nothing)
 	struct fid_av *av = open_av(&self->node);
 	fi_addr_t index = insert_port(av, 5000);
 	fi_addr_t bad[] = { index + 1, FI_ADDR_NOTAVAIL, 1ULL << 32 };
+	int absent = fi_version() < FI_VERSION(2, 0) ? 0 : -FI_EINVAL;
 
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-		EXPECT_EQ(0, fi_av_remove(av, &bad[i], 1, 0));
+		EXPECT_EQ(absent, fi_av_remove(av, &bad[i], 1, 0));
 		EXPECT_TRUE(is_absent(av, bad[i]));
 	}
 	EXPECT_FALSE(is_absent(av, index));
 	EXPECT_EQ(0, fi_av_remove(av, &index, 1, 0));
-	EXPECT_EQ(0, fi_av_remove(av, &index, 1, 0));
+	EXPECT_EQ(absent, fi_av_remove(av, &index, 1, 0));
 	EXPECT_TRUE(is_absent(av, index));
 }
 

@@ -40,13 +40,14 @@ TEST_F(pair, counters_and_a_transmit_context_are_bound_after_enabling)
 	cntr_await(served, 2);
 	ASSERT_EQ(-FI_EBUSY, fi_close(&sent->fid));
 
+	ASSERT_EQ(0, fi_close(&shared->fid));
+
 	expect_traffic(a);
 	regions_close();
 	node_close_ep(a);
 	node_close_ep(b);
 	ASSERT_EQ(0, fi_close(&sent->fid));
 	ASSERT_EQ(0, fi_close(&served->fid));
-	ASSERT_EQ(0, fi_close(&shared->fid));
 }
 
 TEST_F(pair, an_empty_write_signals_without_a_region)
