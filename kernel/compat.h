@@ -31,7 +31,7 @@
 #endif
 
 #ifndef SZ_1T
-#define SZ_1T (1ULL << 40)
+#define SZ_1T BIT_ULL(40)
 #endif
 
 #ifndef SECRETMEM_MAGIC
@@ -54,7 +54,12 @@
 #endif
 
 #ifndef FIDFD_HAVE_SK_ERROR_REPORT
-#define sk_error_report(sk) ((sk)->sk_error_report(sk))
+#include <net/sock.h>
+
+static inline void sk_error_report(struct sock *sk)
+{
+	sk->sk_error_report(sk);
+}
 #endif
 
 #ifndef FIDFD_HAVE_IOMMU_IS_DMA_DOMAIN
@@ -71,10 +76,19 @@
 #ifdef FIDFD_EXPORTS_SCHED_SETATTR_NOCHECK
 #define fidfd_rt_priority(wanted) min_t(u32, wanted, MAX_RT_PRIO - 1)
 #else
-#define fidfd_rt_priority(wanted) (MAX_RT_PRIO / 2)
-#define sched_setattr_nocheck(task, attr)                \
-	((attr)->sched_priority ? sched_set_fifo(task) : \
-				  sched_set_normal(task, (attr)->sched_nice))
+#include <uapi/linux/sched/types.h>
+
+static inline void fidfd_sched_setattr(struct task_struct *task,
+				       const struct sched_attr *attr)
+{
+	if (attr->sched_priority)
+		sched_set_fifo(task);
+	else
+		sched_set_normal(task, attr->sched_nice);
+}
+
+#define fidfd_rt_priority(...) (MAX_RT_PRIO / 2)
+#define sched_setattr_nocheck fidfd_sched_setattr
 #endif
 
 /* Newer kernels charge a kernel thread to its cgroup's quota, but never stop it. */
@@ -205,7 +219,11 @@ static inline void unpin_user_page_range_dirty_lock(struct page *first,
 #endif
 
 #ifndef FIDFD_HAVE_VMA_LOOKUP
-#define vma_lookup(mm, addr) find_vma_intersection(mm, addr, (addr) + 1)
+static inline struct vm_area_struct *vma_lookup(struct mm_struct *mm,
+						unsigned long addr)
+{
+	return find_vma_intersection(mm, addr, addr + 1);
+}
 #endif
 
 #ifndef FIDFD_HAVE_PAGE_FOLIO
@@ -228,7 +246,11 @@ static_assert(!IS_ENABLED(CONFIG_HIGHMEM));
 #endif
 
 #ifndef FIDFD_HAVE_KMEM_CACHE_ALLOC_LRU
-#define kmem_cache_alloc_lru(cache, lru, gfp) kmem_cache_alloc(cache, gfp)
+static inline void *kmem_cache_alloc_lru(struct kmem_cache *cache, void *lru,
+					 gfp_t gfp)
+{
+	return kmem_cache_alloc(cache, gfp);
+}
 #endif
 
 /* The kernel's version also serves interrupts, from which we never call it. */
@@ -244,7 +266,7 @@ fidfd_set_active_memcg(struct mem_cgroup *memcg)
 #endif
 
 #ifdef FIDFD_EXPORTS_MMPUT_ASYNC
-#define fidfd_mmput_async(mm, wq) mmput_async(mm)
+#define fidfd_mmput_async(mm, ...) mmput_async(mm)
 #else
 static inline void fidfd_mmput_work(struct work_struct *work)
 {
@@ -266,7 +288,7 @@ static inline void fidfd_mmput_async(struct mm_struct *mm,
 #endif
 
 #ifndef FIDFD_HAVE_REGISTER_SHRINKER_NAME
-#define register_shrinker(shrinker, name) register_shrinker(shrinker)
+#define register_shrinker(shrinker, ...) register_shrinker(shrinker)
 #endif
 
 /* Registers a copy of @template, for shrinker_free(); or returns NULL. */

@@ -91,7 +91,7 @@ struct fidfd_private_data {
 struct fidfd_wire_part {
 	__le64 id; /* random, but its low three bits number the parts */
 	__u8 data[FIDFD_PART_SIZE];
-} __attribute__((packed));
+} __packed;
 
 /* Its place in the verbs protocol. The length is never the magic's first byte. */
 struct fidfd_verbs_private_data {

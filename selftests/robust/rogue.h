@@ -12,6 +12,7 @@
 
 #include "../../kernel/conn/wire.h"
 #include "../../kernel/proto/records.h"
+#define __packed __attribute__((packed))
 #include "../../kernel/xprt/wire.h"
 
 #define BARE_OFFSET \

@@ -203,13 +203,14 @@ static void add_pair(struct table *table, const struct pair *pair)
 				    pair->from->rails[i].values[DEVICE]);
 		char *to = format("%s/%s", pair->to->name,
 				  partner(pair, i)[DEVICE]);
-		const char *cells[] = { from,
-					to,
-					ours->latency,
-					verbs->latency,
-					ours->bandwidth,
-					verbs->bandwidth,
-					*ours->error ? "FAILED" : ours->kinds };
+		const char *const cells[] = { from,
+					      to,
+					      ours->latency,
+					      verbs->latency,
+					      ours->bandwidth,
+					      verbs->bandwidth,
+					      *ours->error ? "FAILED" :
+							     ours->kinds };
 
 		for (size_t cell = 0; cell < ARRAY_SIZE(cells); cell++)
 			table_cell(table, format("%s", cells[cell]));
@@ -255,7 +256,7 @@ static void try_pairs(const struct node **fit, size_t count)
 	for (size_t i = 0; i < pair_count; i++)
 		add_pair(&table, &pairs[i]);
 	table_print(&table, "");
-	puts("US: an 8-byte message, one way, in microseconds. MB/S: a stream of 1 MiB messages.\n");
+	puts("US: microseconds for 8 bytes, one way. MB/S: a stream of 1 MiB messages.\n");
 }
 
 static size_t read_hosts(struct node *nodes)

@@ -16,6 +16,8 @@
 #define COUNT_TRIES 10
 #define COUNT_PAUSE_US 30000
 
+#define NOTHING "fidfd: nothing on this node went through fidfd"
+
 struct setting {
 	const char *name;
 	const char *value;
@@ -215,10 +217,9 @@ int cmd_run(void)
 	if (status == 126 || status == 127)
 		return status;
 	if (!module_loaded())
-		fputs("fidfd: nothing on this node went through fidfd: the module is not loaded\n",
-		      stderr);
+		fputs(NOTHING ": the module is not loaded\n", stderr);
 	else if (counts && !has_carried_more_than(before))
-		fputs("fidfd: nothing on this node went through fidfd; if it should have, try \"fidfd doctor\" and FI_LOG_LEVEL=warn\n",
+		fputs(NOTHING "; try \"fidfd doctor\" and FI_LOG_LEVEL=warn\n",
 		      stderr);
 	return status;
 }

@@ -42,7 +42,8 @@ void remote_start(struct remote *remote, const char *host,
 
 	flush_output();
 	*remote = (struct remote){ .deadline = time(NULL) + ANSWER_S };
-	if (pipe2(ends, O_CLOEXEC) || (remote->pid = fork()) < 0)
+	remote->pid = pipe2(ends, O_CLOEXEC) ?: fork();
+	if (remote->pid < 0)
 		die(1, "cannot start a process: %m");
 	remote->fd = ends[0];
 	if (remote->pid) {

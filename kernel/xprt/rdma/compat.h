@@ -9,7 +9,7 @@
 #define FIDFD_DRIVER_IRDMA RDMA_DRIVER_I40IW
 
 #ifndef FIDFD_HAVE_IB_GET_VECTOR_AFFINITY
-#define ib_get_vector_affinity(ibdev, vector) NULL
+#define ib_get_vector_affinity(...) NULL
 #endif
 
 #ifndef FIDFD_HAVE_IB_PORT_IMMUTABLE_READ
@@ -19,7 +19,7 @@
 
 /* A sender that finds no receive then waits for the default, 655 ms. */
 #ifndef FIDFD_HAVE_RDMA_SET_MIN_RNR_TIMER
-#define rdma_set_min_rnr_timer(id, timer) ((void)0)
+#define rdma_set_min_rnr_timer(...) ((void)0)
 #endif
 
 #endif
