@@ -113,13 +113,13 @@ static int slow_dereg_mr(struct ib_mr *mr, struct ib_udata *udata)
  * The parameters of these depend on the kernel. All are words, and seven at most, so
  * passing on seven words does for each.
  */
-#define SLOW_WORDS(op)                                                         \
-	static long slow_##op(long a, long b, long c, long d, long e, long f,  \
-			      long g)                                          \
-	{                                                                      \
-		slow_command();                                                \
-		return ((typeof(&slow_##op))(void *)real.op)(a, b, c, d, e, f, \
-							     g);               \
+#define SLOW_WORDS(op)                                                        \
+	static long slow_##op(long a, long b, long c, long d, long e, long f, \
+			      long g)                                         \
+	{                                                                     \
+		slow_command();                                               \
+		return ((typeof(slow_##op) *)(void *)real.op)(a, b, c, d, e,  \
+							      f, g);          \
 	}
 
 SLOW_WORDS(create_cq)
