@@ -137,6 +137,20 @@ static bool domain_fits(const struct fi_domain_attr *attr,
 	return open && to_domain(open)->device.out_index == device->out_index;
 }
 
+/* An entry must not tell of addresses and keys that its open domain does not use. */
+static bool regions_fit(const struct fi_domain_attr *attr,
+			const struct fidfd_info *max)
+{
+	struct fidfd_object *open =
+		attr->domain ? fidfd_object_of(attr->domain, FI_CLASS_DOMAIN) :
+			       NULL;
+
+	if (!open || to_domain(open)->pins == !!max->domain.mr_mode)
+		return true;
+	fidfd_explain("the open domain has another mr_mode\n");
+	return false;
+}
+
 /* @ifaddr supplies the source's host, where the caller named none. */
 static int fill_addrs(const struct search *s, struct fi_info *info,
 		      const struct addr_pair *pair,
@@ -214,7 +228,8 @@ static int add_types(struct search *s, const struct addr_pair *pair,
 			 fidfd_addr_is_loopback(&pair->src))
 			fidfd_explain(
 				"the verbs protocol has no loopback source\n");
-		else if (fidfd_info_meets(&max, &s->hints))
+		else if (fidfd_info_meets(&max, &s->hints) &&
+			 regions_fit(s->hints.domain_attr, &max))
 			ret = add_entry(s, &max, pair, ifaddr, nic);
 	}
 	fi_close(&nic->fid);

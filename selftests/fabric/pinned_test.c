@@ -245,6 +245,26 @@ TEST_F(pinned, regions_past_the_lock_limit_are_not_pinned)
 	EXPECT_GT(MiB, pinned_bytes(0));
 }
 
+TEST_F(pinned, an_open_domain_keeps_its_modes)
+{
+	struct fi_info *hints, *info;
+
+	node_open(TARGET);
+	ASSERT_EQ(0, TARGET->info->domain_attr->mr_mode);
+	hints = fi_dupinfo(TARGET->info);
+	hints->domain_attr->mr_mode = FI_MR_ALLOCATED | FI_MR_PROV_KEY |
+				      FI_MR_VIRT_ADDR;
+	setenv("FI_FIDFD_RMA", "hardware", 1);
+	hints->domain_attr->domain = TARGET->domain;
+	EXPECT_EQ(-FI_ENODATA,
+		  fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
+	hints->domain_attr->domain = NULL;
+	ASSERT_EQ(0, fi_getinfo(fi_version(), NULL, NULL, 0, hints, &info));
+	EXPECT_TRUE(info->domain_attr->mr_mode & FI_MR_VIRT_ADDR);
+	fi_freeinfo(info);
+	fi_freeinfo(hints);
+}
+
 TEST_F(pinned, a_neighbour_needs_no_device)
 {
 	struct handle h;
