@@ -52,6 +52,9 @@ FIXTURE_SETUP(job)
 {
 	if (!in_guest())
 		SKIP(return, "makes cgroups");
+	if (kernel_is_before(5, 16) && !strstr(_metadata->name, "faults_") &&
+	    !strstr(_metadata->name, "real_time"))
+		SKIP(return, "a module cannot move a thread in cgroup v2");
 	file_write(CGROUPS "cgroup.subtree_control", "+cpuset%s",
 		   on_stock_kernel() ? " +cpu" : "");
 	cgroup_delete(JOB);
