@@ -93,6 +93,10 @@ static void forbid_pins(void)
 
 static void become_private_user(void)
 {
+	/* That is the default only since Linux 5.16. */
+	const struct rlimit usual = { 8 * MiB, 8 * MiB };
+
+	CHECK(!setrlimit(RLIMIT_MEMLOCK, &usual));
 	CHECK(!setresgid(60021, 60021, 60021));
 	CHECK(!setresuid(60021, 60021, 60021));
 	CHECK(!prctl(PR_SET_DUMPABLE, 0));
