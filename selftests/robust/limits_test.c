@@ -206,6 +206,8 @@ TEST_F(guest, memory_cgroup_pays_for_rings)
 	struct raw_node node;
 	int cq;
 
+	if (kernel_is_before(5, 11))
+		SKIP(return, "a page that is charged cannot be mapped");
 	cgroup_create();
 	cgroup_enter();
 	raw_node_open(&node);

@@ -171,6 +171,8 @@ TEST_F(pressure, reclaim_takes_only_the_pins_of_its_cgroup)
 {
 	const size_t len = 4 * MiB;
 
+	if (kernel_is_before(5, 19))
+		SKIP(return, "there is no memory.reclaim");
 	connect_self();
 	send_chunks(chunks_alloc(len, MADV_NOHUGEPAGE), len);
 	/* The domain is older than the move, and there is no swap. */
