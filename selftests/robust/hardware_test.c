@@ -8,6 +8,7 @@
 #include "guest.h"
 #include "rogue.h"
 
+#define NO_NAK "this rxe answers a READ with a bad key by silence"
 #define TRACING "/sys/kernel/tracing/"
 #define TRACE_SWITCH TRACING "events/fidfd/fidfd_hw_error/enable"
 #define LOG_PREFIX SCRATCH_DEVICE ": fidfd: "
@@ -143,6 +144,8 @@ TEST_F_IF(is_rxe(), guest, a_protection_error_is_told_everywhere)
 	struct flow flow;
 	int log;
 
+	if (has_old_rxe())
+		SKIP(return, NO_NAK);
 	scratch_link_add();
 	log = log_open();
 	meet_rogue(&flow);
@@ -177,6 +180,8 @@ TEST_F_IF(is_rxe(), guest, a_peer_can_fill_neither_the_log_nor_a_ports_share)
 	struct flow flow;
 	int log;
 
+	if (has_old_rxe())
+		SKIP(return, NO_NAK);
 	scratch_link_add();
 	log = log_open();
 	trace_start();
