@@ -679,6 +679,13 @@ void fidfd_failover_tick(struct fidfd_conn *conn)
 			fidfd_failover_give_up(conn, -ECONNRESET);
 	} else if (++outage->ticks >= FIDFD_TIMEOUT_TICKS) {
 		fidfd_failover_give_up(conn, -ETIMEDOUT);
+	} else if (outage->ticks == FIDFD_TIMEOUT_TICKS - 1) {
+		/*
+		 * The last tick gets a fresh attempt: the request of the one under
+		 * way may have been lost just before the link came back.
+		 */
+		fidfd_pairs_new_round(&replay->pairs);
+		fidfd_failover_wait(replay, 0);
 	} else {
 		fidfd_failover_wake(conn);
 	}

@@ -99,17 +99,23 @@ static void warm_up(struct node *a, struct node *b)
 
 TEST_F(link, injects_cross_seven_dark_seconds)
 {
+	FILE *shaper = wire_open_shaper();
+	int64_t start;
+
 	if (slowdown() > 1)
 		set_bound(PEER_TIMEOUT, 14);
 	warm_up(A, B);
 	inject_number(A, 0);
 	inject_number(A, 1);
-	wire(WIRE_DARK);
+	start = now_ms();
+	wire_set_loss(shaper, 100);
 	for (int i = 2; i < 70; i++) {
 		inject_number(A, i);
-		sleep_ms(100);
+		/* By the clock, or a busy host would lengthen the outage. */
+		while (now_ms() < start + 100 * (i + 1))
+			sleep_ms(20);
 	}
-	wire("set");
+	wire_set_loss(shaper, 0);
 	inject_number(A, 70);
 	for (int i = 0; i <= 70; i++)
 		ASSERT_EQ(i, next_number(B));

@@ -18,6 +18,30 @@
 
 #define wire(...) CHECK_EQ(0, shell("wire " __VA_ARGS__))
 
+/* For outages of an exact length, since starting "wire set" can take seconds. */
+static inline void wire_set_loss(FILE *shaper, int percent)
+{
+	for (char end = 'a'; end <= 'b'; end++)
+		fprintf(shaper,
+			"qdisc change dev wire_%c root netem loss %d%%\n", end,
+			percent);
+	CHECK_EQ(0, fflush(shaper));
+	sleep_ms(10);
+}
+
+/* Returns once it has obeyed one command, and so has all that it needs loaded. */
+static inline FILE *wire_open_shaper(void)
+{
+	FILE *shaper = popen("tc -batch -", "we");
+
+	CHECK(shaper);
+	wire_set_loss(shaper, 100);
+	for (int i = 0; shell("tc qdisc show dev wire_b | grep -q loss"); i++)
+		CHECK(i < 100);
+	wire_set_loss(shaper, 0);
+	return shaper;
+}
+
 struct wire_stats {
 	unsigned long sent;
 	unsigned long dropped;
