@@ -165,7 +165,7 @@ void node_enable(struct node *node)
 	CHECK_EQ(0, fi_enable(node->ep));
 }
 
-static union name name_of(struct fid *fid)
+union name name_of(struct fid *fid)
 {
 	union name name = {};
 	size_t len = sizeof(name);

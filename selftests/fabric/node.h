@@ -97,6 +97,7 @@ void node_join(struct node *node, struct child *child); /* in both processes */
 union name node_listen(struct node *node);
 void node_connect(struct node *node, const union name *server);
 void node_accept(struct node *node); /* the next request */
+union name name_of(struct fid *fid);
 union name node_name(struct node *node);
 fi_addr_t node_insert(struct node *node, const union name *name);
 

@@ -219,15 +219,6 @@ static struct end new_end(struct fi_info *info)
 	return bound_end(info, FI_TRANSMIT | FI_RECV);
 }
 
-static union name name_of(struct fid *fid)
-{
-	union name name = {};
-	size_t len = sizeof(name);
-
-	CHECK_EQ(0, fi_getname(fid, &name, &len));
-	return name;
-}
-
 static void read_event(struct end *end)
 {
 	union {

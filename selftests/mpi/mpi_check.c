@@ -193,6 +193,15 @@ static void check_probes(void)
 	MPI_Wait(&large, &status);
 }
 
+/* Not MPI_Barrier(), which Intel MPI keeps in shared memory within a node. */
+static void meet_neighbours(void)
+{
+	MPI_Sendrecv(NULL, 0, MPI_BYTE, next, 1, NULL, 0, MPI_BYTE, previous, 1,
+		     WORLD, MPI_STATUS_IGNORE);
+	MPI_Sendrecv(NULL, 0, MPI_BYTE, previous, 2, NULL, 0, MPI_BYTE, next, 2,
+		     WORLD, MPI_STATUS_IGNORE);
+}
+
 static void check_synchronous(void)
 {
 	MPI_Request send;
@@ -200,10 +209,10 @@ static void check_synchronous(void)
 
 	fill(out, 1, rank);
 	MPI_Issend(out, 1, MPI_UINT64_T, next, 0, WORLD, &send);
-	MPI_Barrier(WORLD);
+	meet_neighbours();
 	MPI_Test(&send, &done, MPI_STATUS_IGNORE);
 	expect(!done);
-	MPI_Barrier(WORLD);
+	meet_neighbours();
 
 	MPI_Recv(in, 1, MPI_UINT64_T, previous, 0, WORLD, MPI_STATUS_IGNORE);
 	expect(filled(in, 1, previous));
@@ -223,7 +232,7 @@ static void check_cancel(void)
 	MPI_Wait(&receive, &status);
 	MPI_Test_cancelled(&status, &cancelled);
 	expect(cancelled);
-	MPI_Barrier(WORLD);
+	meet_neighbours();
 
 	fill(out, 1, rank + 1);
 	MPI_Sendrecv(out, 1, MPI_UINT64_T, next, 0, in, 1, MPI_UINT64_T,
