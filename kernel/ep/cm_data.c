@@ -301,8 +301,8 @@ void fidfd_cm_store_init(struct fidfd_cm_store *store)
  */
 void fidfd_cm_store_drain(struct fidfd_cm_store *store)
 {
-	wait_event_timeout(store->wait, !READ_ONCE(store->unfetched),
-			   FIDFD_FETCH_WAIT);
+	wait_event_killable_timeout(store->wait, !READ_ONCE(store->unfetched),
+				    FIDFD_FETCH_WAIT);
 }
 
 /**
