@@ -193,6 +193,7 @@ static void fidfd_verbs_ep_cut(struct fidfd_ep *ep, struct fidfd_xprt *xprt,
 
 static void fidfd_verbs_ep_quiesce(struct fidfd_ep *ep, int err)
 {
+	fidfd_verbs_stop_refill(fidfd_ep_verbs(ep));
 	fidfd_verbs_quiesce(fidfd_ep_verbs(ep), err);
 }
 

@@ -33,6 +33,7 @@ void fidfd_proto_init(struct fidfd_proto *proto, struct fidfd_obj *obj)
 	INIT_LIST_HEAD(&proto->tx.order);
 	fidfd_alloc_cache_init(&proto->tx.cache);
 	INIT_LIST_HEAD(&proto->rx_node);
+	INIT_LIST_HEAD(&proto->rx_waiter);
 	INIT_LIST_HEAD(&proto->rx_order);
 	fidfd_credit_init(proto);
 	fidfd_deferrals_init(&proto->deferrals);

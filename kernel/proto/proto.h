@@ -180,6 +180,7 @@ struct fidfd_ep_stats {
  * @own_rx: its receive context, unless that is shared or there is none
  * @rx: the receive context that it uses; NULL once it is unbound
  * @rx_node: among that context's users
+ * @rx_waiter: among those that wait for its next receive
  * @rx_order: receives that must complete in order
  * @ops_pool: peers' operations that it holds, or has given credit for
  * @bytes_pool: their payload
@@ -211,6 +212,7 @@ struct fidfd_proto {
 	struct fidfd_rx *own_rx;
 	struct fidfd_rx *rx;
 	struct list_head rx_node;
+	struct list_head rx_waiter;
 	struct list_head rx_order;
 
 	struct fidfd_pool ops_pool;

@@ -535,6 +535,8 @@ void fidfd_recv_post(struct fidfd_recv *recv)
 		return;
 	}
 	rx->longest = max(rx->longest, recv->buf.len);
+	if (unlikely(!list_empty(&rx->waiters)))
+		fidfd_rx_wake(rx);
 	while (rx->matcher.unexp_count && (rxop = fidfd_rx_find(recv))) {
 		struct fidfd_peer *peer = rxop->xfer.peer;
 

@@ -292,14 +292,15 @@ bool fidfd_rx_take_offer(struct fidfd_peer *peer,
  * fidfd_rx_update_ring() - tell user space whether to enter after posting
  * @rx: the receive context
  *
- * A new receive can wait in the ring unless it might complete at once: with an
- * unexpected message, or with @rx->error.
+ * A new receive can wait in the ring unless it might complete at once, with an
+ * unexpected message or with @rx->error, or an endpoint waits for it.
  *
  * Context: The progress lock.
  */
 void fidfd_rx_update_ring(struct fidfd_rx *rx)
 {
-	bool enter = rx->matcher.unexp_count || rx->error;
+	bool enter = rx->matcher.unexp_count || rx->error ||
+		     !list_empty(&rx->waiters);
 
 	fidfd_proto_assert_locked(rx->owner);
 	WRITE_ONCE(rx->ring->flags, enter ? FIDFD_RING_ENTER : 0);
@@ -307,6 +308,36 @@ void fidfd_rx_update_ring(struct fidfd_rx *rx)
 		return;
 	/* Pairs with user space's barrier: it sees the flag, or we its tail. */
 	smp_mb();
+}
+
+/**
+ * fidfd_rx_await() - have an endpoint scheduled when the next receive is posted
+ * @proto: one whose context has none
+ *
+ * Context: The progress lock.
+ */
+void fidfd_rx_await(struct fidfd_proto *proto)
+{
+	list_move_tail(&proto->rx_waiter, &proto->rx->waiters);
+	fidfd_rx_update_ring(proto->rx);
+	fidfd_rx_read_ring(proto->rx);
+}
+
+/**
+ * fidfd_rx_wake() - schedule the endpoints that have waited for a receive
+ * @rx: the receive context
+ *
+ * Context: The progress lock.
+ */
+void fidfd_rx_wake(struct fidfd_rx *rx)
+{
+	struct fidfd_proto *proto, *next;
+
+	list_for_each_entry_safe(proto, next, &rx->waiters, rx_waiter) {
+		list_del_init(&proto->rx_waiter);
+		fidfd_conns_schedule(&proto->conns);
+	}
+	fidfd_rx_update_ring(rx);
 }
 
 static void fidfd_rx_work(struct fidfd_work *work)
@@ -426,6 +457,7 @@ struct fidfd_rx *fidfd_rx_create(struct fidfd_proto *owner, u32 depth,
 	rx->min_multi_recv = min_multi_recv;
 	fidfd_alloc_cache_init(&rx->alloc_cache);
 	INIT_LIST_HEAD(&rx->protos);
+	INIT_LIST_HEAD(&rx->waiters);
 	fidfd_matcher_init(&rx->matcher);
 	fidfd_work_init(&rx->work, fidfd_rx_work);
 	return rx;

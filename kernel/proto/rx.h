@@ -37,6 +37,7 @@ struct fidfd_min_multi_recv {
  * @min_multi_recv: for buffers posted from now on
  * @error: no message will come any more, and unmatched receives end with this
  * @longest: the most bytes that any of its receives has had room for
+ * @waiters: those of @protos that are scheduled when a receive is posted
  */
 struct fidfd_rx {
 	struct fidfd_proto *owner;
@@ -54,6 +55,7 @@ struct fidfd_rx {
 	struct fidfd_min_multi_recv min_multi_recv;
 	int error;
 	u64 longest;
+	struct list_head waiters;
 };
 
 /* The endpoint that reports a receive which completes with no message. */
@@ -71,6 +73,8 @@ bool fidfd_rx_place(struct fidfd_peer *peer, const struct fidfd_arrival *msg);
 bool fidfd_rx_take_offer(struct fidfd_peer *peer,
 			 const struct fidfd_offer *offer);
 void fidfd_rx_update_ring(struct fidfd_rx *rx);
+void fidfd_rx_await(struct fidfd_proto *proto);
+void fidfd_rx_wake(struct fidfd_rx *rx);
 bool fidfd_rx_cancel(struct fidfd_rx *rx, u64 context);
 bool fidfd_rx_expects(struct fidfd_rx *rx, const struct fidfd_source *source);
 void fidfd_rx_fail_source(struct fidfd_rx *rx,

@@ -378,6 +378,7 @@ void fidfd_verbs_init(struct fidfd_verbs *verbs, struct fidfd_proto *proto,
 {
 	verbs->proto = proto;
 	verbs->peer = peer;
+	INIT_LIST_HEAD(&verbs->spare);
 	fidfd_verbs_queue_init(&verbs->tx, verbs, &proto->tx.used,
 			       proto->tx.depth);
 	fidfd_verbs_queue_init(&verbs->rx, verbs, &verbs->rx_used, rx_depth);

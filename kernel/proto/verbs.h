@@ -72,6 +72,7 @@ struct fidfd_verbs_queue {
  * @stopped: unless 0, the endpoint is quiesced, and operations fail with this
  * @awaited: see fidfd_proto_await()
  * @shared: with a shared receive context, the receives of our own
+ * @spare: those that have ended, and keep their buffers for next time
  */
 struct fidfd_verbs {
 	struct fidfd_proto *proto;
@@ -86,6 +87,7 @@ struct fidfd_verbs {
 	int stopped;
 	bool awaited;
 	u32 shared;
+	struct list_head spare;
 };
 
 static inline struct fidfd_registrar *
@@ -114,5 +116,6 @@ long fidfd_verbs_post_batch(struct fidfd_verbs *verbs,
 
 /* verbs_shared.c */
 void fidfd_verbs_refill(struct fidfd_verbs *verbs);
+void fidfd_verbs_stop_refill(struct fidfd_verbs *verbs);
 
 #endif

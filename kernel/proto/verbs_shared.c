@@ -72,21 +72,9 @@ static bool fidfd_shared_has_room(const struct fidfd_proto *proto)
 	       atomic_read(&proto->unpaid) < FIDFD_MAX_UNPAID;
 }
 
-/* Queues an unmapped buffer, or else frees it. */
-static int fidfd_shared_queue(struct fidfd_verbs_op *op)
-{
-	if (!op->wr.copy || fidfd_verbs_enqueue(op)) {
-		fidfd_verbs_op_free(op);
-		return -ENOMEM;
-	}
-	op->queue->verbs->shared++;
-	return 0;
-}
-
 static void fidfd_shared_end(struct fidfd_verbs_op *op)
 {
 	struct fidfd_verbs *verbs = op->queue->verbs;
-	struct fidfd_proto *proto = verbs->proto;
 	int err = op->wc.err ?: verbs->stopped;
 
 	verbs->shared--;
@@ -96,50 +84,87 @@ static void fidfd_shared_end(struct fidfd_verbs_op *op)
 		if (err && verbs->path)
 			verbs->path->ops->disconnect(verbs->path, -ENOMEM);
 	}
-	if (err || !verbs->path || proto->state != FIDFD_EP_READY ||
-	    op->wr.len != fidfd_shared_size(verbs) ||
-	    !fidfd_shared_has_room(proto)) {
+	if (err || verbs->proto->state != FIDFD_EP_READY)
 		fidfd_verbs_op_free(op);
-		return;
-	}
-	op->wc = (struct fidfd_wc){};
-	fidfd_shared_queue(op);
+	else
+		list_add(&op->node, &verbs->spare);
+}
+
+static struct fidfd_verbs_op *fidfd_shared_take_spare(struct fidfd_verbs *verbs)
+{
+	struct fidfd_verbs_op *op =
+		list_first_entry_or_null(&verbs->spare, typeof(*op), node);
+
+	if (op)
+		list_del(&op->node);
+	return op;
 }
 
 static int fidfd_shared_add(struct fidfd_verbs *verbs)
 {
-	struct fidfd_verbs_op *op = fidfd_verbs_op_alloc(verbs, FIDFD_OP_RECV);
+	struct fidfd_verbs_op *op = fidfd_shared_take_spare(verbs);
+	u32 size = fidfd_shared_size(verbs);
 
+	op = op ?: fidfd_verbs_op_alloc(verbs, FIDFD_OP_RECV);
 	if (!op)
 		return -ENOMEM;
 	op->end = fidfd_shared_end;
-	op->wr.len = fidfd_shared_size(verbs);
-	op->wr.copy = kvmalloc(op->wr.len, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-	return fidfd_shared_queue(op);
+	op->wc = (struct fidfd_wc){};
+	if (op->wr.len != size) {
+		kvfree(op->wr.copy);
+		op->wr.len = size;
+		op->wr.copy = kvmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	}
+	if (!op->wr.copy || fidfd_verbs_enqueue(op)) {
+		fidfd_verbs_op_free(op);
+		return -ENOMEM;
+	}
+	verbs->shared++;
+	return 0;
 }
 
 /**
  * fidfd_verbs_refill() - post kernel buffers, unless too many messages are held
  * @verbs: an endpoint that has a shared receive context
  *
- * Without one, the peer's device keeps trying. The endpoint's work is scheduled once
- * there may be room, or else by the next tick.
+ * It posts no more than the context has receives, since only those tell how long a
+ * message may be. Without one, the peer's device keeps trying. The endpoint's work is
+ * scheduled once there is a receive or may be room, or else by the next tick.
  *
  * Context: The progress lock.
  */
 void fidfd_verbs_refill(struct fidfd_verbs *verbs)
 {
 	struct fidfd_proto *proto = verbs->proto;
+	struct fidfd_rx *rx = proto->rx;
 
 	fidfd_proto_assert_locked(proto);
 	if (proto->state != FIDFD_EP_READY)
 		return;
-	fidfd_rx_read_ring(proto->rx);
-	while (verbs->shared < FIDFD_SHARED_BUFFERS) {
+	fidfd_rx_read_ring(rx);
+	if (!verbs->shared && !rx->matcher.posted_count)
+		fidfd_rx_await(proto);
+	while (verbs->shared < FIDFD_SHARED_BUFFERS &&
+	       verbs->shared < rx->matcher.posted_count) {
 		if (!fidfd_shared_has_room(proto) || fidfd_shared_add(verbs)) {
 			WRITE_ONCE(proto->withheld, true);
 			break;
 		}
 	}
 	fidfd_verbs_give(&verbs->rx);
+}
+
+/**
+ * fidfd_verbs_stop_refill() - free the spare buffers, and wait for no receive
+ * @verbs: an endpoint that has just been shut down, lost or closed
+ *
+ * Context: The progress lock.
+ */
+void fidfd_verbs_stop_refill(struct fidfd_verbs *verbs)
+{
+	struct fidfd_verbs_op *op;
+
+	list_del_init(&verbs->proto->rx_waiter);
+	while ((op = fidfd_shared_take_spare(verbs)))
+		fidfd_verbs_op_free(op);
 }

@@ -312,13 +312,16 @@ static void expect_received(struct node *from, struct node *to, char *in,
 TEST_F_IF(is_roce(), verbs, a_shared_context_takes_a_payload_after_its_header)
 {
 	struct fid_ep *shared = open_shared(A);
-	char *in = buffer_alloc(MiB);
+	char *in = buffer_alloc(3 * MiB);
 
-	ASSERT_EQ(0, fi_recv(shared, in, SMALL, NULL, 0, CTX(1)));
 	node_pair(A, B);
-	TRACED(expect_received(B, A, in, SMALL));
-	ASSERT_EQ(0, fi_recv(shared, in, MiB, NULL, 0, CTX(1)));
-	TRACED(expect_received(B, A, in, MiB));
+	for (size_t len = MiB; len <= 3 * MiB; len += MiB) {
+		ASSERT_EQ(0, fi_recv(shared, in, SMALL, NULL, 0, CTX(1)));
+		TRACED(expect_received(B, A, in, SMALL));
+		sleep_ms(quiet_ms());
+		ASSERT_EQ(0, fi_recv(shared, in, len, NULL, 0, CTX(1)));
+		TRACED(expect_received(B, A, in, len));
+	}
 }
 
 TEST_F_IF(is_roce(), verbs,
@@ -342,16 +345,15 @@ TEST_F_IF(is_roce(), verbs, a_shared_context_takes_the_messages)
 	struct fid_ep *shared = open_shared(A);
 
 	node_pair(A, B);
-	/* The first ones come before any receive. */
+	/* As on verbs, they wait at the sender for their receives. */
 	for (int i = 0; i < 10; i++)
 		post_send(B, out, LARGE - i, CTX(2));
-	for (int i = 0; i < 10; i++)
-		expect_done(B->tx_cq, CTX(2));
 	for (int i = 0; i < 10; i++) {
 		memset(in, 0, LARGE);
 		ASSERT_EQ(0, fi_recv(shared, in, LARGE, NULL, 0, CTX(1)));
 		ASSERT_EQ(LARGE - i, expect_done(A->rx_cq, CTX(1)).len);
 		ASSERT_TRUE(pattern_matches(in, LARGE - i, 1));
+		expect_done(B->tx_cq, CTX(2));
 	}
 }
 
