@@ -215,7 +215,8 @@ static long long overtake(struct scene *scene,
 TEST_F(firmware, round_trips_go_on_while_peers_connect)
 {
 	struct scene *scene = &self->scene;
-	int peers = slowdown() > 1 ? WAVE : PEERS;
+	/* The disconnects of so many would use up an old rxe's address handles. */
+	int peers = slowdown() > 1 || has_old_rxe() ? WAVE : PEERS;
 
 	open_newcomers(scene, peers);
 	/* Each end of a connection makes a QP, and changes its state. */

@@ -55,8 +55,10 @@ static bool send_errors_have_a_status(void)
 TEST_F_IF(send_errors_have_a_status(), hardware,
 	  a_failed_work_request_gives_its_status)
 {
-	const struct fi_fidfd_hw_error hw = { FI_FIDFD_HW_COMPLETION,
-					      IBV_WC_LOC_QP_OP_ERR, 0 };
+	const int status = has_old_rxe() ? IBV_WC_LOC_PROT_ERR :
+					   IBV_WC_LOC_QP_OP_ERR;
+	const struct fi_fidfd_hw_error hw = { FI_FIDFD_HW_COMPLETION, status,
+					      0 };
 	struct node *a = &self->a, *b = &self->b;
 	struct fi_cq_err_entry entry;
 
@@ -70,11 +72,13 @@ TEST_F_IF(send_errors_have_a_status(), hardware,
 			     variant->type == FI_EP_DGRAM ? FI_EIO :
 							    FI_ETIMEDOUT);
 	EXPECT_EQ(FI_FIDFD_HW_COMPLETION, FI_FIDFD_HW_SOURCE(entry.prov_errno));
-	EXPECT_EQ(IBV_WC_LOC_QP_OP_ERR, FI_FIDFD_HW_CODE(entry.prov_errno));
+	EXPECT_EQ(status, FI_FIDFD_HW_CODE(entry.prov_errno));
 	ASSERT_EQ(sizeof(hw), entry.err_data_size);
 	EXPECT_EQ(0, memcmp(&hw, entry.err_data, sizeof(hw)));
 	EXPECT_STREQ(
-		"Local QP operation error: the device could not send (status 2)",
+		has_old_rxe() ?
+			"Local protection error: the device was refused access to memory (status 4)" :
+			"Local QP operation error: the device could not send (status 2)",
 		fi_cq_strerror(a->tx_cq, entry.prov_errno, entry.err_data, text,
 			       sizeof(text)));
 }
