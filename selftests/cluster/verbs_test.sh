@@ -33,8 +33,8 @@ ping_pong() {
 
 on-peer rmmod fidfd
 report "the other node has no module" on-peer 'test ! -e /dev/fidfd'
-report "fi_pingpong, with fidfd listening" ping_pong "$ours" "$theirs $FIDFD_TEST_ADDR"
-report "fi_pingpong, with verbs listening" \
+report_verbs "fi_pingpong, with fidfd listening" ping_pong "$ours" "$theirs $FIDFD_TEST_ADDR"
+report_verbs "fi_pingpong, with verbs listening" \
 	ping_pong "$theirs" "$ours $FIDFD_TEST_PEER_ADDR" on-peer
 
 capture without_verbs "$FIDFD_TEST_BUILD/selftests/fabric/verbs_peer_test"
@@ -42,7 +42,7 @@ capture without_verbs "$FIDFD_TEST_BUILD/selftests/fabric/verbs_peer_test"
 for name in reject_accept_and_shutdown messages_and_rma_go_both_ways \
 	a_kill_ends_every_operation our_device_is_removed; do
 	for role in we_listen we_connect; do
-		report "$role: $name" printed 1 "^ok [0-9]+ peer.$role.$name\$"
+		report_verbs "$role: $name" printed 1 "^ok [0-9]+ peer.$role.$name\$"
 	done
 done
 on-peer 'insmod "$FIDFD_TEST_MODULE"'

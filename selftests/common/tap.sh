@@ -15,6 +15,15 @@ report() {
 	fi
 }
 
+# report_verbs NAME COMMAND...: likewise, for one that uses the verbs protocol.
+report_verbs() {
+	if [[ $FIDFD_TEST_DRIVER == rxe && $(uname -r) == 5.10.* ]]; then
+		echo "ok $((++count)) $1 # SKIP an RNR NAK locks this rxe up"
+	else
+		report "$@"
+	fi
+}
+
 # capture COMMAND...: set $output and $status.
 capture() {
 	output=$("$@" 2>&1)

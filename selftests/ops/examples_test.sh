@@ -32,20 +32,24 @@ fidfd_has_received() {
 	fidfd -j stat -p "$server" | grep -q "\"received\":$1,"
 }
 
-one_port_serves_both_protocols() {
-	local intact='34 messages echoed intact'
+echoes_to_a_client() {
+	says '34 messages echoed intact' env "$@" epoll_echo "$FIDFD_TEST_ADDR" "$port"
+}
 
+the_server_echoes() {
 	serve listening env FI_FIDFD_PROTOCOL=both epoll_echo -l "$port" &&
-		capture epoll_echo "$FIDFD_TEST_ADDR" "$port" && printed 1 "^$intact" &&
-		capture env FI_FIDFD_PROTOCOL=verbs epoll_echo "$FIDFD_TEST_ADDR" "$port" &&
-		printed 1 "^$intact" && fidfd_has_received 68
+		echoes_to_a_client && fidfd_has_received 34
+}
+
+its_port_serves_the_verbs_protocol_too() {
+	echoes_to_a_client FI_FIDFD_PROTOCOL=verbs && fidfd_has_received 88
 }
 
 # More than the ring holds, so that it wraps.
 the_uapi_alone_is_enough() {
 	! ldd "$(command -v raw_client)" | grep fabric &&
 		says "$(seq 20)" raw_client "$FIDFD_TEST_ADDR" "$port" {1..20} &&
-		fidfd_has_received 88
+		fidfd_has_received 54
 }
 
 a_refused_client_says_so() {
@@ -64,9 +68,10 @@ a_server_on_this_node_is_reached_without_the_device() {
 		fidfd -j stat -p "$server" | grep -q '"local_bytes":[1-9].*"device_bytes":0,'
 }
 
-for name in one_port_serves_both_protocols the_uapi_alone_is_enough \
-	a_refused_client_says_so a_server_on_this_node_is_reached_without_the_device; do
+for name in the_server_echoes the_uapi_alone_is_enough a_refused_client_says_so; do
 	report "$name" "$name"
 done
+report_verbs its_port_serves_the_verbs_protocol_too{,}
+report a_server_on_this_node_is_reached_without_the_device{,}
 echo "1..$count"
 exit "$failed"
