@@ -107,6 +107,8 @@ TEST_F(link, injects_cross_seven_dark_seconds)
 	warm_up(A, B);
 	inject_number(A, 0);
 	inject_number(A, 1);
+	/* Until B returns their credit, the next would wait, and need no replay. */
+	sleep_ms(500 + quiet_ms());
 	start = now_ms();
 	wire_set_loss(shaper, 100);
 	for (int i = 2; i < 70; i++) {
