@@ -55,6 +55,10 @@ static bool send_errors_have_a_status(void)
 TEST_F_IF(send_errors_have_a_status(), hardware,
 	  a_failed_work_request_gives_its_status)
 {
+	static const char unsent[] =
+		"Local QP operation error: the device could not send (status 2)";
+	static const char refused[] =
+		"Local protection error: the device was refused access to memory (status 4)";
 	const int status = has_old_rxe() ? IBV_WC_LOC_PROT_ERR :
 					   IBV_WC_LOC_QP_OP_ERR;
 	const struct fi_fidfd_hw_error hw = { FI_FIDFD_HW_COMPLETION, status,
@@ -75,12 +79,9 @@ TEST_F_IF(send_errors_have_a_status(), hardware,
 	EXPECT_EQ(status, FI_FIDFD_HW_CODE(entry.prov_errno));
 	ASSERT_EQ(sizeof(hw), entry.err_data_size);
 	EXPECT_EQ(0, memcmp(&hw, entry.err_data, sizeof(hw)));
-	EXPECT_STREQ(
-		has_old_rxe() ?
-			"Local protection error: the device was refused access to memory (status 4)" :
-			"Local QP operation error: the device could not send (status 2)",
-		fi_cq_strerror(a->tx_cq, entry.prov_errno, entry.err_data, text,
-			       sizeof(text)));
+	EXPECT_STREQ(has_old_rxe() ? refused : unsent,
+		     fi_cq_strerror(a->tx_cq, entry.prov_errno, entry.err_data,
+				    text, sizeof(text)));
 }
 
 /* Tries to reach a node that is not there, and leaves the error in @text. */
