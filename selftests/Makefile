@@ -85,10 +85,11 @@ pick = $(addsuffix $(addprefix :,$(word 2,$1)), \
 picks = $(foreach t,$(subst $(comma), ,$1),$(call pick,$(subst :, ,$t)))
 # Only the debug kernel has KUnit, and it is too slow for the times of fabric/poller.
 QUICK_SUITES = $(filter-out stress/% $(if $(filter debug,$(K)),fabric/poller,robust/kunit) \
-	$(if $(WHOLE),$(NO_DEVICE_ONLY)),$(call suites,*))
+	$(if $(WHOLE),$(NO_DEVICE_ONLY) $(ONCE)),$(call suites,*))
 PICKS = $(call picks,$(or $(T),$(QUICK_SUITES)))
 SUITES = $(foreach p,$(PICKS) $(CHECKED_PICKS) $(PINNED_PICKS) $(NO_DEVICE_PICKS) \
-	$(DEBUG_PICKS) $(DEBUG_PINNED_PICKS) $(DEBUG_LOCAL_PICKS),$(firstword $(subst :, ,$p)))
+	$(ONCE_PICKS) $(DEBUG_PICKS) $(DEBUG_PINNED_PICKS) $(DEBUG_LOCAL_PICKS), \
+	$(firstword $(subst :, ,$p)))
 SCRIPTS = $(filter-out $(RIG)/% selftests/robust/%,$(wildcard $(SUITES:%=selftests/%_test.sh)))
 
 # Only what the picked suites use has to compile.
@@ -147,6 +148,8 @@ module-checked: kernel-$(firstword $(KERNELS))
 	$(Q)$(MAKE) module KDIR=$(FIDFD_CACHE)/kernels/$(firstword $(KERNELS))/build \
 		MODULE_DIR=$(CHECKED_DIR) KBUILD_ARGS='$(GUEST_KBUILD) FIDFD_DEBUG=1'
 
+# These spend minutes in waiting for time-outs. A whole "test" gives each to one kernel.
+ONCE := fabric/outage robust/failover
 # What also runs on siw, and on rxe held to the limits of real adapters.
 DATA_PATH := $(addprefix fabric/,msg cm rdm rma atomic buffer load unexpected)
 DATA_PATH += robust/hardware
@@ -206,6 +209,7 @@ test-core:
 	$(Q)$(DEBUG_RUNS) $(RIG)/run-tests debug
 
 test: DEBUG_PICKS = $(if $(WHOLE),$(call picks,$(CORE)))
+test: export ONCE_PICKS = $(if $(WHOLE),$(call picks,$(ONCE)))
 test: CHECKED_PICKS = $(if $(WHOLE),$(call picks,$(CHECKED)))
 test: NO_DEVICE_PICKS = $(if $(WHOLE),$(call picks,$(NO_DEVICE)))
 test-debug: override K := debug
