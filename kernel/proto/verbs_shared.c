@@ -162,9 +162,13 @@ void fidfd_verbs_refill(struct fidfd_verbs *verbs)
  */
 void fidfd_verbs_stop_refill(struct fidfd_verbs *verbs)
 {
+	struct fidfd_proto *proto = verbs->proto;
 	struct fidfd_verbs_op *op;
 
-	list_del_init(&verbs->proto->rx_waiter);
+	if (!list_empty(&proto->rx_waiter)) {
+		list_del_init(&proto->rx_waiter);
+		fidfd_rx_update_ring(proto->rx);
+	}
 	while ((op = fidfd_shared_take_spare(verbs)))
 		fidfd_verbs_op_free(op);
 }
